@@ -27,6 +27,7 @@ mod telemetry;
 
 // Its uses.
 mod cli;
+mod compat;
 mod controller;
 mod local;
 mod sidecar;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod compat;
 mod completions;
 mod controller;
 mod convert;
@@ -50,6 +51,9 @@ enum Command {
     Crds(crds::Crds),
     /// Describe a kind, a data source or one of their fields
     Explain(explain::Explain),
+    /// Check a provider against Kubernetes, rehearse an upgrade, or run lifecycle scenarios
+    #[command(subcommand)]
+    Compat(compat::Command),
     /// Fetch and list provider binaries
     #[command(subcommand)]
     Provider(provider::Command),
@@ -74,7 +78,7 @@ pub struct Common {
     /// Where the local records are kept
     #[arg(long, value_name = "DIR", global = true, env = "TFBRIDGE_STATE", default_value = crate::local::DEFAULT_STATE)]
     pub state: PathBuf,
-    /// The output format; markdown is for plan
+    /// The output format; markdown is for plan and compat, junit for compat
     #[arg(short, long, value_name = "FORMAT", global = true, default_value = "text")]
     pub output: Format,
     #[command(flatten)]
@@ -86,6 +90,7 @@ pub enum Format {
     Text,
     Json,
     Markdown,
+    Junit,
 }
 
 impl Common {
@@ -100,7 +105,9 @@ impl Common {
 
 async fn dispatch(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
     let is_plan = matches!(command, Command::Local(local::Command::Plan { .. }));
-    anyhow::ensure!(is_plan || common.output != Format::Markdown, "only plan takes -o markdown");
+    let is_compat = matches!(command, Command::Compat(_));
+    anyhow::ensure!(is_plan || is_compat || common.output != Format::Markdown, "only plan and compat take -o markdown");
+    anyhow::ensure!(is_compat || common.output != Format::Junit, "only compat takes -o junit");
     match command {
         Command::Local(command) => local::run(command, &common).await,
         Command::Convert(convert) => convert.run(&common).await,
@@ -108,6 +115,7 @@ async fn dispatch(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
         Command::Import(import) => import.run(&common).await,
         Command::Crds(crds) => crds.run(&common).await,
         Command::Explain(explain) => explain.run(&common).await,
+        Command::Compat(command) => command.run(&common).await,
         Command::Provider(command) => command.run(&common).await,
         Command::Completions(completions) => completions.run(),
         Command::Serve(serve) => serve.run(&common).await,

@@ -10,7 +10,7 @@ use super::{
 use crate::status::clipped;
 
 /// GitHub takes 65,536 characters, and a pipeline may add some of its own.
-const MAX_BYTES: usize = 60_000;
+pub const MAX_BYTES: usize = 60_000;
 const MAX_RESOURCE_BYTES: usize = 6_000;
 const MAX_ROWS: usize = 100;
 /// Keeps a fence that outgrows the backticks inside it within what any renderer counts.
@@ -51,8 +51,8 @@ fn weight(verdict: Verdict) -> u8 {
 }
 
 /// Safe in a code span, in a table cell and in HTML.
-fn word(text: &str) -> String {
-    clipped(&text.replace(|c: char| !c.is_ascii_alphanumeric() && !" ()-./".contains(c), "?"), 200)
+pub fn word(text: &str) -> String {
+    clipped(&text.replace(|c: char| !c.is_ascii_alphanumeric() && !" ()-./_,:".contains(c), "?"), 200)
 }
 
 fn row(unit: &Unit) -> String {
@@ -66,16 +66,16 @@ fn details(unit: &Unit, paragraph: &str) -> String {
     // A diff is coloured by its first column.
     let lines = Vec::from_iter(plain.trim_end().lines().map(|line| line.strip_prefix(render::INDENT).unwrap_or(line)));
     let (open, title) = (if weight(verdict) > 1 { " open" } else { "" }, word(&render::title(&unit.id)));
-    let code = fenced(&clipped(&lines.join("\n"), MAX_RESOURCE_BYTES));
+    let code = fenced("diff", &clipped(&lines.join("\n"), MAX_RESOURCE_BYTES));
     format!("\n<details{open}><summary><code>{title}</code> {}</summary>\n\n{code}\n</details>\n", verdict.phrase())
 }
 
-fn fenced(text: &str) -> String {
+pub fn fenced(language: &str, text: &str) -> String {
     let run = "`".repeat(MAX_BACKTICKS);
     let text = text.replace(&run, &r"\u0060".repeat(MAX_BACKTICKS));
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}diff\n{}\n{fence}\n", clipped(&text, MAX_RESOURCE_BYTES))
+    format!("{fence}{language}\n{}\n{fence}\n", clipped(&text, MAX_RESOURCE_BYTES))
 }
 
 #[cfg(test)]
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn nothing_inside_a_fence_closes_it() {
         for count in [0, 2, 3, 15, 16, 17, 400] {
-            let code = fenced(&format!("a\n{}\n# b", "`".repeat(count)));
+            let code = fenced("diff", &format!("a\n{}\n# b", "`".repeat(count)));
             let fence = code.lines().last().unwrap();
             assert!(fence.len() >= 3 && code.matches(fence).count() == 2, "{code}");
         }

@@ -1,0 +1,25 @@
+//! `tfbridge compat`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use super::{Common, Format};
+use crate::{compat::report::Report, local::terminal};
+
+#[derive(Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self, common: &Common) -> Result<ExitCode> {
+        let report: Report = match self {};
+        match common.output {
+            Format::Text => terminal::print(&report.text())?,
+            Format::Json => terminal::print_json(&report.json)?,
+            Format::Junit => terminal::print(&report.junit()?)?,
+            Format::Markdown => terminal::print(&report.markdown())?,
+        }
+        Ok(if report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}

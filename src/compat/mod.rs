@@ -1,0 +1,3 @@
+//! The compatibility harness: what a provider, or a change of its version, does to manifests.
+
+pub mod report;
