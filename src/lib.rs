@@ -9,6 +9,7 @@ mod import_id;
 mod manifest;
 mod plan;
 mod schema;
+mod statefile;
 mod status;
 mod value;
 
@@ -19,7 +20,7 @@ mod plugin;
 // The engine.
 mod engine;
 
-// Terraform's files.
+// Terraform's language.
 mod terraform;
 
 // Probes and metrics.

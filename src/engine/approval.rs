@@ -85,10 +85,7 @@ impl Pass<'_> {
     /// Stops unless the plan in the findings may go ahead. Returns whether that takes an approval.
     pub fn pass_gate(&mut self, facts: Facts) -> Step<bool> {
         let plan = self.findings.plan.clone().unwrap_or_default();
-        let annotated = manifest::annotation(&self.request.manifest, manifest::APPROVE_ANNOTATION)
-            .unwrap_or_default()
-            .split([',', ' ']);
-        let named = annotated
+        let named = manifest::approvals(&self.request.manifest)
             .chain(self.request.approvals.iter().map(String::as_str))
             .any(|id| !id.is_empty() && id == plan.id);
         let approved = named

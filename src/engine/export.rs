@@ -9,11 +9,11 @@ use super::record::{Record, Stored};
 use crate::{
     manifest::{DEFAULT_NAMESPACE, Mode, ObjectRef, ReplaceOrder},
     schema::Block,
-    status::Action,
-    terraform::{
+    statefile::{
+        Instance, ProviderAddress, Remote,
         address::{self, ADDRESS_ANNOTATION, Address},
-        statefile::{Instance, ProviderAddress, Remote},
     },
+    status::Action,
     value::{Path, Value},
 };
 

@@ -13,10 +13,10 @@ use crate::{
     manifest::{self, Class, ObjectRef, Spec},
     plugin::{Borrower, Lease, PluginError, Reply},
     schema::{Block, ResourceSchema, names},
+    statefile::address::ADDRESS_ANNOTATION,
     status::{
         Action, Drift, FOR_PROVIDER, PlanSummary, Problem, ProblemReason, Reason, Secrets, diagnostics::Translator,
     },
-    terraform::address::ADDRESS_ANNOTATION,
     value::Value,
 };
 

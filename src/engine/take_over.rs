@@ -17,8 +17,8 @@ use crate::{
     plan::skew,
     plugin,
     schema::{Block, ResourceSchema},
+    statefile::{Instance, Remote},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
-    terraform::statefile::{Instance, Remote},
     value::{Path, Value, json},
 };
 

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION, annotation, is_flagged},
-    terraform::{Protected, address::ADDRESS_ANNOTATION},
+    statefile::address::ADDRESS_ANNOTATION,
+    terraform::Protected,
 };
 
 /// One for each protected resource that the run would delete.

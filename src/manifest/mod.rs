@@ -8,7 +8,7 @@ mod object;
 mod references;
 mod spec;
 
-pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation, generation, is_flagged};
+pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation, approvals, generation, is_flagged};
 pub use references::{find_cycle, inputs_of, needs, needs_of};
 pub use spec::*;
 

@@ -106,6 +106,11 @@ pub fn is_flagged(object: &Json, key: &str) -> bool {
         || annotation(object, key).is_some_and(|text| text.eq_ignore_ascii_case("true"))
 }
 
+/// The plan ids that the object's annotation approves.
+pub fn approvals(object: &Json) -> impl Iterator<Item = &str> {
+    annotation(object, super::APPROVE_ANNOTATION).unwrap_or_default().split([',', ' '])
+}
+
 pub fn generation(object: &Json) -> Option<i64> {
     object["metadata"]["generation"].as_i64()
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value as Json};
 
 use super::{
-    address::Address,
     fields::Fields,
     lifecycle,
     module::{self, Module, ProviderRef, Resource},
@@ -17,6 +16,7 @@ use crate::{
     local::stack::Mistake,
     manifest::expression::tree::Node,
     schema::{self, Field},
+    statefile::address::Address,
     value::{Path, Type, Value},
 };
 

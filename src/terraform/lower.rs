@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
-    address::may_be_instance,
     all,
     draft::{Drafter, Instances},
     lifecycle,
@@ -17,6 +16,7 @@ use crate::{
     engine::Engine,
     local::stack::{Mistake, Object},
     manifest::{ObjectRef, limits},
+    statefile::address::may_be_instance,
     value::Entries,
 };
 

@@ -7,7 +7,6 @@ use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    address::{ADDRESS_ANNOTATION, Key, config_name},
     draft::{Draft, Instance, Instances},
     module::{ProviderRef, Resource},
     partial::{Printer, unused_name},
@@ -18,6 +17,7 @@ use crate::{
     local::stack::{Lines, Object, Origin},
     manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION},
     schema::names,
+    statefile::address::{ADDRESS_ANNOTATION, Key, config_name},
     value::{Path, Step},
 };
 

@@ -1,9 +1,8 @@
-//! Terraform's files: its language and its state.
+//! Terraform's language.
 //!
 //! [`lower`] reads a `module` from its `source`, gives its `variables` values and finds its `providers`. It then makes a
 //! `draft` of each block, by `partial` evaluation of its `fields`, and writes the drafts as `manifests`.
 
-pub mod address;
 pub mod convert;
 mod draft;
 mod fields;
@@ -14,7 +13,7 @@ mod module;
 mod partial;
 mod providers;
 mod source;
-pub mod statefile;
+
 mod types;
 mod variables;
 

@@ -13,7 +13,7 @@ use crate::{
         store::Store,
         terminal::{self, harmless},
     },
-    terraform::statefile::StateFile,
+    statefile::StateFile,
 };
 
 /// Prints all the records or none: Terraform would create again whatever the file lacked.

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
 use super::outputs::Formula;
-use crate::{local::store::Store, terraform::statefile::Heading};
+use crate::{local::store::Store, statefile::Heading};
 
 const FILE: &str = "state.json";
 const FORMAT: u32 = 1;

@@ -22,13 +22,12 @@ use crate::{
         terminal,
     },
     manifest::{ObjectRef, annotation},
-    status::{ConditionType, Problem},
-    terraform::{
-        Output,
+    statefile::{
+        Heading, Instance, StateFile,
         address::{ADDRESS_ANNOTATION, Address},
-        convert::pair,
-        statefile::{Heading, Instance, StateFile},
     },
+    status::{ConditionType, Problem},
+    terraform::{Output, convert::pair},
 };
 
 const MAX_STATE_MIB: u64 = 256;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{Goal, Run, View};
-use crate::{local::graph::Order, manifest::ObjectRef, terraform::statefile::Instance};
+use crate::{local::graph::Order, manifest::ObjectRef, statefile::Instance};
 
 impl Run {
     /// Leaves each record in its unit's `unsaved`.

@@ -128,8 +128,7 @@ impl Unit {
     }
 
     pub(super) fn is_approved(&self, plan_id: &str, approvals: &[String]) -> bool {
-        let annotated = manifest::annotation(&self.manifest, manifest::APPROVE_ANNOTATION).unwrap_or_default();
-        let mut named = approvals.iter().map(String::as_str).chain(annotated.split([',', ' ']));
+        let mut named = approvals.iter().map(String::as_str).chain(manifest::approvals(&self.manifest));
         self.state().confirmed || named.any(|approved| approved == plan_id)
     }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use crate::{
     manifest::ObjectRef,
-    terraform::{
+    statefile::{
+        Instance,
         address::{Address, Key},
-        statefile::Instance,
     },
 };
 

@@ -11,10 +11,8 @@ use crate::{
     local::stack::Mistake,
     manifest::expression::tree::{For, Loop, Node},
     schema::Shape,
-    terraform::{
-        address::{Address, Key},
-        source::{Body, Item},
-    },
+    statefile::address::{Address, Key},
+    terraform::source::{Body, Item},
     value::Value,
 };
 

@@ -9,7 +9,8 @@ use super::{Evaluator, Failure, Instance, Result, Scope, Term, shapes::Form};
 use crate::{
     local::stack::Mistake,
     manifest::expression::tree::{Access, Node},
-    terraform::{address::Key, suggestion},
+    statefile::address::Key,
+    terraform::suggestion,
     value::Value,
 };
 

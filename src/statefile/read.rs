@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Heading, Instance, ProviderAddress, Remote, StateFile, wire};
-use crate::{terraform::address::Address, value::Path};
+use crate::{statefile::address::Address, value::Path};
 
 const PULL: &str = "`tofu state pull` prints the state itself";
 

@@ -1,5 +1,6 @@
 //! Version 4 of Terraform's state file. It holds secrets.
 
+pub mod address;
 mod read;
 mod wire;
 mod write;
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::address::Address;
+use self::address::Address;
 use crate::value::Path;
 
 pub struct StateFile {

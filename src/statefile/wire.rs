@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json, value::RawValue};
 
 use super::ProviderAddress;
-use crate::{terraform::address::Key, value::Step};
+use crate::{statefile::address::Key, value::Step};
 
 pub const VERSION: u64 = 4;
 pub const MANAGED: &str = "managed";
