@@ -1,3 +1,4 @@
 //! The compatibility harness: what a provider, or a change of its version, does to manifests.
 
+pub mod probe;
 pub mod report;

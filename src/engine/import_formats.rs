@@ -18,7 +18,7 @@ use super::{
     stop::Step,
 };
 use crate::{
-    import_id::{Format, Refusal, Table, classify},
+    import_id::{self, Format, Refusal, Table, classify},
     install::Binary,
     plugin::Lane,
     status::{Problem, ProblemReason},
@@ -52,10 +52,8 @@ impl Pass<'_> {
     async fn probe(&self, target: &Target) -> Step<Stated> {
         // A provider that cannot start has said nothing worth remembering.
         self.lease(&target.connection, Lane::Import).await?;
-        // Only slashes fail a pattern that is not anchored, and they are never read. Only one word fails a split.
-        let probes =
-            [Lookup::id("/".repeat(12)).unread(), Lookup::id(format!("tfbridge-probe-{:016x}", fastrand::u64(..)))];
-        for probe in probes {
+        for probe in import_id::probes() {
+            let probe = if probe.reads { Lookup::id(probe.id) } else { Lookup::id(probe.id).unread() };
             let Ok(Ok(reply)) = timeout(PROBE_DEADLINE, self.look_up(target, &probe)).await else { continue };
             match classify(&error_text(&reply.diagnostics), &probe.id) {
                 Refusal::BadId(formats) if !formats.is_empty() => return Ok(Stated::Formats(formats)),

@@ -36,6 +36,7 @@ use std::{path::PathBuf, sync::Arc};
 
 pub use api::*;
 pub use export::export;
+pub use import::error_text;
 use operations::Operations;
 use pass::Pass;
 use prometheus_client::registry::Registry;
@@ -93,6 +94,10 @@ impl Engine {
         self.host.register_metrics(registry);
         let help = "Changes that have started and whose result no caller has acknowledged";
         registry.register("tfbridge_unacknowledged_results", help, self.operations.backlog.clone());
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
     }
 
     pub fn catalog(&self) -> &Catalog {

@@ -13,6 +13,19 @@ pub enum Refusal {
     Other,
 }
 
+/// An ID that names nothing, sent to hear how it is refused.
+pub struct Probe {
+    pub id: String,
+    /// Whether a read follows the import. Many types parse the ID only then.
+    pub reads: bool,
+}
+
+/// Only slashes fail a pattern that is not anchored, and they are never read. Only one word fails a split.
+pub fn probes() -> [Probe; 2] {
+    let word = format!("tfbridge-probe-{:016x}", fastrand::u64(..));
+    [Probe { id: "/".repeat(12), reads: false }, Probe { id: word, reads: true }]
+}
+
 static UNSUPPORTED: Pattern =
     Pattern::new(|| pattern(r"(?i)(?:doesn't|does not) support import|import not implemented"));
 /// Signs that the API was not reached or would not say. Some of these texts also say "not found".

@@ -1,6 +1,9 @@
 //! What is going on, on standard error: live lines on a terminal, plain ones elsewhere.
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
@@ -34,8 +37,25 @@ impl Progress {
         result
     }
 
+    /// Shows how many of `total` steps `work` has counted.
+    pub async fn counting<T>(&self, doing: &str, total: usize, work: impl AsyncFnOnce(&ProgressBar) -> T) -> T {
+        let bar = self.bars.add(ProgressBar::new(total as u64).with_message(harmless(doing)));
+        let style = ProgressStyle::with_template("{bar:24} {msg}: {pos} of {len} ({elapsed})");
+        bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        let result = if self.bars.is_hidden() {
+            self.say(&format!("{doing}..."));
+            self.reminding(fmt::from_fn(|out| write!(out, "{doing}: {} of {total}", bar.position())), work(&bar)).await
+        } else {
+            bar.enable_steady_tick(Duration::from_millis(120));
+            work(&bar).await
+        };
+        bar.finish_and_clear();
+        self.bars.remove(&bar);
+        result
+    }
+
     /// Silent unless `work` takes long.
-    pub async fn reminding<T>(&self, doing: &str, work: impl Future<Output = T>) -> T {
+    pub async fn reminding<T>(&self, doing: impl fmt::Display, work: impl Future<Output = T>) -> T {
         let started = Instant::now();
         let mut work = std::pin::pin!(work);
         loop {

@@ -9,6 +9,8 @@ pub enum Environment {
     Clean {
         pass: Vec<String>,
     },
+    /// Clean, in an empty folder, and unable to connect to anything.
+    Sealed,
 }
 
 const ALWAYS_PASSED: [&str; 4] = ["PATH", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"];
@@ -47,6 +49,7 @@ impl Environment {
         let wanted = match self {
             Self::Inherit => true,
             Self::Clean { pass } => ALWAYS_PASSED.contains(&name) || pass.iter().any(|passed| passed == name),
+            Self::Sealed => ALWAYS_PASSED.contains(&name),
         };
         wanted && !NEVER_PASSED.iter().any(|prefix| name.starts_with(prefix))
     }

@@ -22,12 +22,14 @@ use super::{
     pool::{Key, Pool},
     process::Process,
     proto::tfplugin as wire,
-    wire_value,
+    seal, wire_value,
 };
 use crate::{install::Binary, manifest::ObjectRef, value::Value};
 
 /// The Terraform release whose behaviour providers may count on.
 const TERRAFORM_VERSION: &str = "1.13.0";
+/// A provider may retry for long when its configuration needs a network.
+const SEALED_START: Duration = Duration::from_secs(60);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 /// Equal setups of one binary share a process.
@@ -64,6 +66,29 @@ impl Host {
 
     /// From memory, else from the cache on disk, else from one launch of the binary.
     pub async fn schemas(&self, binary: &Arc<Binary>) -> Result<Arc<Schemas>, PluginError> {
+        self.schemas_from(binary, Environment::Clean { pass: Vec::new() }).await
+    }
+
+    /// The same, with a launch that has no network if this machine can see to that.
+    pub async fn sealed_schemas(&self, binary: &Arc<Binary>) -> Result<Arc<Schemas>, PluginError> {
+        match seal::availability() {
+            Ok(()) => self.schemas_from(binary, Environment::Sealed).await,
+            Err(_) => self.schemas(binary).await,
+        }
+    }
+
+    /// A new process that can connect to nothing. Nobody shares it, and it ends with the last copy of its lease.
+    pub async fn sealed(&self, binary: &Arc<Binary>, config: Option<&Value>) -> Result<Lease, PluginError> {
+        let schemas = self.sealed_schemas(binary).await?;
+        let config = config.map(|config| wire_value::encode(config, &*schemas.provider()?)).transpose()?;
+        let key = Key { binary: binary.clone(), config: None, env: Environment::Sealed, lane: Lane::Import };
+        let started = tokio::time::timeout(SEALED_START, self.start(&key, Cause::Demand, &schemas, config)).await;
+        let waited = humantime::format_duration(SEALED_START);
+        let late = |_| PluginError::Unavailable(format!("provider {binary} was not ready in {waited}"));
+        Ok(Lease::new(started.map_err(late)??, schemas, None, Borrower::default()))
+    }
+
+    async fn schemas_from(&self, binary: &Arc<Binary>, env: Environment) -> Result<Arc<Schemas>, PluginError> {
         let attempt = {
             let mut schemas = self.schemas.lock();
             let attempt = schemas.entry(binary.clone()).or_default();
@@ -72,7 +97,7 @@ impl Host {
             }
             attempt.clone()
         };
-        attempt.get_or(Box::pin(self.load_schemas(binary))).await
+        attempt.get_or(Box::pin(self.load_schemas(binary, env))).await
     }
 
     /// A warm process for this setup, started and configured first if there is none.
@@ -94,7 +119,7 @@ impl Host {
         }
         let claim = self.pool.claim(&key)?;
         let process = claim.process().get_or(Box::pin(self.start(&key, claim.cause(), &schemas, config))).await?;
-        Ok(Lease::new(process, schemas, claim, borrower.clone()))
+        Ok(Lease::new(process, schemas, Some(claim), borrower.clone()))
     }
 
     /// Makes running applies return early, with whatever state they have.
@@ -134,18 +159,17 @@ impl Host {
         Ok(process)
     }
 
-    async fn load_schemas(&self, binary: &Arc<Binary>) -> Result<Arc<Schemas>, PluginError> {
+    async fn load_schemas(&self, binary: &Arc<Binary>, env: Environment) -> Result<Arc<Schemas>, PluginError> {
         let (dir, of) = (self.schema_dir.clone(), binary.clone());
         let archive = match blocking(move || Archive::open(&dir, &of)).await? {
             Some(archive) => archive,
-            None => self.fetch_schemas(binary).await.map_err(unavailable)?,
+            None => self.fetch_schemas(binary, env).await.map_err(unavailable)?,
         };
         Ok(Arc::new(Schemas::new(binary.clone(), archive)))
     }
 
     /// Uses a process of its own, because answering doubles a large provider's memory for good.
-    async fn fetch_schemas(&self, binary: &Arc<Binary>) -> Result<Archive, PluginError> {
-        let env = Environment::Clean { pass: Vec::new() };
+    async fn fetch_schemas(&self, binary: &Arc<Binary>, env: Environment) -> Result<Archive, PluginError> {
         let key = Key { binary: binary.clone(), config: None, env, lane: Lane::Main };
         let process = self.launch(&key, Cause::Schema).await?;
         let schemas = ask_schemas(&process).await?;

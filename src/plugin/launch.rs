@@ -17,7 +17,7 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::Environment;
+use super::{Environment, seal};
 use crate::install::Binary;
 
 /// Leaves room for the folder and the socket within the 104 bytes that a socket address may have.
@@ -44,25 +44,36 @@ pub async fn spawn(
     #[cfg(target_os = "linux")]
     die_with_parent(&mut command);
 
+    let is_sealed = *environment == Environment::Sealed;
+    if let Some(home) = home.filter(|_| is_sealed) {
+        command.current_dir(home);
+    }
+
     let (reply, child) = oneshot::channel();
-    SPAWNER.send((command, Handle::current(), reply)).map_err(|_| io::Error::other("no thread to start it from"))?;
+    let spawner = if is_sealed { &SEALED_SPAWNER } else { &SPAWNER };
+    spawner.send((command, Handle::current(), reply)).map_err(|_| io::Error::other("no thread to start it from"))?;
     child.await.map_err(io::Error::other)?
 }
 
 type Request = (Command, Handle, oneshot::Sender<io::Result<Child>>);
 
 /// The parent-death signal fires when the spawning *thread* ends, so all children come from one that never does.
-static SPAWNER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| {
+static SPAWNER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| spawner(|| Ok(())));
+/// Children inherit the seal of this thread.
+static SEALED_SPAWNER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| spawner(seal::this_thread));
+
+fn spawner(prepare: fn() -> Result<(), String>) -> mpsc::Sender<Request> {
     let (sender, requests) = mpsc::channel::<Request>();
     // If the thread cannot start, every send fails and says so.
     let _ = std::thread::Builder::new().name("provider-spawner".into()).spawn(move || {
+        let prepared = prepare();
         for (mut command, runtime, reply) in requests {
             let _runtime = runtime.enter();
-            let _ = reply.send(command.spawn());
+            let _ = reply.send(prepared.clone().map_err(io::Error::other).and_then(|()| command.spawn()));
         }
     });
     sender
-});
+}
 
 /// Providers do not notice that their host is gone, and would keep its credentials for ever.
 #[cfg(target_os = "linux")]

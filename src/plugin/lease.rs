@@ -24,17 +24,23 @@ type Outcome<T> = Result<Reply<T>, PluginError>;
 pub struct Lease {
     process: Arc<Process>,
     schemas: Arc<Schemas>,
-    _claim: Claim,
+    /// None for a process outside the pool.
+    _claim: Option<Claim>,
     _borrower: Borrower,
 }
 
 impl Lease {
-    pub(super) fn new(process: Arc<Process>, schemas: Arc<Schemas>, claim: Claim, borrower: Borrower) -> Self {
+    pub(super) fn new(process: Arc<Process>, schemas: Arc<Schemas>, claim: Option<Claim>, borrower: Borrower) -> Self {
         Self { process, schemas, _claim: claim, _borrower: borrower }
     }
 
-    pub(super) fn is_usable(&self) -> bool {
+    pub fn is_usable(&self) -> bool {
         self.process.is_usable()
+    }
+
+    /// Marks the process as no longer usable. Running calls go on.
+    pub fn retire(&self) {
+        self.process.retire();
     }
 
     /// Whether the provider wants to plan a deletion before it applies one.

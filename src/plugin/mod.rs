@@ -21,6 +21,7 @@ mod pool;
 mod process;
 mod proto;
 mod schemas;
+pub mod seal;
 mod seats;
 mod wire_schema;
 mod wire_value;

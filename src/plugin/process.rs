@@ -96,6 +96,10 @@ impl Process {
         !self.life.retired.is_cancelled()
     }
 
+    pub fn retire(&self) {
+        self.life.retired.cancel();
+    }
+
     pub fn has_exited(&self) -> bool {
         self.life.exit.initialized()
     }

@@ -61,8 +61,13 @@ impl Schemas {
 
     /// The schema of the provider's own settings.
     pub fn provider(&self) -> Result<Arc<Schema>, PluginError> {
-        let read = || self.schema("its settings", self.archive.index.provider).map(without_required_attributes);
+        let read = || self.read_declared_settings().map(without_required_attributes);
         self.provider.get_or_init(|| read().map(Arc::new)).clone()
+    }
+
+    /// With the settings that the provider calls required, which a user's environment may still supply.
+    pub fn read_declared_settings(&self) -> Result<Schema, PluginError> {
+        self.schema("its settings", self.archive.index.provider)
     }
 
     pub fn resource(&self, type_name: &str) -> Result<Option<Arc<ResourceSchema>>, PluginError> {
@@ -75,11 +80,14 @@ impl Schemas {
 
     /// Keeps nothing in memory, which suits a sweep over all types.
     pub fn read_resource(&self, type_name: &str) -> Result<Option<ResourceSchema>, PluginError> {
-        let index = &self.archive.index;
-        let Some(&state) = index.resources.get(type_name) else { return Ok(None) };
-        let identity = index.identities.get(type_name).map(|&span| self.decode(type_name, span, wire_schema::identity));
-        let state = self.schema(type_name, state)?;
-        Ok(Some(ResourceSchema { type_name: type_name.to_owned(), state, identity: identity.transpose()? }))
+        let Some(&state) = self.archive.index.resources.get(type_name) else { return Ok(None) };
+        let (state, identity) = (self.schema(type_name, state)?, self.read_identity(type_name)?);
+        Ok(Some(ResourceSchema { type_name: type_name.to_owned(), state, identity }))
+    }
+
+    pub fn read_identity(&self, type_name: &str) -> Result<Option<Schema>, PluginError> {
+        let span = self.archive.index.identities.get(type_name);
+        span.map(|&span| self.decode(type_name, span, wire_schema::identity)).transpose()
     }
 
     /// Keeps nothing in memory, which suits a sweep over all types.
