@@ -157,3 +157,13 @@ def test_only_listed_data_sources_are_read(plane, tenants, fake):
     assert not fake.calls("read_data")
     plane.patch(None, provider("fake", "1.0.0"), {"spec": {"dataSources": ["fake_echo"]}})
     assert plane.settled(east, reader)["status"]["atProvider"]["value"] == "echoed"
+
+
+def test_a_config_whose_cloud_hangs_leaves_places_for_others(plane, tenants, fake):
+    east, west = tenants
+    stuck = [thing(f"stuck-{number}", "hanging") for number in range(40)]
+    plane.apply(east, provider_config("fake", {"label": "hanging", "faults": {"plan": "stuck"}}, "hanging"), *stuck)
+    wait("plans to hang", lambda: any(call["label"] == "hanging" for call in fake.calls("plan")))
+    plane.apply(west, provider_config("fake", {"label": "healthy"}, "healthy"), thing("quick", "healthy"))
+    plane.settled(west, thing("quick"))
+    assert not [item for item in stuck if "status" in plane.get(east, item)]

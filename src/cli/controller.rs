@@ -40,8 +40,8 @@ pub struct Controller {
     /// How long a standby waits for a silent leader
     #[arg(long, value_name = "DURATION", env = "TFBRIDGE_LEASE_DURATION", default_value = "15s", value_parser = lease_duration)]
     lease_duration: Duration,
-    /// How many objects are read and planned at once
-    #[arg(long, value_name = "N", env = "TFBRIDGE_CONCURRENCY", default_value = "16")]
+    /// How many objects are read and planned at once. No provider config gets all of these places
+    #[arg(long, value_name = "N", env = "TFBRIDGE_CONCURRENCY", default_value = "32")]
     concurrency: NonZeroU16,
     /// How many changes are carried out at once. They do not count towards --concurrency
     #[arg(long, value_name = "N", env = "TFBRIDGE_MAX_APPLIES", default_value = "256")]

@@ -209,6 +209,12 @@ impl Index {
         self.dependents(key).map(|reader| (Job::Reconcile(reader.clone()), lane)).collect()
     }
 
+    /// The provider config that a job's calls go through.
+    pub fn config_of(&self, job: &Job) -> Option<ObjectRef> {
+        let Job::Reconcile(key) = job else { return None };
+        self.entries.get(key)?.named.iter().find(|need| is_config(need) && need.group == key.group).cloned()
+    }
+
     pub fn extra_needs(&self, key: &ObjectRef) -> Vec<ObjectRef> {
         self.entries.get(key).map(|entry| entry.extra.clone()).unwrap_or_default()
     }

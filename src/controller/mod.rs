@@ -17,6 +17,7 @@ mod inputs;
 mod kinds;
 mod leases;
 mod monitor;
+mod places;
 mod provider;
 mod queue;
 mod records;
@@ -86,7 +87,7 @@ struct Context {
     records: Records,
     digest_key: Bytes,
     index: Mutex<Index>,
-    queue: Queue<Job>,
+    queue: Arc<Queue<Job>>,
     /// What each resource's last provider round was based on.
     seen: Mutex<HashMap<ObjectRef, resource::Seen>>,
     shard: Shard,
@@ -142,7 +143,6 @@ pub async fn run(
     monitor: Arc<Monitor>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let concurrency = options.concurrency;
     let Some(context) = stop.run_until_cancelled(connect(options, bridge, monitor, stop.clone())).await else {
         return Ok(());
     };
@@ -161,7 +161,7 @@ pub async fn run(
     tracing::info!("the controller is running");
     context.monitor.attach(&context);
     // The Lease goes as soon as the stop comes, while the changes under way may take hours.
-    tokio::join!(campaign(&context), work::dispatch(&context, concurrency));
+    tokio::join!(campaign(&context), work::dispatch(&context));
     handover::finish_all(&context).await;
     heartbeat.abort();
     context.workers.retire().await;
@@ -234,7 +234,7 @@ async fn connect(
         records,
         digest_key,
         index: Mutex::new(Index::new(hold_finalizer.clone(), shard.selector.clone())),
-        queue: Queue::default(),
+        queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
         shard,
         monitor,

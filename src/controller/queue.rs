@@ -3,11 +3,15 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     hash::Hash,
+    sync::Arc,
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
+
+use super::places::Places;
+use crate::manifest::ObjectRef;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// Waits are cut by up to this share, so that objects made together are not checked together for ever.
@@ -33,6 +37,9 @@ pub enum Again {
 #[derive(Debug, PartialEq)]
 pub struct Turn<K> {
     pub job: K,
+    pub lane: Lane,
+    /// The provider config whose share of the places it uses.
+    config: Option<ObjectRef>,
     /// Its timer ran out, so it has to run even if nothing changed.
     pub due: bool,
     /// How many runs in a row have backed off.
@@ -56,12 +63,16 @@ struct Schedule<K> {
     slots: HashMap<K, Slot>,
     /// May hold a job that has since moved to the other lane. Its slot has the last word.
     lanes: [VecDeque<K>; 2],
+    /// By lane, the jobs whose turn came while their provider config had its share of the places.
+    set_aside: [HashMap<ObjectRef, VecDeque<K>>; 2],
     timers: BTreeSet<(Instant, K)>,
+    places: Places,
 }
 
 impl<K: Clone + Ord + Hash> Schedule<K> {
-    fn new() -> Self {
-        Self { slots: HashMap::new(), lanes: Default::default(), timers: BTreeSet::new() }
+    fn new(places: usize) -> Self {
+        let (lanes, set_aside) = Default::default();
+        Self { slots: HashMap::new(), lanes, set_aside, timers: BTreeSet::new(), places: Places::new(places) }
     }
 
     fn wake(&mut self, job: K, lane: Lane) -> &mut Slot {
@@ -75,21 +86,46 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         slot
     }
 
-    fn take(&mut self, now: Instant) -> Option<Turn<K>> {
+    fn take(&mut self, now: Instant, config_of: impl Fn(&K) -> Option<ObjectRef>) -> Option<Turn<K>> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
             let slot = self.timers.pop_first().map(|(_, job)| self.wake(job, Lane::Routine))?;
             (slot.due, slot.timer) = (true, None);
         }
         for lane in [Lane::Urgent, Lane::Routine] {
-            while let Some(job) = self.lanes[lane as usize].pop_front() {
-                if let Some(slot) = self.slots.get_mut(&job).filter(|slot| !slot.running && slot.waiting == Some(lane))
-                {
-                    (slot.running, slot.waiting) = (true, None);
-                    return Some(Turn { job, due: std::mem::take(&mut slot.due), failures: slot.failures });
+            while let Some((job, is_new)) = self.pop(lane) {
+                let is_next = |slot: &&mut Slot| !slot.running && slot.waiting == Some(lane);
+                let Some(slot) = self.slots.get_mut(&job).filter(is_next) else { continue };
+                match config_of(&job) {
+                    Some(config)
+                        if !self.places.admits(&config, lane)
+                            || is_new && self.set_aside[lane as usize].contains_key(&config) =>
+                    {
+                        self.set_aside[lane as usize].entry(config).or_default().push_back(job);
+                    }
+                    config => {
+                        self.places.take(config.as_ref());
+                        (slot.running, slot.waiting) = (true, None);
+                        let (due, failures) = (std::mem::take(&mut slot.due), slot.failures);
+                        return Some(Turn { job, lane, config, due, failures });
+                    }
                 }
             }
         }
         None
+    }
+
+    /// Also says whether the job is new, and so has to wait behind any that its config has set aside.
+    fn pop(&mut self, lane: Lane) -> Option<(K, bool)> {
+        if !self.places.is_open(lane) {
+            return None;
+        }
+        let set_aside = &mut self.set_aside[lane as usize];
+        set_aside.retain(|_, jobs| !jobs.is_empty());
+        // New ones come first, or two configs with long lines would shut out a third.
+        self.lanes[lane as usize].pop_front().map(|job| (job, true)).or_else(|| {
+            let admitted = set_aside.iter_mut().filter(|(config, _)| self.places.admits(config, lane));
+            Some((admitted.min_by_key(|(config, _)| self.places.taken_by(config))?.1.pop_front()?, false))
+        })
     }
 
     fn finish(&mut self, turn: Turn<K>, again: Again, now: Instant) {
@@ -124,13 +160,24 @@ pub struct Queue<K> {
     changed: Notify,
 }
 
-impl<K: Clone + Ord + Hash> Default for Queue<K> {
-    fn default() -> Self {
-        Self { schedule: Mutex::new(Schedule::new()), changed: Notify::new() }
+/// The right to read and plan. A job gives it up early when it goes on to make a change.
+pub struct Place<K> {
+    queue: Arc<Queue<K>>,
+    config: Option<ObjectRef>,
+}
+
+impl<K> Drop for Place<K> {
+    fn drop(&mut self) {
+        self.queue.schedule.lock().places.give_back(self.config.as_ref());
+        self.queue.changed.notify_one();
     }
 }
 
 impl<K: Clone + Ord + Hash> Queue<K> {
+    pub fn new(places: usize) -> Arc<Self> {
+        Arc::new(Self { schedule: Mutex::new(Schedule::new(places)), changed: Notify::new() })
+    }
+
     /// A job that is running runs again afterwards.
     pub fn wake(&self, jobs: impl IntoIterator<Item = (K, Lane)>) {
         let mut schedule = self.schedule.lock();
@@ -141,12 +188,13 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     /// For a single caller, who must hand each turn back to [`Self::finish`].
-    pub async fn next(&self) -> Turn<K> {
+    pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Option<ObjectRef>) -> (Turn<K>, Place<K>) {
         loop {
             let timer = {
                 let mut schedule = self.schedule.lock();
-                if let Some(turn) = schedule.take(Instant::now()) {
-                    return turn;
+                if let Some(turn) = schedule.take(Instant::now(), &config_of) {
+                    let place = Place { queue: self.clone(), config: turn.config.clone() };
+                    return (turn, place);
                 }
                 schedule.timers.first().map(|(at, _)| *at)
             };
@@ -174,19 +222,19 @@ mod tests {
     const MINUTE: Duration = Duration::from_secs(60);
 
     fn running(job: &'static str, now: Instant) -> (Schedule<&'static str>, Turn<&'static str>) {
-        let mut schedule = Schedule::new();
+        let mut schedule = Schedule::new(1000);
         schedule.wake(job, Lane::Urgent);
-        let turn = schedule.take(now).unwrap();
+        let turn = schedule.take(now, |_| None).unwrap();
         (schedule, turn)
     }
 
     #[test]
     fn edits_overtake_routine_checks_and_each_job_runs_once() {
-        let mut schedule = Schedule::new();
+        let mut schedule = Schedule::new(1000);
         for (job, lane) in [("a", Lane::Routine), ("b", Lane::Routine), ("b", Lane::Urgent), ("b", Lane::Routine)] {
             schedule.wake(job, lane);
         }
-        let order = Vec::from_iter(std::iter::from_fn(|| schedule.take(Instant::now())).map(|turn| turn.job));
+        let order = Vec::from_iter(std::iter::from_fn(|| schedule.take(Instant::now(), |_| None)).map(|turn| turn.job));
         assert_eq!(order, ["b", "a"]);
     }
 
@@ -195,9 +243,9 @@ mod tests {
         let now = Instant::now();
         let (mut schedule, turn) = running("a", now);
         schedule.wake("a", Lane::Urgent);
-        assert_eq!(schedule.take(now), None);
+        assert_eq!(schedule.take(now, |_| None), None);
         schedule.finish(turn, Again::Never, now);
-        let turn = schedule.take(now).unwrap();
+        let turn = schedule.take(now, |_| None).unwrap();
         schedule.finish(turn, Again::Never, now);
         assert!(schedule.slots.is_empty());
     }
@@ -208,11 +256,11 @@ mod tests {
         let (mut schedule, turn) = running("a", now);
         schedule.finish(turn, Again::After(MINUTE), now);
         schedule.wake("a", Lane::Urgent);
-        let turn = schedule.take(now).unwrap();
+        let turn = schedule.take(now, |_| None).unwrap();
         assert!(!turn.due);
         schedule.finish(turn, Again::AsPlanned, now + MINUTE / 2);
-        assert_eq!(schedule.take(now + MINUTE / 2), None);
-        assert!(schedule.take(now + MINUTE).unwrap().due);
+        assert_eq!(schedule.take(now + MINUTE / 2, |_| None), None);
+        assert!(schedule.take(now + MINUTE, |_| None).unwrap().due);
     }
 
     #[test]
@@ -222,10 +270,50 @@ mod tests {
         for failures in 0..40 {
             assert_eq!(turn.failures, failures);
             schedule.finish(turn, Again::BackOff(MINUTE), now);
-            assert_eq!(schedule.take(now + back_off(failures, MINUTE) / 2), None);
+            assert_eq!(schedule.take(now + back_off(failures, MINUTE) / 2, |_| None), None);
             now += back_off(failures, MINUTE);
-            turn = schedule.take(now).unwrap();
+            turn = schedule.take(now, |_| None).unwrap();
         }
         assert_eq!([0, 2, 39].map(|failures| back_off(failures, MINUTE).as_millis()), [500, 2000, 60_000]);
+    }
+
+    /// The first letter of a job is its provider config.
+    fn start_all(schedule: &mut Schedule<String>) -> String {
+        let config_of = |job: &String| Some(ObjectRef::provider(&job[..1]));
+        std::iter::from_fn(|| schedule.take(Instant::now(), config_of)).map(|turn| turn.job[..1].to_owned()).collect()
+    }
+
+    #[test]
+    fn neither_one_config_nor_routine_checks_take_every_place() {
+        let mut schedule = Schedule::new(8);
+        let mut start = |config: &str, lane| {
+            for number in 0..20 {
+                schedule.wake(format!("{config}{lane:?}{number}"), lane);
+            }
+            start_all(&mut schedule)
+        };
+        assert_eq!(start("a", Lane::Routine), "aaaa");
+        assert_eq!(start("b", Lane::Routine), "bb");
+        assert_eq!(start("a", Lane::Urgent), "aa");
+        for _ in 0..6 {
+            schedule.places.give_back(Some(&ObjectRef::provider("a")));
+        }
+        assert_eq!(start_all(&mut schedule), "aaaaaa");
+    }
+
+    #[test]
+    fn a_job_that_was_set_aside_runs_once_and_can_still_become_urgent() {
+        let mut schedule = Schedule::new(4);
+        for job in ["a1", "a2", "a3", "a4"] {
+            schedule.wake(job.to_owned(), Lane::Routine);
+        }
+        assert_eq!(start_all(&mut schedule), "aa");
+        schedule.wake("a4".to_owned(), Lane::Urgent);
+        assert_eq!(start_all(&mut schedule), "a");
+        for _ in 0..3 {
+            schedule.places.give_back(Some(&ObjectRef::provider("a")));
+        }
+        assert_eq!(start_all(&mut schedule), "a");
+        assert!(schedule.slots.values().all(|slot| slot.running));
     }
 }

@@ -7,8 +7,9 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     Context, Error, FINALIZER, deposed, handover,
+    index::Job,
     inputs::{Inputs, Source},
-    queue::{Again, Lane},
+    queue::{Again, Lane, Place},
     records::Stored,
     report, store,
     summary::{finalizers, is_deleting},
@@ -40,9 +41,10 @@ enum Flow<T> {
 struct Pass<'a> {
     context: &'a Context,
     key: &'a ObjectRef,
-    /// One of the ordinary permits until there is something to change, and from then on one for applies.
-    permit: Option<OwnedSemaphorePermit>,
-    applying: bool,
+    /// Held until there is something to change.
+    place: Option<Place<Job>>,
+    /// Held from then on.
+    applying: Option<OwnedSemaphorePermit>,
     extra_needs: Vec<ObjectRef>,
     /// As last read or written, which may be newer than the manifest that the engine is working from.
     object: Arc<Json>,
@@ -52,18 +54,13 @@ struct Pass<'a> {
     readers_moved: bool,
 }
 
-pub async fn reconcile(
-    context: &Context,
-    key: &ObjectRef,
-    due: bool,
-    permit: OwnedSemaphorePermit,
-) -> Result<Again, Error> {
+pub async fn reconcile(context: &Context, key: &ObjectRef, due: bool, place: Place<Job>) -> Result<Again, Error> {
     let extra_needs = context.index.lock().extra_needs(key);
     let mut pass = Pass {
         context,
         key,
-        permit: Some(permit),
-        applying: false,
+        place: Some(place),
+        applying: None,
         extra_needs,
         object: Arc::default(),
         stored: None,
@@ -118,7 +115,7 @@ impl Pass<'_> {
             return Ok(Flow::Stop(handover::WHEN_FREE));
         }
         if !self.try_to_apply() {
-            self.permit = None;
+            self.place = None;
         }
         self.record_changed = true;
         handover::finish(self.context, self.key).await.map(Flow::Stop)
@@ -262,19 +259,19 @@ impl Pass<'_> {
     }
 
     fn try_to_apply(&mut self) -> bool {
-        if !self.applying
+        if self.applying.is_none()
             && let Ok(permit) = self.context.applies.clone().try_acquire_owned()
         {
-            (self.permit, self.applying) = (Some(permit), true);
+            (self.place, self.applying) = (None, Some(permit));
         }
-        self.applying
+        self.applying.is_some()
     }
 
     async fn wait_to_apply(&mut self) -> Flow<()> {
-        if !self.applying {
-            self.permit = None;
+        if self.applying.is_none() {
+            self.place = None;
             let permit = self.context.stop.run_until_cancelled(self.context.applies.clone().acquire_owned()).await;
-            (self.permit, self.applying) = (permit.and_then(Result::ok), true);
+            self.applying = permit.and_then(Result::ok);
         }
         Flow::Go(())
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
@@ -15,7 +15,7 @@ use super::{
     Context, Error, config, holds,
     index::Job,
     provider,
-    queue::{Again, Turn, back_off},
+    queue::{Again, Place, Turn, back_off},
     report, resource,
 };
 use crate::manifest::{Class, ObjectRef};
@@ -31,18 +31,18 @@ const QUIET_FAILURES: u32 = 5;
 const POLL: Duration = Duration::from_millis(50);
 
 /// Starts jobs until the controller is told to stop, then waits for those that are running.
-pub async fn dispatch(context: &Arc<Context>, concurrency: usize) {
-    let (permits, running) = (Arc::new(Semaphore::new(concurrency)), TaskTracker::new());
+pub async fn dispatch(context: &Arc<Context>) {
+    let running = TaskTracker::new();
     let start_jobs = async {
-        // The permit comes first, so that the job is the most urgent one at the time that it can start.
-        while let Ok(permit) = permits.clone().acquire_owned().await {
-            let (context, turn) = (context.clone(), context.queue.next().await);
+        loop {
+            let (turn, place) = context.queue.next(|job| context.index.lock().config_of(job)).await;
+            let context = context.clone();
             let (Job::Reconcile(object) | Job::Hold(object)) = &turn.job;
             let ObjectRef { group, kind, namespace, name } = object;
             // At the highest level, so that no log level drops it. In JSON, `name` is the span's own.
             let span = tracing::error_span!("object", group, kind, namespace, object = name);
             let job = async move {
-                let again = run(&context, &turn, permit).await;
+                let again = run(&context, &turn, place).await;
                 context.queue.finish(turn, again);
             };
             running.spawn(job.instrument(span));
@@ -54,11 +54,11 @@ pub async fn dispatch(context: &Arc<Context>, concurrency: usize) {
     running.wait().await;
 }
 
-async fn attempt(context: &Context, turn: &Turn<Job>, permit: OwnedSemaphorePermit) -> Result<Again, Error> {
+async fn attempt(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Result<Again, Error> {
     match &turn.job {
         Job::Hold(object) => holds::reconcile(context, object).await,
         Job::Reconcile(object) => match object.class() {
-            Class::Resource => resource::reconcile(context, object, turn.due, permit).await,
+            Class::Resource => resource::reconcile(context, object, turn.due, place).await,
             Class::Provider => provider::reconcile(context, object).await,
             _ => config::reconcile(context, object).await,
         },
@@ -77,12 +77,12 @@ fn is_for_here(context: &Context, job: &Job) -> bool {
     }
 }
 
-async fn run(context: &Context, turn: &Turn<Job>, permit: OwnedSemaphorePermit) -> Again {
+async fn run(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Again {
     if !is_for_here(context, &turn.job) {
         return Again::Never;
     }
     let started = Instant::now();
-    let result = AssertUnwindSafe(attempt(context, turn, permit)).catch_unwind().await.ok();
+    let result = AssertUnwindSafe(attempt(context, turn, place)).catch_unwind().await.ok();
     if matches!(turn.job, Job::Reconcile(_)) {
         context.monitor.count(result.as_ref(), started.elapsed());
     }

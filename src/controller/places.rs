@@ -1,0 +1,54 @@
+//! Shares out the places for running jobs, so that neither routine checks nor one provider config can take them all.
+
+use std::collections::HashMap;
+
+use super::queue::Lane;
+use crate::manifest::ObjectRef;
+
+pub struct Places {
+    total: usize,
+    taken: usize,
+    by_config: HashMap<ObjectRef, usize>,
+}
+
+impl Places {
+    pub fn new(total: usize) -> Self {
+        Self { total, taken: 0, by_config: HashMap::new() }
+    }
+
+    fn quarters(&self, count: usize) -> usize {
+        (self.total * count / 4).max(1)
+    }
+
+    /// The last quarter is kept for edits.
+    pub fn is_open(&self, lane: Lane) -> bool {
+        self.taken < self.quarters(if lane == Lane::Urgent { 4 } else { 3 })
+    }
+
+    /// A config whose cloud hangs or whose rate is used up holds its places for long.
+    pub fn admits(&self, config: &ObjectRef, lane: Lane) -> bool {
+        self.taken_by(config) < self.quarters(if lane == Lane::Urgent { 3 } else { 2 })
+    }
+
+    pub fn taken_by(&self, config: &ObjectRef) -> usize {
+        self.by_config.get(config).copied().unwrap_or(0)
+    }
+
+    pub fn take(&mut self, config: Option<&ObjectRef>) {
+        self.taken += 1;
+        if let Some(config) = config {
+            *self.by_config.entry(config.clone()).or_default() += 1;
+        }
+    }
+
+    pub fn give_back(&mut self, config: Option<&ObjectRef>) {
+        self.taken -= 1;
+        let Some((config, taken)) = config.and_then(|config| Some((config, self.by_config.get_mut(config)?))) else {
+            return;
+        };
+        *taken -= 1;
+        if *taken == 0 {
+            self.by_config.remove(config);
+        }
+    }
+}
