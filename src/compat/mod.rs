@@ -1,4 +1,5 @@
 //! The compatibility harness: what a provider, or a change of its version, does to manifests.
 
+pub mod check;
 pub mod probe;
 pub mod report;

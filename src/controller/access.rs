@@ -76,6 +76,14 @@ impl Access {
         })
     }
 
+    /// Why the API server would not install this CRD, if it would not. Nothing is stored.
+    pub async fn try_crd(&self, crd: &Json) -> Result<Option<String>, ApiError> {
+        match crd["metadata"]["name"].as_str().filter(|name| cluster::is_name(name)) {
+            Some(name) => self.cluster.try_crd(name, crd).await,
+            None => Ok(Some("no object can have the name of this CRD".to_owned())),
+        }
+    }
+
     /// Empty for a group that is not served.
     async fn kinds(&self, group: &str) -> Result<Vec<Kind>, ApiError> {
         let served = match self.cluster.client().list_api_group_resources(&format!("{group}/{}", names::VERSION)).await

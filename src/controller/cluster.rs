@@ -277,7 +277,19 @@ impl Cluster {
     }
 
     pub async fn apply_crd(&self, name: &str, crd: &Json) -> Result<()> {
-        let request = http::Request::patch(format!("{CRDS}/{name}?fieldManager=tfbridge&force=true"))
+        self.patch_crd(name, crd, "").await
+    }
+
+    /// A dry run of [`Self::apply_crd`]. Returns what the API server has against the CRD itself.
+    pub async fn try_crd(&self, name: &str, crd: &Json) -> Result<Option<String>> {
+        match self.patch_crd(name, crd, "&dryRun=All&fieldValidation=Strict").await {
+            Err(ApiError { code: 400 | 413 | 422, message }) => Ok(Some(message)),
+            other => other.map(|()| None),
+        }
+    }
+
+    async fn patch_crd(&self, name: &str, crd: &Json, options: &str) -> Result<()> {
+        let request = http::Request::patch(format!("{CRDS}/{name}?fieldManager=tfbridge&force=true{options}"))
             .header(header::CONTENT_TYPE, "application/apply-patch+yaml")
             .header(header::ACCEPT, METADATA);
         self.send::<IgnoredAny>(request, Some(crd)).await.map(drop)

@@ -27,7 +27,7 @@ pub const TYPE_ANNOTATION: &str = "tfbridge.dev/type";
 pub const VERSION_ANNOTATION: &str = "tfbridge.dev/provider-version";
 
 /// `kubectl apply` keeps a copy of a CRD in its annotations, which may hold 256 KiB in all.
-const MAX_BYTES: usize = 224 * 1024;
+pub const MAX_BYTES: usize = 224 * 1024;
 const CATEGORY: &str = "tfbridge";
 
 /// The provider that a CRD comes from.
@@ -159,7 +159,7 @@ fn within_budget(build: impl Fn(Detail) -> Option<Json>) -> Json {
 }
 
 /// Go writes these characters as six-byte escapes.
-fn size_in_kubectl(crd: &Json) -> usize {
+pub fn size_in_kubectl(crd: &Json) -> usize {
     let text = crd.to_string();
     text.len() + 5 * text.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count()
 }

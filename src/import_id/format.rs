@@ -60,6 +60,17 @@ impl Format {
         self.gaps().map(|gap| gap.name.as_str())
     }
 
+    /// As a table holds it, if one can.
+    pub(super) fn source(&self) -> Option<String> {
+        let parts = self.parts.iter().map(|part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Gap(Gap { name, default: Some(default), .. }) => format!("{{{name}={default}}}"),
+            Part::Gap(gap) => format!("{{{}}}", gap.name),
+        });
+        Some(parts.collect::<String>())
+            .filter(|source| source.parse::<Self>().is_ok_and(|read| read.part_names().eq(self.part_names())))
+    }
+
     /// Whether a slash stands before, and whether one stands after, the part at this index.
     pub(super) fn slashes_around(&self, index: usize) -> (bool, bool) {
         let text = |index: Option<usize>| match index.and_then(|index| self.parts.get(index)) {

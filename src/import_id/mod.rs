@@ -12,7 +12,7 @@ mod table;
 use std::sync::LazyLock;
 
 pub use format::{Format, has_empty_part};
-pub use refusal::{Refusal, classify, probes};
+pub use refusal::{Probe, Refusal, classify, probes};
 use regex::Regex;
 pub use sources::{Sources, fields_path};
 pub use table::Table;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::Format;
@@ -28,13 +28,13 @@ struct Header {
     version: Option<u32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(rename = "version")]
-    _version: u32,
-    formats: Option<BTreeMap<String, Vec<String>>>,
+    version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
     suffixes: Option<BTreeMap<String, String>>,
+    formats: Option<BTreeMap<String, Vec<String>>>,
 }
 
 impl Table {
@@ -72,6 +72,21 @@ impl Table {
         let matching = self.suffixes.iter().filter(|(glob, _)| WildMatch::new(glob).matches(type_name));
         matching.max_by_key(|(glob, _)| glob.len()).map(|(_, suffix)| suffix)
     }
+
+    /// A file for these types. Each has its entry of this table, or else the formats that are given with it.
+    pub fn yaml_with<'a>(&self, types: impl Iterator<Item = (&'a str, &'a [Format])>) -> Result<String, String> {
+        let (mut formats, mut suffixes) = (BTreeMap::new(), BTreeMap::new());
+        for (type_name, given) in types {
+            let entry = self.formats.get(type_name).map_or(given, Vec::as_slice);
+            let sources: Vec<String> = entry.iter().filter_map(Format::source).collect();
+            formats.extend((!sources.is_empty()).then(|| (type_name.to_owned(), sources)));
+            let matching = self.suffixes.iter().filter(|(glob, _)| WildMatch::new(glob).matches(type_name));
+            suffixes.extend(matching.filter_map(|(glob, suffix)| Some((glob.clone(), suffix.source()?))));
+        }
+        let suffixes = Some(suffixes).filter(|suffixes| !suffixes.is_empty());
+        serde_saphyr::to_string(&File { version: VERSION, suffixes, formats: Some(formats) })
+            .map_err(|error| error.to_string())
+    }
 }
 
 fn read<T: serde::de::DeserializeOwned>(yaml: &str) -> Result<T, String> {
@@ -99,6 +114,17 @@ mod tests {
             [suffix("aws_db_instance"), suffix("aws_vpc"), suffix("acme_site")],
             [Some("#{region}".to_owned()), Some("@{region}".to_owned()), None]
         );
+    }
+
+    #[test]
+    fn a_written_file_keeps_entries_whole_and_is_read_back() {
+        let given = ["{a}: #{b}".parse().unwrap()];
+        let types = ["aws_db_instance", "kubernetes_config_map", "acme_site"].map(|name| (name, given.as_slice()));
+        let (built_in, mut read) = (Table::built_in(), Table::default());
+        read.add(&built_in.yaml_with(types.into_iter()).unwrap()).unwrap();
+        assert_eq!(read.formats("kubernetes_config_map"), built_in.formats("kubernetes_config_map"));
+        assert_eq!(read.suffix("aws_db_instance"), built_in.suffix("aws_db_instance"));
+        assert_eq!((read.formats("acme_site"), read.formats.len()), (given.as_slice(), 3));
     }
 
     #[test]

@@ -60,6 +60,15 @@ pub fn packaged(dir: &Path, name: &str, source: &str, version: &str) -> Option<B
     files.into_iter().find_map(|(_, path)| binary(name, source, version, path))
 }
 
+impl Binary {
+    /// A file anywhere, such as one that was just built. Its name may lack the version.
+    pub fn at(path: &Path) -> Option<Self> {
+        let file = path.file_name()?.to_str()?;
+        let (name, version) = flat_name(file).or_else(|| Some((file.strip_prefix(PREFIX)?, "0.0.0-dev")))?;
+        binary(name, name, version, std::path::absolute(path).ok()?)
+    }
+}
+
 /// The name and version in `terraform-provider-google_v3.90.0_x4`.
 fn flat_name(file: &str) -> Option<(&str, &str)> {
     let (name, rest) = file.strip_prefix(PREFIX)?.split_once("_v")?;

@@ -23,6 +23,9 @@ const PROTOCOL: [(&str, &str); 2] = [
     ("PLUGIN_PROTOCOL_VERSIONS", "5,6"),
 ];
 
+/// A sealed provider cannot reach this either. It spares the look-up of a name, whose failure clients retry for minutes.
+const DEAD_PROXY: [(&str, &str); 2] = [("HTTP_PROXY", "http://127.0.0.1:9"), ("HTTPS_PROXY", "http://127.0.0.1:9")];
+
 impl Environment {
     /// The whole environment of a provider, given the host's own.
     pub(super) fn variables(
@@ -34,8 +37,9 @@ impl Environment {
         // Providers log every call at trace level unless told otherwise, which doubles their work.
         let loggers =
             ["TF_LOG_SDK".to_owned(), format!("TF_LOG_PROVIDER_{}", provider.to_uppercase().replace('-', "_"))];
+        let fixed = PROTOCOL.into_iter().chain(DEAD_PROXY.into_iter().filter(|_| *self == Self::Sealed));
         passed
-            .chain(PROTOCOL.map(|(name, value)| (name.into(), value.into())))
+            .chain(fixed.map(|(name, value)| (name.into(), value.into())))
             .chain(loggers.map(|name| (name.into(), "off".into())))
             .collect()
     }

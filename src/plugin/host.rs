@@ -29,7 +29,7 @@ use crate::{install::Binary, manifest::ObjectRef, value::Value};
 /// The Terraform release whose behaviour providers may count on.
 const TERRAFORM_VERSION: &str = "1.13.0";
 /// A provider may retry for long when its configuration needs a network.
-const SEALED_START: Duration = Duration::from_secs(60);
+const SEALED_START: Duration = Duration::from_secs(30);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 /// Equal setups of one binary share a process.

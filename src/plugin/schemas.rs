@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::{
     PluginError,
     cache::{Archive, Span},
+    handshake::Protocol,
     wire_schema::{self, SchemaError},
 };
 use crate::{
@@ -93,6 +94,14 @@ impl Schemas {
     /// Keeps nothing in memory, which suits a sweep over all types.
     pub fn read_data_source(&self, type_name: &str) -> Result<Option<Schema>, PluginError> {
         self.archive.index.data_sources.get(type_name).map(|&span| self.schema(type_name, span)).transpose()
+    }
+
+    /// The major version of the plugin protocol.
+    pub fn protocol(&self) -> u8 {
+        match self.archive.index.protocol {
+            Protocol::V5 => 5,
+            Protocol::V6 => 6,
+        }
     }
 
     pub(super) fn plans_destroy(&self) -> bool {

@@ -109,7 +109,7 @@ pub fn is_label(name: &str) -> bool {
     (1..=MAX_LABEL).contains(&name.len()) && name.chars().all(allowed) && name.trim_matches('-') == name
 }
 
-fn natural_kind(type_name: &str) -> String {
+pub fn natural_kind(type_name: &str) -> String {
     let unprefixed = type_name.split_once('_').map_or(type_name, |(_, rest)| rest);
     // A kind cannot start with a digit, so such a type keeps its prefix.
     let words = if unprefixed.starts_with(|c: char| c.is_ascii_alphabetic()) { unprefixed } else { type_name };

@@ -1,5 +1,7 @@
 //! `tfbridge compat`.
 
+mod check;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,11 +11,16 @@ use super::{Common, Format};
 use crate::{compat::report::Report, local::terminal};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Check that every resource type of a provider works as a Kubernetes kind, with no credentials and no network
+    Check(check::Check),
+}
 
 impl Command {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
-        let report: Report = match self {};
+        let report: Report = match self {
+            Self::Check(check) => check.run(common).await?,
+        };
         match common.output {
             Format::Text => terminal::print(&report.text())?,
             Format::Json => terminal::print_json(&report.json)?,

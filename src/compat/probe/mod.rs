@@ -85,9 +85,9 @@ impl Probing {
     pub fn caveat(&self) -> Option<String> {
         match self {
             Self::Full => None,
-            Self::Unconfigured(why) => Some(format!(
-                "The provider was probed unconfigured, so formats that only a read states are missing: {why}"
-            )),
+            Self::Unconfigured(why) => {
+                Some(format!("The provider was probed unconfigured, so some imports and formats may be missing: {why}"))
+            }
             Self::Skipped(why) => {
                 Some(format!("Imports were not probed, so only identities and tables are reported: {why}"))
             }

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use crate::{
     engine::error_text,
-    import_id::{self, Format, Refusal, classify},
+    import_id::{Format, Probe, Refusal, classify},
     plugin::{Lease, PluginError, Reply},
     schema::ResourceSchema,
     value::Value,
@@ -14,6 +14,8 @@ use crate::{
 
 /// A provider refuses an ID at once. One that takes longer is retrying a call.
 const DEADLINE: Duration = Duration::from_secs(10);
+/// A panic's message, its signal, and the top frame of its stack.
+const REPORT_LINES: usize = 4;
 
 #[derive(Default)]
 pub struct Answer {
@@ -22,10 +24,12 @@ pub struct Answer {
     pub trouble: Option<String>,
 }
 
-pub struct Attempt {
+/// The IDs for one type, and what came of them so far.
+pub struct Question<'a> {
+    schema: &'a ResourceSchema,
+    /// A read is for configured providers only.
+    may_read: bool,
     pub answer: Answer,
-    /// The process died or hung, perhaps through another type's probe.
-    pub is_in_doubt: bool,
 }
 
 enum Silence {
@@ -33,62 +37,52 @@ enum Silence {
     Failed(PluginError),
 }
 
-/// Stops at the first ID that settles the matter. `reads` is for configured providers only.
-pub async fn ask(lease: impl AsyncFn() -> Result<Lease, PluginError>, schema: &ResourceSchema, reads: bool) -> Attempt {
-    let mut attempt = Attempt { answer: Answer::default(), is_in_doubt: false };
-    for probe in import_id::probes() {
-        let refusal = match lease().await {
-            Ok(lease) => attempt.try_id(&lease, schema, &probe.id, reads && probe.reads).await,
-            Err(error) => {
-                attempt.answer.trouble.get_or_insert(error.to_string());
-                None
+impl<'a> Question<'a> {
+    pub fn new(schema: &'a ResourceSchema, may_read: bool) -> Self {
+        Self { schema, may_read, answer: Answer::default() }
+    }
+
+    /// Whether a further ID could teach anything.
+    pub fn is_open(&self) -> bool {
+        self.answer.importable != Some(false) && self.answer.stated.is_empty()
+    }
+
+    /// Returns false if the process died or hung, perhaps through another type's probe.
+    pub async fn put(&mut self, lease: &Lease, probe: &Probe) -> bool {
+        let what = match self.refusal(lease, probe).await {
+            Ok(text) => {
+                match classify(&text, &probe.id) {
+                    Refusal::Unsupported => self.answer.importable = Some(false),
+                    Refusal::BadId(stated) => self.answer.stated = stated,
+                    Refusal::NotFound | Refusal::Other => {}
+                }
+                return true;
             }
-        };
-        match refusal {
-            Some(Refusal::Unsupported) => return Attempt::settled(false, Vec::new()),
-            Some(Refusal::BadId(stated)) if !stated.is_empty() => {
-                // Another ID's crash stays on record, once it is known to be this type's own.
-                return Attempt { answer: Answer { stated, ..attempt.answer }, ..attempt };
-            }
-            _ => {}
-        }
-    }
-    attempt
-}
-
-impl Attempt {
-    fn settled(importable: bool, stated: Vec<Format>) -> Self {
-        Self { answer: Answer { importable: Some(importable), stated, trouble: None }, is_in_doubt: false }
-    }
-
-    async fn try_id(&mut self, lease: &Lease, schema: &ResourceSchema, id: &str, reads: bool) -> Option<Refusal> {
-        let imported = match heard(lease.import(schema, id, &Value::Null)).await {
-            Ok(imported) => imported,
-            Err(silence) => return self.note(lease, id, silence),
-        };
-        self.answer.importable = Some(true);
-        let stub = imported.value.iter().find(|stub| !stub.state.is_null()).filter(|_| reads && !imported.has_errors());
-        let Some(stub) = stub else { return Some(classify(&error_text(&imported.diagnostics), id)) };
-        match heard(lease.read(schema, stub)).await {
-            Ok(read) => Some(classify(&error_text(&read.diagnostics), id)),
-            // It took the ID and waits for an API, as a provider without a network may.
-            Err(Silence::Hung) => None,
-            Err(silence) => self.note(lease, id, silence),
-        }
-    }
-
-    fn note(&mut self, lease: &Lease, id: &str, silence: Silence) -> Option<Refusal> {
-        let what = match silence {
-            Silence::Hung => {
+            Err(Silence::Hung) => {
                 // It may hold a lock that every later import needs.
                 lease.retire();
                 format!("no answer in {}", humantime::format_duration(DEADLINE))
             }
-            Silence::Failed(error) => error.to_string(),
+            Err(Silence::Failed(error)) => {
+                Vec::from_iter(error.to_string().lines().take(REPORT_LINES).map(str::trim)).join("\n")
+            }
         };
-        self.is_in_doubt |= !lease.is_usable();
-        self.answer.trouble.get_or_insert(format!("importing {id:?}: {what}"));
-        None
+        self.answer.trouble.get_or_insert(format!("importing {:?}: {what}", probe.id));
+        lease.is_usable()
+    }
+
+    /// Empty if the provider had no complaint.
+    async fn refusal(&mut self, lease: &Lease, probe: &Probe) -> Result<String, Silence> {
+        let imported = heard(lease.import(self.schema, &probe.id, &Value::Null)).await?;
+        self.answer.importable = Some(true);
+        let reads = self.may_read && probe.reads && !imported.has_errors();
+        let stub = imported.value.iter().find(|stub| reads && !stub.state.is_null());
+        let Some(stub) = stub else { return Ok(error_text(&imported.diagnostics)) };
+        match heard(lease.read(self.schema, stub)).await {
+            // It took the ID and waits for an API, as a provider without a network may.
+            Err(Silence::Hung) => Ok(String::new()),
+            read => Ok(error_text(&read?.diagnostics)),
+        }
     }
 }
 

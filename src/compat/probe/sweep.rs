@@ -1,6 +1,12 @@
 //! Probes many types in one process, and those that it failed each in a process of its own.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use futures::{StreamExt, future::join_all, stream};
 use indicatif::ProgressBar;
@@ -8,11 +14,12 @@ use tokio::sync::Mutex;
 
 use super::{
     Probing,
-    question::{self, Answer, Attempt},
+    question::{Answer, Question},
     settings::Dummies,
 };
 use crate::{
     engine::Engine,
+    import_id,
     install::Binary,
     plugin::{Lease, PluginError, Schemas},
     value::Value,
@@ -22,6 +29,8 @@ use crate::{
 const WIDTH: usize = 32;
 /// The processes in which doubtful types are probed again, one type at a time.
 const SOLO_PROCESSES: usize = 3;
+/// Every importer of an unconfigured provider may crash it, through no fault of its own.
+const UNCONFIGURED_RESTARTS: usize = 20;
 
 /// Starts sealed processes of one provider, all configured alike.
 pub struct Bench<'a> {
@@ -30,6 +39,7 @@ pub struct Bench<'a> {
     schemas: &'a Schemas,
     config: Option<Value>,
     shared: Slot,
+    restarts: AtomicUsize,
 }
 
 /// A process that is replaced when it dies.
@@ -43,7 +53,10 @@ impl<'a> Bench<'a> {
         schemas: &'a Schemas,
         mut dummies: Dummies,
     ) -> (Option<Self>, Probing) {
-        let bench = |config, lease| Some(Self { engine, binary, schemas, config, shared: Mutex::new(Some(Ok(lease))) });
+        let bench = |config, lease| {
+            let (shared, restarts) = (Mutex::new(Some(Ok(lease))), AtomicUsize::new(0));
+            Some(Self { engine, binary, schemas, config, shared, restarts })
+        };
         let rejection = loop {
             let config = Some(dummies.config());
             match engine.host().sealed(binary, config.as_ref()).await {
@@ -60,14 +73,14 @@ impl<'a> Bench<'a> {
 
     pub async fn sweep(&self, type_names: &[&'a str], done: &ProgressBar) -> BTreeMap<&'a str, Answer> {
         let (mut answers, mut doubtful) = (BTreeMap::new(), Vec::new());
-        let asked = stream::iter(type_names).map(async |&name| (name, self.ask(&self.shared, name).await));
+        let asked = stream::iter(type_names).map(async |&name| (name, self.ask(None, name).await));
         let mut asked = asked.buffer_unordered(WIDTH);
-        while let Some((name, attempt)) = asked.next().await {
-            if attempt.is_in_doubt {
-                doubtful.push(name);
-            } else {
-                answers.insert(name, attempt.answer);
+        while let Some((name, answer)) = asked.next().await {
+            if let Some(answer) = answer {
+                answers.insert(name, answer);
                 done.inc(1);
+            } else {
+                doubtful.push(name);
             }
         }
         self.shared.lock().await.take();
@@ -80,25 +93,41 @@ impl<'a> Bench<'a> {
     async fn solo(&self, next: impl Fn() -> Option<&'a str>, done: &ProgressBar) -> Vec<(&'a str, Answer)> {
         let (slot, mut answers) = (Slot::default(), Vec::new());
         while let Some(name) = next() {
-            answers.push((name, self.ask(&slot, name).await.answer));
+            answers.push((name, self.ask(Some(&slot), name).await.unwrap_or_default()));
             done.inc(1);
         }
         answers
     }
 
-    async fn ask(&self, slot: &Slot, type_name: &str) -> Attempt {
-        match self.schemas.read_resource(type_name) {
-            Ok(Some(schema)) => question::ask(async || self.lease(slot).await, &schema, self.config.is_some()).await,
-            _ => Attempt { answer: Answer::default(), is_in_doubt: false },
+    /// Without a process of its `own`, a type gets no answer if the shared one fails: the fault may be another's.
+    async fn ask(&self, own: Option<&Slot>, type_name: &str) -> Option<Answer> {
+        let Ok(Some(schema)) = self.schemas.read_resource(type_name) else { return Some(Answer::default()) };
+        let is_configured = self.config.is_some();
+        let mut question = Question::new(&schema, is_configured);
+        for probe in import_id::probes() {
+            match self.lease(own.unwrap_or(&self.shared)).await {
+                Ok(lease) if !question.put(&lease, &probe).await && own.is_none() => return None,
+                Ok(_) => {}
+                Err(error) => question.answer.trouble = Some(error.to_string()),
+            }
+            if !question.is_open() {
+                break;
+            }
         }
+        let answer = question.answer;
+        Some(Answer { trouble: answer.trouble.filter(|_| is_configured), ..answer })
     }
 
     /// A provider that no longer starts is not tried for each type that is left.
     async fn lease(&self, slot: &Slot) -> Result<Lease, PluginError> {
         let mut slot = slot.lock().await;
-        match slot.take().filter(|held| held.as_ref().map_or(true, Lease::is_usable)) {
-            Some(held) => slot.insert(held).clone(),
-            None => slot.insert(self.engine.host().sealed(self.binary, self.config.as_ref()).await).clone(),
-        }
+        let held = match slot.take().filter(|held| held.as_ref().map_or(true, Lease::is_usable)) {
+            Some(held) => held,
+            None if self.config.is_none() && self.restarts.fetch_add(1, Ordering::Relaxed) >= UNCONFIGURED_RESTARTS => {
+                Err(PluginError::Unavailable(format!("provider {} keeps crashing", self.binary)))
+            }
+            None => self.engine.host().sealed(self.binary, self.config.as_ref()).await,
+        };
+        slot.insert(held).clone()
     }
 }
