@@ -37,7 +37,7 @@ pub struct Fetch {
     allow_unsigned: bool,
     /// Pins the versions and hashes of fetched providers [default: none for serve and controller, else tfbridge.lock]
     #[arg(long, value_name = "FILE", global = true, env = "TFBRIDGE_LOCK_FILE")]
-    lock_file: Option<PathBuf>,
+    pub(super) lock_file: Option<PathBuf>,
 }
 
 impl Common {

@@ -4,18 +4,22 @@ use std::{collections::HashSet, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Config,
     api::ListParams,
     config::{KubeConfigOptions, Kubeconfig},
+    core::{ListMeta, Request},
 };
-use serde_json::{Value as Json, json};
+use serde::Deserialize;
+use serde_json::{Value as Json, json, value::RawValue};
 use tokio::sync::Mutex;
 
 use super::{
     Error, FALLBACK_STATE_NAMESPACE,
     cluster::{self, ApiError, Cluster, Kind},
+    decode,
     envelope::{self, Labels, RECORD_LABEL},
     leases::Leases,
     records::{Records, Stored},
@@ -23,6 +27,14 @@ use super::{
 use crate::{manifest::ObjectRef, schema::names};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const CONCURRENT_LISTS: usize = 8;
+const PAGE: u32 = 500;
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Vec<Box<RawValue>>,
+}
 
 /// Which cluster, and where in it. What is absent comes from the usual kubeconfig.
 #[derive(Clone, Default)]
@@ -130,6 +142,41 @@ impl Access {
         }
         drop(discovered);
         self.cluster.get(id).await.with_context(|| format!("cannot read {id}"))
+    }
+
+    /// Every Provider, provider config and resource, with the namespaced ones from one namespace or from all.
+    pub async fn objects(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
+        ensure!(
+            namespace.is_none_or(cluster::is_name),
+            "{:?} cannot be the name of a namespace",
+            namespace.unwrap_or_default()
+        );
+        let mut kinds = Vec::new();
+        for group in self.cluster.client().list_api_groups().await.map_err(ApiError::from)?.groups {
+            if group.name == names::GROUP || names::provider_of(&group.name).is_some() {
+                kinds.extend(self.kinds(&group.name).await?);
+            }
+        }
+        let lists = stream::iter(kinds).map(|kind| async move {
+            self.list(&kind, namespace).await.with_context(|| format!("cannot list {}.{}", kind.plural, kind.group))
+        });
+        lists.buffered(CONCURRENT_LISTS).try_concat().await
+    }
+
+    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
+        let scope = namespace.filter(|_| kind.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        let collection = Request::new(format!("/apis/{}/{}{scope}/{}", kind.group, kind.version(), kind.plural));
+        let (mut objects, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
+        loop {
+            let reply = self.cluster.client().request_text(collection.list(&params)?).await.map_err(ApiError::from)?;
+            let page: Page = serde_json::from_str(&reply).ok().context("the reply cannot be parsed")?;
+            objects.extend(page.items.iter().map(|raw| decode::object(raw)));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                objects.iter_mut().for_each(cluster::trim);
+                return Ok(objects);
+            }
+        }
     }
 
     /// Returns false, and changes nothing, if the object is no longer as it was `seen`.

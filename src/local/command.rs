@@ -128,6 +128,7 @@ async fn perform(
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
     let (parallelism, approvals) = (job.parallelism, job.approvals.clone());
     let (engine, command) = (engine.clone(), job.command());
+    let cluster = cluster.map(Arc::new);
     let context = Context { engine, store, progress, stop, parallelism, approvals, command, cluster };
     if job.task == Task::Validate {
         return validate(job, started.insert(Run::of_specs(context, stack)?)).await;
@@ -148,6 +149,9 @@ async fn perform(
         terminal::warn(&format!("{} is not read, and there are no records\n  {advice}", file.display()));
     }
     unless_stopped(run, run.context.progress.reminding("Planning", run.plan())).await?;
+    if let Some(cluster) = &run.context.cluster {
+        run.units.iter().for_each(|unit| cluster.flag_provisional_id(unit));
+    }
     let units = listed(run);
     show(job, || if job.markdown { markdown::plan(&units) } else { plan_text(&units) })?;
     report_leftovers(job, run);

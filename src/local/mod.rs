@@ -11,13 +11,13 @@ mod outputs;
 pub mod progress;
 mod protection;
 pub mod remote;
-mod render;
-mod run;
+pub mod render;
+pub mod run;
 mod signals;
 pub mod stack;
 pub mod state;
-mod store;
+pub mod store;
 pub mod terminal;
 mod verdict;
 
-pub use command::{DEFAULT_STATE, Job, Task, execute};
+pub use command::{DEFAULT_STATE, Job, Task, execute, report_mistakes};

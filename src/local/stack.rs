@@ -73,7 +73,7 @@ pub struct Object {
     pub origin: Arc<Origin>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stack {
     pub objects: BTreeMap<ObjectRef, Object>,
     /// For each Secret that a `spec.writeSecret` names, the resource that writes it.

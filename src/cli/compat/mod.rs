@@ -1,6 +1,7 @@
 //! `tfbridge compat`.
 
 mod check;
+mod diff;
 
 use std::process::ExitCode;
 
@@ -14,12 +15,15 @@ use crate::{compat::report::Report, local::terminal};
 pub enum Command {
     /// Check that every resource type of a provider works as a Kubernetes kind, with no credentials and no network
     Check(check::Check),
+    /// List what a change of version does to manifests, and rehearse it on your objects. Writes nothing
+    Diff(diff::Diff),
 }
 
 impl Command {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
         let report: Report = match self {
             Self::Check(check) => check.run(common).await?,
+            Self::Diff(diff) => diff.run(common).await?,
         };
         match common.output {
             Format::Text => terminal::print(&report.text())?,

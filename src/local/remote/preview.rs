@@ -66,6 +66,21 @@ impl Preview {
         Ok(stack)
     }
 
+    /// Adds the cluster's resources, provider configs and Providers, except those that the files have.
+    pub async fn add_live(&self, stack: &mut Stack, namespace: Option<&str>) -> anyhow::Result<()> {
+        for live in self.access.objects(namespace).await? {
+            let Some(id) = ObjectRef::of(&live).filter(|id| !stack.objects.contains_key(id)) else { continue };
+            let secret = live["spec"]["writeSecret"]["name"].as_str();
+            let secret = secret.map(|name| ObjectRef::new("", "Secret", &id.namespace, name));
+            // Two writers of one Secret are their owner's trouble, and no reason to refuse a whole cluster.
+            if let Some(secret) = secret.filter(|secret| !stack.objects.contains_key(secret)) {
+                stack.writers.entry(secret).or_insert(id.clone());
+            }
+            insert(stack, &id, &live);
+        }
+        Ok(())
+    }
+
     /// Reads the resources of the stack and all that they need. What is not a resource joins the stack.
     pub async fn complete(&mut self, stack: &mut Stack) -> anyhow::Result<()> {
         let resources = Vec::from_iter(stack.objects.keys().filter(|id| id.class() == Class::Resource).cloned());
@@ -145,11 +160,15 @@ fn merge(stack: &mut Stack, id: &ObjectRef, live: &Json) {
             annotations[APPROVE_ANNOTATION] = approval.into();
         }
     } else if id.class() != Class::Resource {
-        let mut manifest = live.clone();
-        if id.class() == Class::Provider && live["spec"].is_object() && live["status"]["version"].is_string() {
-            manifest["spec"]["version"] = live["status"]["version"].clone();
-        }
-        let origin = Arc::new(Origin { file: "<cluster>".into(), lines: Lines::default() });
-        stack.objects.insert(id.clone(), Object { id: id.clone(), manifest: Arc::new(manifest), origin });
+        insert(stack, id, live);
     }
+}
+
+fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
+    let mut manifest = live.clone();
+    if id.class() == Class::Provider && live["spec"].is_object() && live["status"]["version"].is_string() {
+        manifest["spec"]["version"] = live["status"]["version"].clone();
+    }
+    let origin = Arc::new(Origin { file: "<cluster>".into(), lines: Lines::default() });
+    stack.objects.insert(id.clone(), Object { id: id.clone(), manifest: Arc::new(manifest), origin });
 }

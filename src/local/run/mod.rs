@@ -10,10 +10,12 @@ mod unit;
 
 use std::{
     collections::{BTreeSet, HashMap},
+    io,
     sync::{Arc, OnceLock},
 };
 
 use anyhow::bail;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -45,7 +47,13 @@ pub struct Context {
     /// What a person is told to run with `--approve`.
     pub command: String,
     /// Takes the place of `store`. Only for plans.
-    pub cluster: Option<Preview>,
+    pub cluster: Option<Arc<Preview>>,
+}
+
+impl Context {
+    fn record(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
+        self.cluster.as_ref().map_or_else(|| self.store.read(id), |cluster| cluster.record(id))
+    }
 }
 
 pub struct Run {
@@ -79,12 +87,23 @@ impl Run {
     pub fn of_resources(context: Context, stack: Stack, written: Goal, absent: Goal) -> anyhow::Result<Arc<Self>> {
         let store = &context.store;
         let resources = stack.objects.values().filter(|object| object.id.class() == Class::Resource);
-        let read = |id| context.cluster.as_ref().map_or_else(|| store.read(id), |cluster| cluster.record(id));
-        let mut units: Vec<_> = resources.map(|object| Unit::written(object, written, read(&object.id))).collect();
+        let mut units: Vec<_> =
+            resources.map(|object| Unit::written(object, written, context.record(&object.id))).collect();
         if context.cluster.is_none() {
             let others = store.list()?.into_iter().filter(|id| !stack.objects.contains_key(id));
             units.extend(others.map(|id| Unit::recorded(store.read(&id), id, absent)));
         }
+        Self::new(context, stack, units)
+    }
+
+    /// The objects of the stack that are given a goal, and no other records.
+    pub fn of_chosen(
+        context: Context,
+        stack: Stack,
+        goal: impl Fn(&ObjectRef) -> Option<Goal>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let chosen = stack.objects.iter().filter_map(|(id, object)| Some((object, goal(id)?)));
+        let units = chosen.map(|(object, goal)| Unit::written(object, goal, context.record(&object.id))).collect();
         Self::new(context, stack, units)
     }
 

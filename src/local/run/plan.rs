@@ -23,10 +23,6 @@ impl Run {
     pub async fn plan(self: &Arc<Self>) {
         self.each(&self.graph, Order::InputsFirst, Goal::Converge, Self::plan_one).await;
         self.plan_deletions().await;
-        self.context
-            .cluster
-            .iter()
-            .for_each(|cluster| self.units.iter().for_each(|it| cluster.flag_provisional_id(it)));
         self.find_schemas().await;
     }
 

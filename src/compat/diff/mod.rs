@@ -1,0 +1,69 @@
+//! `compat diff`: what a change of a provider's version does to manifests.
+//!
+//! `subjects` compares the two binaries by their `fields`, and `imports` by probing. Given a `scene`, the `rehearsal`
+//! plans its objects with both, and the two statuses of each give its `verdict`.
+
+mod cases;
+mod fields;
+mod finding;
+mod imports;
+mod rehearsal;
+mod report;
+mod scene;
+mod subjects;
+mod successor;
+mod verdict;
+
+use anyhow::{Result, anyhow, ensure};
+use futures::future::OptionFuture;
+pub use scene::Sources;
+
+use self::{
+    finding::Subject,
+    rehearsal::Runner,
+    scene::Scene,
+    subjects::{Release, Upgrade},
+};
+use super::report::Report;
+use crate::{engine::Engine, local::progress::Progress, manifest::ProviderSpec, schema::names};
+
+pub struct Job {
+    pub name: String,
+    /// Versions or constraints.
+    pub old: String,
+    pub new: String,
+    /// Overrides the Provider's.
+    pub source: Option<String>,
+    pub patterns: Vec<String>,
+    /// Without any, only schemas are compared.
+    pub objects: Option<Sources>,
+    pub parallelism: usize,
+}
+
+pub async fn diff(job: Job, engine: &Engine) -> Result<Report> {
+    let Job { name, old, new, source, patterns, objects, parallelism } = job;
+    ensure!(names::is_label(&name), "{name:?} cannot be the name of a Provider; a source goes in --source");
+    let progress = &Progress::default();
+    let scene = OptionFuture::from(objects.as_ref().map(|it| Scene::read(it, &name, engine))).await.transpose()?;
+    let mut spec = scene.as_ref().map(|scene| scene.provider_spec(&name)).transpose()?.unwrap_or_default();
+    spec.source = source.or(spec.source);
+    let releases = async { tokio::try_join!(release(engine, &name, &spec, old), release(engine, &name, &spec, new)) };
+    let (old, new) = progress.during("Reading the schemas", releases).await?;
+    let upgrade = Upgrade { name, old, new, patterns };
+    upgrade.check_patterns()?;
+    let runner = Runner { engine, progress, parallelism, spec };
+    let rehearsal = OptionFuture::from(scene.map(|scene| runner.rehearse(scene, &upgrade))).await.transpose()?;
+    let mut subjects = tokio::task::block_in_place(|| upgrade.subjects());
+    // Probing takes time, and a rehearsal is about the kinds in use.
+    let matters = |it: &&mut Subject| it.is_kept_kind() && rehearsal.as_ref().is_none_or(|found| found.uses(it));
+    let caveats = imports::add(subjects.iter_mut().filter(matters).collect(), &upgrade, engine, progress).await?;
+    Ok(report::report(&upgrade, &subjects, rehearsal.as_ref(), caveats))
+}
+
+async fn release(engine: &Engine, name: &str, spec: &ProviderSpec, version: String) -> Result<Release> {
+    // An empty constraint allows any version, so an unset variable would compare the newest with itself.
+    ensure!(!version.trim().is_empty(), "a version is empty");
+    let spec = ProviderSpec { version: Some(version), ..spec.clone() };
+    let (binary, schemas) = engine.provider(name, &spec).await.map_err(|problem| anyhow!(problem.message))?;
+    Ok(Release { binary, schemas })
+}

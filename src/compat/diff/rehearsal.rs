@@ -1,0 +1,155 @@
+//! Plans the same objects with both versions. The local runner's plans store nothing and apply nothing.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{
+    finding::{Sort, Subject},
+    scene::{self, Scene},
+    subjects::{Release, Upgrade},
+    verdict::{self, Judgement, Role, Verdict},
+};
+use crate::{
+    engine::Engine,
+    local::{
+        load,
+        progress::Progress,
+        remote::Preview,
+        run::{Context, Goal, Run},
+        stack::{Origin, Stack},
+        store::Store,
+    },
+    manifest::{Class, Mode, ObjectRef, ProviderSpec, Spec},
+    status::Status,
+};
+
+pub struct Rehearsal {
+    /// The worst first.
+    pub objects: Vec<Rehearsed>,
+    /// The kinds and data sources that the objects name.
+    pub in_use: BTreeSet<(Sort, String)>,
+}
+
+pub struct Rehearsed {
+    pub id: ObjectRef,
+    /// Only for an object in a file.
+    pub origin: Option<Arc<Origin>>,
+    pub role: Role,
+    pub judgement: Judgement,
+}
+
+impl Rehearsal {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.objects.iter().filter(|object| object.judgement.verdict == verdict).count()
+    }
+
+    pub fn uses(&self, subject: &Subject) -> bool {
+        self.in_use.contains(&(subject.sort, subject.name.clone()))
+    }
+}
+
+pub struct Runner<'a> {
+    pub engine: &'a Engine,
+    pub progress: &'a Progress,
+    pub parallelism: usize,
+    /// The Provider, whose version each run replaces.
+    pub spec: ProviderSpec,
+}
+
+/// What both runs start from.
+struct Stage {
+    provider: ObjectRef,
+    stack: Stack,
+    store: Store,
+    cluster: Option<Arc<Preview>>,
+    touched: BTreeSet<ObjectRef>,
+    leftovers: BTreeSet<ObjectRef>,
+}
+
+impl Runner<'_> {
+    pub async fn rehearse(&self, mut scene: Scene, upgrade: &Upgrade) -> Result<Rehearsal> {
+        let touched = scene.narrow(upgrade);
+        let Scene { mut stack, store, mut cluster, written, leftovers } = scene;
+        // A wrong path or namespace would pass any upgrade.
+        ensure!(
+            touched.iter().any(|id| id.class() == Class::Resource),
+            "no resource here uses {} provider {}, so there is nothing to rehearse",
+            if upgrade.patterns.is_empty() { "the" } else { "those types of the" },
+            upgrade.name
+        );
+        if let Some(cluster) = &mut cluster {
+            cluster.complete(&mut stack).await?;
+        }
+        let (provider, cluster) = (ObjectRef::provider(&upgrade.name), cluster.map(Arc::new));
+        let stage = Stage { provider, stack, store, cluster, touched, leftovers };
+        let (old, new) = (self.statuses(&stage, &upgrade.old).await?, self.statuses(&stage, &upgrade.new).await?);
+        let rehearsed = |id: &ObjectRef| {
+            let (object, role) = (&stage.stack.objects[id], stage.role(id));
+            let origin = written.contains(id).then(|| object.origin.clone());
+            Rehearsed { id: id.clone(), origin, role, judgement: verdict::judge(&old[id], &new[id], role) }
+        };
+        let mut objects = Vec::from_iter(stage.touched.iter().map(rehearsed));
+        objects.sort_by_key(|object| std::cmp::Reverse(object.judgement.verdict));
+        let in_use = stage.touched.iter().flat_map(|id| scene::uses(&stage.stack.objects[id], &upgrade.name)).collect();
+        Ok(Rehearsal { objects, in_use })
+    }
+
+    /// Has a status for every touched object.
+    async fn statuses(&self, stage: &Stage, release: &Release) -> Result<BTreeMap<ObjectRef, Status>> {
+        let mut stack = stage.stack.clone();
+        let spec = ProviderSpec { version: Some(release.binary.version.clone()), ..self.spec.clone() };
+        stack.objects.insert(stage.provider.clone(), scene::made_up(&stage.provider, json!(spec)));
+        load::settle_unquoted(&mut stack, self.engine).await.map_err(scene::refusal)?;
+
+        // Only this judges provider configs, and the specs of resources whose plans are held up.
+        let validation = Run::of_chosen(self.context(stage), stack.clone(), |id| {
+            let is_wanted = id.class() == Class::Resource || stage.touched.contains(id);
+            (is_wanted && !stage.leftovers.contains(id)).then_some(Goal::Converge)
+        })?;
+        let plan = Run::of_chosen(self.context(stage), stack, |id| {
+            let goal = if stage.leftovers.contains(id) { Goal::Delete } else { Goal::Converge };
+            (id.class() == Class::Resource).then_some(goal)
+        })?;
+        let both = async {
+            validation.validate().await;
+            plan.plan().await;
+        };
+        self.progress.during(&format!("Planning with {}", release.binary), both).await;
+
+        let mut statuses =
+            BTreeMap::from_iter(validation.units.iter().map(|it| (it.id.clone(), (*it.status()).clone())));
+        for unit in &plan.units {
+            let validated = statuses.entry(unit.id.clone()).or_default();
+            *validated = verdict::telling(&unit.status(), validated).clone();
+        }
+        Ok(statuses)
+    }
+
+    fn context(&self, stage: &Stage) -> Context {
+        Context {
+            engine: self.engine.clone(),
+            store: stage.store.clone(),
+            progress: self.progress.clone(),
+            stop: Default::default(),
+            parallelism: self.parallelism,
+            approvals: Vec::new(),
+            command: "tfbridge apply".to_owned(),
+            cluster: stage.cluster.clone(),
+        }
+    }
+}
+
+impl Stage {
+    fn role(&self, id: &ObjectRef) -> Role {
+        match Spec::parse(&self.stack.objects[id].manifest, id.class()).0.lifecycle.mode {
+            _ if self.leftovers.contains(id) => Role::Leftover,
+            Mode::Observe => Role::Observed,
+            _ => Role::Managed,
+        }
+    }
+}
