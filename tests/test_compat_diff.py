@@ -73,8 +73,12 @@ def test_four_major_versions_of_google_in_the_words_of_a_manifest(laptop):
         ("StorageBucket", "Retyped", "spec.forProvider.retentionPolicy.retentionPeriod"),
         ("google_storage_bucket", "Retyped", "result.retentionPolicy[*].retentionPeriod"),
         ("CloudiotDevice", "Removed", None),
+        ("FilestoreInstance", "ImportFormat", "spec.import.id"),
     ]:
         assert (change, field, True) in changes(report, name), name
+    # The newer version anchors these patterns, which is no change.
+    assert "ImportFormat" not in {change for change, _, _ in changes(report, "ComputeDisk")}
+    assert report["caveats"] == []
     found = [change for subject in report["schemas"] for change in subject["changes"]]
     assert "instanceName" in {change.get("suggestion") for change in found}
     assert report["summary"]["breaking"] == sum(change["breaking"] for change in found)

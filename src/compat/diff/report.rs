@@ -94,9 +94,9 @@ fn schema_summary(subjects: &[&Subject]) -> String {
         0 => format!("No breaking change in {}", counted(compared, "schema")),
         _ => format!("{} in {broken} of {}", counted(breaking, "breaking change"), counted(compared, "schema")),
     };
-    let [types, fields, formats] = [(added_types, "type"), (added_fields, "field"), (added_formats, "import format")]
-        .map(|(n, it)| counted(n, it));
-    format!("{lead}; {noted} noted. Added: {types}, {fields} and {formats}.")
+    let added = [(added_types, "type"), (added_fields, "field"), (added_formats, "import format")];
+    let added = Vec::from_iter(added.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| counted(*n, noun)));
+    format!("{lead}; {noted} noted. Added: {}.", if added.is_empty() { "nothing".to_owned() } else { added.join(", ") })
 }
 
 fn rehearsal_groups(rehearsal: &Rehearsal, subjects: &[Subject], old: &str, new: &str) -> Vec<Group> {
