@@ -18,12 +18,19 @@ the `faults` of a resource, the `faults` of the provider config, or `FakeProvide
     partial   does the work, and replies with its result and an error
     garbage   replies with a state that cannot be decoded
     garbage_identity, deferred, json    the reply has such an identity, is deferred, or has its state as JSON
+    say:TEXT  replies with that error
+    dial      first sends to each server of `FakeProvider.aim`
+
+For `FakeProvider.fail`, `CALL:TYPE` narrows a fault to one type, and `import:TYPE:ID` to one import ID.
 """
 
 import json
 import shlex
+import socket
 import sys
 from pathlib import Path
+
+import msgpack
 
 from harness import Scratch, stubs
 from harness.objects import Json
@@ -50,6 +57,14 @@ class FakeProvider(Scratch):
     def fail(self, **faults: str) -> None:
         """Replaces the faults of every process, running ones included."""
         self.write("faults.new", json.dumps(faults)).replace(self.folder / "faults")
+
+    def add_types(self, **blocks: Json) -> None:
+        """Further resource types, made with schema.py. Add them before the schemas are first read."""
+        (self.folder / "types").write_bytes(msgpack.packb(blocks))
+
+    def aim(self, *servers: socket.socket) -> None:
+        """The test's own sockets, for the fault `dial`."""
+        self.write("servers", json.dumps([(server.family, server.type, server.getsockname()) for server in servers]))
 
     def release(self) -> None:
         """Lets hanging calls, and later ones, go on."""

@@ -5,6 +5,7 @@ import json
 import os
 import queue
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -75,9 +76,10 @@ def schemas(_: Any) -> Json:
     def encoded(block: Json) -> Any:
         return versioned.Schema(block=block).SerializeToString()
 
+    added = msgpack.unpackb((FOLDER / "types").read_bytes()) if (FOLDER / "types").exists() else {}
     return {
         "provider": encoded(schema.OLD_PROVIDER if OLD else schema.PROVIDER),
-        "resource_schemas": {name: encoded(block) for name, block in schema.resources(PROTOCOL).items()},
+        "resource_schemas": {name: encoded(block) for name, block in (schema.resources(PROTOCOL) | added).items()},
         "data_source_schemas": {name: encoded(block) for name, block in schema.DATA_SOURCES.items()},
         "server_capabilities": None if OLD else {"plan_destroy": True, "get_provider_schema_optional": True},
     }
@@ -154,6 +156,20 @@ CALLS: list[tuple[str, Callable[[Any], Json], str]] = [
 ]
 
 
+def dial() -> None:
+    for family, kind, address in json.loads((FOLDER / "servers").read_bytes()):
+        try:
+            with socket.socket(family, kind) as client:
+                target = address if isinstance(address, str) else tuple(address)
+                if kind == socket.SOCK_DGRAM:
+                    client.sendto(b"hello", target)
+                else:
+                    client.connect(target)
+            note("dial", errno=None)
+        except OSError as failure:
+            note("dial", errno=failure.errno)
+
+
 def before(fault: str | None, subject: Json, context: grpc.ServicerContext) -> None:
     match fault:
         case "panic":
@@ -175,6 +191,8 @@ def before(fault: str | None, subject: Json, context: grpc.ServicerContext) -> N
                 os.write(1, noise)
                 os.write(2, noise)
                 printed.put(b"\x08\x01\x12\x07chatter")
+        case "dial":
+            dial()
         case "status":
             context.abort(grpc.StatusCode.INTERNAL, "fake status")
 
@@ -182,6 +200,8 @@ def before(fault: str | None, subject: Json, context: grpc.ServicerContext) -> N
 def refusal(fault: str | None, subject: Json) -> Json | None:
     if fault == "quote":
         return quote(subject)
+    if fault and fault.startswith("say:"):
+        return error(fault.removeprefix("say:"))
     return error("fake failure") if fault == "error" else None
 
 
@@ -213,7 +233,9 @@ def handler(call: str, work: Callable[[Any], Json], method: Any) -> Any:
         subject: Json = next(filter(None, values.values()), {})
         note(call, config=values.get("config"), label=settings.get("label"))
         faults = json.loads((FOLDER / "faults").read_bytes()) | (settings.get("faults") or {})
-        fault = (faults | (subject.get("faults") or {})).get(call)
+        typed = f"{call}:{getattr(request, 'type_name', '')}"
+        narrow = faults.get(f"{typed}:{getattr(request, 'id', '')}") or faults.get(typed)
+        fault = narrow or (faults | (subject.get("faults") or {})).get(call)
         before(fault, subject, context)
         reply = refusal(fault, subject) or spoil(fault, work(request))
         return getattr(wire, method.output_type.name)(**reply).SerializeToString()
@@ -234,7 +256,8 @@ def stdio(*_: object) -> Iterator[bytes]:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     folder = Path(os.environ.get("PLUGIN_UNIX_SOCKET_DIR", FOLDER))
-    note("start", env=dict(os.environ), socket_dir=str(folder), socket_dir_mode=folder.stat().st_mode & 0o777)
+    mode = folder.stat().st_mode & 0o777
+    note("start", env=dict(os.environ), cwd=str(Path.cwd()), socket_dir=str(folder), socket_dir_mode=mode)
     methods = versioned.DESCRIPTOR.services_by_name["Provider"].methods_by_name
     calls = {n: handler(call, work, methods[n]) for call, work, names in CALLS for n in names.split() if n in methods}
     services = {
@@ -244,10 +267,10 @@ def main() -> None:
     }
     handlers = [grpc.method_handlers_generic_handler(name, calls) for name, calls in services.items()]
     server = grpc.server(ThreadPoolExecutor(64), handlers, options=[("grpc.max_receive_message_length", -1)])
-    socket = folder / f"plugin{os.getpid()}"
-    server.add_insecure_port(f"unix:{socket}")
+    address = folder / f"plugin{os.getpid()}"
+    server.add_insecure_port(f"unix:{address}")
     server.start()
-    print(f"1|{PROTOCOL}|unix|{socket}|grpc|", flush=True)
+    print(f"1|{PROTOCOL}|unix|{address}|grpc|", flush=True)
     server.wait_for_termination()
 
 

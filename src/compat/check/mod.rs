@@ -40,6 +40,8 @@ use crate::{
 
 /// The most that is said of one rule for one type.
 const MAX_FINDINGS: usize = 10;
+/// Also the most dry runs that a cluster gets at once.
+const MAX_THREADS: usize = 8;
 
 pub struct Request {
     /// The first label of the API group.
@@ -145,8 +147,12 @@ async fn judge_all(
     let names = Vec::from_iter(configs.iter().chain(types.iter().copied()).cloned());
     let (doing, total) = (format!("Checking the kinds of {}", request.binary), names.len());
     let verdicts = stream::iter(names).map(|name| judge_one(judge.clone(), name, request.cluster.as_ref()));
-    let verdicts = verdicts.buffered(std::thread::available_parallelism().map_or(1, NonZero::get).min(8));
-    progress.counting(&doing, total, async |done| verdicts.inspect(|_| done.inc(1)).try_collect().await).await
+    let verdicts =
+        verdicts.buffer_unordered(std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
+    let verdicts = progress.counting(&doing, total, async |done| verdicts.inspect(|_| done.inc(1)).try_collect().await);
+    let mut verdicts: Vec<Verdict> = verdicts.await?;
+    verdicts.sort_by(|a, b| (&a.name.type_name, &a.name.kind).cmp(&(&b.name.type_name, &b.name.kind)));
+    Ok(verdicts)
 }
 
 async fn judge_one(judge: Arc<Judge>, name: KindName, cluster: Option<&Access>) -> Result<Verdict> {

@@ -1,17 +1,17 @@
 //! Generates a value that sets every field of a schema, in both of its forms at once.
 
+use std::{collections::BTreeMap, iter};
+
 use fastrand::Rng;
 use serde_json::json;
 
 use crate::{
-    schema::{Block, Field, Shape},
+    schema::{Block, Field, Role, Shape},
     value::{Entries, Number, Value},
 };
 
-/// The largest type of the aws provider takes a tenth of this.
+/// Several times what the largest type of the aws provider takes.
 const MAX_VALUES: usize = 500_000;
-/// Below this level a collection of objects gets one item, or the value would double with each level.
-const PAIRED_LEVELS: usize = 2;
 /// Draws that may be spent on items which a set already has.
 const SPARE_DRAWS: usize = 64;
 
@@ -40,7 +40,23 @@ pub fn seed_for(seed: u64, kind: &str) -> u64 {
 
 pub fn generate(block: &Block, extent: Extent, seed: u64) -> Result<Sample, String> {
     let mut generator = Generator { rng: Rng::with_seed(seed), extent, values_left: MAX_VALUES };
-    generator.object(block, 0).ok_or_else(|| format!("setting every field takes more than {MAX_VALUES} values"))
+    generator
+        .object(block, Depth::Full)
+        .ok_or_else(|| format!("setting every field takes more than {MAX_VALUES} values"))
+}
+
+/// Only the first item of a collection is full, or the value would double with each level.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Full,
+    /// Without its optional blocks, which also tries their absence.
+    Shallow,
+}
+
+impl Depth {
+    fn of_items(self) -> impl Iterator<Item = Self> {
+        iter::once(self).chain(iter::repeat(Self::Shallow))
+    }
 }
 
 struct Generator {
@@ -61,32 +77,35 @@ impl Sample {
 }
 
 impl Generator {
-    fn object(&mut self, block: &Block, level: usize) -> Option<Sample> {
+    fn object(&mut self, block: &Block, depth: Depth) -> Option<Sample> {
         let (mut wire, mut view) = (Entries::new(), Entries::new());
         for field in block.fields() {
-            let sample = self.field(field, level)?;
+            let sample = self.field(field, depth)?;
             wire.insert(field.name.clone(), sample.wire);
             view.insert(field.key.clone(), sample.view);
         }
         Some(Sample { wire: Value::Object(wire), view: Value::Object(view) })
     }
 
-    fn field(&mut self, field: &Field, level: usize) -> Option<Sample> {
+    fn field(&mut self, field: &Field, depth: Depth) -> Option<Sample> {
         if self.extent == Extent::Config && field.is_computed_only() {
             return Some(Sample::default());
         }
-        if !field.is_wrapped() {
-            return self.shape(&field.shape, field.min_items, level);
+        if depth == Depth::Shallow && !field.required && matches!(field.role, Role::Block | Role::NestedAttribute) {
+            let view = if field.is_wrapped() { Value::Null } else { field.absent() };
+            return Some(Sample { wire: field.absent(), view });
         }
-        let only = self.shape(field.written_shape(), 0, level)?;
+        if !field.is_wrapped() {
+            return self.shape(&field.shape, field.min_items, depth);
+        }
+        let only = self.shape(field.written_shape(), 0, depth)?;
         let wrap = if matches!(field.shape, Shape::Set(_)) { Value::set } else { Value::List };
         Some(Sample { wire: wrap(vec![only.wire]), view: only.view })
     }
 
-    fn shape(&mut self, shape: &Shape, min_items: usize, level: usize) -> Option<Sample> {
+    fn shape(&mut self, shape: &Shape, min_items: usize, depth: Depth) -> Option<Sample> {
         self.values_left = self.values_left.checked_sub(1)?;
-        let count =
-            |item: &Shape| min_items.max(if level < PAIRED_LEVELS || item.as_object().is_none() { 2 } else { 1 });
+        let count = min_items.max(if depth == Depth::Full { 2 } else { 1 });
         Some(match shape {
             Shape::String => Sample::same(self.text()),
             Shape::Number => Sample::same(self.number()),
@@ -95,12 +114,15 @@ impl Generator {
                 let any = json!({"snake_key": [self.rng.i32(..), "text", {"camelKey": self.rng.bool()}], "none": null});
                 Sample { wire: Value::from(&any).into_dynamic(), view: Value::from(&any) }
             }
-            Shape::Object(block) => self.object(block, level + 1)?,
-            Shape::List(item) => Sample::of_items(self.items((0..count(item)).map(|_| &**item), level)?, Value::List),
-            Shape::Tuple(items) => Sample::of_items(self.items(items.iter(), level)?, Value::List),
-            Shape::Set(item) => self.set(item, count(item), level)?,
+            Shape::Object(block) => self.object(block, depth)?,
+            Shape::List(item) => Sample::of_items(self.items(item, count, depth)?, Value::List),
+            Shape::Tuple(items) => Sample::of_items(
+                items.iter().map(|item| self.shape(item, 0, depth)).collect::<Option<_>>()?,
+                Value::List,
+            ),
+            Shape::Set(item) => self.set(item, count, depth)?,
             Shape::Map(item) => {
-                let items = self.items((0..count(item)).map(|_| &**item), level)?;
+                let items = self.items(item, count, depth)?;
                 let keys = KEYS.iter().cycle().skip(self.rng.usize(..KEYS.len())).enumerate();
                 let keys = keys.map(|(index, key)| format!("{key}{index}"));
                 let (wire, view) = keys.zip(items).map(|(key, it)| ((key.clone(), it.wire), (key, it.view))).unzip();
@@ -109,17 +131,17 @@ impl Generator {
         })
     }
 
-    fn items<'s>(&mut self, shapes: impl Iterator<Item = &'s Shape>, level: usize) -> Option<Vec<Sample>> {
-        shapes.map(|shape| self.shape(shape, 0, level)).collect()
+    fn items(&mut self, item: &Shape, count: usize, depth: Depth) -> Option<Vec<Sample>> {
+        depth.of_items().take(count).map(|depth| self.shape(item, 0, depth)).collect()
     }
 
-    fn set(&mut self, item: &Shape, count: usize, level: usize) -> Option<Sample> {
-        let mut distinct = std::collections::BTreeMap::new();
-        for _ in 0..count.saturating_add(SPARE_DRAWS) {
+    fn set(&mut self, item: &Shape, count: usize, depth: Depth) -> Option<Sample> {
+        let mut distinct = BTreeMap::new();
+        for depth in depth.of_items().take(count.saturating_add(SPARE_DRAWS)) {
             if distinct.len() == count {
                 break;
             }
-            let sample = self.shape(item, 0, level)?;
+            let sample = self.shape(item, 0, depth)?;
             distinct.insert(sample.wire, sample.view);
         }
         Some(Sample::of_items(distinct.into_iter().map(|(wire, view)| Sample { wire, view }).collect(), Value::set))
