@@ -193,7 +193,11 @@ def test_settings_come_from_the_schema_the_rejection_and_the_user(binary):
         local.write("settings.yaml", "\ufefflabel: mine\r\n")
         check(local, "fake", "--settings", "settings.yaml")
         assert [call["config"]["label"] for call in fake.calls("configure")] == ["probe", "mine"]
-        for text, complaint in [("lable: x", "did you mean label?"), ("- a", "one map"), ("faults: 1", "expected a map")]:
+        for text, complaint in [
+            ("lable: x", "did you mean label?"),
+            ("- a", "one map"),
+            ("faults: 1", "expected a map"),
+        ]:
             local.write("settings.yaml", text)
             assert complaint in refusal(local, "fake", "--settings", "settings.yaml")
 

@@ -52,7 +52,7 @@ impl Pass<'_> {
     async fn probe(&self, target: &Target) -> Step<Stated> {
         // A provider that cannot start has said nothing worth remembering.
         self.lease(&target.connection, Lane::Import).await?;
-        for probe in import_id::probes() {
+        for probe in import_id::probes(fastrand::u64(..)) {
             let probe = if probe.reads { Lookup::id(probe.id) } else { Lookup::id(probe.id).unread() };
             let Ok(Ok(reply)) = timeout(PROBE_DEADLINE, self.look_up(target, &probe)).await else { continue };
             match classify(&error_text(&reply.diagnostics), &probe.id) {

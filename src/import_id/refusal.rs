@@ -21,8 +21,8 @@ pub struct Probe {
 }
 
 /// Only slashes fail a pattern that is not anchored, and they are never read. Only one word fails a split.
-pub fn probes() -> [Probe; 2] {
-    let word = format!("tfbridge-probe-{:016x}", fastrand::u64(..));
+pub fn probes(nonce: u64) -> [Probe; 2] {
+    let word = format!("tfbridge-probe-{nonce:016x}");
     [Probe { id: "/".repeat(12), reads: false }, Probe { id: word, reads: true }]
 }
 

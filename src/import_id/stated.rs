@@ -28,7 +28,7 @@ static BRACKETED: Pattern = Pattern::new(|| pattern(r"\{\{?([\w -]+)\}\}?|<([\w 
 static WORDS: Pattern = Pattern::new(|| pattern(r"[A-Za-z][\w-]*(?: [A-Za-z][\w-]*)*"));
 static WORD: Pattern = Pattern::new(|| pattern(r"[A-Za-z][\w-]*"));
 static UNDERSCORED: Pattern = Pattern::new(|| pattern(r"[A-Za-z][A-Za-z0-9-]*(?:_(?:ARN|ID))?"));
-static NOT_AN_ARN: Pattern = Pattern::new(|| pattern(r"arn: invalid prefix|parsed as an ARN"));
+static NOT_AN_ARN: Pattern = Pattern::new(|| pattern(r"arn: invalid prefix|parsed as an ARN|expected an? [\w ]+ ARN$"));
 static CAPITALS: Pattern = Pattern::new(|| pattern(r"[A-Z][A-Z0-9-]*"));
 
 /// The formats that the text states, in its order. The ID that it quotes must have been replaced by `()`.

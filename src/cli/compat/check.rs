@@ -1,8 +1,7 @@
 //! `tfbridge compat check`.
 
 use std::{
-    fs::File,
-    io::Write,
+    fs::{self, File},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -101,18 +100,11 @@ fn read_settings(path: &Path) -> Result<Settings> {
     }
 }
 
-/// Replaces the file in one step, because a running sidecar may be reading it.
 fn write_formats(path: &Path, checked: &Checked, engine: &Engine) -> Result<()> {
     if let Probing::Skipped(why) = checked.probing() {
         bail!("imports were not probed: {why}");
     }
     let text = checked.format_table(&engine.format_table().map_err(|problem| anyhow!(problem.message))?)?;
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().context("it is a folder")?;
-    std::fs::create_dir_all(folder)?;
-    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
-    let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.persist(&path).map_err(|error| error.error)?;
-    Ok(())
+    path.parent().map(fs::create_dir_all).transpose()?;
+    Ok(fs::write(path, text)?)
 }

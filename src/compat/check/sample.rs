@@ -1,4 +1,4 @@
-//! Generates a value that sets every field of a schema, in both of its forms at once.
+//! Generates values that set every field of a schema, each in both of its forms at once.
 
 use std::{collections::BTreeMap, iter};
 
@@ -30,6 +30,7 @@ pub struct Sample {
 pub enum Extent {
     /// Computed-only attributes are null.
     Config,
+    /// The rest: every computed-only attribute, without the optional blocks that hold none.
     State,
 }
 
@@ -57,6 +58,10 @@ impl Depth {
     fn of_items(self) -> impl Iterator<Item = Self> {
         iter::once(self).chain(iter::repeat(Self::Shallow))
     }
+}
+
+fn holds_computed_only(field: &Field) -> bool {
+    field.is_computed_only() || field.nested().is_some_and(|inside| inside.fields().iter().any(holds_computed_only))
 }
 
 struct Generator {
@@ -91,7 +96,9 @@ impl Generator {
         if self.extent == Extent::Config && field.is_computed_only() {
             return Some(Sample::default());
         }
-        if depth == Depth::Shallow && !field.required && matches!(field.role, Role::Block | Role::NestedAttribute) {
+        let is_optional_block = !field.required && matches!(field.role, Role::Block | Role::NestedAttribute);
+        if is_optional_block && (depth == Depth::Shallow || self.extent == Extent::State && !holds_computed_only(field))
+        {
             let view = if field.is_wrapped() { Value::Null } else { field.absent() };
             return Some(Sample { wire: field.absent(), view });
         }
@@ -169,14 +176,17 @@ mod tests {
     use crate::schema::{Nesting, fixtures::pool};
 
     #[test]
-    fn a_state_sets_every_field_and_a_seed_decides_the_values() {
+    fn a_config_and_a_state_set_every_field_and_a_seed_decides_the_values() {
         let block = pool().block;
-        let state = |seed| generate(&block, Extent::State, seed).unwrap().wire;
-        block.map_fields(state(1), &|field, value| {
-            assert!(!value.is_null() && value.items() != Some(&[]), "{}", field.name);
-            value
-        });
-        assert!(state(1) == state(1) && state(1) != state(2));
+        let wire = |extent, seed| generate(&block, extent, seed).unwrap().wire;
+        for (extent, is_computed_only) in [(Extent::Config, false), (Extent::State, true)] {
+            block.map_fields(wire(extent, 1), &|field, value| {
+                let is_set = !value.is_null() && value.items() != Some(&[]);
+                assert!(is_set || field.is_computed_only() != is_computed_only, "{}", field.name);
+                value
+            });
+            assert!(wire(extent, 1) == wire(extent, 1) && wire(extent, 1) != wire(extent, 2));
+        }
     }
 
     #[test]

@@ -104,7 +104,8 @@ impl<'a> Bench<'a> {
         let Ok(Some(schema)) = self.schemas.read_resource(type_name) else { return Some(Answer::default()) };
         let is_configured = self.config.is_some();
         let mut question = Question::new(&schema, is_configured);
-        for probe in import_id::probes() {
+        // With no cloud to name anything in, the IDs can be the same in every report.
+        for probe in import_id::probes(0) {
             match self.lease(own.unwrap_or(&self.shared)).await {
                 Ok(lease) if !question.put(&lease, &probe).await && own.is_none() => return None,
                 Ok(_) => {}
