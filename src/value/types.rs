@@ -86,9 +86,15 @@ impl Type {
             (Self::List(held), Self::Tuple(types), Value::List(items)) => {
                 Value::List(types.iter().zip(items).map(|(ty, item)| held.adopt(ty, item)).collect())
             }
-            (Self::List(held), Self::List(ty), value) | (Self::Map(held), Self::Map(ty), value) => {
-                value.map_children(|item| held.adopt(ty, item))
+            (Self::Set(held), Self::Tuple(types), Value::List(items)) => {
+                Value::set(types.iter().zip(items).map(|(ty, item)| held.adopt(ty, item)).collect())
             }
+            (Self::Tuple(held), Self::Tuple(types), Value::List(items)) if held.len() == types.len() => {
+                Value::List(held.iter().zip(types).zip(items).map(|((held, ty), item)| held.adopt(ty, item)).collect())
+            }
+            (Self::List(held), Self::List(ty), value)
+            | (Self::Set(held), Self::Set(ty), value)
+            | (Self::Map(held), Self::Map(ty), value) => value.map_children(|item| held.adopt(ty, item)),
             (Self::Map(held), Self::Object(types), Value::Object(entries)) => {
                 Value::Map(types.values().zip(entries).map(|(ty, (key, item))| (key, held.adopt(ty, item))).collect())
             }
