@@ -4,3 +4,4 @@ pub mod check;
 pub mod diff;
 pub mod probe;
 pub mod report;
+pub mod run;

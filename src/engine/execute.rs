@@ -30,6 +30,7 @@ pub struct Job {
     pub secrets: Secrets,
     pub call: Call,
     pub work: Work,
+    pub is_auditing: bool,
 }
 
 /// `config` is a view, for its secret marks.
@@ -184,8 +185,12 @@ impl Job {
             (Action::Delete, false) => bug("still returned an object"),
             (_, true) => bug("returned no object"),
             _ if !state.is_known() => bug("left values unknown"),
-            _ if legacy => Vec::new(),
-            _ => violations_as_problems(&self.schema.state.block, result_violations(&self.call.planned.state, state)),
+            _ if legacy && !self.is_auditing => Vec::new(),
+            _ => violations_as_problems(
+                &self.schema.state.block,
+                result_violations(&self.call.planned.state, state),
+                legacy,
+            ),
         }
     }
 

@@ -24,6 +24,7 @@ mod planning;
 mod prepare;
 mod reconcile;
 mod record;
+mod recorded;
 mod report;
 mod resolve;
 mod stop;
@@ -40,6 +41,7 @@ pub use import::error_text;
 use operations::Operations;
 use pass::Pass;
 use prometheus_client::registry::Registry;
+pub use recorded::{RecordedObject, is_imported, with_state_texts};
 pub use summary::{RecordSummary, recorded_view};
 pub use write_secret::written_secret;
 
@@ -75,6 +77,7 @@ pub struct Engine {
     host: Arc<Host>,
     operations: Arc<Operations>,
     probes: Arc<import_formats::Probes>,
+    is_auditing: bool,
 }
 
 impl Engine {
@@ -86,7 +89,13 @@ impl Engine {
             host: Arc::new(Host::new(&options.cache_dir, options.pool)),
             operations: Arc::new(Operations::new()),
             probes: Arc::default(),
+            is_auditing: false,
         }
+    }
+
+    /// Also warns, as `ProviderBug`, of the breaches of contract from which the plugin SDK is excused.
+    pub fn auditing(self) -> Self {
+        Self { is_auditing: true, ..self }
     }
 
     /// The names begin with `tfbridge_`, so give it a registry without a prefix.

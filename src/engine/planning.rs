@@ -4,7 +4,7 @@ use super::{
     desire::Desire,
     observe::{Observed, marked},
     pass::{Pass, Target},
-    stop::{Step, Stop},
+    stop::{Step, check},
 };
 use crate::{
     manifest::Mode,
@@ -37,11 +37,12 @@ pub struct Proposal {
     pub view: Value,
 }
 
-pub fn violations_as_problems(block: &Block, violations: Vec<Violation>) -> Vec<Problem> {
+pub fn violations_as_problems(block: &Block, violations: Vec<Violation>, excused: bool) -> Vec<Problem> {
     let problem = |Violation(path, how)| {
         // The rest of the path could be a secret map key.
         let field = block.view_path(&path[..path.len().min(1)]).under(FOR_PROVIDER);
-        Problem::at(ProblemReason::ProviderBug, field, how).hint("This is a bug in the provider.")
+        let problem = Problem::at(ProblemReason::ProviderBug, field, how);
+        if excused { problem.warning() } else { problem.hint("This is a bug in the provider.") }
     };
     violations.into_iter().map(problem).collect()
 }
@@ -123,10 +124,11 @@ impl Pass<'_> {
         let state = &planned.instance.state;
         // The plugin SDK is excused from the rules, but not from planning an object where one is wanted.
         let excused = planned.legacy && state.is_null() == config.is_null();
-        match if excused { Vec::new() } else { plan_violations(block, &prior.state, config, state) } {
-            none if none.is_empty() => Ok(planned),
-            violations => Err(Stop::failed(Reason::PlanFailed, violations_as_problems(block, violations))),
+        if !excused || self.engine.is_auditing {
+            let problems = violations_as_problems(block, plan_violations(block, &prior.state, config, state), excused);
+            check(problems, Reason::PlanFailed, &mut self.findings.warnings)?;
         }
+        Ok(planned)
     }
 }
 

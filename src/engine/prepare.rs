@@ -57,7 +57,8 @@ impl Pass<'_> {
             Some(Intent { operation: operation.clone(), action: work.action(), approved, failure: None });
         let (host, schema, connection) = (self.engine.host.clone(), target.schema.clone(), target.connection.clone());
         let (reservation, record) = (Reservation::new(target.lease.clone()), self.record.clone());
-        let job = Job { host, reservation, schema, connection, record, secrets: self.secrets.clone(), call, work };
+        let (secrets, is_auditing) = (self.secrets.clone(), self.engine.is_auditing);
+        let job = Job { host, reservation, schema, connection, record, secrets, call, work, is_auditing };
         operations.prepare(operation, self.occasion(), job);
         Ok(Stop::new(Reason::Applying, message).then(Next::Continue))
     }

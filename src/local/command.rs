@@ -63,11 +63,7 @@ pub struct Job {
 impl Job {
     /// The command that would carry out this job's plans, as a shell takes it.
     fn command(&self) -> String {
-        let word = |path: &PathBuf| {
-            let text = path.display().to_string();
-            let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
-            if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
-        };
+        let word = |path: &PathBuf| terminal::shell_word(path);
         let mut words = vec![format!("tfbridge {}", if self.destroy { "destroy" } else { "apply" })];
         words.extend(self.paths.iter().map(word));
         words.extend(self.variables.0.iter().map(|assignment| match assignment {

@@ -13,7 +13,7 @@ mod protection;
 pub mod remote;
 pub mod render;
 pub mod run;
-mod signals;
+pub mod signals;
 pub mod stack;
 pub mod state;
 pub mod store;

@@ -14,11 +14,17 @@ const REMINDER: Duration = Duration::from_secs(10);
 #[derive(Clone, Default)]
 pub struct Progress {
     bars: MultiProgress,
+    prefix: String,
 }
 
 impl Progress {
+    /// For one of several runs that share the terminal.
+    pub fn labelled(&self, label: &str) -> Self {
+        Self { bars: self.bars.clone(), prefix: format!("[{}] ", label.replace('\n', " ")) }
+    }
+
     pub fn say(&self, line: &str) {
-        self.bars.suspend(|| terminal::tell(&format!("{}\n", harmless(line))));
+        self.bars.suspend(|| terminal::tell(&harmless(&format!("{}{line}\n", self.prefix))));
     }
 
     /// Shows that `work` goes on, for as long as it does.
@@ -28,7 +34,7 @@ impl Progress {
             return self.reminding(doing, work).await;
         }
         let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
-        let bar = self.bars.add(ProgressBar::new_spinner().with_message(harmless(doing)));
+        let bar = self.bars.add(ProgressBar::new_spinner().with_message(harmless(&format!("{}{doing}", self.prefix))));
         bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         bar.enable_steady_tick(Duration::from_millis(120));
         let result = work.await;

@@ -131,6 +131,12 @@ impl Store {
         replace(&self.converted(name), content)
     }
 
+    /// Writes a private file beside the records, and returns where it is.
+    pub fn keep(&self, name: &str, content: &[u8]) -> io::Result<PathBuf> {
+        let path = self.root.join(name);
+        replace(&path, content).map(|()| path)
+    }
+
     /// Moves a record to the backups, and returns where it is now.
     pub fn retire(&self, id: &ObjectRef) -> io::Result<PathBuf> {
         let (path, backup) = (self.path(id), self.backup_path(id));

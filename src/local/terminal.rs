@@ -3,6 +3,7 @@
 use std::{
     fmt::Write as _,
     io::{self, ErrorKind, Write},
+    path::Path,
 };
 
 use anstyle::{AnsiColor, Style};
@@ -29,6 +30,13 @@ pub fn harmless(text: &str) -> String {
         }
         safe
     })
+}
+
+/// A path as a shell takes it.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.display().to_string();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// Any text, made harmless and styled. The streams drop styles where they are not wanted.

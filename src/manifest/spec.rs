@@ -321,7 +321,8 @@ impl Reader {
     }
 }
 
-fn problem_of(error: &serde_path_to_error::Error<serde_json::Error>, root: &str) -> Problem {
+/// Says in a manifest's words what serde found wrong under `root`.
+pub fn problem_of(error: &serde_path_to_error::Error<serde_json::Error>, root: &str) -> Problem {
     let field = if error.path().iter().len() == 0 { root.to_owned() } else { format!("{root}.{}", error.path()) };
     let complaint = error.inner().to_string();
     // Serde quotes the offending name first, then the names that it expected.

@@ -205,6 +205,12 @@ def refusal(fault: str | None, subject: Json) -> Json | None:
     return error("fake failure") if fault == "error" else None
 
 
+def shirk(fault: str | None, values: Json) -> Json | None:
+    """The reply to a delete that is not carried out."""
+    replies = {"undying": {"new_state": encode(None)}, "undeletable": error("fake failure")}
+    return replies.get(fault or "") if not values.get("config") else None
+
+
 def spoil(fault: str | None, reply: Json) -> Json:
     states = [field for field in STATE_FIELDS if field in reply]
     match fault:
@@ -218,6 +224,12 @@ def spoil(fault: str | None, reply: Json) -> Json:
             return reply | dict.fromkeys(states, GARBAGE)
         case "garbage_identity":
             return reply | {field: {"value": GARBAGE} for field in reply if field.endswith("_identity")}
+        case "stray" | "legacy":
+            strayed = {field: msgpack.unpackb(reply[field]["msgpack"]) for field in states}
+            strayed = {field: encode(state and state | {"value": "stray"}) for field, state in strayed.items()}
+            return reply | strayed | {"legacy_type_system": fault == "legacy"}
+        case "forgetful" if state := msgpack.unpackb(reply["new_state"]["msgpack"]):
+            remote(state["name"]).write_bytes(msgpack.packb(state | {"value": None}))
         case "deferred":
             return reply | {"deferred": {}}
         case "json":
@@ -237,7 +249,7 @@ def handler(call: str, work: Callable[[Any], Json], method: Any) -> Any:
         narrow = faults.get(f"{typed}:{getattr(request, 'id', '')}") or faults.get(typed)
         fault = narrow or (faults | (subject.get("faults") or {})).get(call)
         before(fault, subject, context)
-        reply = refusal(fault, subject) or spoil(fault, work(request))
+        reply = refusal(fault, subject) or shirk(fault, values) or spoil(fault, work(request))
         return getattr(wire, method.output_type.name)(**reply).SerializeToString()
 
     return grpc.unary_unary_rpc_method_handler(handle)

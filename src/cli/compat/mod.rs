@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod run;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,8 @@ pub enum Command {
     Check(check::Check),
     /// List what a change of version does to manifests, and rehearse it on your objects. Writes nothing
     Diff(diff::Diff),
+    /// Take real objects through the steps of scenarios, and destroy them again
+    Run(run::Run),
 }
 
 impl Command {
@@ -24,6 +27,7 @@ impl Command {
         let report: Report = match self {
             Self::Check(check) => check.run(common).await?,
             Self::Diff(diff) => diff.run(common).await?,
+            Self::Run(run) => run.run(common).await?,
         };
         match common.output {
             Format::Text => terminal::print(&report.text())?,

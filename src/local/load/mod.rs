@@ -13,6 +13,9 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value as Json;
+
+pub use object::checked;
 pub use unquoted::{schemas, settle_unquoted};
 
 use super::{
@@ -21,41 +24,65 @@ use super::{
 };
 
 const MAX_FILE_MIB: u64 = 16;
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// What a set of files is read for.
+pub struct Reading<T> {
+    /// Such as `manifests`.
+    pub plural: &'static str,
+    /// Of the files that are read in a folder.
+    pub extensions: &'static [&'static str],
+    /// Is also told whether the file was named, and not just found in a folder.
+    pub document: fn(Json, Origin, bool) -> Result<Option<T>, Mistake>,
+}
 
 /// Reads every path, and reports the mistakes of all. `state` is the one folder that is never searched.
 pub fn load(paths: &[PathBuf], state: &Path) -> Result<Vec<Object>, Vec<Mistake>> {
-    let mut loader = Loader { state: state.canonicalize().ok(), ..Loader::default() };
+    read(paths, state, Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest })
+}
+
+/// Like [`load`], for documents of any sort.
+pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>) -> Result<Vec<T>, Vec<Mistake>> {
+    let (state, visited) = (state.canonicalize().ok(), HashSet::new());
+    let mut loader = Loader { reading, state, visited, files: 0, objects: Vec::new(), mistakes: Vec::new() };
     for path in paths {
         loader.argument(path);
     }
     if loader.mistakes.is_empty() { Ok(loader.objects) } else { Err(loader.mistakes) }
 }
 
-#[derive(Default)]
-struct Loader {
+fn manifest(json: Json, origin: Origin, named: bool) -> Result<Option<Object>, Mistake> {
+    if !named && !object::resembles_manifest(&json) {
+        terminal::warn(&format!("{}: skipped, because it is not a Kubernetes object", origin.place("")));
+        return Ok(None);
+    }
+    checked(json, origin)
+}
+
+struct Loader<T> {
+    reading: Reading<T>,
     state: Option<PathBuf>,
     /// Makes a file that is reached twice count once, and ends loops of links.
     visited: HashSet<PathBuf>,
     files: usize,
-    objects: Vec<Object>,
+    objects: Vec<T>,
     mistakes: Vec<Mistake>,
 }
 
-impl Loader {
+impl<T> Loader<T> {
     /// An empty pipe, file or folder is more likely an accident than a wish, and `--prune` would act on it.
     fn argument(&mut self, path: &Path) {
         if path == Path::new("-") {
             let before = (self.objects.len(), self.mistakes.len());
             self.source("<stdin>", io::stdin(), true);
             if before == (self.objects.len(), self.mistakes.len()) {
-                self.refuse("<stdin>", "holds no manifests");
+                self.refuse("<stdin>", format!("holds no {}", self.reading.plural));
             }
             return;
         }
         let before = self.files;
         if self.visit(path, true) && self.files == before {
-            self.refuse(path.display(), "holds no .yaml, .yml or .json files");
+            let (last, others) = self.reading.extensions.split_last().unwrap_or((&"", &[]));
+            self.refuse(path.display(), format!("holds no .{} or .{last} files", others.join(", .")));
         }
     }
 
@@ -75,7 +102,7 @@ impl Loader {
             self.refuse(path.display(), "Terraform reads only files that end in .tf, in lower case; rename it");
             return false;
         }
-        if !is_folder && !named && !EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        if !is_folder && !named && !self.reading.extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
             return false;
         }
         if !self.visited.insert(real) {
@@ -112,12 +139,7 @@ impl Loader {
         };
         let file: Arc<str> = name.into();
         for (json, lines) in documents.into_iter().flat_map(object::items) {
-            let origin = Origin { file: file.clone(), lines };
-            if !named && !object::resembles_manifest(&json) {
-                terminal::warn(&format!("{}: skipped, because it is not a Kubernetes object", origin.place("")));
-                continue;
-            }
-            match object::checked(json, origin) {
+            match (self.reading.document)(json, Origin { file: file.clone(), lines }, named) {
                 Ok(object) => self.objects.extend(object),
                 Err(mistake) => self.mistakes.push(mistake),
             }

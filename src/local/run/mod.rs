@@ -26,7 +26,7 @@ use super::{
     progress::Progress,
     remote::Preview,
     signals::Stop,
-    stack::Stack,
+    stack::{Object, Stack},
     store::Store,
 };
 use crate::{
@@ -139,6 +139,15 @@ impl Run {
 
     pub fn inputs(&self, at: usize) -> impl Iterator<Item = &Unit> {
         self.graph.inputs[at].iter().map(|&input| &self.units[input])
+    }
+
+    pub fn object(&self, id: &ObjectRef) -> Option<&Object> {
+        self.stack.objects.get(id)
+    }
+
+    /// A request for the unit as things stand, for a caller that has questions of its own for the engine.
+    pub fn request_for(&self, unit: &Unit) -> Request {
+        self.request(unit, if unit.goal == Goal::Converge { View::Applied } else { View::Recorded })
     }
 
     /// Visits the units that have this goal, until a stop is asked for.

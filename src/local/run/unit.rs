@@ -57,6 +57,8 @@ pub struct State {
     /// Another resource tried to import its remote object.
     pub wanted_by: Option<ObjectRef>,
     pub done: Vec<Done>,
+    /// Of every call so far, whereas `status` has only the last one's.
+    pub warnings: Vec<Problem>,
     /// In a preview: the cluster is carrying out a change, so there is nothing to plan against yet.
     pub busy: bool,
     /// Says which values a problem's excerpt may show.
@@ -169,6 +171,7 @@ impl State {
     }
 
     pub(super) fn note(&mut self, outcome: Outcome) {
+        self.warnings.extend(outcome.status.problems.iter().filter(|problem| !problem.is_error()).cloned());
         self.status = Arc::new(outcome.status);
         self.planned = outcome.planned;
         self.secret = outcome.secret;

@@ -1,0 +1,73 @@
+//! What OpenTofu needs to repeat a step, taken down while the step runs.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::config;
+use crate::{
+    compat::run::bench::set,
+    install::Binary,
+    local::{
+        run::{Run, Unit},
+        stack::Object,
+    },
+    manifest::{Class, ConfigRef, Spec, config::convert},
+    plugin::Schemas,
+    schema::{Block, ResourceSchema},
+    status::Secrets,
+    value::Value,
+};
+
+const UNEVALUATED: &str = "its inputs or expressions have no value";
+
+/// It holds secrets.
+pub struct Turn {
+    pub binary: Arc<Binary>,
+    pub schema: Arc<ResourceSchema>,
+    pub file: Json,
+    pub secrets: Secrets,
+}
+
+impl Turn {
+    /// Expressions become their values, which hold for as long as the `given` objects do.
+    pub async fn prepare(
+        run: &Run,
+        unit: &Unit,
+        binary: Arc<Binary>,
+        schemas: &Schemas,
+        schema: Option<Arc<ResourceSchema>>,
+    ) -> Result<Self, &'static str> {
+        let (spec, problems) = Spec::parse(&unit.manifest, Class::Resource);
+        if spec.import.is_some() || spec.lifecycle.spares_remote() {
+            return Err("it imports or abandons its object");
+        }
+        let (Some(schema), Ok(settings), true) = (schema, schemas.provider(), problems.is_empty()) else {
+            return Err("its mistake has no counterpart in Terraform");
+        };
+        let mut secrets = Secrets::default();
+        let provider_config = spec.provider_config_ref.resolve(&binary.name, &unit.id.namespace);
+        let written = match run.object(&provider_config) {
+            Some(object) => evaluate(run, object, &settings.block, &mut secrets).await?,
+            None if spec.provider_config_ref == ConfigRef::default() => Value::Null,
+            None => return Err(UNEVALUATED),
+        };
+        let fields = evaluate(run, run.object(&unit.id).ok_or(UNEVALUATED)?, &schema.state.block, &mut secrets).await?;
+        let file = config::file(&binary.name, (&settings.block, &written), &schema, &fields, &spec.lifecycle);
+        Ok(Self { binary, schema, file, secrets })
+    }
+}
+
+/// The object's fields. Their secrets are learned, and those of its inputs, which may be only parts of them.
+async fn evaluate(run: &Run, object: &Object, block: &Block, secrets: &mut Secrets) -> Result<Value, &'static str> {
+    let names = Spec::parse(&object.manifest, object.id.class()).0.input_names;
+    let mut inputs = object.clone();
+    let manifest = Arc::make_mut(&mut inputs.manifest);
+    set(manifest, &["spec", "forProvider"], Json::Null);
+    set(manifest, &["spec", "expressions"], Json::from_iter(names.iter().map(|name| (name, name.as_str()))));
+    secrets.learn(&run.evaluate(&inputs, None).await.map_err(|_| UNEVALUATED)?);
+    let fields = run.evaluate(object, None).await.ok().filter(Value::is_known).ok_or(UNEVALUATED)?;
+    secrets.learn(&fields);
+    secrets.learn(&convert(block, &fields, "").view);
+    Ok(fields)
+}
