@@ -114,6 +114,23 @@ def test_real_providers_pass_and_opentofu_agrees(runner):
     assert not target.exists() and not kept(runner) and not runner.state.exists()
 
 
+def test_a_difference_from_opentofu_fails_unless_ownership_explains_it(runner, fake):
+    # The fake provider speaks no TLS.
+    runner.env["TF_DISABLE_PLUGIN_TLS"] = "1"
+    drifting = thing("drift", step("a", faults={"read": "stray"}), {"expect": {"action": "None"}})
+    [result] = play(runner, [drifting], "--tofu", BIN / "tofu").values()
+    assert result["passed"] and [it["tofu"]["agrees"] for it in result["steps"]] == [True, False], said(result)
+    assert "plans Update, but tfbridge plans None: unsetFields: Ignore leaves [value] alone" in said(result, "notes")
+    assert not remote(fake) and not kept(runner)
+
+    refusing = runner.write("bin/tofu", "#!/bin/sh\ncat main.tf.json >&2\nexit 1\n")
+    refusing.chmod(0o755)
+    runner.env["PATH"] = f"{refusing.parent}:{os.environ['PATH']}"
+    [result] = play(runner, [thing("refused", step("a", secret=SECRET))], "--against", "tofu").values()
+    assert not result["passed"] and "OpenTofu refuses the spec" in said(result) and "(sensitive)" in said(result)
+    assert SECRET not in runner.last.stdout + runner.last.stderr
+
+
 def test_each_kind_of_failure_is_named_and_cleaned_up(runner, fake):
     parent = manifest("fake", "Thing", "parent", {"name": "parent"})
     broken = manifest("fake", "Thing", "broken", {"name": "broken", "faults": {"apply": "error"}})

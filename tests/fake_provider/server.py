@@ -227,7 +227,7 @@ def spoil(fault: str | None, reply: Json) -> Json:
         case "stray" | "legacy":
             strayed = {field: msgpack.unpackb(reply[field]["msgpack"]) for field in states}
             strayed = {field: encode(state and state | {"value": "stray"}) for field, state in strayed.items()}
-            return reply | strayed | {"legacy_type_system": fault == "legacy"}
+            return reply | strayed | ({"legacy_type_system": True} if fault == "legacy" else {})
         case "forgetful" if state := msgpack.unpackb(reply["new_state"]["msgpack"]):
             remote(state["name"]).write_bytes(msgpack.packb(state | {"value": None}))
         case "deferred":
