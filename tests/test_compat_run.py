@@ -114,6 +114,12 @@ def test_real_providers_pass_and_opentofu_agrees(runner):
     assert not target.exists() and not kept(runner) and not runner.state.exists()
 
 
+def test_an_import_id_for_a_type_without_import_fails(runner):
+    scenario = {"provider": "random", "kind": "Pet", "import": {"id": "self.id"}, "steps": [{}]}
+    [result] = play(runner, [scenario]).values()
+    assert not result["passed"] and "import: NotAllowed" in said(result), said(result)
+
+
 def test_a_difference_from_opentofu_fails_unless_ownership_explains_it(runner, fake):
     # The fake provider speaks no TLS.
     runner.env["TF_DISABLE_PLUGIN_TLS"] = "1"
@@ -127,8 +133,57 @@ def test_a_difference_from_opentofu_fails_unless_ownership_explains_it(runner, f
     refusing.chmod(0o755)
     runner.env["PATH"] = f"{refusing.parent}:{os.environ['PATH']}"
     [result] = play(runner, [thing("refused", step("a", secret=SECRET))], "--against", "tofu").values()
-    assert not result["passed"] and "OpenTofu refuses the spec" in said(result) and "(sensitive)" in said(result)
+    assert not result["passed"] and "(sensitive)" in said(result)
     assert SECRET not in runner.last.stdout + runner.last.stderr
+
+
+def test_an_opentofu_that_cannot_start_the_provider_does_not_agree_with_a_refusal(runner):
+    invalid = thing("invalid", step("a", {"problems": [{"reason": "UnknownField"}]}, typo=1))
+    [result] = play(runner, [invalid], "--tofu", BIN / "tofu").values()
+    assert not result["passed"] and "OpenTofu: it failed before it judged the spec" in said(result), said(result)
+
+
+def tofu_that(runner, command, shell):
+    """The real one, after a line of shell when it is given that command."""
+    runner.env["TF_DISABLE_PLUGIN_TLS"] = "1"
+    script = runner.write("my bin/tofu", f'#!/bin/sh\n[ "$1" != {command} ] || {shell}\nexec {BIN / "tofu"} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def test_a_failed_opentofu_destroy_keeps_what_it_needs_and_both_ways_finish(runner, fake):
+    tofu = tofu_that(runner, "destroy", f"""echo '{{"apply": "undeletable"}}' > {fake.folder / "faults"}""")
+    scenario = thing("left", step("child"), given=[manifest("fake", "Thing", "parent", {"name": "parent"})])
+    for folder in ("by commands", "by script"):
+        [result] = play(runner, [scenario], "--tofu", tofu, "--work-dir", folder).values()
+        assert "OpenTofu's object was not deleted: fake failure" in said(result) and remote(fake) == ["child", "parent"]
+        fake.fail()
+        commands = (
+            result["cleanUp"]["finish"]
+            if folder == "by commands"
+            else [f"sh '{runner.folder / folder}'/.t*/1/finish.sh"]
+        )
+        finish(" && ".join(["export TF_DISABLE_PLUGIN_TLS=1", *commands]))
+        assert not remote(fake)
+
+
+def test_opentofu_does_not_show_the_secret_of_an_earlier_step(runner):
+    tofu = tofu_that(runner, "plan", "[ ! -s terraform.tfstate ] || { cat terraform.tfstate >&2; exit 1; }")
+    hidden = {"inputs": {"login": {"secret": {"name": "login"}}}, "expressions": {"value": "login.a"}}
+    scenario = thing("old", step("a", spec=hidden), step("a", value="open"), given=[secret("login", a=SECRET)])
+    [result] = play(runner, [scenario], "--tofu", tofu).values()
+    assert '"value":"(sensitive)"' in said(result) and SECRET not in runner.last.stdout + runner.last.stderr, said(
+        result
+    )
+
+
+def test_opentofu_leaves_an_abandoned_object_alone(runner, fake):
+    runner.env["TF_DISABLE_PLUGIN_TLS"] = "1"
+    abandon = {"lifecycle": {"deletion": "Abandon"}}
+    scenario = thing("spared", step("old"), step("new", spec=abandon), step("new"))
+    [result] = play(runner, [scenario], "--tofu", BIN / "tofu").values()
+    assert result["passed"] and remote(fake) == ["old"] and "the old object is left in place" in said(result, "notes")
+    assert "Compared with OpenTofu: 0." in runner.call("compat", "run", "scenarios.yaml", "--tofu", BIN / "tofu").stdout
 
 
 def test_each_kind_of_failure_is_named_and_cleaned_up(runner, fake):
@@ -147,6 +202,9 @@ def test_each_kind_of_failure_is_named_and_cleaned_up(runner, fake):
         "expected Conflict, but there is none": thing("absent", step("d", {"problems": [{"reason": "Conflict"}]})),
         "unexpected UnknownField": thing("invalid", step("e"), step("e", spec={"lifecycle": {"deletoin": "x"}})),
         "after the apply, the plan is Update for [value]": thing("restless", step("f", **forgetful)),
+        "nothing to compare with settles": thing(
+            "unapplied", step("q", {"settles": False, "problems": [{}]}, faults={"apply": "error"})
+        ),
         "expected it not to settle": thing("calm", step("g", {"settles": False})),
         "the planned value is not the configured one": thing("plan", step("h", faults={"plan": "stray"})),
         "the result is not the planned value": thing("result", step("i", faults={"apply": "stray"})),
@@ -157,7 +215,8 @@ def test_each_kind_of_failure_is_named_and_cleaned_up(runner, fake):
     passing = [
         thing("good", step("m", value="1"), step("m", update, value="2"), step("m2", {"action": "Replace"})),
         thing("known", step("n", {"settles": False}, **forgetful)),
-        thing("legacy", step("o", value="x", faults={"apply": "legacy"})),
+        thing("legacy", step("o", faults={"apply": "legacy", "read": "stray"})),
+        thing("default", step("r", faults={"plan": "legacy"})),
         thing("expected", step("p", {"problems": [{"message": "fake failure"}]}, faults={"apply": "error"})),
     ]
     found = play(runner, [*failing.values(), *passing], "--offline")
@@ -171,6 +230,7 @@ def test_each_kind_of_failure_is_named_and_cleaned_up(runner, fake):
     assert [it["skipped"] for it in found["action"]["steps"]] == [False, False, True]
     assert [it["imported"] for it in found["good"]["steps"]] == ["held"] * 3
     assert "legacy SDK provider: the result is not the planned value for [value]" in said(found["legacy"], "notes")
+    assert not said(found["default"], "notes")
     assert not remote(fake) and not kept(runner)
 
 
@@ -192,8 +252,15 @@ def test_a_failed_or_lying_delete_keeps_the_records_and_says_how_to_finish(runne
     assert {call["label"] for call in fake.calls("apply")} == {SECRET}
 
 
+def test_every_object_that_outlives_its_delete_is_named(runner, fake):
+    fake.fail(apply="undying")
+    [result] = play(runner, [thing("both", step("older-thing"), step("newer-thing"))]).values()
+    assert '"newer-thing" deleted, and still finds it\n' in said(result)
+    assert '"older-thing" deleted, and still finds it; no record holds it, so delete it yourself' in said(result)
+
+
 def test_what_it_did_not_create_is_never_destroyed(runner, fake):
-    runner.run("apply", [manifest("fake", "Thing", name, {"name": name}) for name in "abc"])
+    runner.run("apply", [manifest("fake", "Thing", name, {"name": name}) for name in "abcd"])
     records = {path: path.read_bytes() for path in runner.state.rglob("*") if path.is_file()}
     given = manifest("fake", "Thing", "theirs", {"name": "c"}, import_={})
     found = play(
@@ -202,11 +269,12 @@ def test_what_it_did_not_create_is_never_destroyed(runner, fake):
             thing("kept", step("a", spec={"import": {}}), step("a", value="edited"), given=[given]),
             thing("replaced", step("b", spec={"import": {}}), step("own", {"action": "Replace"})),
             thing("created", step("new", spec={"import": {"ifMissing": "Create"}})),
+            thing("overwritten", step("d", spec={"import": {}}), step("other"), step("d", {"action": "Replace"})),
         ],
     )
     assert all(result["passed"] for result in found.values()), [said(result) for result in found.values()]
-    assert [gone(result)["subject"] for result in found.values()] == ["abandoned", "held", "held"]
-    assert remote(fake) == ["a", "b", "c"]
+    assert [gone(result)["subject"] for result in found.values()] == ["abandoned", "held", "held", "abandoned"]
+    assert remote(fake) == ["a", "b", "c", "d"]
     assert records == {path: path.read_bytes() for path in runner.state.rglob("*") if path.is_file()}
 
 
@@ -226,6 +294,17 @@ def test_an_interrupt_cleans_up(runner, fake):
     fake.release()
     assert process.wait(60) == 1 and "interrupted" in process.output()
     assert not remote(fake) and not kept(runner) and "never" not in json.dumps(fake.calls("apply"))
+
+
+def test_a_second_interrupt_cancels_and_says_how_to_finish(runner, fake):
+    process = start_hanging(runner, fake)
+    for notice in ("Stopping", "Asking the providers to cancel"):
+        process.send_signal(signal.SIGINT)
+        process.until("the notice", lambda notice=notice: notice in process.output())
+    assert process.wait(60) == 1 and "Not cleaned up: 1." in process.output() and remote(fake) == ["a", "parent"]
+    fake.release()
+    finish(next(line for line in process.output().splitlines() if line.strip().startswith("tfbridge destroy")))
+    assert not remote(fake)
 
 
 def test_a_killed_run_leaves_a_script_that_cleans_up(runner, fake):

@@ -29,6 +29,7 @@ use crate::{
     },
     manifest::{Class, ObjectRef, ProviderSpec},
     plugin::Schemas,
+    status::Secrets,
 };
 
 /// Of one scenario's objects at once.
@@ -53,6 +54,12 @@ pub struct Bench<'a> {
     pub replaced: Vec<Bytes>,
     /// Notes that need no repeating.
     pub noted: HashSet<String>,
+    /// Whether a replacement or the clean-up left an object of the subject in place.
+    pub has_abandoned: bool,
+    /// Those of every step so far, because OpenTofu's state has the earlier ones without marks.
+    pub secrets: Secrets,
+    /// The type and id of each object that was imported. A later create may only overwrite one.
+    foreign: HashSet<(String, String)>,
     finish: String,
     _lock: Lock,
 }
@@ -72,6 +79,9 @@ impl<'a> Bench<'a> {
             applied: None,
             replaced: Vec::new(),
             noted: HashSet::new(),
+            has_abandoned: false,
+            secrets: Secrets::default(),
+            foreign: HashSet::new(),
             finish: String::new(),
             _lock: lock,
         })
@@ -100,7 +110,8 @@ impl<'a> Bench<'a> {
     fn sparing(&self, mut object: Object) -> Object {
         let record = self.store.read(&object.id).ok().flatten();
         let may_import = || !object.manifest["spec"]["import"].is_null();
-        if record.as_deref().and_then(engine::is_imported).unwrap_or_else(may_import) {
+        let is_foreign = record.as_deref().and_then(remote_name).is_some_and(|name| self.foreign.contains(&name));
+        if is_foreign || record.as_deref().and_then(engine::is_imported).unwrap_or_else(may_import) {
             set(Arc::make_mut(&mut object.manifest), &["spec", "lifecycle", "deletion"], "Abandon");
         }
         object
@@ -151,6 +162,10 @@ impl<'a> Bench<'a> {
 
     /// Makes the scene the one to clean up with, here and on disk.
     pub async fn commit(&mut self, scene: Scene<'a>) -> Result<()> {
+        for id in self.store.list()? {
+            let imported = self.store.read(&id)?.filter(|record| engine::is_imported(record) == Some(true));
+            self.foreign.extend(imported.as_deref().and_then(remote_name));
+        }
         let stack = self.stack(scene).await?;
         // Credentials stay in their own files, unless the scenario changes something in them.
         let is_intact = |shared: &Object| {
@@ -169,7 +184,8 @@ impl<'a> Bench<'a> {
         let manifests = self.store.keep("manifests.json", &serde_json::to_vec(&Vec::from_iter(copied))?);
         let paths = [manifests.with_context(cannot)?].into_iter().chain(files.into_iter().map(PathBuf::from));
         self.finish = self.destroy_command(paths);
-        self.store.keep("finish.sh", format!("{} \"$@\"\n", self.finish).as_bytes()).with_context(cannot)?;
+        let tofu = self.shared.tofu.as_ref().map(|tofu| tofu.script(&self.folder)).unwrap_or_default();
+        self.store.keep("finish.sh", format!("{tofu}{} \"$@\"\n", self.finish).as_bytes()).with_context(cannot)?;
         self.applied = Some(scene);
         Ok(())
     }
@@ -181,10 +197,15 @@ impl<'a> Bench<'a> {
         format!("tfbridge destroy {} --state {} --yes", Vec::from_iter(words).join(" "), word(&self.folder))
     }
 
+    /// The command that destroys OpenTofu's object, if it has one.
+    pub fn unfinished_tofu(&self) -> Option<String> {
+        self.shared.tofu.as_ref()?.unfinished(&self.folder)
+    }
+
     /// Removes the folder if nothing is left, and otherwise returns the commands that finish the clean-up.
     pub fn close(self, findings: &mut Findings) -> Vec<String> {
         let has_records = self.store.list().map_or(true, |ids| !ids.is_empty());
-        let tofu = self.shared.tofu.as_ref().and_then(|tofu| tofu.unfinished(&self.folder));
+        let tofu = self.unfinished_tofu();
         let commands = Vec::from_iter(tofu.into_iter().chain(has_records.then_some(self.finish)));
         if commands.is_empty() {
             let left = fs::remove_dir_all(&self.folder).err();
@@ -196,6 +217,11 @@ impl<'a> Bench<'a> {
         }
         commands
     }
+}
+
+fn remote_name(record: &[u8]) -> Option<(String, String)> {
+    let summary = engine::RecordSummary::of(record).ok()?;
+    Some((summary.type_name, summary.status.id?))
 }
 
 pub fn go_on(stop: &Stop) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Destroying what a scenario made, one object at a time, and reading each again while what it depends on is still there.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -19,6 +19,8 @@ use crate::{
 /// A cloud may show a deleted object for a moment.
 const PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1200)];
 
+pub const LEFT_IN_PLACE: &str = "left in place, because it was imported or its lifecycle says so";
+
 enum Presence {
     Gone,
     There,
@@ -27,7 +29,9 @@ enum Presence {
 
 pub async fn subject(bench: &mut Bench<'_>, findings: &mut Findings) -> Result<()> {
     let replaced = std::mem::take(&mut bench.replaced);
-    destroy(bench, &bench.scenario.steps[0].subject.id, replaced, findings).await
+    destroy(bench, &bench.scenario.steps[0].subject.id, replaced, findings).await?;
+    bench.has_abandoned |= findings.gone.iter().any(|(_, gone)| *gone == Gone::Abandoned);
+    Ok(())
 }
 
 /// Readers go first, and otherwise the last in the list.
@@ -53,31 +57,37 @@ async fn destroy(bench: &Bench<'_>, id: &ObjectRef, earlier: Vec<Bytes>, finding
     let unit = unit(&run, id)?;
     approve(unit);
     run.apply().await;
+    let is_abandoned = unit.state().done.contains(&Done::Abandoned);
+    let (mut gone, mut deleted) = (Gone::Held, earlier);
     if unit.state().record.is_some() {
         let complaints = complaints(&unit.status());
         findings.failures.extend(complaints.iter().map(|text| format!("{id} was not deleted: {text}")));
-        findings.gone.push((id.clone(), Gone::Failed));
-        return Ok(());
+        gone = Gone::Failed;
+    } else if is_abandoned {
+        findings.notes.push(format!("{id} is {LEFT_IN_PLACE}"));
+        gone = Gone::Abandoned;
+    } else if !bench.scenario.checks_gone {
+        gone = Gone::Off;
     }
-    let gone = if unit.state().done.contains(&Done::Abandoned) {
-        findings.notes.push(format!("{id} is left in place, because it was imported or its lifecycle says so"));
-        Gone::Abandoned
-    } else if bench.scenario.checks_gone {
-        let mut worst = Gone::Held;
-        for record in [record].into_iter().chain(earlier) {
-            if worst == Gone::Held {
-                worst = verify(bench, id, &run.request_for(unit), record, findings).await?;
-            }
+    // An old object with the id of a later one reads as that one.
+    let mut seen: HashSet<_> = HashSet::from_iter(remote_id(&record).filter(|_| gone != Gone::Held));
+    deleted.extend((gone == Gone::Held).then_some(record));
+    for old in deleted.into_iter().rev().filter(|_| bench.scenario.checks_gone) {
+        if remote_id(&old).is_none_or(|id| seen.insert(id)) {
+            let found = verify(bench, id, &run.request_for(unit), old, findings).await?;
+            gone = if gone == Gone::Held || found == Gone::Failed { found } else { gone };
         }
-        worst
-    } else {
-        Gone::Off
-    };
+    }
+    findings.notes.dedup();
     findings.gone.push((id.clone(), gone));
     Ok(())
 }
 
-/// Puts the record back if its object is still there.
+fn remote_id(record: &[u8]) -> Option<String> {
+    RecordSummary::of(record).ok()?.status.id
+}
+
+/// Puts the record back if its object is still there, unless a later object has taken its place.
 async fn verify(bench: &Bench<'_>, id: &ObjectRef, request: &Request, old: Bytes, out: &mut Findings) -> Result<Gone> {
     let mut presence = read(bench, request, &old).await;
     if matches!(presence, Presence::There) {
@@ -99,10 +109,13 @@ async fn verify(bench: &Bench<'_>, id: &ObjectRef, request: &Request, old: Bytes
             Gone::Uncheckable
         }
         Presence::There => {
-            let name = RecordSummary::of(&old).ok().and_then(|summary| summary.status.id);
-            let name = name.map(|name| format!(" {name:?}")).unwrap_or_default();
-            out.failures.push(format!("{id}: the provider reported the object{name} deleted, and still finds it"));
-            bench.store.put(id, Some(&old))?;
+            let name = remote_id(&old).map(|name| format!(" {name:?}")).unwrap_or_default();
+            let mut line = format!("{id}: the provider reported the object{name} deleted, and still finds it");
+            match bench.store.read(id)? {
+                Some(_) => line.push_str("; no record holds it, so delete it yourself"),
+                None => bench.store.put(id, Some(&old)).map(drop)?,
+            }
+            out.failures.push(line);
             Gone::Failed
         }
     })

@@ -73,6 +73,10 @@ pub fn shown(value: &Value) -> String {
 }
 
 impl Expect {
+    pub fn needs_plan(&self) -> bool {
+        self.action.is_some() || self.fields.is_some() || self.settles.is_some() || !self.at_provider.is_empty()
+    }
+
     pub fn of_plan(&self, plan: &PlanSummary) -> Option<String> {
         let (action, found) = (plan.action, fields_of(plan));
         match (self.action, &self.fields) {
@@ -126,11 +130,19 @@ fn misfits(block: &Block, wanted: &Value, found: &Value, path: &Path) -> Vec<Str
         (Value::String(text), Value::Number(number)) => text.parse().ok().as_ref() == Some(number),
         _ => wanted == found || wanted.to_text().is_some_and(|text| Some(text) == found.to_text()),
     };
-    match (fits, found.has_secret()) {
+    match (fits, found.has_secret() || is_meant_secret(block, wanted, path)) {
         (true, _) => Vec::new(),
         (false, true) => vec![format!("{field} is sensitive, and is not what was expected")],
         (false, false) => vec![format!("expected {field} to be {}, but it is {}", shown(wanted), shown(found))],
     }
+}
+
+/// Whether an expected value is for a sensitive field, which the object may lack and then does not mark.
+fn is_meant_secret(block: &Block, wanted: &Value, path: &Path) -> bool {
+    let entries = wanted.entries().into_iter().flatten().map(|(key, it)| (Step::Name(key.clone()), it));
+    let items = wanted.items().into_iter().flatten().enumerate().map(|(at, it)| (Step::Index(at), it));
+    block.wire_path(path).is_ok_and(|(_, fields)| fields.iter().any(|field| field.sensitive || field.write_only))
+        || entries.chain(items).any(|(step, it)| is_meant_secret(block, it, &path.join(step)))
 }
 
 /// Pairs as many as can be, each once. Returns for each of `found` the index of its partner.
@@ -159,7 +171,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{schema::Field, value::Type};
+    use crate::{
+        schema::{Field, Nesting},
+        value::Type,
+    };
 
     fn expect(json: Json) -> Expect {
         serde_json::from_value(json).unwrap()
@@ -174,6 +189,15 @@ mod tests {
             expect(json!({"problems": [{"field": "a"}, {"field": "a", "message": "no"}]})).of_errors(&errors).len(),
             2
         );
+    }
+
+    #[test]
+    fn an_expected_secret_is_not_shown_where_the_object_has_none() {
+        let key = Field { sensitive: true, ..Field::attribute("key", &Type::String) };
+        let block = Block::new(vec![Field::block("users", Nesting::List, Block::new(vec![key]), 0, 0)]);
+        let wanted = expect(json!({"atProvider": {"users": [{"key": "k3y"}]}}));
+        let found = wanted.of_object(&block, &Value::from(&json!({"users": []})));
+        assert_eq!(found, ["atProvider.users is sensitive, and is not what was expected"]);
     }
 
     #[test]

@@ -35,6 +35,8 @@ pub async fn check(bench: &mut Bench<'_>, run: &Run, unit: &Unit, result: &mut S
                 none if none.is_empty() => (Imported::Held, none),
                 lines => (Imported::Failed, lines),
             },
+            // A scenario that gives the ID expects an import.
+            Err(refusals) if check.id.is_some() => (Imported::Failed, refusals.iter().flat_map(complaints).collect()),
             Err(refusals) => explain(&refusals),
         },
         Err(complaint) => (Imported::Failed, vec![complaint]),

@@ -9,6 +9,7 @@ mod clean_up;
 mod expect;
 mod forgery;
 mod import;
+mod notes;
 mod results;
 mod scenario;
 mod step;
@@ -83,7 +84,10 @@ pub async fn execute(job: Job, engine: Engine) -> Result<Report> {
     // It stays if a scenario has kept its records.
     let _ = fs::remove_dir(&folder);
     played.sort_by_key(|(at, _)| *at);
-    Ok(results::report(scenarios.iter().zip(played.into_iter().map(|(_, played)| played)).collect()))
+    Ok(results::report(
+        scenarios.iter().zip(played.into_iter().map(|(_, played)| played)).collect(),
+        shared.tofu.is_some(),
+    ))
 }
 
 fn read(job: &Job) -> Result<(Vec<Scenario>, Vec<Object>), Vec<Mistake>> {
@@ -141,7 +145,11 @@ async fn finish(mut bench: Bench<'_>, played: &mut Played) {
         tofu.judge(&bench, &mut played.steps, &mut findings).await;
     }
     let started = Instant::now();
-    let given = clean_up::given(&mut bench, &mut findings).await;
+    // OpenTofu's object may need them in order to be deleted.
+    let given = match bench.unfinished_tofu() {
+        Some(_) => Ok(()),
+        None => clean_up::given(&mut bench, &mut findings).await,
+    };
     findings.conclude(given, started);
     played.finish = bench.close(&mut findings);
     played.clean_up = findings;

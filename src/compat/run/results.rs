@@ -170,11 +170,15 @@ impl Played {
     }
 }
 
-pub fn report(all: Vec<(&Scenario, Played)>) -> Report {
+pub fn report(all: Vec<(&Scenario, Played)>, has_judge: bool) -> Report {
     let (scenarios, passed) = (all.len(), all.iter().filter(|(_, played)| played.has_passed()).count());
     let steps = all.iter().flat_map(|(_, played)| &played.steps).filter(|step| step.findings.time.is_some()).count();
     let (failed, unclean) = (scenarios - passed, all.iter().filter(|(_, played)| !played.finish.is_empty()).count());
     let mut summary = format!("Scenarios: {passed} passed, {failed} failed. Steps run: {steps}.");
+    let judged = all.iter().flat_map(|(_, played)| &played.steps).filter(|step| step.tofu.is_some()).count();
+    if has_judge {
+        summary.push_str(&format!(" Compared with OpenTofu: {judged}."));
+    }
     if unclean > 0 {
         summary.push_str(&format!(" Not cleaned up: {unclean}."));
     }

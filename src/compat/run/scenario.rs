@@ -116,6 +116,7 @@ fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>,
     }
     check_format(&json["format"], &origin)?;
     let written: WrittenScenario = typed(&json, "", &origin)?;
+    check_blanks(&json, &origin)?;
     if !names::is_label(name_in(&written.provider)) {
         return Err(origin.mistake("provider", "expected a name in lower case, such as aws or hashicorp/aws"));
     }
@@ -142,6 +143,16 @@ fn check_format(format: &Json, origin: &Origin) -> Result<(), Mistake> {
         known if known == Some(FORMAT) || format.is_null() => Ok(()),
         _ => Err(origin.mistake("format", format!("expected the number {FORMAT}"))),
     }
+}
+
+/// `action: null` is easily meant as `None`, and would expect nothing.
+fn check_blanks(json: &Json, origin: &Origin) -> Result<(), Mistake> {
+    for (at, step) in json["steps"].as_array().into_iter().flatten().enumerate() {
+        if let Some((key, _)) = step["expect"].as_object().into_iter().flatten().find(|(_, value)| value.is_null()) {
+            return Err(origin.mistake(&format!("steps[{at}].expect.{key}"), "has no value; give one or leave it out"));
+        }
+    }
+    Ok(())
 }
 
 fn typed<T: DeserializeOwned>(json: &Json, root: &str, origin: &Origin) -> Result<T, Mistake> {
@@ -258,6 +269,7 @@ mod tests {
             ("steps:\n- {}\n- expect:\n    acton: None", "f:6: steps[1].expect.acton: no such field; did you mean"),
             ("steps:\n- expect: {action: Delete}", "f:4: steps[0].expect.action: expected None"),
             ("steps:\n- expect: {problems: [{reason: Wrong}]}", "f:4: steps[0].expect.problems[0].reason: no such"),
+            ("steps:\n- expect: {action: null}", "f:4: steps[0].expect.action: has no value"),
             ("steps:\n- spec: 1", "f:4: steps[0].spec: expected an object"),
             ("steps:\n- version: newest", "f:4: steps[0].version: "),
             ("steps: [{}]\nimport: {id: 'self.'}", "f:4: import.id: "),

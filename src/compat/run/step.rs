@@ -1,13 +1,13 @@
 //! Applying the `given` objects, and one step: plan, compare, apply, and check the result.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::{Context, Result};
 
 use super::{
     bench::{Bench, Scene, go_on},
+    clean_up::LEFT_IN_PLACE,
     expect::{describe, fields_of, listed, top_field},
     import,
+    notes::{self, Course},
     results::{Findings, Played, StepResult},
     scenario::Step,
     tofu::Turn,
@@ -17,7 +17,7 @@ use crate::{
     local::run::{Run, Unit},
     manifest::{Class, Mode, ObjectRef, Replace},
     schema::Block,
-    status::{Action, ConditionType, Problem, ProblemReason, Reason, Status},
+    status::{Action, ConditionType, Reason, Status},
 };
 
 fn scene(step: &Step) -> Scene<'_> {
@@ -87,13 +87,19 @@ pub async fn run<'a>(bench: &mut Bench<'a>, step: &'a Step, result: &mut StepRes
     let run = bench.plan(scene(step), None).await?;
     let unit = unit(&run, &step.subject.id)?;
     if bench.shared.tofu.is_some() {
-        result.turn = Some(Turn::prepare(&run, unit, binary, &schemas, schema.clone()).await);
+        result.turn = Some(Turn::prepare(&run, unit, binary, &schemas, schema.clone(), &mut bench.secrets).await);
     }
+    let planned = unit.state().planned.as_deref().cloned().unwrap_or_default();
     if compare_plan(&run, unit, step, result) {
         let is_held = is_held(unit);
         let before = unit.state().record.clone();
         let applied = apply(bench, scene(step), &run).await;
         bench.replaced.extend(before.filter(|_| unit.state().done.contains(&Done::DeletedOld)));
+        let is_abandoning = result.action == Some(Action::Replace) && unit.lifecycle().spares_remote();
+        if is_abandoning && !is_held {
+            bench.has_abandoned = true;
+            result.findings.notes.push(format!("the old object is {LEFT_IN_PLACE}"));
+        }
         applied?;
         result.is_applied = !is_held;
         result.has_apply_failed = unit.status().errors().next().is_some();
@@ -104,7 +110,9 @@ pub async fn run<'a>(bench: &mut Bench<'a>, step: &'a Step, result: &mut StepRes
             asked.run_until_cancelled(import::check(bench, &run, unit, result)).await.context("interrupted")?;
         }
     }
-    result.findings.notes.extend(warnings(&unit.state().warnings, &mut bench.noted));
+    let object = unit.state().record.as_deref().and_then(RecordedObject::of);
+    let course = object.map(|object| Course { asked: object.asked, planned, result: object.view }).unwrap_or_default();
+    result.findings.notes.extend(notes::of_warnings(&unit.state().warnings, &course, &mut bench.noted));
     Ok(())
 }
 
@@ -115,8 +123,7 @@ fn compare_plan(run: &Run, unit: &Unit, step: &Step, result: &mut StepResult) ->
     if !errors.is_empty() {
         result.is_invalid = true;
         findings.failures.extend(step.expect.of_errors(&errors));
-        let unmet = step.expect.action.is_some() || step.expect.fields.is_some() || !step.expect.at_provider.is_empty();
-        if unmet && findings.failures.is_empty() {
+        if step.expect.needs_plan() && findings.failures.is_empty() {
             findings.failures.push("these problems stop the plan, so there is no action or object to compare".into());
         }
         return false;
@@ -150,6 +157,9 @@ fn compare_result(unit: &Unit, step: &Step, is_held: bool, block: &Block, findin
     let has_changed = unit.state().done.iter().any(|done| matches!(done, Done::Created | Done::Updated));
     let may_not_settle = step.expect.settles == Some(false);
     match status.plan.as_ref().map(|plan| (plan.action, listed(&fields_of(plan)))) {
+        _ if (is_held || !errors.is_empty()) && step.expect.settles.is_some() && findings.failures.is_empty() => {
+            findings.failures.push("no apply succeeded, so there is nothing to compare with settles".to_owned());
+        }
         _ if !errors.is_empty() => {}
         _ if is_held => findings.notes.push("not applied, because its lifecycle forbids it".to_owned()),
         Some((Action::None, _)) if may_not_settle => {
@@ -168,20 +178,4 @@ fn compare_result(unit: &Unit, step: &Step, is_held: bool, block: &Block, findin
             None => findings.failures.push("there is no object to compare with atProvider".to_owned()),
         }
     }
-}
-
-/// The warnings that are news, with the excused breaches of each rule on one line.
-fn warnings(all: &[Problem], noted: &mut std::collections::HashSet<String>) -> Vec<String> {
-    let (mut notes, mut breaches) = (Vec::new(), BTreeMap::<&str, BTreeSet<String>>::new());
-    for warning in all.iter().filter(|warning| noted.insert(warning.message.clone())) {
-        match (warning.reason, top_field(&warning.field), warning.message.split_once(": ")) {
-            (ProblemReason::ProviderBug, Some(field), Some((_, how))) => {
-                breaches.entry(how).or_default().insert(field);
-            }
-            _ => notes.push(format!("warning: {}", warning.message)),
-        }
-    }
-    let line = |(how, fields)| format!("excused in a legacy SDK provider: {how} for {}", listed(fields));
-    notes.extend(breaches.iter().map(line));
-    notes
 }

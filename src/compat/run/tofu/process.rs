@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value as Json;
-use tokio::process::Command;
+use tokio::{process::Command, signal::ctrl_c};
 use tokio_util::sync::CancellationToken;
 
 use super::{Turn, config};
@@ -54,9 +54,18 @@ impl Tofu {
     /// The command that destroys what its state in that scenario's folder still holds.
     pub fn unfinished(&self, bench: &Path) -> Option<String> {
         let folder = bench.join(FOLDER);
-        let [settings, program, chdir] = [&folder.join(SETTINGS), &self.program, &folder].map(|it| shell_word(it));
-        holds_objects(&folder)
-            .then(|| format!("TF_CLI_CONFIG_FILE={settings} {program} -chdir={chdir} destroy -auto-approve"))
+        holds_objects(&folder).then(|| self.destroy_command(&folder))
+    }
+
+    /// A line of shell that does the same, whatever its state holds by the time it is run.
+    pub fn script(&self, bench: &Path) -> String {
+        let folder = bench.join(FOLDER);
+        format!("[ ! -s {} ] || {} || exit\n", shell_word(&folder.join(STATE)), self.destroy_command(&folder))
+    }
+
+    fn destroy_command(&self, folder: &Path) -> String {
+        let [settings, program, chdir] = [&folder.join(SETTINGS), &self.program, folder].map(shell_word);
+        format!("TF_CLI_CONFIG_FILE={settings} {program} -chdir={chdir} destroy -auto-approve")
     }
 }
 
@@ -72,6 +81,13 @@ fn holds_objects(folder: &Path) -> bool {
             folder.join(STATE).metadata().is_ok_and(|file| file.len() > 0) || folder.join("errored.tfstate").exists()
         }
     }
+}
+
+pub(super) struct Failure {
+    /// Without secrets.
+    pub errors: String,
+    /// Whether it blames a place in the configuration, and not a crash or a provider that does not start.
+    pub is_refusal: bool,
 }
 
 pub(super) struct Workspace<'a> {
@@ -99,8 +115,8 @@ impl Workspace<'_> {
         fs::write(self.folder.join("main.tf.json"), turn.file.to_string())
     }
 
-    /// Its standard output, or its errors without their secrets. Only a second interrupt reaches it.
-    pub async fn run(&self, turn: &Turn, arguments: &[&str]) -> Result<Result<Vec<u8>, String>> {
+    /// Its standard output, or why it failed. Interrupts reach it from the second on.
+    pub async fn run(&self, turn: &Turn, arguments: &[&str]) -> Result<Result<Vec<u8>, Failure>> {
         let mut command = Command::new(self.program);
         for (name, _) in
             env::vars_os().filter(|(name, _)| WITHHELD.iter().any(|it| name.to_string_lossy().starts_with(it)))
@@ -120,17 +136,23 @@ impl Workspace<'_> {
         let mut output = std::pin::pin!(child.wait_with_output());
         let output = match self.insisted.run_until_cancelled(&mut output).await {
             Some(output) => output?,
-            None => {
+            None => loop {
                 pid.map(|pid| kill_process(pid, Signal::INT));
-                output.await?
-            }
+                tokio::select! { output = &mut output => break output?, signal = ctrl_c() => signal? }
+            },
         };
         if output.status.success() {
             return Ok(Ok(output.stdout));
         }
         self.learn_state(turn, &mut secrets);
-        let errors = errors(&output.stdout).unwrap_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned());
-        Ok(Err(clipped(secrets.scrub(&errors).trim(), MAX_ERROR)))
+        let errors = errors(&output.stdout);
+        // Their details quote the configuration.
+        let text = match Vec::from_iter(errors.iter().filter_map(|error| error["summary"].as_str())) {
+            none if none.is_empty() => format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr)),
+            summaries => summaries.join("; "),
+        };
+        let is_refusal = errors.iter().any(|error| error["range"].is_object());
+        Ok(Err(Failure { errors: clipped(secrets.scrub(&text).trim(), MAX_ERROR), is_refusal }))
     }
 
     /// Its objects have secrets of their own, which their provider may quote.
@@ -146,10 +168,8 @@ impl Workspace<'_> {
     }
 }
 
-/// The summaries of the errors in its `-json` output. Their details quote the configuration.
-fn errors(output: &[u8]) -> Option<String> {
+/// Those in its `-json` output.
+fn errors(output: &[u8]) -> Vec<Json> {
     let messages = output.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Json>(line).ok());
-    let errors = messages.filter(|message| message["diagnostic"]["severity"] == "error");
-    let summaries = Vec::from_iter(errors.filter_map(|it| Some(it["diagnostic"]["summary"].as_str()?.to_owned())));
-    (!summaries.is_empty()).then(|| summaries.join("; "))
+    messages.map(|message| message["diagnostic"].clone()).filter(|it| it["severity"] == "error").collect()
 }

@@ -37,6 +37,7 @@ impl Turn {
         binary: Arc<Binary>,
         schemas: &Schemas,
         schema: Option<Arc<ResourceSchema>>,
+        secrets: &mut Secrets,
     ) -> Result<Self, &'static str> {
         let (spec, problems) = Spec::parse(&unit.manifest, Class::Resource);
         if spec.import.is_some() || spec.lifecycle.spares_remote() {
@@ -45,16 +46,15 @@ impl Turn {
         let (Some(schema), Ok(settings), true) = (schema, schemas.provider(), problems.is_empty()) else {
             return Err("its mistake has no counterpart in Terraform");
         };
-        let mut secrets = Secrets::default();
         let provider_config = spec.provider_config_ref.resolve(&binary.name, &unit.id.namespace);
         let written = match run.object(&provider_config) {
-            Some(object) => evaluate(run, object, &settings.block, &mut secrets).await?,
+            Some(object) => evaluate(run, object, &settings.block, secrets).await?,
             None if spec.provider_config_ref == ConfigRef::default() => Value::Null,
             None => return Err(UNEVALUATED),
         };
-        let fields = evaluate(run, run.object(&unit.id).ok_or(UNEVALUATED)?, &schema.state.block, &mut secrets).await?;
+        let fields = evaluate(run, run.object(&unit.id).ok_or(UNEVALUATED)?, &schema.state.block, secrets).await?;
         let file = config::file(&binary.name, (&settings.block, &written), &schema, &fields, &spec.lifecycle);
-        Ok(Self { binary, schema, file, secrets })
+        Ok(Self { binary, schema, file, secrets: secrets.clone() })
     }
 }
 
