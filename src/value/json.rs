@@ -1,8 +1,12 @@
 //! The JSON encoding of values: stored state, as in a Terraform state file.
 
-use std::collections::BTreeMap;
+use std::{cell::Cell, collections::BTreeMap, fmt};
 
-use serde::{Deserialize, Serialize, Serializer, ser::Error as _};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
+    ser::Error as _,
+};
 use serde_json::value::RawValue;
 
 use super::{CodecError, MAX_DEPTH, Step, Type, Value};
@@ -14,7 +18,7 @@ pub fn encode(value: &Value, ty: &Type) -> Result<Box<RawValue>, CodecError> {
 
 /// A missing attribute reads as null. An attribute that the type lacks is an error unless it is null.
 pub fn decode(text: &[u8], ty: &Type) -> Result<Value, CodecError> {
-    read(serde_json::from_slice(text).map_err(|_| CodecError::new("not JSON"))?, ty, 0)
+    read(text, ty, 0)
 }
 
 struct Typed<'a>(&'a Value, &'a Type);
@@ -59,62 +63,128 @@ impl Serialize for Typed<'_> {
     }
 }
 
-/// Works on raw text one level at a time, because serde's own numbers would round.
-fn read(raw: &RawValue, ty: &Type, depth: usize) -> Result<Value, CodecError> {
-    fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue, ty: &Type) -> Result<T, CodecError> {
-        serde_json::from_str(raw.get()).map_err(|_| CodecError::mismatch(ty))
+fn read(text: &[u8], ty: &Type, depth: usize) -> Result<Value, CodecError> {
+    let (fault, mut input) = (Cell::new(None), serde_json::Deserializer::from_slice(text));
+    let value = Reader { ty, depth, fault: &fault }.deserialize(&mut input);
+    let value = value.and_then(|value| input.end().map(|()| value));
+    value.map_err(|error| fault.take().filter(|_| error.is_data()).unwrap_or_else(|| CodecError::new("not JSON")))
+}
+
+/// Reads a value of one type in a single pass.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    ty: &'a Type,
+    depth: usize,
+    /// Stands in for serde's error, which has no path and quotes the value.
+    fault: &'a Cell<Option<CodecError>>,
+}
+
+impl Reader<'_> {
+    fn fail<E: de::Error>(self, fault: CodecError) -> E {
+        self.fault.set(Some(fault));
+        E::custom("")
     }
-    if depth > MAX_DEPTH {
-        return Err(CodecError::new(format!("nested more than {MAX_DEPTH} levels deep")));
+
+    /// Reads an item or an entry with `next`, and puts its step before the path of a fault.
+    fn child<T, E>(
+        self,
+        ty: &Type,
+        step: impl FnOnce() -> Step,
+        next: impl FnOnce(Reader) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let read = next(Reader { ty, depth: self.depth + 1, fault: self.fault });
+        read.inspect_err(|_| self.fault.set(self.fault.take().map(|fault| fault.under(step()))))
     }
-    if raw.get() == "null" {
-        return Ok(Value::Null);
+
+    /// The type may follow the value, which is therefore set aside as text.
+    fn dynamic(self, typed: WithType<&RawValue, &RawValue>) -> Result<Value, CodecError> {
+        let actual = Type::parse(typed.ty.get().as_bytes())?;
+        Ok(self.ty.adopt(&actual, read(typed.value.get().as_bytes(), &actual, self.depth + 1)?))
     }
-    let inside = |raw, ty, step: &dyn Fn() -> Step| read(raw, ty, depth + 1).map_err(|error| error.under(step()));
-    match ty {
-        Type::Bool => parse(raw, ty).map(Value::Bool),
-        Type::String => parse(raw, ty).map(Value::String),
-        Type::Number => raw.get().parse().map(Value::Number).map_err(|_| CodecError::mismatch(ty)),
-        Type::List(item) | Type::Set(item) => {
-            let items = parse::<Vec<&RawValue>>(raw, ty)?.into_iter().enumerate();
-            let items =
-                items.map(|(index, raw)| inside(raw, item, &|| Step::Index(index))).collect::<Result<_, _>>()?;
-            Ok(if matches!(ty, Type::Set(_)) { Value::set(items) } else { Value::List(items) })
+}
+
+impl<'de> DeserializeSeed<'de> for Reader<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
+        if self.depth > MAX_DEPTH {
+            return Err(self.fail(CodecError::new(format!("nested more than {MAX_DEPTH} levels deep"))));
         }
-        Type::Tuple(types) => {
-            let items: Vec<&RawValue> = parse(raw, ty)?;
-            if items.len() != types.len() {
-                return Err(CodecError::mismatch(ty));
+        let read = input.deserialize_option(self);
+        read.inspect_err(|_| self.fault.set(self.fault.take().or_else(|| Some(CodecError::mismatch(self.ty)))))
+    }
+}
+
+impl<'de> Visitor<'de> for Reader<'_> {
+    type Value = Value;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.ty)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
+        match self.ty {
+            Type::Bool => bool::deserialize(input).map(Value::Bool),
+            Type::String => String::deserialize(input).map(Value::String),
+            // From the text, because serde's own numbers would round.
+            Type::Number => {
+                <&RawValue>::deserialize(input)?.get().parse().map(Value::Number).map_err(de::Error::custom)
             }
-            let items = items.into_iter().zip(types).enumerate();
-            items
-                .map(|(index, (raw, ty))| inside(raw, ty, &|| Step::Index(index)))
-                .collect::<Result<_, _>>()
-                .map(Value::List)
-        }
-        Type::Map(item) => {
-            let entries = parse::<BTreeMap<String, &RawValue>>(raw, ty)?.into_iter();
-            let entries =
-                entries.map(|(key, raw)| inside(raw, item, &|| Step::Key(key.clone())).map(|value| (key, value)));
-            entries.collect::<Result<_, _>>().map(Value::Map)
-        }
-        Type::Object(types) => {
-            let given: BTreeMap<String, &RawValue> = parse(raw, ty)?;
-            if let Some((extra, _)) = given.iter().find(|(name, raw)| !types.contains_key(*name) && raw.get() != "null")
-            {
-                return Err(CodecError::new("the schema has no such attribute").under(Step::Name(extra.clone())));
+            Type::List(_) | Type::Set(_) | Type::Tuple(_) => input.deserialize_seq(self),
+            Type::Map(_) | Type::Object(_) => input.deserialize_map(self),
+            Type::Dynamic | Type::SentAsDynamic(_) => {
+                self.dynamic(WithType::deserialize(input)?).map_err(|fault| self.fail(fault))
             }
-            let entries = types.iter().map(|(name, ty)| {
-                let raw = given.get(name).copied().unwrap_or(RawValue::NULL);
-                Ok((name.clone(), inside(raw, ty, &|| Step::Name(name.clone()))?))
-            });
-            entries.collect::<Result<_, _>>().map(Value::Object)
         }
-        Type::Dynamic | Type::SentAsDynamic(_) => {
-            let typed: WithType<&RawValue, &RawValue> = parse(raw, ty)?;
-            let actual = Type::parse(typed.ty.get().as_bytes())?;
-            Ok(ty.adopt(&actual, read(typed.value, &actual, depth + 1)?))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        let type_at = |index| match self.ty {
+            Type::List(item) | Type::Set(item) => Some(&**item),
+            Type::Tuple(types) => types.get(index),
+            _ => None,
+        };
+        while let Some(ty) = type_at(items.len())
+            && let Some(item) = self.child(ty, || Step::Index(items.len()), |it| input.next_element_seed(it))?
+        {
+            items.push(item);
         }
+        match self.ty {
+            Type::Tuple(types) if types.len() != items.len() || input.next_element::<IgnoredAny>()?.is_some() => {
+                Err(self.fail(CodecError::mismatch(self.ty)))
+            }
+            Type::Set(_) => Ok(Value::set(items)),
+            _ => Ok(Value::List(items)),
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
+        let mut entries = BTreeMap::new();
+        while let Some(key) = input.next_key::<String>()? {
+            let (ty, step): (_, fn(String) -> Step) = match self.ty {
+                Type::Map(item) => (Some(&**item), Step::Key),
+                Type::Object(types) => (types.get(&key), Step::Name),
+                _ => (None, Step::Name),
+            };
+            if let Some(ty) = ty {
+                let value = self.child(ty, || step(key.clone()), |it| input.next_value_seed(it))?;
+                entries.insert(key, value);
+            } else if input.next_value::<Option<IgnoredAny>>()?.is_some() {
+                return Err(self.fail(CodecError::new("the schema has no such attribute").under(step(key))));
+            }
+        }
+        let Type::Object(types) = self.ty else { return Ok(Value::Map(entries)) };
+        if entries.len() < types.len() {
+            for name in types.keys() {
+                entries.entry(name.clone()).or_insert(Value::Null);
+            }
+        }
+        Ok(Value::Object(entries))
     }
 }
 
@@ -134,6 +204,37 @@ mod tests {
         let ty = Type::parse(br#"["object",{"a":"bool"}]"#).unwrap();
         assert!(decode(b"{}", &ty).unwrap().get("a").is_null());
         assert!(decode(br#"{"b":1}"#, &ty).is_err());
+    }
+
+    #[test]
+    fn a_fault_has_its_path_and_never_the_value() {
+        let ty = br#"["object",{"d":"dynamic","m":["map",["list","number"]],"t":["tuple",["bool"]]}]"#;
+        let ty = Type::parse(ty).unwrap();
+        for (text, path, said) in [
+            (r#"{"m":{"k":[1,"canary"]}}"#, r#"m["k"][1]"#, "expected a number"),
+            (r#"{"m":"canary"}"#, "m", "expected"),
+            (r#"{"t":[]}"#, "t", "expected"),
+            (r#"{"t":[true,"canary"]}"#, "t", "expected"),
+            (r#"{"d":{"value":["canary"],"type":["list","bool"]}}"#, "d[0]", "expected"),
+            (r#"{"d":"canary"}"#, "d", "expected"),
+            (r#"{"gone":null,"x":"canary"}"#, "x", "no such attribute"),
+            (r#"{"m":{"k":[1,"#, "", "not JSON"),
+            ("{} canary", "", "not JSON"),
+        ] {
+            let fault = decode(text.as_bytes(), &ty).unwrap_err();
+            assert_eq!(fault.path.to_string(), path, "{text}");
+            assert!(fault.to_string().contains(said) && !fault.to_string().contains("canary"), "{text}: {fault}");
+        }
+    }
+
+    #[test]
+    fn nesting_has_a_limit() {
+        let nested = |depth| {
+            let ty = (0..depth).fold(Type::Bool, |ty, _| Type::List(Box::new(ty)));
+            decode(format!("{}true{}", "[".repeat(depth), "]".repeat(depth)).as_bytes(), &ty)
+        };
+        assert!(nested(MAX_DEPTH).is_ok());
+        assert!(nested(MAX_DEPTH + 1).unwrap_err().to_string().contains("levels deep"));
     }
 
     #[test]
