@@ -11,6 +11,14 @@ use crate::{
 };
 
 const MAX_TEXT: usize = 2000;
+/// How providers say that a field or a block is missing.
+const MISSING: [&str; 5] = [
+    "missing required",
+    "must be specified",
+    "must be configured",
+    "no attribute specified",
+    "must have a configuration value",
+];
 
 /// Something that may be an attribute path, such as `node_config.0.disk_size_gb` or `rule[0].name`.
 #[expect(clippy::unwrap_used, reason = "a constant pattern")]
@@ -146,10 +154,7 @@ impl Translator<'_> {
             ProblemReason::ProviderError
         } else if is_conflict(diagnostic) {
             ProblemReason::Conflict
-        } else if ["missing required", "must be specified", "must be configured", "no attribute specified"]
-            .iter()
-            .any(|phrase| text.contains(phrase))
-        {
+        } else if MISSING.iter().any(|phrase| text.contains(phrase)) {
             ProblemReason::MissingField
         } else {
             ProblemReason::InvalidValue
@@ -267,6 +272,14 @@ mod tests {
                 InvalidValue,
                 "spec.nodeConfig.image",
                 "spec.nodeConfig.image: needs diskSizeGb, see https://x/token_wo",
+            ),
+            (
+                "rule",
+                "Invalid Block",
+                "Block rule must have a configuration value as the provider has marked it as required",
+                MissingField,
+                "spec.rule",
+                "spec.rule: Invalid Block: Block rule must have a configuration value as the provider has marked it as required",
             ),
             ("", "token_wo is not canary", "", InvalidValue, "spec.tokenWo", "spec.tokenWo is not (sensitive)"),
             (r#"labels["canary"]"#, "bad key", "", InvalidValue, "spec.labels", "spec.labels: bad key"),
