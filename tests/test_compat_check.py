@@ -221,6 +221,11 @@ def test_written_formats_are_read_back(fake, runner):
     found = check(runner, "fake", "--write-formats", table)["types"]["fake_nesting"]["import"]
     assert (found["formats"], found["sources"]) == (["{team}/{name}"], ["table"])
     assert table.read_text(encoding="utf-8") == written
+    check(runner, "fake", "--resources", "fake_thing", "--write-formats", table)
+    assert table.read_text(encoding="utf-8") == written
+    runner.write("stack.yaml", "kind: Thing")
+    assert "not a table of formats" in refusal(runner, "fake", "--write-formats", "stack.yaml")
+    assert (runner.folder / "stack.yaml").read_text(encoding="utf-8") == "kind: Thing"
 
 
 def test_a_binary_is_checked_by_its_path(runner):

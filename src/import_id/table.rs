@@ -74,7 +74,12 @@ impl Table {
     }
 
     /// A file for these types. Each has its entry of this table, or else the formats that are given with it.
-    pub fn yaml_with<'a>(&self, types: impl Iterator<Item = (&'a str, &'a [Format])>) -> Result<String, String> {
+    /// The entries of an `earlier` file all stay.
+    pub fn yaml_with<'a>(
+        &self,
+        types: impl Iterator<Item = (&'a str, &'a [Format])>,
+        earlier: Option<&str>,
+    ) -> Result<String, String> {
         let (mut formats, mut suffixes) = (BTreeMap::new(), BTreeMap::new());
         for (type_name, given) in types {
             let entry = self.formats.get(type_name).map_or(given, Vec::as_slice);
@@ -82,6 +87,12 @@ impl Table {
             formats.extend((!sources.is_empty()).then(|| (type_name.to_owned(), sources)));
             let matching = self.suffixes.iter().filter(|(glob, _)| WildMatch::new(glob).matches(type_name));
             suffixes.extend(matching.filter_map(|(glob, suffix)| Some((glob.clone(), suffix.source()?))));
+        }
+        if let Some(earlier) = earlier {
+            Self::default().add(earlier).map_err(|why| format!("it is not a table of formats: {why}"))?;
+            let file: File = read(earlier)?;
+            formats.extend(file.formats.unwrap_or_default());
+            suffixes.extend(file.suffixes.unwrap_or_default());
         }
         let suffixes = Some(suffixes).filter(|suffixes| !suffixes.is_empty());
         serde_saphyr::to_string(&File { version: VERSION, suffixes, formats: Some(formats) })
@@ -121,7 +132,7 @@ mod tests {
         let given = ["{a}: #{b}".parse().unwrap()];
         let types = ["aws_db_instance", "kubernetes_config_map", "acme_site"].map(|name| (name, given.as_slice()));
         let (built_in, mut read) = (Table::built_in(), Table::default());
-        read.add(&built_in.yaml_with(types.into_iter()).unwrap()).unwrap();
+        read.add(&built_in.yaml_with(types.into_iter(), None).unwrap()).unwrap();
         assert_eq!(read.formats("kubernetes_config_map"), built_in.formats("kubernetes_config_map"));
         assert_eq!(read.suffix("aws_db_instance"), built_in.suffix("aws_db_instance"));
         assert_eq!((read.formats("acme_site"), read.formats.len()), (given.as_slice(), 3));

@@ -44,7 +44,7 @@ pub struct Check {
     /// Decides the generated values
     #[arg(long, value_name = "NUMBER", default_value_t = 0)]
     seed: u32,
-    /// Write the import formats to this file, as a table for the import-formats folder of a plugin dir
+    /// Add the import formats to this file, as a table for the import-formats folder of a plugin dir
     #[arg(long, value_name = "FILE")]
     write_formats: Option<PathBuf>,
     /// Have the API server judge each CRD by a dry run. Writes nothing there
@@ -104,7 +104,9 @@ fn write_formats(path: &Path, checked: &Checked, engine: &Engine) -> Result<()> 
     if let Probing::Skipped(why) = checked.probing() {
         bail!("imports were not probed: {why}");
     }
-    let text = checked.format_table(&engine.format_table().map_err(|problem| anyhow!(problem.message))?)?;
+    let earlier = path.is_file().then(|| fs::read_to_string(path)).transpose()?.filter(|text| !text.trim().is_empty());
+    let tables = engine.format_table().map_err(|problem| anyhow!(problem.message))?;
+    let text = checked.format_table(&tables, earlier.as_deref())?;
     path.parent().map(fs::create_dir_all).transpose()?;
     Ok(fs::write(path, text)?)
 }

@@ -112,13 +112,13 @@ impl Checked {
         &self.imports.probing
     }
 
-    /// The entries of `tables` for these types, and for the others what the provider stated.
-    pub fn format_table(&self, tables: &Table) -> Result<String> {
+    /// The entries of the `earlier` file, those of `tables` for these types, and for the others what the provider stated.
+    pub fn format_table(&self, tables: &Table, earlier: Option<&str>) -> Result<String> {
         let stated = self.imports.types.iter().map(|(name, facts)| (name.as_str(), facts.stated.as_slice()));
         Ok(format!(
             "# The import formats of {}.\n{}",
             self.request.binary,
-            tables.yaml_with(stated).map_err(anyhow::Error::msg)?
+            tables.yaml_with(stated, earlier).map_err(anyhow::Error::msg)?
         ))
     }
 }
