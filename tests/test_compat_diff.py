@@ -2,6 +2,8 @@
 
 import json
 import platform
+import select
+import socket
 import zipfile
 from xml.etree import ElementTree
 
@@ -9,6 +11,7 @@ import msgpack
 import pytest
 
 from fake_provider import FakeProvider
+from fake_provider.schema import COMMON, attribute, block
 from harness import OLD_PLUGINS, PLUGINS, VERSIONS, Bridge, Local, manifest, provider, provider_config, secret
 
 GOOGLE = "google", "3.90.0", VERSIONS["google"]
@@ -21,6 +24,24 @@ CANARY = "canary-4f1d9b"
 def laptop(binary):
     with Local([*PLUGINS, *OLD_PLUGINS]) as runner:
         yield runner
+
+
+@pytest.fixture
+def fakes(binary, tmp_path):
+    """Two versions of the fake, each with remote objects of its own, and a runner."""
+    with (
+        FakeProvider() as old,
+        FakeProvider(version="2.0.0") as new,
+        Local([old.plugins, new.plugins], tmp_path / "cache") as local,
+    ):
+        yield old, new, local
+
+
+def share_remote(old, new, **seen):
+    """The new version finds the same objects, and reads these fields of them differently."""
+    for path in old.remote.iterdir():
+        state = msgpack.unpackb(path.read_bytes()) | seen.get(path.name, {})
+        (new.remote / path.name).write_bytes(msgpack.packb(state))
 
 
 def diff(local, *words, code):
@@ -129,6 +150,11 @@ def test_google_is_rehearsed_on_its_objects(laptop, gcp):
     assert verdicts(report) == {"labelled": "updated", "plain": "unchanged", "default": "unchanged"}
     assert fields(objects(report)["labelled"]) == ['status.atProvider.terraformLabels["team"]']
     assert report["summary"]["breaking"] > 0
+
+    # The old version lacks this setting, and is not run with only the others.
+    rewritten = laptop.stack([*stack, gcp.provider_config(addTerraformAttributionLabel=False)])
+    plain = objects(diff(laptop, *GOOGLE, rewritten, "--resources", "google_compute_disk", code=0))["plain"]
+    assert (plain["verdict"], plain["before"]) == ("unchanged", {"reason": "ProviderUnavailable", "action": None})
     assert (gcp.writes, files(laptop.state)) == (writes, records)
 
 
@@ -194,12 +220,7 @@ def test_only_what_the_upgrade_brings_is_blamed_on_it(binary):
         names = ["edited", "both", "moved", "lost", "typo", "cut-off", "paused", "left"]
         made = {name: thing(name) for name in names} | {"reader": thing("reader", follows, value=None)}
         local.run("apply", [*calm[:2], *made.values()])
-        # The new version has a remote folder of its own, and so reads some objects differently.
-        seen = {"both": {"secret": f"{CANARY}-2"}, "moved": {"name": "elsewhere"}}
-        for path in old.remote.iterdir():
-            (new.remote / path.name).write_bytes(
-                msgpack.packb(msgpack.unpackb(path.read_bytes()) | seen.get(path.name, {}))
-            )
+        share_remote(old, new, both={"secret": f"{CANARY}-2"}, moved={"name": "elsewhere"})
         (new.remote / "lost").unlink()
         made |= {name: thing(name, value="w") for name in ("edited", "both")}
         made["typo"] = thing("typo", vaule="v")
@@ -243,6 +264,85 @@ def test_only_what_the_upgrade_brings_is_blamed_on_it(binary):
         new.fail(plan="quote")
         report = diff(local, *FAKE, local.stack(calm), code=1)
         assert (verdicts(report)["same"], CANARY in json.dumps(report)) == ("invalid", False)
+
+
+def test_a_kind_that_is_renamed_or_unreadable_breaks_and_no_server_is_reached(fakes):
+    old, new, local = fakes
+    plain = {"attributes": COMMON}
+    old.add_types(fake_ro_le=plain, fake_broken=plain)
+    new.add_types(fake_ro_le=plain, fake_role=plain)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        old.aim(server)
+        old.fail(**dict.fromkeys(["schemas", "configure", "import", "read"], "dial"))
+        new.fail(schemas="garbage")
+        report = diff(local, *FAKE, code=1)
+        assert old.calls("dial")
+        assert select.select([server], [], [], 0)[0] == []
+    assert changes(report, "RoLe") == {("Renamed", None, True)}
+    assert changes(report, "Broken") == {("Unreadable", None, True)}
+
+
+def test_readers_of_data_sources_are_rehearsed(fakes):
+    old, new, local = fakes
+    inputs = {"it": {"data": {"type": "fake_echo", "arguments": {"name": "echo"}}}}
+    local.run(
+        "apply",
+        [
+            provider(*FAKE[:2]),
+            thing("reader", {"inputs": inputs, "expressions": {"value": "it.id"}}, value=None),
+            thing("other"),
+        ],
+    )
+    share_remote(old, new)
+    command = *FAKE, "stack.yaml", "--resources", "fake_echo"
+    assert verdicts(diff(local, *command, code=0)) == {"reader": "unchanged"}
+    new.fail(read_data="error")
+    [item] = diff(local, *command, code=1)["objects"]
+    assert (item["before"]["action"], "fake failure" in json.dumps(item)) == ("None", True)
+
+
+def test_a_lost_object_is_found_out_although_the_old_version_cannot_plan(fakes):
+    old, _, local = fakes
+    local.run("apply", [provider(*FAKE[:2]), thing("lost")])
+    old.fail(configure="error", validate="error")
+    [item] = diff(local, *FAKE, "stack.yaml", code=1)["objects"]
+    assert (item["verdict"], item["before"]["reason"]) == ("replaced", "InvalidSpec")
+
+
+def test_what_only_the_old_version_hides_stays_hidden(fakes):
+    old, new, local = fakes
+    old.add_types(fake_box={"attributes": [*COMMON, attribute("secret", optional=True, sensitive=True)]})
+    new.add_types(fake_box={"attributes": [*COMMON, attribute("secret")]})
+    local.run("apply", [provider(*FAKE[:2]), manifest("fake", "Box", "a", {"name": "a", "secret": CANARY})])
+    share_remote(old, new, a={"secret": f"{CANARY}-2"})
+    for faults, code, said in [({}, 0, "spec.forProvider.secret"), ({"plan": "quote"}, 1, "withheld")]:
+        new.fail(**faults)
+        for form in ("text", "json"):
+            done = local.call("compat", "diff", *FAKE, "stack.yaml", "-o", form)
+            assert (done.returncode, said in done.stdout, CANARY in done.stdout + done.stderr) == (code, True, False)
+
+
+def test_each_version_reads_terraform_files_for_itself(fakes):
+    old, new, local = fakes
+    rule = block("rule", "list", [attribute("text")])
+    old.add_types(fake_box={"attributes": [*COMMON, attribute("was")], "block_types": [rule | {"max_items": 1}]})
+    new.add_types(fake_box={"attributes": [*COMMON, attribute("now")], "block_types": [rule]})
+    pin = 'terraform {\n required_providers {\n fake = { version = "1.0.0" }\n}\n}\n'
+    box = pin + 'resource "fake_box" "a" {\n name = "a"\n rule {\n text = "x"\n}\n}\n'
+    local.write("tf/main.tf", box)
+    assert local.call("apply", "tf", "--yes").returncode == 0
+    state = msgpack.unpackb((old.remote / "a").read_bytes())
+    state["now"] = state.pop("was")
+    (new.remote / "a").write_bytes(msgpack.packb(state))
+    assert verdicts(diff(local, *FAKE, "tf", code=0)) == {"a": "unchanged"}
+
+    local.write("tf/main.tf", box + 'output "o" {\n value = fake_box.a.was\n}')
+    [error] = diff(local, *FAKE, "tf", code=1)["fileErrors"]
+    assert ("main.tf:13" in error, "was" in error) == (True, True)
+    assert "x Terraform files: invalid with 2.0.0" in local.call("compat", "diff", *FAKE, "tf").stdout
+
+    local.write("tf/main.tf", box + 'output "o" {\n value = fake_box.a.now\n}')
+    assert verdicts(diff(local, *FAKE, "tf", code=0)) == {"a": "unchanged"}
 
 
 def test_a_fetched_version_is_neither_locked_nor_taken_up(binary, tmp_path):

@@ -109,6 +109,10 @@ impl Engine {
         &self.host
     }
 
+    pub fn supply(&self) -> &Supply {
+        &self.supply
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.supply.catalog
     }

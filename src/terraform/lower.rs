@@ -9,7 +9,7 @@ use super::{
     manifests::{Writer, Written},
     module::Module,
     partial::Evaluator,
-    providers::{self, Provider, Typed},
+    providers::{self, Pin, Provider, Typed},
     variables::{self, Variables},
 };
 use crate::{
@@ -57,13 +57,23 @@ pub struct Output {
 
 /// The manifests that mean what the Terraform files at these paths mean.
 pub async fn lower(paths: &[PathBuf], variables: &Variables, engine: &Engine) -> Result<Lowered, Vec<Mistake>> {
+    lower_pinned(paths, variables, engine, None).await
+}
+
+/// The same, but the pinned provider has that binary whatever the files ask for.
+pub async fn lower_pinned(
+    paths: &[PathBuf],
+    variables: &Variables,
+    engine: &Engine,
+    pin: Option<Pin<'_>>,
+) -> Result<Lowered, Vec<Mistake>> {
     let mut warnings = Vec::new();
     let (module, values, wanted) = stacker::grow(STACK_BYTES, || {
         let module = Module::read(paths)?;
         let (values, wanted) = (variables::resolve(&module, variables, &mut warnings)?, providers::wanted(&module)?);
         Ok::<_, Vec<Mistake>>((module, values, wanted))
     })?;
-    let providers = all(futures::future::join_all(wanted.into_iter().map(|it| it.load(engine))).await)?;
+    let providers = all(futures::future::join_all(wanted.into_iter().map(|it| it.load(engine, pin))).await)?;
     let lowered = stacker::grow(STACK_BYTES, move || {
         let schemas = schemas(&module, &providers)?;
         lower_module(&module, values, &providers, &schemas)

@@ -19,7 +19,8 @@ mod variables;
 
 use std::collections::HashSet;
 
-pub use lower::{Lowered, Output, Protected, lower};
+pub use lower::{Lowered, Output, Protected, lower, lower_pinned};
+pub use providers::Pin;
 pub use source::{check_all_read, is_configuration, is_named};
 pub use variables::{Assignment, Variables};
 

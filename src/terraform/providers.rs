@@ -23,6 +23,14 @@ pub struct Wanted {
     spec: ProviderSpec,
 }
 
+/// Overrides what the files ask of the Provider of that name.
+#[derive(Clone, Copy)]
+pub struct Pin<'a> {
+    pub name: &'a str,
+    pub source: Option<&'a str>,
+    pub version: &'a str,
+}
+
 pub struct Provider {
     /// The name of its Provider object.
     pub label: String,
@@ -104,11 +112,15 @@ pub fn wanted(module: &Module) -> Result<Vec<Wanted>, Vec<Mistake>> {
 }
 
 impl Wanted {
-    pub async fn load(self, engine: &Engine) -> Result<(String, Provider), Mistake> {
-        let Self { name, place, spec } = self;
+    pub async fn load(self, engine: &Engine, pin: Option<Pin<'_>>) -> Result<(String, Provider), Mistake> {
+        let Self { name, place, mut spec } = self;
         let label = name.to_lowercase();
         if !names::is_label(&label) {
             return Err(place.mistake(format!("{name:?} is not a provider name: use letters, digits and '-'")));
+        }
+        if let Some(pin) = pin.filter(|pin| pin.name == label) {
+            spec.source = pin.source.map(str::to_owned).or(spec.source);
+            spec.version = Some(pin.version.to_owned());
         }
         let (binary, schemas) = engine.provider(&label, &spec).await.map_err(|it| place.mistake(it.message))?;
         let settings = schemas.provider().map_err(|error| place.mistake(error))?;

@@ -4,6 +4,7 @@
 //! plans its objects with both, and the two statuses of each give its `verdict`.
 
 mod cases;
+mod exposure;
 mod fields;
 mod finding;
 mod imports;
@@ -14,7 +15,7 @@ mod subjects;
 mod successor;
 mod verdict;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use futures::future::OptionFuture;
 pub use scene::Sources;
 
@@ -25,7 +26,7 @@ use self::{
     subjects::{Release, Upgrade},
 };
 use super::report::Report;
-use crate::{engine::Engine, local::progress::Progress, manifest::ProviderSpec, schema::names};
+use crate::{engine::Engine, local::progress::Progress, schema::names, terraform::Pin};
 
 pub struct Job {
     pub name: String,
@@ -43,11 +44,15 @@ pub struct Job {
 pub async fn diff(job: Job, engine: &Engine) -> Result<Report> {
     let Job { name, old, new, source, patterns, objects, parallelism } = job;
     ensure!(names::is_label(&name), "{name:?} cannot be the name of a Provider; a source goes in --source");
+    // An empty constraint allows any version, so an unset variable would compare the newest with itself.
+    ensure!(!old.trim().is_empty() && !new.trim().is_empty(), "a version is empty");
     let progress = &Progress::default();
-    let scene = OptionFuture::from(objects.as_ref().map(|it| Scene::read(it, &name, engine))).await.transpose()?;
+    let pins = [&old, &new].map(|version| Pin { name: &name, source: source.as_deref(), version });
+    let scene = OptionFuture::from(objects.as_ref().map(|it| Scene::read(it, pins, engine))).await.transpose()?;
     let mut spec = scene.as_ref().map(|scene| scene.provider_spec(&name)).transpose()?.unwrap_or_default();
     spec.source = source.or(spec.source);
-    let releases = async { tokio::try_join!(release(engine, &name, &spec, old), release(engine, &name, &spec, new)) };
+    let source = spec.source.as_deref().unwrap_or(&name);
+    let releases = async { tokio::try_join!(release(engine, source, &old), release(engine, source, &new)) };
     let (old, new) = progress.during("Reading the schemas", releases).await?;
     let upgrade = Upgrade { name, old, new, patterns };
     upgrade.check_patterns()?;
@@ -60,10 +65,7 @@ pub async fn diff(job: Job, engine: &Engine) -> Result<Report> {
     Ok(report::report(&upgrade, &subjects, rehearsal.as_ref(), caveats))
 }
 
-async fn release(engine: &Engine, name: &str, spec: &ProviderSpec, version: String) -> Result<Release> {
-    // An empty constraint allows any version, so an unset variable would compare the newest with itself.
-    ensure!(!version.trim().is_empty(), "a version is empty");
-    let spec = ProviderSpec { version: Some(version), ..spec.clone() };
-    let (binary, schemas) = engine.provider(name, &spec).await.map_err(|problem| anyhow!(problem.message))?;
-    Ok(Release { binary, schemas })
+async fn release(engine: &Engine, source: &str, version: &str) -> Result<Release> {
+    let binary = engine.supply().binary(source, Some(version)).await?;
+    Ok(Release { schemas: engine.host().sealed_schemas(&binary).await?, binary })
 }

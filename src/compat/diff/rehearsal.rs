@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{
+    exposure::Exposure,
     finding::{Sort, Subject},
     scene::{self, Scene},
     subjects::{Release, Upgrade},
@@ -21,7 +22,7 @@ use crate::{
         progress::Progress,
         remote::Preview,
         run::{Context, Goal, Run},
-        stack::{Origin, Stack},
+        stack::{Mistake, Origin, Stack},
         store::Store,
     },
     manifest::{Class, Mode, ObjectRef, ProviderSpec, Spec},
@@ -33,6 +34,8 @@ pub struct Rehearsal {
     pub objects: Vec<Rehearsed>,
     /// The kinds and data sources that the objects name.
     pub in_use: BTreeSet<(Sort, String)>,
+    /// Why the new version cannot read the Terraform files.
+    pub mistakes: Vec<Mistake>,
 }
 
 pub struct Rehearsed {
@@ -74,7 +77,7 @@ struct Stage {
 impl Runner<'_> {
     pub async fn rehearse(&self, mut scene: Scene, upgrade: &Upgrade) -> Result<Rehearsal> {
         let touched = scene.narrow(upgrade);
-        let Scene { mut stack, store, mut cluster, written, leftovers } = scene;
+        let Scene { mut stack, store, mut cluster, written, leftovers, rereading } = scene;
         // A wrong path or namespace would pass any upgrade.
         ensure!(
             touched.iter().any(|id| id.class() == Class::Resource),
@@ -86,17 +89,26 @@ impl Runner<'_> {
             cluster.complete(&mut stack).await?;
         }
         let (provider, cluster) = (ObjectRef::provider(&upgrade.name), cluster.map(Arc::new));
-        let stage = Stage { provider, stack, store, cluster, touched, leftovers };
-        let (old, new) = (self.statuses(&stage, &upgrade.old).await?, self.statuses(&stage, &upgrade.new).await?);
+        let mut stage = Stage { provider, stack, store, cluster, touched, leftovers };
+        let old = self.statuses(&stage, &upgrade.old).await?;
+        for object in rereading.objects {
+            if object.id.class() != Class::Resource || stage.stack.objects.contains_key(&object.id) {
+                stage.stack.objects.insert(object.id.clone(), object);
+            }
+        }
+        let new = self.statuses(&stage, &upgrade.new).await?;
+        let in_use = stage.touched.iter().flat_map(|id| scene::uses(&stage.stack.objects[id], &upgrade.name)).collect();
+        let exposure = Exposure::of(upgrade, &in_use);
         let rehearsed = |id: &ObjectRef| {
             let (object, role) = (&stage.stack.objects[id], stage.role(id));
             let origin = written.contains(id).then(|| object.origin.clone());
-            Rehearsed { id: id.clone(), origin, role, judgement: verdict::judge(&old[id], &new[id], role) }
+            let mut judgement = verdict::judge(&old[id], &new[id], role);
+            exposure.conceal(id, &mut judgement);
+            Rehearsed { id: id.clone(), origin, role, judgement }
         };
         let mut objects = Vec::from_iter(stage.touched.iter().map(rehearsed));
         objects.sort_by_key(|object| std::cmp::Reverse(object.judgement.verdict));
-        let in_use = stage.touched.iter().flat_map(|id| scene::uses(&stage.stack.objects[id], &upgrade.name)).collect();
-        Ok(Rehearsal { objects, in_use })
+        Ok(Rehearsal { objects, in_use, mistakes: rereading.mistakes })
     }
 
     /// Has a status for every touched object.
@@ -125,7 +137,7 @@ impl Runner<'_> {
             BTreeMap::from_iter(validation.units.iter().map(|it| (it.id.clone(), (*it.status()).clone())));
         for unit in &plan.units {
             let validated = statuses.entry(unit.id.clone()).or_default();
-            *validated = verdict::telling(&unit.status(), validated).clone();
+            *validated = verdict::telling(&unit.status(), validated);
         }
         Ok(statuses)
     }

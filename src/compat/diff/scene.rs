@@ -21,7 +21,7 @@ use crate::{
     manifest::{self, Class, Input, ObjectRef, ProviderSpec, Spec},
     schema::names,
     status::Problem,
-    terraform::{self, Variables},
+    terraform::{self, Pin, Variables},
 };
 
 /// Where the objects come from.
@@ -40,6 +40,29 @@ pub struct Scene {
     pub written: BTreeSet<ObjectRef>,
     /// Records without a manifest. The stack has one for each, made from the record.
     pub leftovers: BTreeSet<ObjectRef>,
+    pub rereading: Rereading,
+}
+
+/// What the new version makes of Terraform files, whose manifests depend on the schemas.
+#[derive(Default)]
+pub struct Rereading {
+    pub objects: Vec<Object>,
+    /// Why it cannot read files that the old version can.
+    pub mistakes: Vec<Mistake>,
+}
+
+/// Files that only one version can read mean the same to both.
+async fn lower(
+    sources: &Sources,
+    pins: [Pin<'_>; 2],
+    engine: &Engine,
+) -> Result<(Vec<Object>, Rereading), Vec<Mistake>> {
+    let with = async |pin| terraform::lower_pinned(&sources.paths, &sources.variables, engine, Some(pin)).await;
+    match (with(pins[0]).await, with(pins[1]).await) {
+        (Ok(old), Ok(new)) => Ok((old.objects, Rereading { objects: new.objects, mistakes: Vec::new() })),
+        (Ok(old), Err(mistakes)) => Ok((old.objects, Rereading { objects: Vec::new(), mistakes })),
+        (Err(_), new) => Ok((new?.objects, Rereading::default())),
+    }
 }
 
 pub fn refusal(mistakes: Vec<Mistake>) -> anyhow::Error {
@@ -48,17 +71,19 @@ pub fn refusal(mistakes: Vec<Mistake>) -> anyhow::Error {
 }
 
 impl Scene {
-    pub async fn read(sources: &Sources, provider: &str, engine: &Engine) -> Result<Self> {
+    /// The pins are the old and the new version of one provider.
+    pub async fn read(sources: &Sources, pins: [Pin<'_>; 2], engine: &Engine) -> Result<Self> {
+        let provider = pins[0].name;
         let Sources { paths, variables, state, cluster } = sources;
         let (store, is_terraform) = (Store::new(state), terraform::is_named(paths));
         ensure!(is_terraform || variables.0.is_empty(), "--var and --var-file: only Terraform files have variables");
         ensure!(!is_terraform || cluster.is_none(), "a cluster takes manifests: run `tfbridge convert` first");
-        let objects = match is_terraform {
-            true => terraform::lower(paths, variables, engine).await.map(|lowered| lowered.objects),
-            false => load::load(paths, state),
+        let (objects, rereading) = match is_terraform {
+            true => lower(sources, pins, engine).await.map_err(refusal)?,
+            false => (load::load(paths, state).map_err(refusal)?, Rereading::default()),
         };
-        let stack = objects.and_then(Stack::new).map_err(refusal)?;
-        let mut scene = Self { stack, store, cluster: None, written: BTreeSet::new(), leftovers: BTreeSet::new() };
+        let (stack, written, leftovers) = (Stack::new(objects).map_err(refusal)?, BTreeSet::new(), BTreeSet::new());
+        let mut scene = Self { stack, store, cluster: None, written, leftovers, rereading };
         match cluster {
             Some(source) => scene.add_cluster(source, provider).await?,
             None => scene.add_state(provider)?,

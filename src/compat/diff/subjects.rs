@@ -93,7 +93,7 @@ impl Upgrade {
         all.into_iter().map(subject).collect()
     }
 
-    fn compare(&self, sort: Sort, type_name: &str) -> Result<Vec<Finding>, PluginError> {
+    pub fn compare(&self, sort: Sort, type_name: &str) -> Result<Vec<Finding>, PluginError> {
         let (old, new) = (&self.old.schemas, &self.new.schemas);
         Ok(match sort {
             Sort::ProviderConfig => fields::compare(sort, &old.provider()?.block, &new.provider()?.block),

@@ -107,8 +107,13 @@ fn standing(status: &Status) -> Standing {
 }
 
 /// An object that could not be planned may still be known to be invalid.
-pub fn telling<'a>(planned: &'a Status, validated: &'a Status) -> &'a Status {
-    if standing(planned) == Standing::Unknown && standing(validated) == Standing::Refused { validated } else { planned }
+pub fn telling(planned: &Status, validated: &Status) -> Status {
+    if standing(planned) != Standing::Unknown || standing(validated) != Standing::Refused {
+        return planned.clone();
+    }
+    // Validation reads no record, so only the plan knows that the object exists.
+    let conditions = [planned.condition(ConditionType::Ready), validated.condition(ConditionType::Synced)];
+    Status { conditions: conditions.into_iter().flatten().cloned().collect(), ..validated.clone() }
 }
 
 pub fn judge(old: &Status, new: &Status, role: Role) -> Judgement {
