@@ -11,7 +11,7 @@ PYTEST_ARGS ?=
 SEED ?= 1
 COUNT ?= 200
 
-.PHONY: build demo test lint faults cluster manifests lab-demo lab-test
+.PHONY: build demo test lint faults cluster manifests compatibility lab-demo lab-test
 
 build:
 	cargo build --locked
@@ -42,6 +42,10 @@ cluster: build lab-test
 # The generated files of deploy/.
 manifests: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" scripts/manifests.py
+
+# The table of docs/compatibility.md.
+compatibility: build lab-test
+	PYTHONPATH=tests "$(VENV)/python" scripts/compatibility.py
 
 lab-demo lab-test: lab-%:
 	python3 scripts/lab.py $*
