@@ -215,7 +215,7 @@ def test_each_kind_of_failure_is_named_and_cleaned_up(runner, fake):
     passing = [
         thing("good", step("m", value="1"), step("m", update, value="2"), step("m2", {"action": "Replace"})),
         thing("known", step("n", {"settles": False}, **forgetful)),
-        thing("legacy", step("o", faults={"apply": "legacy", "read": "stray"})),
+        thing("legacy", step("o", value="x", faults={"apply": "legacy"})),
         thing("default", step("r", faults={"plan": "legacy"})),
         thing("expected", step("p", {"problems": [{"message": "fake failure"}]}, faults={"apply": "error"})),
     ]

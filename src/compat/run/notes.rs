@@ -23,7 +23,10 @@ impl Course {
     /// `how` is the wording of a [`crate::plan::checks::Violation`].
     fn is_trivial(&self, field: &str, how: &str) -> bool {
         let [asked, planned, result] = [&self.asked, &self.planned, &self.result].map(|view| view.get(field));
+        let was_put_right = planned == result && !planned.is_blank();
         match how {
+            // `result` is from the next read, which has undone whatever the apply returned.
+            _ if how.starts_with("the result") && was_put_right => false,
             _ if how.starts_with("the result") => keeps(planned, result, &|it| matches!(it, Value::Unknown)),
             _ if how.contains("configured") => keeps(asked, planned, &Value::is_null),
             _ => false,
@@ -88,6 +91,7 @@ mod tests {
             (result, json!(null), json!(""), true),
             (result, json!([{"a": null}]), json!([{"a": []}]), true),
             (result, json!(null), json!("surprise"), false),
+            (result, json!("x"), json!("x"), false),
             (result, json!({"a": "1"}), json!({"a": "1", "b": "2"}), false),
             ("the plan holds a write-only value", json!(null), json!("x"), false),
         ] {
