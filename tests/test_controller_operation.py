@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from harness import Bridge, ControlPlane, condition, errors, manifest, provider, wait
+from harness import Bridge, ControlPlane, condition, errors, free_port, manifest, provider, secret, wait
+from harness.metrics import scrape
 
 RANDOM = provider("random", resources=["random_pet"])
 TIME = provider("time", resources=["time_sleep"])
@@ -134,25 +135,52 @@ def test_slow_creates_hold_up_nothing_and_other_namespaces_are_ignored(plane, na
     assert "status" not in plane.get(elsewhere, pet("stray"))
 
 
-def test_quiet_objects_cause_no_write_even_across_a_restart(plane, namespace, start):
-    bridge = start()
+def test_quiet_objects_cause_no_request_and_a_restart_no_write(plane, namespace, start):
+    port = free_port()
+    flags = "--http-listen", f"127.0.0.1:{port}"
+    bridge = start(*flags)
     cat = pet("cat", lifecycle={"interval": "1s"})
     plane.apply(namespace, cat)
     plane.settled(namespace, cat)
 
+    def checks():
+        return scrape(port).get('tfbridge_reconciles_total{outcome="done"}', 0)
+
     def several_checks():
-        enough = counted(plane, "GET", resources=["pets"]) + 3
-        wait("drift checks", lambda: counted(plane, "GET", resources=["pets"]) >= enough)
+        enough = checks() + 3
+        wait("drift checks", lambda: checks() >= enough)
 
-    def writes():
+    def requests(*verbs):
         resources = ["pets", "providers", "secrets", "events", "customresourcedefinitions"]
-        return counted(plane, "POST", "PUT", "PATCH", "APPLY", "DELETE", resources=resources)
+        return counted(plane, *verbs, resources=resources)
 
-    several_checks()
-    before = writes()
-    bridge.restart_controller("--watch-namespace", namespace)
-    several_checks()
-    assert writes() == before
+    def reads_nothing():
+        before = requests("GET", "LIST")
+        several_checks()
+        return requests("GET", "LIST") == before
+
+    wait("checks that read nothing", reads_nothing)
+    writes = "POST", "PUT", "PATCH", "APPLY", "DELETE"
+    before = requests(*writes)
+    bridge.restart_controller("--watch-namespace", namespace, *flags)
+    wait("checks that read nothing", reads_nothing)
+    assert requests(*writes) == before
+
+
+@pytest.mark.parametrize("harm", ["edit", "delete"])
+def test_a_drift_check_notices_a_record_that_was_touched(plane, namespace, start, harm):
+    start()
+    cat = pet("cat", lifecycle={"interval": "1s"})
+    plane.apply(namespace, cat)
+    plane.settled(namespace, cat)
+    wait("the record to be finished", lambda: "tfbridge.dev/unfinished" not in str(records(plane, namespace)))
+    [record] = records(plane, namespace)
+    stored = secret(record["metadata"]["name"])
+    if harm == "edit":
+        plane.patch("tfbridge", stored, {"stringData": {"record": "damaged"}})
+    else:
+        plane.delete("tfbridge", stored)
+    plane.settled(namespace, cat, "InvalidRecord")
 
 
 @pytest.mark.parametrize("embedded", [False, True])

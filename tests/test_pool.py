@@ -148,6 +148,15 @@ def test_the_rate_holds_up_neither_a_stored_intent_nor_another_config(start, fak
     assert not all(it.done() for it in queue)
 
 
+def test_a_call_that_is_not_routine_overtakes_those_that_wait_for_the_rate(start, fake, threads):
+    pool = start("--provider-rate", 1)
+    pool.run("Plan", "a", "warm")
+    checks = [threads.submit(pool.caller.step, "Plan", *pool.objects("a", f"q{n}"), routine=True) for n in range(8)]
+    wait("the queue to move", lambda: any(it.done() for it in checks))
+    assert pool.reason("Plan", "a", "edited") == "ChangesPending"
+    assert not all(it.done() for it in checks)
+
+
 def test_a_provider_that_keeps_crashing_pauses_alone_and_comes_back(start):
     pool = start()
     pool.run("Plan", "sound", "y")

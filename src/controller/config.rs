@@ -15,7 +15,7 @@ use crate::{
 
 pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
     let Some(config) = context.cluster.get(key).await? else { return Ok(Again::Never) };
-    let request = Inputs::gather(context, key, config, &[], Source::Live).await?.request;
+    let request = Inputs::gather(context, key, config.into(), &[], Source::Live).await?.request;
     let outcome = context.bridge.run(Verb::Validate, &request).await?;
     let mut status = outcome.status;
     let valid = status.reason().is_some_and(Reason::is_synced);

@@ -38,7 +38,7 @@ async fn has_moved(context: &Context, reader: &ObjectRef) -> Result<bool, Error>
         return Ok(false);
     }
     let extra = context.index.lock().extra_needs(reader);
-    let mut request = Inputs::gather(context, reader, object, &extra, Source::Live).await?.request;
+    let mut request = Inputs::gather(context, reader, object.into(), &extra, Source::Live).await?.request;
     (request.record, request.keep_deposed) = (Some(stored.record), false);
     Ok(context.bridge.run(Verb::Plan, &request).await?.status.reason().is_some_and(Reason::is_synced))
 }

@@ -85,7 +85,11 @@ pub async fn follow_records(context: Arc<Context>) {
             Event::InitApply(secret) => (secret, Lane::Routine, true),
             Event::Apply(secret) => (secret, Lane::Urgent, true),
             Event::Delete(secret) => (secret, Lane::Urgent, false),
-            Event::Init | Event::InitDone => continue,
+            Event::Init => {
+                context.copies.forget_records();
+                continue;
+            }
+            Event::InitDone => continue,
         };
         take_in(&context, &json!({"metadata": secret.metadata}), lane, exists);
     }
@@ -93,6 +97,7 @@ pub async fn follow_records(context: Arc<Context>) {
 
 fn take_in(context: &Context, head: &Json, lane: Lane, exists: bool) {
     let Some(owner) = envelope::owner_of_head(head) else { return };
+    context.copies.note_record(&owner, exists.then_some(head));
     let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
     context.workers.note(&owner, worker.filter(|_| unfinished && exists));
     let is_own = worker == Some(&context.workers.own());

@@ -33,6 +33,7 @@ type Links = HashMap<ObjectRef, BTreeSet<ObjectRef>>;
 
 #[derive(Default)]
 struct Entry {
+    version: u64,
     request: u64,
     content: u64,
     deleting: bool,
@@ -141,6 +142,7 @@ impl Index {
         // `kubectl replace` drops finalizers.
         let unguarded = class == Class::Resource && !summary::finalizers(&object).any(|name| name == FINALIZER);
         let entry = Entry {
+            version: summary::version(&object),
             request: summary::request_fingerprint(&object),
             content: summary::content_fingerprint(class, &object),
             deleting: summary::is_deleting(&object),
@@ -207,6 +209,10 @@ impl Index {
 
     pub fn wake_dependents(&self, key: &ObjectRef, lane: Lane) -> Wakes {
         self.dependents(key).map(|reader| (Job::Reconcile(reader.clone()), lane)).collect()
+    }
+
+    pub fn version(&self, key: &ObjectRef) -> Option<u64> {
+        self.entries.get(key).map(|entry| entry.version)
     }
 
     /// The provider config that a job's calls go through.

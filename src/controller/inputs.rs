@@ -17,7 +17,7 @@ use crate::{
     manifest::{self, Class, ObjectRef},
 };
 
-/// Where Providers and provider configs come from. Everything else is always read from the API server.
+/// Where the object, its record, Providers and provider configs come from. Everything else is always read from the API server.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     /// Good enough to find that nothing has to be done.
@@ -39,7 +39,7 @@ impl Inputs {
     pub async fn gather(
         context: &Context,
         key: &ObjectRef,
-        manifest: Json,
+        manifest: Arc<Json>,
         extra: &[ObjectRef],
         source: Source,
     ) -> Result<Self, Error> {
@@ -60,7 +60,7 @@ impl Inputs {
         let deleting = summary::is_deleting(&manifest);
         let index = context.index.lock();
         let request = Request {
-            manifest: Arc::new(manifest),
+            manifest,
             related,
             cycle: index.cycle(key),
             readers: if deleting { index.blocking_readers(key) } else { Vec::new() },

@@ -6,6 +6,7 @@
 mod access;
 mod cluster;
 mod config;
+mod copies;
 mod decode;
 mod deposed;
 mod election;
@@ -50,6 +51,7 @@ pub use self::{
 };
 use self::{
     cluster::{ApiError, Cluster},
+    copies::Copies,
     election::Election,
     index::{Index, Job, Wakes},
     leases::Leases,
@@ -90,6 +92,7 @@ struct Context {
     queue: Arc<Queue<Job>>,
     /// What each resource's last provider round was based on.
     seen: Mutex<HashMap<ObjectRef, resource::Seen>>,
+    copies: Copies,
     shard: Shard,
     election: Option<Election>,
     workers: Workers,
@@ -236,6 +239,7 @@ async fn connect(
         index: Mutex::new(Index::new(hold_finalizer.clone(), shard.selector.clone())),
         queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
+        copies: Copies::default(),
         shard,
         monitor,
         hold_finalizer,

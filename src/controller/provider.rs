@@ -90,6 +90,6 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Erro
     status.set_ready(if found.version.is_some() { Readiness::Available } else { Readiness::Missing }, &now);
     status.set_synced(reason, &failure.unwrap_or_default(), &now);
     let details = found.version.into_iter().flat_map(|version| [("version", version.into()), ("kinds", kinds.into())]);
-    report::status_with(context, key, &provider, status, details.collect()).await?;
+    report::status_with(context, key, &provider.into(), status, details.collect()).await?;
     Ok(again)
 }

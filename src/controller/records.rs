@@ -10,11 +10,13 @@ use super::{
     cluster::{Cluster, SECRETS},
     envelope::{self, CLAIM_LABEL, Envelope, Labels, RECORD_LABEL, UNFINISHED_ANNOTATION},
     leases::{Leases, renewed},
+    summary,
 };
 use crate::manifest::ObjectRef;
 
 const DIGEST_KEY_SECRET: &str = "tfbridge-digest-key";
 
+#[derive(Clone)]
 pub struct Stored {
     pub record: Bytes,
     pub unfinished: bool,
@@ -28,6 +30,16 @@ impl Stored {
         let version = head["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let (unfinished, worker) = (envelope::is_unfinished(head), envelope::worker(head).map(str::to_owned));
         Self { record, unfinished, version, worker, parts: envelope::part_names(head) }
+    }
+
+    /// A copy that holds no spare memory.
+    pub(super) fn compact(&self) -> Self {
+        Self { record: Bytes::copy_from_slice(&self.record), ..self.clone() }
+    }
+
+    /// As [`summary::version`] gives it.
+    pub(super) fn short_version(&self) -> u64 {
+        summary::fingerprint(self.version.as_str())
     }
 
     /// The worker that means to come back to this record.

@@ -1,5 +1,7 @@
 //! Statuses and Events.
 
+use std::sync::Arc;
+
 use serde_json::{Value as Json, json};
 
 use super::{
@@ -19,7 +21,12 @@ pub fn now() -> String {
 }
 
 /// Writes a status if it differs. Returns the object as it then is, or `None` if it is gone.
-pub async fn status(context: &Context, key: &ObjectRef, object: &Json, status: Status) -> Result<Option<Json>, Error> {
+pub async fn status(
+    context: &Context,
+    key: &ObjectRef,
+    object: &Arc<Json>,
+    status: Status,
+) -> Result<Option<Arc<Json>>, Error> {
     status_with(context, key, object, status, Vec::new()).await
 }
 
@@ -27,10 +34,10 @@ pub async fn status(context: &Context, key: &ObjectRef, object: &Json, status: S
 pub async fn status_with(
     context: &Context,
     key: &ObjectRef,
-    object: &Json,
+    object: &Arc<Json>,
     mut status: Status,
     details: Vec<(&str, Json)>,
-) -> Result<Option<Json>, Error> {
+) -> Result<Option<Arc<Json>>, Error> {
     if status.reason() == Some(Reason::ProviderUnavailable) && is_served_elsewhere(context, key, object) {
         return Ok(Some(object.clone()));
     }
@@ -42,7 +49,10 @@ pub async fn status_with(
     for (field, value) in details {
         whole[field] = value;
     }
-    let stored = context.cluster.set_status(key, object, &whole).await?;
+    if object["status"] == whole {
+        return Ok(Some(object.clone()));
+    }
+    let stored = context.cluster.set_status(key, object, &whole).await?.map(Arc::new);
     if let (Some(reason), Some(synced)) = (status.reason(), status.condition(ConditionType::Synced))
         && stored.is_some()
         && status_of(object).reason() != Some(reason)
@@ -92,7 +102,7 @@ pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Resul
     status.set_synced(reason, &message, &now);
     let kept = ["version", "kinds"].into_iter().filter(|_| key.class() == Class::Provider);
     let details = kept.filter_map(|field| Some((field, object["status"].get(field)?.clone()))).collect();
-    status_with(context, key, &object, status, details).await.map(drop)
+    status_with(context, key, &object.into(), status, details).await.map(drop)
 }
 
 pub async fn done(context: &Context, key: &ObjectRef, object: &Json, done: Done) {

@@ -6,10 +6,12 @@ use serde_json::Value as Json;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    Context, Error, FINALIZER, deposed, handover,
+    Context, Error, FINALIZER,
+    copies::Copy,
+    deposed, handover,
     index::Job,
     inputs::{Inputs, Source},
-    queue::{Again, Lane, Place},
+    queue::{Again, Lane, Place, Turn},
     records::Stored,
     report, store,
     summary::{finalizers, is_deleting},
@@ -26,11 +28,11 @@ use crate::{
 const MAX_ROUNDS: usize = 32;
 
 /// What the last provider round was based on. A wake-up that changes none of it needs no other.
-#[derive(Clone)]
 pub struct Seen {
     inputs: u64,
     record: Option<String>,
     secret: Option<written::Seen>,
+    copy: Option<Copy>,
 }
 
 enum Flow<T> {
@@ -49,12 +51,20 @@ struct Pass<'a> {
     /// As last read or written, which may be newer than the manifest that the engine is working from.
     object: Arc<Json>,
     stored: Option<Stored>,
+    /// From the last round.
+    copy: Option<Copy>,
+    lane: Lane,
     record_changed: bool,
     /// The readers were found to have left the old object of a replacement.
     readers_moved: bool,
 }
 
-pub async fn reconcile(context: &Context, key: &ObjectRef, due: bool, place: Place<Job>) -> Result<Again, Error> {
+pub async fn reconcile(
+    context: &Context,
+    key: &ObjectRef,
+    turn: &Turn<Job>,
+    place: Place<Job>,
+) -> Result<Again, Error> {
     let extra_needs = context.index.lock().extra_needs(key);
     let mut pass = Pass {
         context,
@@ -64,10 +74,12 @@ pub async fn reconcile(context: &Context, key: &ObjectRef, due: bool, place: Pla
         extra_needs,
         object: Arc::default(),
         stored: None,
+        copy: None,
+        lane: turn.lane,
         record_changed: false,
         readers_moved: false,
     };
-    let result = pass.run(due).await;
+    let result = pass.run(turn.due).await;
     if pass.record_changed {
         // A secret attribute changes the record and not the status.
         context.update(|index| index.wake_dependents(key, Lane::Urgent));
@@ -77,7 +89,9 @@ pub async fn reconcile(context: &Context, key: &ObjectRef, due: bool, place: Pla
 
 impl Pass<'_> {
     async fn run(&mut self, due: bool) -> Result<Again, Error> {
-        let mut seen = self.context.seen.lock().remove(self.key).filter(|_| !due);
+        let mut seen = self.context.seen.lock().remove(self.key);
+        self.copy = seen.as_mut().and_then(|seen| seen.copy.take());
+        seen.take_if(|_| due);
         let mut source = if due { Source::Index } else { Source::Live };
         for _ in 0..MAX_ROUNDS {
             let inputs = match self.load(source).await? {
@@ -89,7 +103,7 @@ impl Pass<'_> {
                 && written::is_unchanged(self.context, seen.secret.as_ref()).await?
             {
                 written::remove_earlier(self.context, self.key, &inputs.request.manifest).await?;
-                self.context.seen.lock().insert(self.key.clone(), seen);
+                self.remember(seen);
                 return Ok(Again::AsPlanned);
             }
             if let Flow::Stop(again) = self.round(inputs).await? {
@@ -98,6 +112,25 @@ impl Pass<'_> {
             source = Source::Live;
         }
         Err(Error::Endless)
+    }
+
+    fn remember(&mut self, seen: Seen) {
+        let copy =
+            self.stored.as_ref().filter(|stored| !stored.unfinished && !is_deleting(&self.object)).and_then(|stored| {
+                self.copy
+                    .take()
+                    .filter(|copy| copy.is_of(&self.object, stored))
+                    .or_else(|| self.context.copies.make(&self.object, stored))
+            });
+        let seen = Seen { record: self.record_version(), copy, ..seen };
+        self.context.seen.lock().insert(self.key.clone(), seen);
+    }
+
+    /// The object and its record, if the watches know of no change since the last round.
+    fn copied(&self) -> Option<(Json, Stored)> {
+        let watched = self.context.index.lock().version(self.key);
+        let copy = self.copy.as_ref().filter(|copy| self.context.copies.is_current(self.key, copy, watched))?;
+        Some((copy.object()?, copy.stored.clone()))
     }
 
     fn record_version(&self) -> Option<String> {
@@ -123,19 +156,21 @@ impl Pass<'_> {
 
     /// Reads the object, what it needs and its record, if it is this replica's to work on.
     async fn load(&mut self, source: Source) -> Result<Flow<Inputs>, Error> {
-        let Some(object) = self.context.cluster.get(self.key).await? else {
-            return self.hand_over().await;
-        };
-        self.object = Arc::new(object.clone());
+        let (object, stored) = (source == Source::Index).then(|| self.copied()).flatten().unzip();
+        let object = if object.is_some() { object } else { self.context.cluster.get(self.key).await? };
+        let Some(object) = object else { return self.hand_over().await };
+        self.object = Arc::new(object);
         if !self.is_owner() {
             return self.hand_over().await;
         }
-        let inputs = match self.gather(object, source).await? {
+        let mut inputs = match self.gather(source).await? {
             Flow::Go(inputs) => inputs,
             stop => return Ok(stop),
         };
         self.object = inputs.request.manifest.clone();
-        self.stored = match self.context.records.read(self.key).await {
+        inputs.request.routine = self.lane == Lane::Routine;
+        let stored = if stored.is_some() { Ok(stored) } else { self.context.records.read(self.key).await };
+        self.stored = match stored {
             Err(Error::UnreadableRecord { .. })
                 if inputs.verb == Verb::Delete
                     && Spec::parse(&self.object, Class::Resource).0.lifecycle.spares_remote() =>
@@ -152,10 +187,14 @@ impl Pass<'_> {
     }
 
     /// Puts the finalizer on the object before anything else happens.
-    async fn gather(&self, object: Json, source: Source) -> Result<Flow<Inputs>, Error> {
+    async fn gather(&self, source: Source) -> Result<Flow<Inputs>, Error> {
         let (cluster, key) = (&self.context.cluster, self.key);
-        let object = cluster.set_finalizer(key, &object, FINALIZER, true).await?;
-        let Some(object) = object.filter(|object| finalizers(object).any(|name| name == FINALIZER)) else {
+        let is_guarded = |object: &Arc<Json>| finalizers(object).any(|name| name == FINALIZER);
+        let object = match is_guarded(&self.object) {
+            true => Some(self.object.clone()),
+            false => cluster.set_finalizer(key, &self.object, FINALIZER, true).await?.map(Arc::new),
+        };
+        let Some(object) = object.filter(is_guarded) else {
             return Ok(Flow::Stop(Again::Never));
         };
         if is_deleting(&object) {
@@ -232,7 +271,7 @@ impl Pass<'_> {
             Ok(Some(object)) => {
                 // The next status takes its transition times from this one.
                 Arc::make_mut(&mut inputs.request.manifest)["status"] = object["status"].clone();
-                self.object = Arc::new(object);
+                self.object = object;
             }
             Ok(None) => return false,
             Err(error) => tracing::warn!(%error, "cannot write the status"),
@@ -312,12 +351,12 @@ impl Pass<'_> {
         let (again, seen) = reported?;
         // What the readers do is in no fingerprint.
         if let Some(seen) = seen.filter(|_| !waits) {
-            self.context.seen.lock().insert(self.key.clone(), Seen { record: self.record_version(), ..seen });
+            self.remember(seen);
         }
         Ok(Flow::Stop(again))
     }
 
-    async fn report(&self, inputs: &Inputs, outcome: Outcome) -> Result<(Again, Option<Seen>), Error> {
+    async fn report(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<(Again, Option<Seen>), Error> {
         let (context, key, object) = (self.context, self.key, &self.object);
         let mut again = match outcome.next {
             Next::Gone => {
@@ -340,6 +379,7 @@ impl Pass<'_> {
         }
         let Some(object) = report::status(context, key, object, status).await? else { return Ok((Again::Never, None)) };
         written::remove_earlier(context, key, &object).await?;
-        Ok((again, Some(Seen { inputs: inputs.fingerprint(), record: None, secret })))
+        self.object = object;
+        Ok((again, Some(Seen { inputs: inputs.fingerprint(), record: None, secret, copy: None })))
     }
 }

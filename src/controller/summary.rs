@@ -42,6 +42,11 @@ pub fn fingerprint(parts: impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// Changes with every write to the object.
+pub fn version(object: &Json) -> u64 {
+    fingerprint(object["metadata"]["resourceVersion"].as_str().unwrap_or_default())
+}
+
 /// Changes when a user asks for something. The controller's own writes leave it alone.
 pub fn request_fingerprint(object: &Json) -> u64 {
     let metadata = &object["metadata"];

@@ -58,7 +58,7 @@ async fn attempt(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Resu
     match &turn.job {
         Job::Hold(object) => holds::reconcile(context, object).await,
         Job::Reconcile(object) => match object.class() {
-            Class::Resource => resource::reconcile(context, object, turn.due, place).await,
+            Class::Resource => resource::reconcile(context, object, turn, place).await,
             Class::Provider => provider::reconcile(context, object).await,
             _ => config::reconcile(context, object).await,
         },

@@ -65,6 +65,8 @@ pub struct Request {
     pub keep_deposed: bool,
     /// Only joins the change that the record announces, or withdraws it if it has not started.
     pub join_only: bool,
+    /// A periodic check, which gives way to other calls where the provider's rate is used up.
+    pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.
     pub shown: Option<Shown>,
 }

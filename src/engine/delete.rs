@@ -60,7 +60,7 @@ impl Pass<'_> {
         if let Some(stop) = self.recover_lost_create(&target).await? {
             return Ok(stop);
         }
-        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.view);
+        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.settings.view);
         let facts = self.facts(&target);
         // An old object that is left still takes an approval where every deletion does.
         let facts =
@@ -184,7 +184,7 @@ impl Pass<'_> {
     }
 
     fn confirm_deposed_is_gone(&mut self, target: &Target) -> Step<()> {
-        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.view);
+        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.settings.view);
         let old = |stop: Stop| Stop { message: format!("The old object of a replacement: {}", stop.message), ..stop };
         self.pass_gate(Facts { vanished: true, config_changed: true, ..Facts::default() }).map_err(old)?;
         self.record.deposed.pop();

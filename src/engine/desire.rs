@@ -1,13 +1,14 @@
 //! What the spec asks for, evaluated and checked.
 
 use super::{
-    pass::Pass,
+    pass::{Pass, Target},
+    resolve::Connection,
     stop::{Step, Stop, check, translate},
     write_secret,
 };
 use crate::{
     manifest::{Mode, config, fields::evaluate_fields},
-    plan::{changes::Asked, ignore::Ignored},
+    plan::{changes::Asked, id::digest_of_text, ignore::Ignored},
     plugin::Lease,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
@@ -62,13 +63,15 @@ impl Pass<'_> {
     }
 
     /// Reports our own findings and the provider's together. The provider sees only what the user wrote.
-    pub async fn validate(&mut self, lease: &Lease, schema: &ResourceSchema, desire: &Desire) -> Step<()> {
+    /// Returns whether it had nothing to say.
+    pub async fn validate(&mut self, lease: &Lease, schema: &ResourceSchema, desire: &Desire) -> Step<bool> {
         let block = &schema.state.block;
         let reply = lease.validate_resource(schema, &block.fill_absent(desire.written.clone())).await;
         let theirs = match translate(reply, &self.translator(block, true)) {
             Ok(((), problems)) => problems,
             Err(stop) => return Err(desire.invalid_or(stop)),
         };
+        let is_silent = theirs.is_empty();
         let is_news = |problem: &Problem| desire.problems.iter().all(|own| own.field != problem.field);
         let excused = |problem: &Problem| {
             self.spec.lifecycle.mode == Mode::Observe && problem.reason == ProblemReason::MissingField
@@ -78,7 +81,20 @@ impl Pass<'_> {
             .iter()
             .cloned()
             .chain(theirs.into_iter().filter(|problem| is_news(problem) && !excused(problem)));
-        check(problems.collect(), Reason::InvalidSpec, &mut self.findings.warnings)
+        check(problems.collect(), Reason::InvalidSpec, &mut self.findings.warnings).map(|()| is_silent)
+    }
+
+    /// Stands for all that the provider's validation sees. `None` where it has to be asked every time.
+    pub fn validation_digest(&self, target: &Target, desire: &Desire) -> Option<String> {
+        // The record holds the key, so it must hold no digest of a write-only value.
+        let has_write_only =
+            desire.view.has_secret() && target.block().without_write_only(desire.written.clone()) != desire.written;
+        if self.record.key.is_empty() || has_write_only || !desire.problems.is_empty() || !desire.written.is_known() {
+            return None;
+        }
+        let Connection { provider, settings, .. } = &target.connection;
+        let seen = format!("{} {} {}", provider.binary, settings.revealed, desire.asked.config);
+        Some(digest_of_text(self.record.key.as_bytes(), &seen))
     }
 }
 

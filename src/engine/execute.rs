@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     plan::{changes::Asked, checks::result_violations},
-    plugin::{Applied, Borrower, Host, Lease, PluginError, Reply, Reservation},
+    plugin::{Applied, Borrower, Haste, Host, Lease, PluginError, Reply, Reservation},
     schema::ResourceSchema,
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
     value::Value,
@@ -125,7 +125,7 @@ impl Job {
         let Connection { provider, setup, .. } = &self.connection;
         match self.reservation.take() {
             Some(lease) => Ok(lease),
-            None => self.host.lease(&provider.binary, setup.clone(), &Borrower::urgent()).await,
+            None => self.host.lease(&provider.binary, setup.clone(), &Borrower::new(Haste::Exempt)).await,
         }
     }
 

@@ -45,7 +45,7 @@ impl Pass<'_> {
             schema: target.block(),
             fields: &field_texts(import)?,
             spec: &desire.view,
-            provider: &target.connection.view,
+            provider: &target.connection.settings.view,
         };
         match self.build_lookup(target, &sources, table).await? {
             Ok(lookup) => Ok(Named::Object(lookup)),

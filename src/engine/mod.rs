@@ -27,6 +27,7 @@ mod record;
 mod recorded;
 mod report;
 mod resolve;
+mod settings;
 mod stop;
 mod summary;
 mod take_over;
@@ -77,6 +78,7 @@ pub struct Engine {
     host: Arc<Host>,
     operations: Arc<Operations>,
     probes: Arc<import_formats::Probes>,
+    recent: Arc<settings::Recent>,
     is_auditing: bool,
 }
 
@@ -89,6 +91,7 @@ impl Engine {
             host: Arc::new(Host::new(&options.cache_dir, options.pool)),
             operations: Arc::new(Operations::new()),
             probes: Arc::default(),
+            recent: Arc::default(),
             is_auditing: false,
         }
     }

@@ -68,9 +68,9 @@ pub fn claim(schema: &ResourceSchema, connection: &Connection, instance: &Instan
     let text = |name| instance.state.get(name).as_str().filter(|text| !["", "-", "none"].contains(text));
     let name = match (text("arn").or_else(|| text("self_link")), text("id")) {
         (Some(global), id) => json!([global, id]),
-        (None, Some(id)) => json!([id, instance.state.get("region").reveal(), connection.view.public()]),
+        (None, Some(id)) => json!([id, instance.state.get("region").reveal(), connection.settings.public]),
         (None, None) if instance.identity.is_null() => return None,
-        (None, None) => json!([instance.identity.reveal(), connection.view.public()]),
+        (None, None) => json!([instance.identity.reveal(), connection.settings.public]),
     };
     Some(hex::encode(&Sha256::digest(format!("{} {name}", schema.type_name))[..20]))
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     manifest::{self, Class, ObjectRef, Spec},
-    plugin::{Borrower, Lease, PluginError, Reply},
+    plugin::{Borrower, Haste, Lease, PluginError, Reply},
     schema::{Block, ResourceSchema, names},
     statefile::address::ADDRESS_ANNOTATION,
     status::{
@@ -86,7 +86,7 @@ impl<'a> Pass<'a> {
             secrets,
             resolving: Vec::new(),
             findings,
-            borrower: Borrower::default(),
+            borrower: Borrower::new(if request.routine { Haste::Routine } else { Haste::Asked }),
         }
     }
 

@@ -37,8 +37,10 @@ impl Pass<'_> {
             return Ok(self.foresee_create(&schema.state.block, &desire));
         }
         let lease = self.lease(&connection, Lane::Main).await.map_err(|stop| desire.invalid_or(stop))?;
-        self.validate(&lease, &schema, &desire).await?;
         let target = Target { schema, connection, lease };
+        let digest = self.validation_digest(&target, &desire);
+        let was_valid = digest.is_some() && digest == self.record.validated;
+        let is_silent = was_valid || self.validate(&target.lease, &target.schema, &desire).await?;
         self.record.reinstate_deposed(&desire.asked);
         let observed = self.refresh(&target, &desire.view).await?;
         let observed = self.adopt(&target, &desire).await?.or(observed);
@@ -53,6 +55,12 @@ impl Pass<'_> {
             None => {}
         }
         let proposal = self.propose(&target, &desire, observed.as_ref()).await?;
+        if proposal.action == Action::None {
+            self.record.validated = digest.filter(|_| is_silent);
+        } else if was_valid {
+            // A validation may depend on the date or on a file, so no change goes by an old one.
+            self.validate(&target.lease, &target.schema, &desire).await?;
+        }
         self.decide(target, desire, observed, proposal).await
     }
 
@@ -96,7 +104,13 @@ impl Pass<'_> {
         proposal: Proposal,
     ) -> Step<Stop> {
         let lifecycle = self.spec.lifecycle.clone();
-        self.summarise(target.block(), proposal.action, &proposal.changes, Some(&desire), &target.connection.view);
+        self.summarise(
+            target.block(),
+            proposal.action,
+            &proposal.changes,
+            Some(&desire),
+            &target.connection.settings.view,
+        );
         if self.verb == Verb::Plan {
             let never = lifecycle.mode == Mode::Observe
                 || (proposal.action == Action::Replace && lifecycle.replace == Replace::Never);

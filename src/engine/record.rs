@@ -52,6 +52,9 @@ pub struct Record {
     #[serde(deserialize_with = "Option::deserialize")]
     pub claim: Option<String>,
     pub terraform: InTerraform,
+    /// A keyed digest of the last config to which the provider's validation had nothing to say. It only saves a call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validated: Option<String>,
 }
 
 /// One remote object.
@@ -303,7 +306,7 @@ mod tests {
 
     #[test]
     fn a_record_that_lacks_a_part_is_refused() {
-        for key in sample().as_object().unwrap().keys() {
+        for key in sample().as_object().unwrap().keys().filter(|key| *key != "validated") {
             let mut record = sample();
             record.as_object_mut().unwrap().remove(key);
             assert!(Record::decode(record.to_string().as_bytes()).is_err(), "{key}");

@@ -8,16 +8,16 @@ use serde_json::Value as Json;
 use super::{
     Setting,
     pass::Pass,
+    settings::Settings,
     stop::{Step, Stop, problems_of},
 };
 use crate::{
     install::Binary,
-    manifest::{Class, ConfigRef, ObjectRef, ProviderSpec, Spec, config, fields::evaluate_fields},
-    plan::id::digest,
+    manifest::{Class, ConfigRef, ObjectRef, ProviderSpec, Spec, fields::evaluate_fields},
+    plan::id::digest_of_text,
     plugin::{Environment, Lane, Lease, PluginError, Schemas, Setup},
     schema::Schema,
-    status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
-    value::Value,
+    status::{Problem, ProblemReason, Reason},
 };
 
 const CONFIG_REF: &str = "spec.providerConfigRef";
@@ -36,17 +36,16 @@ pub struct Connection {
     pub provider: Provider,
     pub config: ObjectRef,
     pub setup: Setup,
-    /// The settings that are set, with the manifest's names and their secret marks.
-    pub view: Value,
+    pub settings: Arc<Settings>,
 }
 
 impl Connection {
     pub fn is_known(&self) -> bool {
-        self.view.is_known()
+        self.settings.view.is_known()
     }
 
     pub fn digest(&self, key: &str) -> String {
-        digest(key.as_bytes(), &self.view.reveal())
+        digest_of_text(key.as_bytes(), &self.settings.revealed)
     }
 }
 
@@ -113,9 +112,9 @@ impl Pass<'_> {
             self.resolving.pop();
             let (fields, more) =
                 evaluate_fields(&manifest["spec"]["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions");
-            let written = config::convert(&provider.settings.block, &fields, FOR_PROVIDER);
-            self.secrets.learn_credentials(&written.view);
-            problems.extend(inputs.problems.into_iter().chain(more).chain(written.problems));
+            let settings = self.engine.recent.settings(config, &provider.settings, fields);
+            self.secrets.learn_credentials(&settings.view);
+            problems.extend(inputs.problems.into_iter().chain(more).chain(settings.problems.iter().cloned()));
             if !problems.is_empty() {
                 return Err(blame(config, CONFIG_REF, problems));
             }
@@ -129,13 +128,10 @@ impl Pass<'_> {
                 });
             }
             let env = self.environment(config.class(), &provider);
-            let setup = Setup {
-                config: Some(provider.settings.block.fill_absent(written.value)),
-                env,
-                lane: Lane::Main,
-                owner: Some(config.clone()),
-            };
-            Ok(Connection { provider, config: config.clone(), setup, view: written.view.without_null_fields() })
+            let configuration =
+                settings.configuration.clone().map_err(|error| Stop::unavailable(&error, &self.secrets))?;
+            let setup = Setup { config: Some(configuration), env, lane: Lane::Main, owner: Some(config.clone()) };
+            Ok(Connection { provider, config: config.clone(), setup, settings })
         })
     }
 

@@ -13,17 +13,23 @@ const RESERVED_FOR: Duration = Duration::from_secs(10);
 #[derive(Clone, Default)]
 pub struct Borrower {
     copies: Arc<()>,
-    urgent: bool,
+    pub(super) haste: Haste,
+}
+
+/// How work stands to the rate of its provider configuration.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Haste {
+    /// It waits behind all other work.
+    Routine,
+    #[default]
+    Asked,
+    /// It neither waits nor counts.
+    Exempt,
 }
 
 impl Borrower {
-    /// One that no rate holds up.
-    pub fn urgent() -> Self {
-        Self { urgent: true, ..Self::default() }
-    }
-
-    pub(super) fn is_urgent(&self) -> bool {
-        self.urgent
+    pub fn new(haste: Haste) -> Self {
+        Self { haste, ..Self::default() }
     }
 
     pub(super) fn holds_a_lease(&self) -> bool {

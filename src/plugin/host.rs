@@ -24,7 +24,7 @@ use super::{
     proto::tfplugin as wire,
     seal, wire_value,
 };
-use crate::{install::Binary, manifest::ObjectRef, value::Value};
+use crate::{install::Binary, manifest::ObjectRef, schema::Schema, value::Value};
 
 /// The Terraform release whose behaviour providers may count on.
 const TERRAFORM_VERSION: &str = "1.13.0";
@@ -35,12 +35,26 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 /// Equal setups of one binary share a process.
 #[derive(Clone)]
 pub struct Setup {
-    /// A wire value of the provider's schema. Without one the process is good for validation only.
-    pub config: Option<Value>,
+    /// Without one the process is good for validation only.
+    pub config: Option<Configuration>,
     pub env: Environment,
     pub lane: Lane,
     /// The provider config with these settings. The process with its earlier ones is let go.
     pub owner: Option<ObjectRef>,
+}
+
+/// Settings as a provider is sent them. Cheap to clone.
+#[derive(Clone)]
+pub struct Configuration {
+    encoded: Arc<wire::Encoded>,
+    digest: [u8; 32],
+}
+
+impl Configuration {
+    pub fn new(settings: &Value, schema: &Schema) -> Result<Self, PluginError> {
+        let encoded = wire_value::encode(settings, schema)?;
+        Ok(Self { digest: Sha256::digest(&encoded.msgpack).into(), encoded: Arc::new(encoded) })
+    }
 }
 
 type SchemaLoad = Attempt<Arc<Schemas>>;
@@ -80,7 +94,7 @@ impl Host {
     /// A new process that can connect to nothing. Nobody shares it, and it ends with the last copy of its lease.
     pub async fn sealed(&self, binary: &Arc<Binary>, config: Option<&Value>) -> Result<Lease, PluginError> {
         let schemas = self.sealed_schemas(binary).await?;
-        let config = config.map(|config| wire_value::encode(config, &*schemas.provider()?)).transpose()?;
+        let config = config.map(|config| Configuration::new(config, &*schemas.provider()?)).transpose()?;
         let key = Key { binary: binary.clone(), config: None, env: Environment::Sealed, lane: Lane::Import };
         let started = tokio::time::timeout(SEALED_START, self.start(&key, Cause::Demand, &schemas, config)).await;
         let waited = humantime::format_duration(SEALED_START);
@@ -97,7 +111,7 @@ impl Host {
             }
             attempt.clone()
         };
-        attempt.get_or(Box::pin(self.load_schemas(binary, env))).await
+        attempt.get_or(async { Box::pin(self.load_schemas(binary, env)).await }).await
     }
 
     /// A warm process for this setup, started and configured first if there is none.
@@ -105,20 +119,17 @@ impl Host {
     /// It may have to wait for room. A borrower may hold one main lease and one other, taken in that order.
     pub async fn lease(&self, binary: &Arc<Binary>, setup: Setup, borrower: &Borrower) -> Result<Lease, PluginError> {
         let schemas = self.schemas(binary).await?;
-        let settings = schemas.provider()?;
-        let config = setup.config.map(|config| wire_value::encode(&config, &settings)).transpose()?;
-        let digest = config.as_ref().map(|config| Sha256::digest(&config.msgpack).into());
+        let digest = setup.config.as_ref().map(|config| config.digest);
         // Two borrowers that each held a main process and waited for a second could wait for ever.
         let lane = if borrower.holds_a_lease() { Lane::Import } else { setup.lane };
         let key = Key { binary: binary.clone(), config: digest, env: setup.env, lane };
         if let Some(owner) = &setup.owner {
             self.pool.assign(owner, &key);
         }
-        if !borrower.is_urgent() {
-            self.pool.pace(&key).await;
-        }
+        self.pool.pace(&key, borrower.haste).await;
         let claim = self.pool.claim(&key)?;
-        let process = claim.process().get_or(Box::pin(self.start(&key, claim.cause(), &schemas, config))).await?;
+        let start = async { Box::pin(self.start(&key, claim.cause(), &schemas, setup.config)).await };
+        let process = claim.process().get_or(start).await?;
         Ok(Lease::new(process, schemas, Some(claim), borrower.clone()))
     }
 
@@ -146,14 +157,14 @@ impl Host {
         key: &Key,
         cause: Cause,
         schemas: &Schemas,
-        config: Option<wire::Encoded>,
+        config: Option<Configuration>,
     ) -> Result<Arc<Process>, PluginError> {
         let process = self.launch(key, cause).await?;
         if schemas.needs_schema_call() {
             ask_schemas(&process).await.map_err(unavailable)?;
         }
         if let Some(config) = config {
-            configure(&process, config).await.map_err(unavailable)?;
+            configure(&process, Arc::unwrap_or_clone(config.encoded)).await.map_err(unavailable)?;
         }
         process.mark_memory();
         Ok(process)

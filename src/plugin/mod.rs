@@ -26,9 +26,9 @@ mod seats;
 mod wire_schema;
 mod wire_value;
 
-pub use borrower::{Borrower, Reservation};
+pub use borrower::{Borrower, Haste, Reservation};
 pub use environment::Environment;
-pub use host::{Host, Setup};
+pub use host::{Configuration, Host, Setup};
 pub use lease::Lease;
 pub use pool::{Lane, PoolLimits};
 pub use schemas::Schemas;

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Environment, PluginError,
+    Environment, Haste, PluginError,
     entry::{Claim, Entry},
     metrics::Cause,
     seats::{Rank, Seat, Seats, Shortage},
@@ -104,9 +104,9 @@ impl Pool {
     }
 
     /// Returns when the rate allows one more pass.
-    pub async fn pace(&self, key: &Key) {
+    pub async fn pace(&self, key: &Key, haste: Haste) {
         let Some(rate) = self.limits.rate.filter(|_| key.rank() == Rank::Main) else { return };
-        let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, Instant::now());
+        let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, haste, Instant::now());
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
         }

@@ -3,6 +3,7 @@
 //! gRPC's C core (Python, C++, Ruby) and some Go clients send the socket's path as `:authority`.
 //! The h2 crate resets such a stream before any handler sees it, so the header is replaced on the
 //! way in. Header compression has state, which is why every header block must be written anew.
+//! A client whose first request needs none of this is passed through as it is.
 
 use std::io;
 
@@ -27,6 +28,8 @@ const PRIORITY_LEN: usize = 5;
 /// Splits what a client sends into HTTP/2 frames, and passes on all but headers unchanged.
 pub struct LocalAuthority {
     past_preface: bool,
+    /// `None` before the first header block.
+    needs_mending: Option<bool>,
     table: loona_hpack::Decoder<'static>,
     unfinished: Option<HeaderBlock>,
 }
@@ -41,7 +44,7 @@ impl Default for LocalAuthority {
     fn default() -> Self {
         let mut table = loona_hpack::Decoder::new();
         table.set_max_allowed_table_size(MAX_HEADER_TABLE);
-        Self { past_preface: false, table, unfinished: None }
+        Self { past_preface: false, needs_mending: None, table, unfinished: None }
     }
 }
 
@@ -53,6 +56,9 @@ impl Decoder for LocalAuthority {
         if !self.past_preface {
             self.past_preface = input.len() >= PREFACE_LEN;
             return Ok(self.past_preface.then(|| input.split_to(PREFACE_LEN).freeze()));
+        }
+        if self.needs_mending == Some(false) {
+            return Ok((!input.is_empty()).then(|| input.split().freeze()));
         }
         while let Some(frame) = next_frame(input)? {
             if let Some(frame) = self.pass(frame)? {
@@ -91,8 +97,9 @@ impl LocalAuthority {
     }
 
     fn rewrite(&mut self, block: &HeaderBlock) -> io::Result<Bytes> {
-        let mut literals = Vec::new();
+        let (mut literals, mut is_sound) = (Vec::new(), false);
         let decoded = self.table.decode_with_cb(&block.compressed, |name, value| {
+            is_sound |= *name == *b":authority" && http::uri::Authority::try_from(&*value).is_ok();
             if literals.len() <= MAX_PAYLOAD {
                 put_literal(&mut literals, &name, if *name == *b":authority" { b"localhost" } else { &value });
             }
@@ -101,7 +108,8 @@ impl LocalAuthority {
         if literals.len() > MAX_PAYLOAD {
             return Err(broken("the headers are too large"));
         }
-        Ok(frame(HEADERS, block.flags & END_STREAM | END_HEADERS, block.stream, &literals))
+        let headers = if *self.needs_mending.get_or_insert(!is_sound) { &literals } else { &block.compressed };
+        Ok(frame(HEADERS, block.flags & END_STREAM | END_HEADERS, block.stream, headers))
     }
 }
 
@@ -174,6 +182,14 @@ mod tests {
         let expected =
             [frame(HEADERS, END_HEADERS, 1, plain), data, frame(HEADERS, END_HEADERS | END_STREAM, 3, plain)];
         assert_eq!(output.unwrap(), expected);
+    }
+
+    #[test]
+    fn a_client_with_a_sound_authority_is_passed_through() {
+        let mut encoder = loona_hpack::Encoder::new();
+        let sent = [1, 3]
+            .map(|stream| frame(HEADERS, END_HEADERS, stream, &encoder.encode([(&b":authority"[..], &b"bridge"[..])])));
+        assert_eq!(passed(&sent).unwrap().concat(), sent.concat());
     }
 
     #[test]

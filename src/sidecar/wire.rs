@@ -1,16 +1,16 @@
 //! The engine's requests and outcomes as protobuf, both ways.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value as Json, json};
 
 use super::pb;
 use crate::{
     engine::{Done, Next, Outcome, RecordChange, Related, Request, WrittenSecret},
     install::Binary,
-    manifest::ObjectRef,
+    manifest::{Class, ObjectRef},
     value::Value,
 };
 
@@ -46,6 +46,11 @@ pub fn object(field: &str, text: &str) -> Result<(ObjectRef, Json), Malformed> {
     Ok((ObjectRef::of(&object).ok_or_else(nameless)?, object))
 }
 
+fn text(value: &impl Serialize) -> String {
+    #[expect(clippy::expect_used, reason = "every map that is sent has text keys")]
+    serde_json::to_string(value).expect("it serialises")
+}
+
 fn record(bytes: Vec<u8>) -> Option<Bytes> {
     (!bytes.is_empty()).then(|| bytes.into())
 }
@@ -77,7 +82,7 @@ impl From<pb::ObjectRef> for ObjectRef {
 impl From<&Request> for pb::ResourceRequest {
     fn from(request: &Request) -> Self {
         Self {
-            manifest: request.manifest.to_string(),
+            manifest: text(&request.manifest),
             record: request.record.clone().unwrap_or_default().into(),
             related: request.related.iter().map(|(reference, related)| related_object(reference, related)).collect(),
             approvals: request.approvals.clone(),
@@ -87,22 +92,22 @@ impl From<&Request> for pb::ResourceRequest {
             digest_key: request.digest_key.to_vec(),
             keep_deposed: request.keep_deposed,
             join_only: request.join_only,
+            routine: request.routine,
         }
     }
 }
 
 fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject {
-    let mut object = related.object.as_object().cloned().unwrap_or_default();
+    let (api_version, kind) = (json!(reference.api_version()), json!(reference.kind));
+    let status = related.status.as_ref().map(|status| json!(status));
     // The items of a Kubernetes list may come without these two.
-    object.entry("apiVersion").or_insert_with(|| json!(reference.api_version()));
-    object.entry("kind").or_insert_with(|| json!(reference.kind));
-    if let Some(status) = &related.status {
-        object.insert("status".to_owned(), json!(status));
+    let mut object = BTreeMap::from([("apiVersion", &api_version), ("kind", &kind)]);
+    object.extend(related.object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)));
+    object.extend(status.as_ref().map(|status| ("status", status)));
+    if reference.class() != Class::Resource {
+        object.remove("status");
     }
-    pb::RelatedObject {
-        object: Json::Object(object).to_string(),
-        record: related.record.clone().unwrap_or_default().into(),
-    }
+    pb::RelatedObject { object: text(&object), record: related.record.clone().unwrap_or_default().into() }
 }
 
 impl TryFrom<pb::ResourceRequest> for Request {
@@ -124,6 +129,7 @@ impl TryFrom<pb::ResourceRequest> for Request {
             digest_key: request.digest_key.into(),
             keep_deposed: request.keep_deposed,
             join_only: request.join_only,
+            routine: request.routine,
             ..Self::default()
         })
     }
@@ -152,7 +158,7 @@ impl From<Outcome> for pb::ResourceResponse {
             Some(Done::Abandoned) => pb::Done::Abandoned,
         };
         Self {
-            status: json!(outcome.status).to_string(),
+            status: text(&outcome.status),
             record_change: record_change.into(),
             record,
             next: next.into(),

@@ -11,6 +11,21 @@ impl Value {
         }
     }
 
+    /// Equal, and also alike in its marks and in which of its parts are sets, maps and objects.
+    pub fn is_identical(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Self::Secret(a), Self::Secret(b)) => a.is_identical(b),
+            (Self::Dynamic(a), Self::Dynamic(b)) => a.0 == b.0 && a.1.is_identical(&b.1),
+            (Self::List(a), Self::List(b)) | (Self::Set(a), Self::Set(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_identical(b))
+            }
+            (Self::Map(a), Self::Map(b)) | (Self::Object(a), Self::Object(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && a.1.is_identical(b.1))
+            }
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
+        }
+    }
+
     /// The paths of the outermost secret values.
     pub fn secret_paths(&self) -> Vec<Path> {
         let inside: Vec<(Step, &Value)> = match self {

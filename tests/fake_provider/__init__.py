@@ -13,6 +13,7 @@ the `faults` of a resource, the `faults` of the provider config, or `FakeProvide
     chatty    floods stdout, stderr and the stdio stream first, and blocks unless they are read
     status    fails with a gRPC status
     error     replies with an error and nothing else
+    warn      does the work, and replies with its result and a warning
     quote     replies with an error that quotes its `secret` and `label`, plain and in base64
     leak      keeps 64 MiB more for good
     partial   does the work, and replies with its result and an error

@@ -216,6 +216,8 @@ def spoil(fault: str | None, reply: Json) -> Json:
     match fault:
         case "partial":
             return reply | error("fake failure")
+        case "warn":
+            return reply | {"diagnostics": [{"severity": "WARNING", "summary": "fake warning"}]}
         case "hang" if stopped.is_set():
             return reply | error("stopped")
         case "garbage" if "resource_schemas" in reply:

@@ -29,11 +29,13 @@ class Caller:
         self.related = related
         self.records: dict[str, bytes] = {}
 
-    def step(self, verb: str, item: Json, *related: Json) -> Any:
+    def step(self, verb: str, item: Json, *related: Json, routine: bool = False) -> Any:
         """Makes one call, stores its record and acknowledges its result."""
         name = item["metadata"]["name"]
         objects = [self.pb.RelatedObject(object=json.dumps(found)) for found in (*self.related, *related)]
-        request = self.pb.ResourceRequest(manifest=json.dumps(item), record=self.records.get(name), related=objects)
+        request = self.pb.ResourceRequest(
+            manifest=json.dumps(item), record=self.records.get(name), related=objects, routine=routine
+        )
         response = getattr(self.api, verb)(request, timeout=90)
         if response.record_change != self.pb.RECORD_CHANGE_KEEP:
             self.records[name] = response.record

@@ -1,0 +1,74 @@
+//! Copies of quiet resources and their records, so that a drift check asks nothing of the API server.
+//!
+//! A copy counts only while the watches know no other version, and only for finding that nothing has to change.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde_json::Value as Json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{records::Stored, summary::version};
+use crate::manifest::ObjectRef;
+
+/// Resources past this are read from the API server at each check.
+const MAX_BYTES: usize = 64 << 20;
+/// A few large ones should not crowd out thousands.
+const MAX_COPY_BYTES: usize = 64 << 10;
+
+pub struct Copies {
+    room: Arc<Semaphore>,
+    /// By owner, as the watch last saw them.
+    record_versions: Mutex<HashMap<ObjectRef, u64>>,
+}
+
+pub struct Copy {
+    /// As text, which takes a tenth of the memory.
+    object: Box<str>,
+    version: u64,
+    pub stored: Stored,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Default for Copies {
+    fn default() -> Self {
+        Self { room: Arc::new(Semaphore::new(MAX_BYTES)), record_versions: Mutex::default() }
+    }
+}
+
+impl Copies {
+    pub fn make(&self, object: &Json, stored: &Stored) -> Option<Copy> {
+        let text = serde_json::to_string(object).ok()?;
+        let bytes = Some(text.len() + stored.record.len()).filter(|bytes| *bytes <= MAX_COPY_BYTES)?;
+        let room = self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
+        Some(Copy { object: text.into(), version: version(object), stored: stored.compact(), _room: room })
+    }
+
+    /// `None` for a record that is gone.
+    pub fn note_record(&self, owner: &ObjectRef, head: Option<&Json>) {
+        match head {
+            Some(head) => self.record_versions.lock().insert(owner.clone(), version(head)),
+            None => self.record_versions.lock().remove(owner),
+        };
+    }
+
+    /// For when the records are listed anew, because events were missed.
+    pub fn forget_records(&self) {
+        self.record_versions.lock().clear();
+    }
+
+    /// `watched` is the version of the object that its watch last saw.
+    pub fn is_current(&self, key: &ObjectRef, copy: &Copy, watched: Option<u64>) -> bool {
+        watched == Some(copy.version) && self.record_versions.lock().get(key) == Some(&copy.stored.short_version())
+    }
+}
+
+impl Copy {
+    pub fn object(&self) -> Option<Json> {
+        serde_json::from_str(&self.object).ok()
+    }
+
+    pub fn is_of(&self, object: &Json, stored: &Stored) -> bool {
+        self.version == version(object) && self.stored.version == stored.version
+    }
+}
