@@ -1,17 +1,19 @@
-# Every target uses the debug build, so that the code is compiled once.
+# Every target but the benchmarks uses the debug build, so that the code is compiled once.
 
 LAB := $(shell python3 scripts/lab.py path)
 VENV := $(LAB)/venv/bin
-export TFBRIDGE ?= $(abspath $(or $(CARGO_TARGET_DIR),target))/debug/tfbridge
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+export TFBRIDGE ?= $(TARGET)/debug/tfbridge
 # The lab has every provider that these targets use.
 export TFBRIDGE_OFFLINE := 1
 DEMO := examples/demo --plugin-dir "$(LAB)/demo/plugins" --state .tfbridge/demo
 WORKERS ?= 3
 PYTEST_ARGS ?=
+SCALE_ARGS ?=
 SEED ?= 1
 COUNT ?= 200
 
-.PHONY: build demo test lint faults cluster manifests compatibility lab-demo lab-test
+.PHONY: build release bench scale demo test lint faults cluster manifests compatibility lab-demo lab-test
 
 build:
 	cargo build --locked
@@ -34,6 +36,17 @@ lint: lab-test
 # Breaks the bridge COUNT times during changes, and counts remote objects against records.
 faults: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" -m faults --seed $(SEED) --count $(COUNT)
+
+release:
+	cargo build --locked --release
+
+# Plans beside OpenTofu and the bare provider calls.
+bench: release lab-test
+	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/plan.py
+
+# The controller at 1,000 and 10,000 objects, and with 200 kinds.
+scale: release lab-test
+	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/scale.py $(SCALE_ARGS)
 
 # A throwaway control plane with the bridge, until Ctrl-C.
 cluster: build lab-test

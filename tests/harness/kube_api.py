@@ -11,6 +11,8 @@ from typing import Any
 from harness.objects import Json, condition
 from harness.process import wait
 
+JSON = "application/json"
+
 
 class ApiError(Exception):
     def __init__(self, code: int, message: str) -> None:
@@ -28,17 +30,25 @@ class KubeApi:
         self.port, self.authority, self.token = port, authority, token
         self._resources: dict[tuple[str, str], Json] = {}
 
-    def request(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
-        """Returns the reply, decoded if it is JSON, or raises ApiError."""
+    def connect(self) -> http.client.HTTPSConnection:
         context = ssl.create_default_context(cafile=self.authority)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The API server's own certificates have no key identifiers.
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
-        with closing(http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=90)) as connection:
-            connection.request(
-                method, path, None if body is None else json.dumps(body, ensure_ascii=False).encode(), headers
-            )
-            reply = connection.getresponse()
-            text = reply.read().decode()
+        return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=90)
+
+    def headers(self, content_type: str = JSON) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
+
+    def request(self, method: str, path: str, body: object = None, content_type: str = JSON) -> Any:
+        """Returns the reply, decoded if it is JSON, or raises ApiError."""
+        with closing(self.connect()) as connection:
+            return self.send(connection, method, path, body, content_type)
+
+    def send(self, over: http.client.HTTPConnection, method: str, path: str, body: object, content_type: str) -> Any:
+        """Like `request`, over a connection that stays open."""
+        encoded = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        over.request(method, path, encoded, self.headers(content_type))
+        reply = over.getresponse()
+        text = reply.read().decode()
         if reply.status >= 400:
             raise ApiError(reply.status, text)
         return json.loads(text) if "json" in reply.getheader("Content-Type", "") else text
@@ -82,6 +92,11 @@ class KubeApi:
         for item in items:
             path = f"{self.path(namespace, item)}?fieldManager=tests&force=true"
             self.request("PATCH", path, item, "application/apply-patch+yaml")
+
+    def create_all(self, namespace: str | None, items: list[Json]) -> None:
+        with closing(self.connect()) as connection:
+            for item in items:
+                self.send(connection, "POST", self._collection(namespace, item["apiVersion"], item["kind"]), item, JSON)
 
     def patch(self, namespace: str | None, item: Json, changes: Json) -> None:
         """A JSON merge patch."""
