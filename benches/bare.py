@@ -17,6 +17,8 @@ from harness.objects import Json
 
 # As OpenTofu and the local runner have it.
 PARALLELISM = 10
+# As the local runner sets it.
+LOCAL_TUNING = {"GOGC": "200"}
 HANDSHAKE = {
     "TF_PLUGIN_MAGIC_COOKIE": "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
     "PLUGIN_PROTOCOL_VERSIONS": "5",
@@ -61,7 +63,7 @@ class Bare:
     def _process(self) -> Iterator[tuple[int, Any]]:
         with Scratch() as scratch:
             quiet = {"TF_LOG_SDK": "off", f"TF_LOG_PROVIDER_{self.provider.upper()}": "off"}
-            env = os.environ | HANDSHAKE | quiet | {"PLUGIN_UNIX_SOCKET_DIR": str(scratch.folder)}
+            env = LOCAL_TUNING | dict(os.environ) | HANDSHAKE | quiet | {"PLUGIN_UNIX_SOCKET_DIR": str(scratch.folder)}
             binary = provider_binary(self.provider)
             with subprocess.Popen(binary, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
                 try:

@@ -3,11 +3,12 @@
 import json
 import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
 
-from usage import Split, children, children_cpu_seconds, cpu_seconds, megabytes
+from usage import Split, children, children_cpu_seconds, command_line, cpu_seconds, megabytes
 from work import STRING
 
 from harness import Bridge, ControlPlane, Scratch, condition, free_port, provider
@@ -25,7 +26,7 @@ class Reading(NamedTuple):
     time: float
     checks: float
     cpu: Split
-    writes: int
+    writes: Counter[str]
 
 
 class Installation(Scratch):
@@ -61,10 +62,13 @@ class Installation(Scratch):
                 raise RuntimeError(f"gave up waiting for {what}:\n{self.bridge.output()[-4000:]}")
             time.sleep(POLL_SECONDS)
 
-    def writes(self) -> int:
-        """Leases are left out: they are renewed whatever the controller does, and the API server has its own."""
-        found = WRITE.findall(self.plane.request("GET", "/metrics"))
-        return sum(int(float(count)) for resource, count in found if resource != "leases")
+    def writes(self) -> Counter[str]:
+        """By resource. Leases are left out: they are renewed whatever the controller does, and the API server has its own."""
+        counts: Counter[str] = Counter()
+        for resource, count in WRITE.findall(self.plane.request("GET", "/metrics")):
+            counts[resource] += int(float(count))
+        del counts["leases"]
+        return counts
 
     def read(self) -> Reading:
         writes, checks, sidecar = self.writes(), self.checks(), self.bridge.sidecar.pid
@@ -75,8 +79,10 @@ class Installation(Scratch):
         """Of the controller and of the sidecar."""
         return megabytes(self.bridge.controller.pid), megabytes(self.bridge.sidecar.pid)
 
-    def largest_provider(self) -> float:
-        return max((megabytes(pid, "VmRSS") for pid in children(self.bridge.sidecar.pid)), default=0)
+    def provider_megabytes(self, name: str) -> float:
+        """Of all its processes: one that is being replaced overlaps with its successor."""
+        pids = [pid for pid in children(self.bridge.sidecar.pid) if f"terraform-provider-{name}" in command_line(pid)]
+        return sum(megabytes(pid, "VmRSS") for pid in pids)
 
     def edit(self) -> float:
         """Has the probe replaced, and returns the seconds from the edit until a watch shows it up to date."""

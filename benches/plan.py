@@ -16,6 +16,7 @@ from work import STRING, USER, Kind, print_machine, print_table
 from harness import BIN, BINARY, Bridge, Local, Moto, Tofu, condition, provider
 from harness.caller import Caller
 from harness.network import isolate
+from harness.objects import Json
 
 ROUNDS = 7
 WARM_CHECKS = 200
@@ -51,10 +52,15 @@ def command(*words: object, cwd: object, env: dict[str, str]) -> Contender:
     return Contender(lambda: timed(words, **options), lambda: peak_memory(words, **options))
 
 
+def aws_settings(moto: Moto) -> Json:
+    """An `endpoints` block costs the provider seconds at each start, so AWS_ENDPOINT_URL names the mock instead."""
+    return {name: value for name, value in moto.terraform_settings().items() if name != "endpoints"}
+
+
 @contextmanager
 def rivals(moto: Moto, kind: Kind, count: int, label: str) -> Iterator[tuple[Contender, Bare]]:
     """OpenTofu and the bare calls, on objects that OpenTofu has made."""
-    settings = moto.terraform_settings() if kind == USER else {}
+    settings = aws_settings(moto) if kind == USER else {}
     configs = {f"r{number}": kind.fields(f"tofu-{label}-{number}") for number in range(count)}
     with Tofu() as tofu:
         tofu.configure({"provider": {kind.provider: settings}, "resource": {kind.type_name: configs}})
@@ -78,7 +84,7 @@ def cold(bare: Bare) -> Contender:
 def new_process(moto: Moto, kind: Kind, count: int, target: int) -> Row:
     with rivals(moto, kind, count, str(count)) as (tofu, bare), Local() as local:
         objects = [kind.manifest(f"bridge-{count}-{number}") for number in range(count)]
-        stack = local.stack([moto.provider_config(), *objects] if kind == USER else objects)
+        stack = local.stack([moto.provider_config(endpoints=None), *objects] if kind == USER else objects)
         local.call("apply", stack, "--yes").check_returncode()
         bridge = command(BINARY, "plan", stack, "--detailed-exitcode", *local.flags, cwd=local.folder, env={})
         return race(f"{count:,} `{kind.type_name}`", target, tofu, cold(bare), bridge)
@@ -139,6 +145,7 @@ def main() -> None:
     isolate()
     print_machine()
     with Moto() as moto:
+        os.environ["AWS_ENDPOINT_URL"] = moto.url
         cases = (USER, 1, 8), (USER, 200, 4), (STRING, 1, 6), (STRING, 1000, 4)
         report([*(new_process(moto, *case) for case in cases), warm_sidecar(moto, 300)])
 

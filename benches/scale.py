@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import time
+from collections import Counter
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from harness import BINARY, Local, Moto, condition, provider
 from harness.network import isolate
 
 # Each size gets the interval that gives this rate, so that they are measured under the same load.
-CHECKS_PER_SECOND = 400
+CHECKS_PER_SECOND = 200
 AWS_SHARE = 10
 EDITS = 60
 KINDS = 200
@@ -24,8 +25,8 @@ KINDS = 200
 class Sweeps(NamedTuple):
     cpu: Split
     """For each sweep."""
-    writes: int
-    provider_peaks: list[float]
+    writes: Counter[str]
+    provider_peaks: dict[str, list[float]]
 
 
 def say(text: str) -> None:
@@ -34,6 +35,10 @@ def say(text: str) -> None:
 
 def p95(seconds: list[float]) -> float:
     return quantiles(seconds, n=20, method="inclusive")[-1]
+
+
+def listed(writes: Counter[str]) -> str:
+    return ", ".join(f"**{count}** to {resource}" for resource, count in writes.items()) or "**0**"
 
 
 def load(site: Installation, moto: Moto, count: int) -> float:
@@ -52,12 +57,13 @@ def sweep(site: Installation, count: int, times: int) -> Sweeps:
     # The first takes in what is left of the creation.
     warm = site.checks() + count
     site.until("a sweep", lambda: site.checks() >= warm)
-    first, peaks = site.read(), [0.0] * times
+    first, peaks = site.read(), {kind.provider: [0.0] * times for kind in (STRING, USER)}
 
     def is_done() -> bool:
         number = int((site.checks() - first.checks) // count)
         if number < times:
-            peaks[number] = max(peaks[number], site.largest_provider())
+            for name, by_sweep in peaks.items():
+                by_sweep[number] = max(by_sweep[number], site.provider_megabytes(name))
         return number >= times
 
     site.until("the sweeps", is_done)
@@ -67,7 +73,7 @@ def sweep(site: Installation, count: int, times: int) -> Sweeps:
     return Sweeps(cpu, last.writes - first.writes, peaks)
 
 
-def restart(site: Installation, count: int) -> tuple[float, int]:
+def restart(site: Installation, count: int) -> tuple[float, Counter[str]]:
     """The seconds until every object has been checked again, and the writes meanwhile."""
     # The Event of the last edit may still be on its way.
     time.sleep(1)
@@ -105,10 +111,10 @@ def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
         "Creating them": f"{created:.0f} s",
         "Peak memory, controller + sidecar": f"{controller:.0f} + {sidecar:.0f} = **{controller + sidecar:.0f} MB**",
         "The same after a restart": f"{restart_peak:.0f} MB",
-        "Largest provider in each sweep, MB": ", ".join(f"{peak:.0f}" for peak in peaks),
+        **{f"{name} in each sweep, MB": ", ".join(f"{it:.0f}" for it in all_) for name, all_ in peaks.items()},
         "CPU for a sweep, bridge ÷ providers": f"{own:.2f} s ÷ {theirs:.2f} s = **{own / theirs:.2f}**",
-        "Writes in the sweeps": str(writes),
-        "Writes from a restart to the end of its sweep": f"{restart_writes}, in {restarted:.0f} s",
+        "Writes in the sweeps": listed(writes),
+        "Writes from a restart to the end of its sweep": f"{listed(restart_writes)}, in {restarted:.0f} s",
         "An edit when idle, p95": f"{idle * 1000:.0f} ms",
         "An edit during sweeps, p95": f"{busy * 1000:.0f} ms, **{busy / idle:.1f} times**",
         "An edit with every object queued, p95": f"{behind * 1000:.0f} ms, **{behind / idle:.1f} times**",

@@ -49,6 +49,12 @@ def megabytes(pid: int, field: str = "VmHWM") -> float:
     return 0
 
 
+def command_line(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text(encoding="utf-8")
+    return ""
+
+
 def _start(command: Sequence[object], **options: Any) -> subprocess.Popen[bytes]:
     return subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, **options)
 

@@ -17,15 +17,18 @@ mod remote;
 mod serve;
 mod variables;
 
-use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
+use std::{io::ErrorKind, num::NonZero, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::{
     engine::{self, Engine, Setting},
     plugin::PoolLimits,
 };
+
+const CORES_PER_SERVER_THREAD: usize = 3;
 
 /// Drives unmodified Terraform providers from Kubernetes custom resources.
 #[derive(Parser)]
@@ -95,7 +98,7 @@ pub enum Format {
 
 impl Common {
     pub fn engine(&self, setting: Setting) -> anyhow::Result<Engine> {
-        self.limited_engine(setting, PoolLimits::NONE)
+        self.limited_engine(setting, PoolLimits::LOCAL)
     }
 
     pub fn limited_engine(&self, setting: Setting, pool: PoolLimits) -> anyhow::Result<Engine> {
@@ -123,6 +126,17 @@ async fn dispatch(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// Providers do most of a server's work, and threads that have little to do spend their time waking each other.
+fn runtime(command: &Command) -> std::io::Result<Runtime> {
+    if !matches!(command, Command::Serve(_) | Command::Controller(_)) {
+        return Runtime::new();
+    }
+    match std::thread::available_parallelism().map_or(1, NonZero::get).div_ceil(CORES_PER_SERVER_THREAD) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }
+}
+
 pub fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -132,7 +146,7 @@ pub fn run() -> ExitCode {
             return if is_printed && !error.use_stderr() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
     };
-    let result = tokio::runtime::Runtime::new().context("cannot start").and_then(|runtime| {
+    let result = runtime(&cli.command).context("cannot start").and_then(|runtime| {
         let result = runtime.block_on(dispatch(cli));
         // A prompt may still be blocked on standard input.
         runtime.shutdown_background();

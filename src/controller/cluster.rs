@@ -170,7 +170,7 @@ impl Cluster {
 
     /// Parses the reply here, because kube logs one that it cannot parse, and it may be a Secret.
     async fn send<T: DeserializeOwned>(&self, request: http::request::Builder, body: Option<&Json>) -> Result<T> {
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        let body = body.map(serde_json::to_vec).transpose().map_err(ApiError::unanswered)?.unwrap_or_default();
         let request = request.body(body).map_err(ApiError::unanswered)?;
         let reply = tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await;
         serde_json::from_str(&reply.map_err(ApiError::unanswered)??)

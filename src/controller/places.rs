@@ -8,21 +8,25 @@ use crate::manifest::ObjectRef;
 pub struct Places {
     total: usize,
     taken: usize,
+    routine: usize,
     by_config: HashMap<ObjectRef, usize>,
 }
 
 impl Places {
     pub fn new(total: usize) -> Self {
-        Self { total, taken: 0, by_config: HashMap::new() }
+        Self { total, taken: 0, routine: 0, by_config: HashMap::new() }
     }
 
     fn quarters(&self, count: usize) -> usize {
         (self.total * count / 4).max(1)
     }
 
-    /// The last quarter is kept for edits.
-    pub fn is_open(&self, lane: Lane) -> bool {
-        self.taken < self.quarters(if lane == Lane::Urgent { 4 } else { 3 })
+    /// The last quarter is kept for edits. Checks that are `holding_back` for one still go on, a few at a time.
+    pub fn is_open(&self, lane: Lane, holding_back: bool) -> bool {
+        match lane {
+            Lane::Urgent => self.taken < self.total,
+            Lane::Routine => self.taken < self.quarters(3) && (!holding_back || self.routine < self.total.div_ceil(16)),
+        }
     }
 
     /// A config whose cloud hangs or whose rate is used up holds its places for long.
@@ -34,15 +38,17 @@ impl Places {
         self.by_config.get(config).copied().unwrap_or(0)
     }
 
-    pub fn take(&mut self, config: Option<&ObjectRef>) {
+    pub fn take(&mut self, lane: Lane, config: Option<&ObjectRef>) {
         self.taken += 1;
+        self.routine += usize::from(lane == Lane::Routine);
         if let Some(config) = config {
             *self.by_config.entry(config.clone()).or_default() += 1;
         }
     }
 
-    pub fn give_back(&mut self, config: Option<&ObjectRef>) {
+    pub fn give_back(&mut self, lane: Lane, config: Option<&ObjectRef>) {
         self.taken -= 1;
+        self.routine -= usize::from(lane == Lane::Routine);
         let Some((config, taken)) = config.and_then(|config| Some((config, self.by_config.get_mut(config)?))) else {
             return;
         };

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use super::{
     Context, Error,
     cluster::{ApiError, Cluster},
+    decode,
     queue::Again,
     report,
     summary::{is_deleting, status_of},
@@ -44,10 +45,11 @@ async fn install(cluster: &Cluster, mut crd: Json) -> Result<(), ApiError> {
 }
 
 /// Returns how many kinds of resources are served. A CRD that is refused stops no other.
-async fn install_all(cluster: &Cluster, crds: Vec<Json>, problems: &mut Vec<Problem>) -> Result<usize, Error> {
+async fn install_all(cluster: &Cluster, crds: Vec<Box<RawValue>>, problems: &mut Vec<Problem>) -> Result<usize, Error> {
     let problem = |message| Problem::at(ProblemReason::ProviderError, "spec.resources", message);
     let mut installed = Vec::new();
     for crd in crds {
+        let crd = decode::object(&crd);
         let text = |value: &Json| value.as_str().unwrap_or_default().to_owned();
         let kind = ObjectRef::new(&text(&crd["spec"]["group"]), &text(&crd["spec"]["names"]["kind"]), "", "");
         match install(cluster, crd).await {

@@ -17,6 +17,11 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// Waits are cut by up to this share, so that objects made together are not checked together for ever.
 const JITTER: f64 = 0.1;
 
+/// Long waits end together on a tick, because checks that run in a batch share their system calls.
+const TICK: Duration = Duration::from_millis(200);
+/// For this long, or until it is done, an urgent job has the machine nearly to itself.
+const RIGHT_OF_WAY: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Urgent,
@@ -40,6 +45,7 @@ pub struct Turn<K> {
     pub lane: Lane,
     /// The provider config whose share of the places it uses.
     config: Option<ObjectRef>,
+    started: Instant,
     /// Its timer ran out, so it has to run even if nothing changed.
     pub due: bool,
     /// How many runs in a row have backed off.
@@ -67,12 +73,23 @@ struct Schedule<K> {
     set_aside: [HashMap<ObjectRef, VecDeque<K>>; 2],
     timers: BTreeSet<(Instant, K)>,
     places: Places,
+    first_tick: Instant,
+    /// The urgent jobs that are running, by their start.
+    urgent: BTreeSet<(Instant, K)>,
 }
 
 impl<K: Clone + Ord + Hash> Schedule<K> {
     fn new(places: usize) -> Self {
         let (lanes, set_aside) = Default::default();
-        Self { slots: HashMap::new(), lanes, set_aside, timers: BTreeSet::new(), places: Places::new(places) }
+        Self {
+            slots: HashMap::new(),
+            lanes,
+            set_aside,
+            timers: BTreeSet::new(),
+            places: Places::new(places),
+            first_tick: Instant::now(),
+            urgent: BTreeSet::new(),
+        }
     }
 
     fn wake(&mut self, job: K, lane: Lane) -> &mut Slot {
@@ -92,7 +109,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             (slot.due, slot.timer) = (true, None);
         }
         for lane in [Lane::Urgent, Lane::Routine] {
-            while let Some((job, is_new)) = self.pop(lane) {
+            while let Some((job, is_new)) = self.pop(lane, now) {
                 let is_next = |slot: &&mut Slot| !slot.running && slot.waiting == Some(lane);
                 let Some(slot) = self.slots.get_mut(&job).filter(is_next) else { continue };
                 match config_of(&job) {
@@ -103,10 +120,11 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
                         self.set_aside[lane as usize].entry(config).or_default().push_back(job);
                     }
                     config => {
-                        self.places.take(config.as_ref());
+                        self.places.take(lane, config.as_ref());
+                        self.urgent.extend((lane == Lane::Urgent).then(|| (now, job.clone())));
                         (slot.running, slot.waiting) = (true, None);
                         let (due, failures) = (std::mem::take(&mut slot.due), slot.failures);
-                        return Some(Turn { job, lane, config, due, failures });
+                        return Some(Turn { job, lane, config, started: now, due, failures });
                     }
                 }
             }
@@ -114,9 +132,14 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         None
     }
 
+    /// Until when routine jobs hold back.
+    fn right_of_way(&self, now: Instant) -> Option<Instant> {
+        self.urgent.last().map(|(started, _)| *started + RIGHT_OF_WAY).filter(|until| *until > now)
+    }
+
     /// Also says whether the job is new, and so has to wait behind any that its config has set aside.
-    fn pop(&mut self, lane: Lane) -> Option<(K, bool)> {
-        if !self.places.is_open(lane) {
+    fn pop(&mut self, lane: Lane, now: Instant) -> Option<(K, bool)> {
+        if !self.places.is_open(lane, self.right_of_way(now).is_some()) {
             return None;
         }
         let set_aside = &mut self.set_aside[lane as usize];
@@ -128,7 +151,14 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         })
     }
 
+    fn end_of(&self, wait: Duration, now: Instant) -> Instant {
+        let end = now + wait.mul_f64(1.0 - JITTER * fastrand::f64());
+        let past_tick = Duration::from_nanos_u128((end - self.first_tick).as_nanos() % TICK.as_nanos());
+        if wait.mul_f64(JITTER) >= TICK { end - past_tick } else { end }
+    }
+
     fn finish(&mut self, turn: Turn<K>, again: Again, now: Instant) {
+        self.urgent.remove(&(turn.started, turn.job.clone()));
         let Some(mut slot) = self.slots.remove(&turn.job) else { return };
         slot.running = false;
         if again != Again::AsPlanned {
@@ -142,7 +172,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
                 Again::BackOff(limit) => (Some(back_off(earlier, limit)), earlier.saturating_add(1)),
                 Again::Never | Again::AsPlanned => (None, 0),
             };
-            slot.timer = delay.map(|delay| now + delay.mul_f64(1.0 - JITTER * fastrand::f64()));
+            slot.timer = delay.map(|delay| self.end_of(delay, now));
             (slot.failures, slot.due) = (failures, false);
             self.timers.extend(slot.timer.map(|at| (at, turn.job.clone())));
         }
@@ -163,12 +193,13 @@ pub struct Queue<K> {
 /// The right to read and plan. A job gives it up early when it goes on to make a change.
 pub struct Place<K> {
     queue: Arc<Queue<K>>,
+    lane: Lane,
     config: Option<ObjectRef>,
 }
 
 impl<K> Drop for Place<K> {
     fn drop(&mut self) {
-        self.queue.schedule.lock().places.give_back(self.config.as_ref());
+        self.queue.schedule.lock().places.give_back(self.lane, self.config.as_ref());
         self.queue.changed.notify_one();
     }
 }
@@ -192,11 +223,12 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         loop {
             let timer = {
                 let mut schedule = self.schedule.lock();
-                if let Some(turn) = schedule.take(Instant::now(), &config_of) {
-                    let place = Place { queue: self.clone(), config: turn.config.clone() };
+                let now = Instant::now();
+                if let Some(turn) = schedule.take(now, &config_of) {
+                    let place = Place { queue: self.clone(), lane: turn.lane, config: turn.config.clone() };
                     return (turn, place);
                 }
-                schedule.timers.first().map(|(at, _)| *at)
+                schedule.timers.first().map(|(at, _)| *at).into_iter().chain(schedule.right_of_way(now)).min()
             };
             match timer {
                 Some(at) => drop(tokio::time::timeout_at(at, self.changed.notified()).await),
@@ -283,6 +315,29 @@ mod tests {
         std::iter::from_fn(|| schedule.take(Instant::now(), config_of)).map(|turn| turn.job[..1].to_owned()).collect()
     }
 
+    fn give_back(schedule: &mut Schedule<String>, [routine, urgent]: [usize; 2]) {
+        for lane in std::iter::repeat_n(Lane::Routine, routine).chain(std::iter::repeat_n(Lane::Urgent, urgent)) {
+            schedule.places.give_back(lane, Some(&ObjectRef::provider("a")));
+        }
+    }
+
+    #[test]
+    fn checks_hold_back_for_an_edit_until_it_is_done_or_has_had_its_time() {
+        for is_done in [true, false] {
+            let now = Instant::now();
+            let (mut schedule, edit) = (Schedule::new(32), 0);
+            schedule.wake(edit, Lane::Urgent);
+            (1..=10).for_each(|check| _ = schedule.wake(check, Lane::Routine));
+            let mut started = Vec::from_iter(std::iter::from_fn(|| schedule.take(now, |_| None)));
+            assert_eq!(Vec::from_iter(started.iter().map(|turn| turn.job)), [edit, 1, 2]);
+            if is_done {
+                schedule.finish(started.remove(0), Again::Never, now);
+            }
+            let later = if is_done { now } else { now + RIGHT_OF_WAY };
+            assert_eq!(std::iter::from_fn(|| schedule.take(later, |_| None)).count(), 8);
+        }
+    }
+
     #[test]
     fn neither_one_config_nor_routine_checks_take_every_place() {
         let mut schedule = Schedule::new(8);
@@ -295,9 +350,7 @@ mod tests {
         assert_eq!(start("a", Lane::Routine), "aaaa");
         assert_eq!(start("b", Lane::Routine), "bb");
         assert_eq!(start("a", Lane::Urgent), "aa");
-        for _ in 0..6 {
-            schedule.places.give_back(Some(&ObjectRef::provider("a")));
-        }
+        give_back(&mut schedule, [4, 2]);
         assert_eq!(start_all(&mut schedule), "aaaaaa");
     }
 
@@ -310,9 +363,7 @@ mod tests {
         assert_eq!(start_all(&mut schedule), "aa");
         schedule.wake("a4".to_owned(), Lane::Urgent);
         assert_eq!(start_all(&mut schedule), "a");
-        for _ in 0..3 {
-            schedule.places.give_back(Some(&ObjectRef::provider("a")));
-        }
+        give_back(&mut schedule, [2, 1]);
         assert_eq!(start_all(&mut schedule), "a");
         assert!(schedule.slots.values().all(|slot| slot.running));
     }

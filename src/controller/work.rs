@@ -54,13 +54,14 @@ pub async fn dispatch(context: &Arc<Context>) {
     running.wait().await;
 }
 
+/// The futures are boxed because they are large, and would be copied several times on the way to their task.
 async fn attempt(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Result<Again, Error> {
     match &turn.job {
-        Job::Hold(object) => holds::reconcile(context, object).await,
+        Job::Hold(object) => Box::pin(holds::reconcile(context, object)).await,
         Job::Reconcile(object) => match object.class() {
-            Class::Resource => resource::reconcile(context, object, turn, place).await,
-            Class::Provider => provider::reconcile(context, object).await,
-            _ => config::reconcile(context, object).await,
+            Class::Resource => Box::pin(resource::reconcile(context, object, turn, place)).await,
+            Class::Provider => Box::pin(provider::reconcile(context, object)).await,
+            _ => Box::pin(config::reconcile(context, object)).await,
         },
     }
 }
@@ -95,7 +96,7 @@ async fn run(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Again {
     let lasting = turn.failures >= QUIET_FAILURES || matches!(error, Error::UnreadableRecord { .. });
     if let (Job::Reconcile(object), true) = (&turn.job, lasting)
         && context.owns(object)
-        && let Err(error) = report::failure(context, object, &error).await
+        && let Err(error) = Box::pin(report::failure(context, object, &error)).await
     {
         tracing::warn!(%error, "cannot write the status");
     }

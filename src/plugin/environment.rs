@@ -26,6 +26,9 @@ const PROTOCOL: [(&str, &str); 2] = [
 /// A sealed provider cannot reach this either. It spares the look-up of a name, whose failure clients retry for minutes.
 const DEAD_PROXY: [(&str, &str); 2] = [("HTTP_PROXY", "http://127.0.0.1:9"), ("HTTPS_PROXY", "http://127.0.0.1:9")];
 
+/// A command that ends by itself trades memory for time: aws then starts with about a quarter less CPU.
+const RARER_GC: (&str, &str) = ("GOGC", "200");
+
 impl Environment {
     /// The whole environment of a provider, given the host's own.
     pub(super) fn variables(
@@ -38,7 +41,11 @@ impl Environment {
         let loggers =
             ["TF_LOG_SDK".to_owned(), format!("TF_LOG_PROVIDER_{}", provider.to_uppercase().replace('-', "_"))];
         let fixed = PROTOCOL.into_iter().chain(DEAD_PROXY.into_iter().filter(|_| *self == Self::Sealed));
-        passed
+        // It comes first, so that the user's own wins.
+        let tuning = (*self == Self::Inherit).then(|| (RARER_GC.0.into(), RARER_GC.1.into()));
+        tuning
+            .into_iter()
+            .chain(passed)
             .chain(fixed.map(|(name, value)| (name.into(), value.into())))
             .chain(loggers.map(|name| (name.into(), "off".into())))
             .collect()
@@ -62,6 +69,17 @@ impl Environment {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_local_provider_collects_garbage_less_often_and_the_users_setting_wins() {
+        let gc = |environment: Environment, own: &[(&str, &str)]| {
+            let own = own.iter().map(|(name, value)| (name.into(), value.into()));
+            environment.variables("aws", own).remove(&OsString::from("GOGC"))
+        };
+        assert_eq!(gc(Environment::Inherit, &[]), Some("200".into()));
+        assert_eq!(gc(Environment::Inherit, &[("GOGC", "50")]), Some("50".into()));
+        assert_eq!(gc(Environment::Clean { pass: Vec::new() }, &[]), None);
+    }
 
     #[test]
     fn a_clean_environment_holds_only_what_is_named_and_none_turns_logs_on() {

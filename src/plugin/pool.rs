@@ -41,9 +41,14 @@ pub struct PoolLimits {
 }
 
 impl PoolLimits {
-    /// For a command that ends by itself.
-    pub const NONE: Self =
-        Self { processes: None, idle: Duration::from_secs(15 * 60), growth: None, rate: None, back_off: false };
+    /// For a command that ends by itself. Providers leak with every call, so even that limits their growth.
+    pub const LOCAL: Self = Self {
+        processes: None,
+        idle: Duration::from_secs(15 * 60),
+        growth: Some(1 << 30),
+        rate: None,
+        back_off: false,
+    };
 }
 
 /// An import can crash a provider, so it never shares a process with an apply.
@@ -204,7 +209,7 @@ mod tests {
 
     #[test]
     fn a_failure_is_shared_within_a_lane_only() {
-        let pool = Pool::new(PoolLimits::NONE);
+        let pool = Pool::new(PoolLimits::LOCAL);
         let start = |lane, reason: &str| {
             let failure = async { Err(PluginError::Unavailable(reason.to_owned())) };
             block_on(pool.claim(&key(lane, 0)).unwrap().process().get_or(failure)).err().unwrap().to_string()
@@ -216,7 +221,7 @@ mod tests {
 
     #[test]
     fn only_unclaimed_entries_are_swept() {
-        let pool = Pool::new(PoolLimits { idle: Duration::ZERO, ..PoolLimits::NONE });
+        let pool = Pool::new(PoolLimits { idle: Duration::ZERO, ..PoolLimits::LOCAL });
         let claim = pool.claim(&key(Lane::Main, 0));
         pool.sweep();
         assert_eq!(pool.entries.lock().len(), 1);
@@ -227,7 +232,7 @@ mod tests {
 
     #[test]
     fn old_settings_go_with_their_last_owner() {
-        let pool = Pool::new(PoolLimits::NONE);
+        let pool = Pool::new(PoolLimits::LOCAL);
         let assign = |owner, lane, settings| {
             pool.assign(&ObjectRef::namespace(owner), &key(lane, settings));
             pool.entries.lock().len()

@@ -46,7 +46,9 @@ class Bridge(Scratch):
     def start_controller(self, *flags: object, embedded: bool = False, kubeconfig: Path | None = None) -> None:
         """With `embedded`, the controller runs providers itself and needs no sidecar."""
         assert self.plane, "a controller needs a control plane"
-        self.plane.namespace(self.state_namespace)
+        # A restart writes nothing, so that whatever is written then is the controller's doing.
+        if not hasattr(self, "controller"):
+            self.plane.namespace(self.state_namespace)
         engine = self.flags if embedded else ["--bridge", self.address]
         command = BINARY, "controller", "--state-namespace", self.state_namespace, *engine, *flags
         env = os.environ | self.env | {"KUBECONFIG": str(kubeconfig or self.plane.kubeconfig)}
