@@ -16,7 +16,7 @@ from harness.metrics import scrape
 from harness.objects import Json
 
 NAMESPACE = "default"
-WRITE = re.compile(r'apiserver_request_total\{.*resource="(\w+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)')
+WRITE = re.compile(r'apiserver_request_total\{.*,resource="(\w+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)')
 # Scraping costs the controller CPU, which counts against it.
 POLL_SECONDS = 0.5
 PROBE = STRING.manifest("probe", lifecycle={"replace": "Auto"})

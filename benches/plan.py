@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bare import Bare
 from usage import Split, children, children_cpu_seconds, cpu_seconds, megabytes, peak_memory, timed
-from work import STRING, USER, Kind, print_machine, print_table
+from work import STRING, USER, Kind, mock_in_environment, print_machine, print_table
 
 from harness import BIN, BINARY, Bridge, Local, Moto, Tofu, condition, provider
 from harness.caller import Caller
@@ -53,7 +53,6 @@ def command(*words: object, cwd: object, env: dict[str, str]) -> Contender:
 
 
 def aws_settings(moto: Moto) -> Json:
-    """An `endpoints` block costs the provider seconds at each start, so AWS_ENDPOINT_URL names the mock instead."""
     return {name: value for name, value in moto.terraform_settings().items() if name != "endpoints"}
 
 
@@ -144,8 +143,7 @@ def report(rows: list[Row]) -> None:
 def main() -> None:
     isolate()
     print_machine()
-    with Moto() as moto:
-        os.environ["AWS_ENDPOINT_URL"] = moto.url
+    with Moto() as moto, mock_in_environment(moto):
         cases = (USER, 1, 8), (USER, 200, 4), (STRING, 1, 6), (STRING, 1000, 4)
         report([*(new_process(moto, *case) for case in cases), warm_sidecar(moto, 300)])
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from installation import NAMESPACE, Installation
 from usage import Split, megabytes, timed
-from work import STRING, USER, print_machine, print_table
+from work import STRING, USER, mock_in_environment, print_machine, print_table
 
-from harness import BINARY, Local, Moto, condition, provider
+from harness import BINARY, Local, Moto, condition, manifest, provider
 from harness.network import isolate
 
 # Each size gets the interval that gives this rate, so that they are measured under the same load.
@@ -20,6 +20,7 @@ CHECKS_PER_SECOND = 200
 AWS_SHARE = 10
 EDITS = 60
 KINDS = 200
+SHARED = {"kind": "ClusterProviderConfig", "name": "mock"}
 
 
 class Sweeps(NamedTuple):
@@ -43,12 +44,15 @@ def listed(writes: Counter[str]) -> str:
 
 def load(site: Installation, moto: Moto, count: int) -> float:
     """Returns the seconds until all are up to date."""
-    site.plane.install(provider("aws", resources=[USER.type_name]), USER.kind)
-    site.plane.apply(NAMESPACE, moto.provider_config())
+    site.plane.install(provider("aws", resources=[USER.type_name], passEnv=["AWS_ENDPOINT_URL"]), USER.kind)
+    settings = moto.provider_config(endpoints=None)["spec"]["forProvider"]
+    site.plane.apply(None, manifest("aws", SHARED["kind"], SHARED["name"], settings, namespaceSelector={}))
     lifecycle = {"interval": f"{max(1000, count * 1000 // CHECKS_PER_SECOND)}ms"}
     kinds = (STRING if number % AWS_SHARE else USER for number in range(count))
     started = time.monotonic()
-    site.plane.create_all(NAMESPACE, [kind.manifest(f"o{at}", lifecycle=lifecycle) for at, kind in enumerate(kinds)])
+    configs = {STRING: None, USER: SHARED}
+    objects = [it.manifest(f"o{at}", lifecycle=lifecycle, providerConfigRef=configs[it]) for at, it in enumerate(kinds)]
+    site.plane.create_all(NAMESPACE, objects)
     site.until("every object", lambda: site.metric("tfbridge_objects", '"UpToDate"') > count)
     return time.monotonic() - started
 
@@ -74,13 +78,17 @@ def sweep(site: Installation, count: int, times: int) -> Sweeps:
 
 
 def restart(site: Installation, count: int) -> tuple[float, Counter[str]]:
-    """The seconds until every object has been checked again, and the writes meanwhile."""
+    """The seconds for a check of every object, and the writes until well after that."""
     # The Event of the last edit may still be on its way.
     time.sleep(1)
     writes, started = site.writes(), time.monotonic()
     site.restart()
     site.until("the first sweep", lambda: site.checks() >= count)
-    return time.monotonic() - started, site.writes() - writes
+    took = time.monotonic() - started
+    # The count is of checks, and a quick object may have had two.
+    site.until("the queue to empty", lambda: site.checks() >= 1.5 * count and site.metric("tfbridge_queue_depth") == 0)
+    assert site.metric("tfbridge_objects", '"UpToDate"') > count
+    return took, site.writes() - writes
 
 
 def edits_behind_a_backlog(site: Installation, count: int) -> list[float]:
@@ -95,7 +103,7 @@ def edits_behind_a_backlog(site: Installation, count: int) -> list[float]:
 
 def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
     """The figures by their headings, and the bridge's CPU time for a sweep."""
-    with Installation() as site, Moto() as moto:
+    with Moto() as moto, mock_in_environment(moto), Installation() as site:
         idle = p95(site.edits_while(lambda made: made < EDITS))
         say(f"creating {count} objects")
         created = load(site, moto, count)
@@ -114,7 +122,8 @@ def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
         **{f"{name} in each sweep, MB": ", ".join(f"{it:.0f}" for it in all_) for name, all_ in peaks.items()},
         "CPU for a sweep, bridge ÷ providers": f"{own:.2f} s ÷ {theirs:.2f} s = **{own / theirs:.2f}**",
         "Writes in the sweeps": listed(writes),
-        "Writes from a restart to the end of its sweep": f"{listed(restart_writes)}, in {restarted:.0f} s",
+        "Writes after a restart": listed(restart_writes),
+        "The first sweep after a restart": f"{restarted:.0f} s",
         "An edit when idle, p95": f"{idle * 1000:.0f} ms",
         "An edit during sweeps, p95": f"{busy * 1000:.0f} ms, **{busy / idle:.1f} times**",
         "An edit with every object queued, p95": f"{behind * 1000:.0f} ms, **{behind / idle:.1f} times**",

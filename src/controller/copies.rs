@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{records::Stored, summary::version};
+use super::{envelope, records::Stored, summary::version};
 use crate::manifest::ObjectRef;
 
 /// Resources past this are read from the API server at each check.
@@ -18,8 +18,8 @@ const MAX_COPY_BYTES: usize = 64 << 10;
 
 pub struct Copies {
     room: Arc<Semaphore>,
-    /// By owner, as the watch last saw them.
-    record_versions: Mutex<HashMap<ObjectRef, u64>>,
+    /// By the name of their Secret, as the watch last saw them.
+    record_versions: Mutex<HashMap<String, u64>>,
 }
 
 pub struct Copy {
@@ -44,11 +44,11 @@ impl Copies {
         Some(Copy { object: text.into(), version: version(object), stored: stored.compact(), _room: room })
     }
 
-    /// `None` for a record that is gone.
-    pub fn note_record(&self, owner: &ObjectRef, head: Option<&Json>) {
-        match head {
-            Some(head) => self.record_versions.lock().insert(owner.clone(), version(head)),
-            None => self.record_versions.lock().remove(owner),
+    pub fn note_record(&self, secret: &Json, exists: bool) {
+        let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+        match exists {
+            true => self.record_versions.lock().insert(name.to_owned(), version(secret)),
+            false => self.record_versions.lock().remove(name),
         };
     }
 
@@ -59,7 +59,8 @@ impl Copies {
 
     /// `watched` is the version of the object that its watch last saw.
     pub fn is_current(&self, key: &ObjectRef, copy: &Copy, watched: Option<u64>) -> bool {
-        watched == Some(copy.version) && self.record_versions.lock().get(key) == Some(&copy.stored.short_version())
+        watched == Some(copy.version)
+            && self.record_versions.lock().get(&envelope::head_name(key)) == Some(&copy.stored.short_version())
     }
 }
 

@@ -96,8 +96,9 @@ pub async fn follow_records(context: Arc<Context>) {
 }
 
 fn take_in(context: &Context, head: &Json, lane: Lane, exists: bool) {
+    context.copies.note_record(head, exists);
     let Some(owner) = envelope::owner_of_head(head) else { return };
-    context.copies.note_record(&owner, exists.then_some(head));
+
     let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
     context.workers.note(&owner, worker.filter(|_| unfinished && exists));
     let is_own = worker == Some(&context.workers.own());

@@ -1,6 +1,6 @@
 //! Who needs whom, as the watches last saw it, and which jobs each change calls for.
 //!
-//! Only Providers and provider configs are kept whole. Of a resource it keeps the links and two fingerprints.
+//! Only Providers, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
 //! Secrets and ConfigMaps appear only while they are held or written by the bridge, and never with their contents.
 
 use std::{
@@ -73,6 +73,10 @@ pub const CRD_WATCH: &str = "CustomResourceDefinition";
 
 fn has_status(object: &ObjectRef) -> bool {
     is_config(object) || matches!(object.class(), Class::Resource | Class::Provider)
+}
+
+pub fn is_kept_whole(object: &ObjectRef) -> bool {
+    is_config(object) || matches!(object.class(), Class::Provider | Class::Namespace)
 }
 
 fn can_be_held(object: &ObjectRef) -> bool {
@@ -155,7 +159,7 @@ impl Index {
             named: manifest::needs_of(&object).into_iter().chain(secret).collect(),
             extra: self.extra_needs(key),
             writer: summary::writer_of(&key.namespace, &object).filter(|_| class == Class::Secret).map(|found| found.0),
-            object: (is_config(key) || class == Class::Provider).then(|| Arc::new(object)),
+            object: is_kept_whole(key).then(|| Arc::new(object)),
         };
         let old = self.entries.get(key);
         let mut wakes = Wakes::new();
@@ -174,7 +178,7 @@ impl Index {
             wakes.push((Job::Hold(key.clone()), Lane::Urgent));
         }
         wakes.extend(entry.writer.clone().map(|writer| (Job::Reconcile(writer), lane)));
-        let kept = has_status(key) || entry.held || entry.writer.is_some();
+        let kept = has_status(key) || entry.object.is_some() || entry.held || entry.writer.is_some();
         wakes.extend(self.replace(key, kept.then_some(entry)));
         wakes
     }
@@ -306,7 +310,7 @@ impl Index {
         counts
     }
 
-    /// A Provider or a provider config.
+    /// One that [`is_kept_whole`].
     pub fn object(&self, key: &ObjectRef) -> Option<Arc<Json>> {
         self.entries.get(key)?.object.clone()
     }

@@ -8,16 +8,13 @@ use std::{
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
-use super::{
-    Context, Error, holds,
-    summary::{self, is_config},
-};
+use super::{Context, Error, holds, index::is_kept_whole, summary};
 use crate::{
     engine::{Related, Request, Verb},
     manifest::{self, Class, ObjectRef},
 };
 
-/// Where the object, its record, Providers and provider configs come from. Everything else is always read from the API server.
+/// Where the object, its record, Providers, provider configs and Namespaces come from. Inputs are always read live.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     /// Good enough to find that nothing has to be done.
@@ -84,8 +81,12 @@ impl Inputs {
 }
 
 async fn look_up(context: &Context, key: &ObjectRef, source: Source) -> Result<Option<Related>, Error> {
-    if source == Source::Index && (is_config(key) || key.class() == Class::Provider) {
-        return Ok(context.index.lock().object(key).map(|object| Related { object, ..Related::default() }));
+    if source == Source::Index && is_kept_whole(key) {
+        let object = context.index.lock().object(key);
+        // Nothing waits for the list of Namespaces, so one that is absent may well exist.
+        if object.is_some() || key.class() != Class::Namespace {
+            return Ok(object.map(|object| Related { object, ..Related::default() }));
+        }
     }
     let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
     // The status comes first, so that the record is never older than it.

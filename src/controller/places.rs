@@ -21,12 +21,14 @@ impl Places {
         (self.total * count / 4).max(1)
     }
 
-    /// The last quarter is kept for edits. Checks that are `holding_back` for one still go on, a few at a time.
-    pub fn is_open(&self, lane: Lane, holding_back: bool) -> bool {
-        match lane {
-            Lane::Urgent => self.taken < self.total,
-            Lane::Routine => self.taken < self.quarters(3) && (!holding_back || self.routine < self.total.div_ceil(16)),
-        }
+    /// A quarter is kept for edits.
+    pub fn is_open(&self, lane: Lane) -> bool {
+        self.taken < self.total && (lane == Lane::Urgent || self.routine < self.quarters(3))
+    }
+
+    /// How many checks go on beside an edit.
+    pub fn trickle(&self) -> usize {
+        self.total.div_ceil(16)
     }
 
     /// A config whose cloud hangs or whose rate is used up holds its places for long.

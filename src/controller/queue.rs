@@ -74,8 +74,8 @@ struct Schedule<K> {
     timers: BTreeSet<(Instant, K)>,
     places: Places,
     first_tick: Instant,
-    /// The urgent jobs that are running, by their start.
-    urgent: BTreeSet<(Instant, K)>,
+    /// By lane, the jobs that are running, in the order of their start.
+    running: [BTreeSet<(Instant, K)>; 2],
 }
 
 impl<K: Clone + Ord + Hash> Schedule<K> {
@@ -88,7 +88,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             timers: BTreeSet::new(),
             places: Places::new(places),
             first_tick: Instant::now(),
-            urgent: BTreeSet::new(),
+            running: Default::default(),
         }
     }
 
@@ -121,7 +121,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
                     }
                     config => {
                         self.places.take(lane, config.as_ref());
-                        self.urgent.extend((lane == Lane::Urgent).then(|| (now, job.clone())));
+                        self.running[lane as usize].insert((now, job.clone()));
                         (slot.running, slot.waiting) = (true, None);
                         let (due, failures) = (std::mem::take(&mut slot.due), slot.failures);
                         return Some(Turn { job, lane, config, started: now, due, failures });
@@ -134,21 +134,35 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
 
     /// Until when routine jobs hold back.
     fn right_of_way(&self, now: Instant) -> Option<Instant> {
-        self.urgent.last().map(|(started, _)| *started + RIGHT_OF_WAY).filter(|until| *until > now)
+        self.running[Lane::Urgent as usize]
+            .last()
+            .map(|(started, _)| *started + RIGHT_OF_WAY)
+            .filter(|until| *until > now)
+    }
+
+    /// Checks that have run for long are waiting for a cloud, not using the machine, and so do not count.
+    fn holds_checks_back(&self, now: Instant) -> bool {
+        let mut newest = self.running[Lane::Routine as usize].iter().rev();
+        self.right_of_way(now).is_some()
+            && newest.nth(self.places.trickle() - 1).is_some_and(|(started, _)| *started + RIGHT_OF_WAY > now)
     }
 
     /// Also says whether the job is new, and so has to wait behind any that its config has set aside.
     fn pop(&mut self, lane: Lane, now: Instant) -> Option<(K, bool)> {
-        if !self.places.is_open(lane, self.right_of_way(now).is_some()) {
+        if !self.places.is_open(lane) || lane == Lane::Routine && self.holds_checks_back(now) {
             return None;
         }
         let set_aside = &mut self.set_aside[lane as usize];
         set_aside.retain(|_, jobs| !jobs.is_empty());
-        // New ones come first, or two configs with long lines would shut out a third.
-        self.lanes[lane as usize].pop_front().map(|job| (job, true)).or_else(|| {
-            let admitted = set_aside.iter_mut().filter(|(config, _)| self.places.admits(config, lane));
-            Some((admitted.min_by_key(|(config, _)| self.places.taken_by(config))?.1.pop_front()?, false))
-        })
+        let admitted = set_aside.iter_mut().filter(|(config, _)| self.places.admits(config, lane));
+        let neediest =
+            admitted.map(|(config, jobs)| (self.places.taken_by(config), jobs)).min_by_key(|(taken, _)| *taken);
+        // New ones go ahead of a config that has a place, or two with long lines would shut out a third.
+        let new = &mut self.lanes[lane as usize];
+        match neediest.filter(|(taken, _)| *taken == 0 || new.is_empty()) {
+            Some((_, jobs)) => jobs.pop_front().map(|job| (job, false)),
+            None => new.pop_front().map(|job| (job, true)),
+        }
     }
 
     fn end_of(&self, wait: Duration, now: Instant) -> Instant {
@@ -158,7 +172,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     }
 
     fn finish(&mut self, turn: Turn<K>, again: Again, now: Instant) {
-        self.urgent.remove(&(turn.started, turn.job.clone()));
+        self.running[turn.lane as usize].remove(&(turn.started, turn.job.clone()));
         let Some(mut slot) = self.slots.remove(&turn.job) else { return };
         slot.running = false;
         if again != Again::AsPlanned {
@@ -352,6 +366,14 @@ mod tests {
         assert_eq!(start("a", Lane::Urgent), "aa");
         give_back(&mut schedule, [4, 2]);
         assert_eq!(start_all(&mut schedule), "aaaaaa");
+    }
+
+    #[test]
+    fn the_edits_of_a_config_that_hangs_stop_no_check_of_another() {
+        let mut schedule = Schedule::new(32);
+        (0..40).for_each(|number| _ = schedule.wake(format!("a{number}"), Lane::Urgent));
+        (0..40).for_each(|number| _ = schedule.wake(format!("b{number}"), Lane::Routine));
+        assert_eq!(start_all(&mut schedule), "a".repeat(24) + "bb");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The records, in the state namespace. They are never cached: a stale one could make an object twice.
+//! The records, in the state namespace. No change goes by a copy: a stale one could make an object twice.
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use bytes::Bytes;

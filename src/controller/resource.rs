@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
     queue::{Again, Lane, Place, Turn},
     records::Stored,
     report, store,
-    summary::{finalizers, is_deleting},
+    summary::{finalizers, is_deleting, version},
     work::{LONG_BACK_OFF, WHEN_LISTED},
     written,
 };
@@ -53,6 +53,8 @@ struct Pass<'a> {
     stored: Option<Stored>,
     /// From the last round.
     copy: Option<Copy>,
+    /// `object` is from that copy, so nothing may be written for it.
+    is_copied: bool,
     lane: Lane,
     record_changed: bool,
     /// The readers were found to have left the old object of a replacement.
@@ -75,6 +77,7 @@ pub async fn reconcile(
         object: Arc::default(),
         stored: None,
         copy: None,
+        is_copied: false,
         lane: turn.lane,
         record_changed: false,
         readers_moved: false,
@@ -157,7 +160,8 @@ impl Pass<'_> {
     /// Reads the object, what it needs and its record, if it is this replica's to work on.
     async fn load(&mut self, source: Source) -> Result<Flow<Inputs>, Error> {
         let (object, stored) = (source == Source::Index).then(|| self.copied()).flatten().unzip();
-        let object = if object.is_some() { object } else { self.context.cluster.get(self.key).await? };
+        self.is_copied = object.is_some();
+        let object = if self.is_copied { object } else { self.context.cluster.get(self.key).await? };
         let Some(object) = object else { return self.hand_over().await };
         self.object = Arc::new(object);
         if !self.is_owner() {
@@ -239,6 +243,9 @@ impl Pass<'_> {
             if !is_result && let Some(flow) = self.reconsider(&inputs, &outcome).await {
                 return Ok(flow);
             }
+            if self.is_copied && self.is_outdated_for(&outcome).await? {
+                return Ok(Flow::Go(()));
+            }
             if let Some(owner) = self.store(&outcome).await? {
                 inputs.request.claimed_by = Some(owner);
                 continue;
@@ -295,6 +302,15 @@ impl Pass<'_> {
             return Some(self.wait_to_apply().await);
         }
         None
+    }
+
+    /// If the outcome calls for a write, asks the API server whether the copy is still the object.
+    async fn is_outdated_for(&mut self, outcome: &Outcome) -> Result<bool, Error> {
+        if outcome.secret.is_none() && !outcome.has_deposed && self.object["status"] == json!(outcome.status) {
+            return Ok(false);
+        }
+        self.is_copied = false;
+        Ok(self.context.cluster.get(self.key).await?.is_none_or(|live| version(&live) != version(&self.object)))
     }
 
     fn try_to_apply(&mut self) -> bool {
@@ -377,9 +393,13 @@ impl Pass<'_> {
                 again = Again::BackOff(LONG_BACK_OFF);
             }
         }
-        let Some(object) = report::status(context, key, object, status).await? else { return Ok((Again::Never, None)) };
-        written::remove_earlier(context, key, &object).await?;
-        self.object = object;
+        if !self.is_copied {
+            let Some(object) = report::status(context, key, object, status).await? else {
+                return Ok((Again::Never, None));
+            };
+            written::remove_earlier(context, key, &object).await?;
+            self.object = object;
+        }
         Ok((again, Some(Seen { inputs: inputs.fingerprint(), record: None, secret, copy: None })))
     }
 }

@@ -4,13 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Next, Setting, Verb,
+    evaluate::evaluate_fields,
     inputs::{Inputs, field_of, invalid},
     pass::Pass,
     resolve::Provider,
     stop::{Step, Stop, check, translate},
 };
 use crate::{
-    manifest::{Class, DataInput, ObjectRef, Spec, config, expression::Expression, fields::evaluate_fields},
+    manifest::{Class, DataInput, ObjectRef, Spec, config, expression::Expression},
     plugin::{Lane, Lease},
     schema::{Schema, names},
     status::{Problem, ProblemReason, Reason, diagnostics::Translator},
@@ -51,7 +52,8 @@ impl Pass<'_> {
         let provider = self.provider(config.provider_name().unwrap_or_default()).await?;
         let schema = self.source_schema(&reading, &provider, &config)?;
         let (fields, problems) =
-            evaluate_fields(&source.arguments, &source.expressions, &inputs.scope, &reading.field(".expressions"));
+            evaluate_fields(&source.arguments, &source.expressions, &inputs.scope, &reading.field(".expressions"))
+                .await;
         let written = config::convert(&schema.block, &fields, &reading.field(".arguments"));
         check([problems, written.problems].concat(), Reason::InvalidSpec, &mut self.findings.warnings)?;
         self.secrets.learn_config(&written.view);

@@ -1,13 +1,14 @@
 //! What the spec asks for, evaluated and checked.
 
 use super::{
+    evaluate::evaluate_fields,
     pass::{Pass, Target},
     resolve::Connection,
     stop::{Step, Stop, check, translate},
     write_secret,
 };
 use crate::{
-    manifest::{Mode, config, fields::evaluate_fields},
+    manifest::{Mode, config},
     plan::{changes::Asked, id::digest_of_text, ignore::Ignored},
     plugin::Lease,
     schema::{Block, ResourceSchema},
@@ -34,7 +35,7 @@ impl Pass<'_> {
         let raw = &self.request.manifest["spec"];
         let inputs = self.inputs(&object, &spec).await;
         let (fields, evaluation) =
-            evaluate_fields(&raw["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions");
+            evaluate_fields(&raw["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions").await;
         let mut written = config::convert(block, &fields, FOR_PROVIDER);
         if spec.lifecycle.mode == Mode::Observe {
             written.problems.retain(|problem| problem.reason != ProblemReason::MissingField);
@@ -93,7 +94,10 @@ impl Pass<'_> {
             return None;
         }
         let Connection { provider, settings, .. } = &target.connection;
-        let seen = format!("{} {} {}", provider.binary, settings.revealed, desire.asked.config);
+        let seen = format!(
+            "{} {} {} {}",
+            provider.binary.source, provider.binary.version, settings.revealed, desire.asked.config
+        );
         Some(digest_of_text(self.record.key.as_bytes(), &seen))
     }
 }

@@ -9,15 +9,13 @@ use serde_json::Value as Json;
 use super::{
     Related, Setting, Verb,
     data::{self, Reading},
+    evaluate::evaluate_fields,
     pass::Pass,
     record::Record,
     stop::{Step, Stop, check},
 };
 use crate::{
-    manifest::{
-        self, Class, Input, ObjectRef, Spec,
-        fields::{Scope, evaluate_fields},
-    },
+    manifest::{self, Class, Input, ObjectRef, Spec, fields::Scope},
     status::{Problem, ProblemReason, Reason, Status},
     value::{Entries, Path, Value},
 };
@@ -111,7 +109,8 @@ impl Pass<'_> {
     pub async fn evaluated_fields(&mut self) -> Step<Value> {
         let inputs = self.inputs(&self.object.clone(), &self.spec.clone()).await;
         let literal = &self.request.manifest["spec"]["forProvider"];
-        let (fields, problems) = evaluate_fields(literal, &self.spec.expressions, &inputs.scope, "spec.expressions");
+        let (fields, problems) =
+            evaluate_fields(literal, &self.spec.expressions, &inputs.scope, "spec.expressions").await;
         check([inputs.problems, problems].concat(), Reason::InvalidSpec, &mut Vec::new())?;
         inputs.blocked.map_or(Ok(fields), Err)
     }

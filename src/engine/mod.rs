@@ -10,6 +10,7 @@ mod approval;
 mod data;
 mod delete;
 mod desire;
+mod evaluate;
 mod execute;
 mod export;
 mod holding;

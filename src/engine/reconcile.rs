@@ -59,6 +59,7 @@ impl Pass<'_> {
             self.record.validated = digest.filter(|_| is_silent);
         } else if was_valid {
             // A validation may depend on the date or on a file, so no change goes by an old one.
+            self.record.validated = None;
             self.validate(&target.lease, &target.schema, &desire).await?;
         }
         self.decide(target, desire, observed, proposal).await

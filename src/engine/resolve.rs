@@ -7,13 +7,14 @@ use serde_json::Value as Json;
 
 use super::{
     Setting,
+    evaluate::evaluate_fields,
     pass::Pass,
     settings::Settings,
     stop::{Step, Stop, problems_of},
 };
 use crate::{
     install::Binary,
-    manifest::{Class, ConfigRef, ObjectRef, ProviderSpec, Spec, fields::evaluate_fields},
+    manifest::{Class, ConfigRef, ObjectRef, ProviderSpec, Spec},
     plan::id::digest_of_text,
     plugin::{Environment, Lane, Lease, PluginError, Schemas, Setup},
     schema::Schema,
@@ -111,7 +112,8 @@ impl Pass<'_> {
             let inputs = self.inputs(config, &spec).await;
             self.resolving.pop();
             let (fields, more) =
-                evaluate_fields(&manifest["spec"]["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions");
+                evaluate_fields(&manifest["spec"]["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions")
+                    .await;
             let settings = self.engine.recent.settings(config, &provider.settings, fields);
             self.secrets.learn_credentials(&settings.view);
             problems.extend(inputs.problems.into_iter().chain(more).chain(settings.problems.iter().cloned()));

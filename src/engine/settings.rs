@@ -1,10 +1,6 @@
 //! A provider config's settings in every form that a pass needs. For aws, making them costs more than the rest of a pass.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::Value as Json;
@@ -47,12 +43,12 @@ impl Settings {
 
 /// The latest settings of each provider config.
 #[derive(Default)]
-pub struct Recent(Mutex<HashMap<ObjectRef, Arc<Made>>>);
+pub struct Recent(Arc<Mutex<HashMap<ObjectRef, Arc<Made>>>>);
 
 struct Made {
     schema: Arc<Schema>,
     fields: Value,
-    at: Instant,
+
     settings: Arc<Settings>,
 }
 
@@ -60,24 +56,24 @@ impl Made {
     fn is_from(&self, schema: &Arc<Schema>, fields: &Value) -> bool {
         Arc::ptr_eq(&self.schema, schema) && self.fields.is_identical(fields)
     }
-
-    fn is_fresh(&self) -> bool {
-        self.at.elapsed() < KEPT_FOR
-    }
 }
 
 impl Recent {
     /// `fields` is the config's `forProvider` with the results of its expressions.
     pub fn settings(&self, config: &ObjectRef, schema: &Arc<Schema>, fields: Value) -> Arc<Settings> {
         let known = self.0.lock().get(config).cloned();
-        if let Some(made) = known.filter(|made| made.is_fresh() && made.is_from(schema, &fields)) {
+        if let Some(made) = known.filter(|made| made.is_from(schema, &fields)) {
             return made.settings.clone();
         }
         let settings = Arc::new(Settings::new(schema, &fields));
-        let made = Made { schema: schema.clone(), fields, at: Instant::now(), settings: settings.clone() };
-        let mut all = self.0.lock();
-        all.retain(|_, made| made.is_fresh());
-        all.insert(config.clone(), Arc::new(made));
+        let made = Made { schema: schema.clone(), fields, settings: settings.clone() };
+        if self.0.lock().insert(config.clone(), Arc::new(made)).is_none() {
+            let (all, config) = (self.0.clone(), config.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep(KEPT_FOR).await;
+                all.lock().remove(&config);
+            });
+        }
         settings
     }
 }
@@ -90,8 +86,8 @@ mod tests {
         value::Type,
     };
 
-    #[test]
-    fn settings_are_reused_only_for_the_same_schema_values_and_marks() {
+    #[tokio::test]
+    async fn settings_are_reused_only_for_the_same_schema_values_and_marks() {
         let field = Field { optional: true, ..Field::attribute("token", &Type::String) };
         let schema = || Arc::new(Schema::new(0, Block::new(vec![field.clone()])));
         let (recent, config, old) = (Recent::default(), ObjectRef::default(), schema());

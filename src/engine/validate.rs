@@ -1,11 +1,12 @@
 //! Checking an object without credentials, records or the values of inputs.
 
 use super::{
+    evaluate::evaluate_fields,
     pass::Pass,
     stop::{Step, Stop, check, translate},
 };
 use crate::{
-    manifest::{config, fields::evaluate_fields},
+    manifest::config,
     status::{FOR_PROVIDER, Reason},
 };
 
@@ -27,7 +28,8 @@ impl Pass<'_> {
         let block = &provider.settings.block;
         let inputs = self.inputs(&self.object.clone(), &self.spec.clone()).await;
         let literal = &self.request.manifest["spec"]["forProvider"];
-        let (fields, evaluation) = evaluate_fields(literal, &self.spec.expressions, &inputs.scope, "spec.expressions");
+        let (fields, evaluation) =
+            evaluate_fields(literal, &self.spec.expressions, &inputs.scope, "spec.expressions").await;
         let written = config::convert(block, &fields, FOR_PROVIDER);
         self.secrets.learn_credentials(&written.view);
         let reply = self.unconfigured(&provider).await?.validate_provider(&block.fill_absent(written.value)).await;

@@ -100,9 +100,10 @@ impl From<&Request> for pb::ResourceRequest {
 fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject {
     let (api_version, kind) = (json!(reference.api_version()), json!(reference.kind));
     let status = related.status.as_ref().map(|status| json!(status));
-    // The items of a Kubernetes list may come without these two.
-    let mut object = BTreeMap::from([("apiVersion", &api_version), ("kind", &kind)]);
-    object.extend(related.object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)));
+    let mut object =
+        BTreeMap::from_iter(related.object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)));
+    // The items of a Kubernetes list may come without these two, and those of a metadata watch with others.
+    object.extend([("apiVersion", &api_version), ("kind", &kind)]);
     object.extend(status.as_ref().map(|status| ("status", status)));
     if reference.class() != Class::Resource {
         object.remove("status");
