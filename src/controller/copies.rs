@@ -37,7 +37,11 @@ impl Default for Copies {
 }
 
 impl Copies {
-    pub fn make(&self, object: &Json, stored: &Stored) -> Option<Copy> {
+    /// `None` if there is no room.
+    pub fn renew(&self, old: Option<Copy>, object: &Json, stored: &Stored) -> Option<Copy> {
+        if let Some(same) = old.filter(|old| old.version == version(object) && old.stored.version == stored.version) {
+            return Some(same);
+        }
         let text = serde_json::to_string(object).ok()?;
         let bytes = Some(text.len() + stored.record.len()).filter(|bytes| *bytes <= MAX_COPY_BYTES)?;
         let room = self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
@@ -67,9 +71,5 @@ impl Copies {
 impl Copy {
     pub fn object(&self) -> Option<Json> {
         serde_json::from_str(&self.object).ok()
-    }
-
-    pub fn is_of(&self, object: &Json, stored: &Stored) -> bool {
-        self.version == version(object) && self.stored.version == stored.version
     }
 }

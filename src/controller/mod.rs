@@ -24,6 +24,7 @@ mod queue;
 mod records;
 mod report;
 mod resource;
+mod schedule;
 mod shard;
 mod store;
 mod summary;

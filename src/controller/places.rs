@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::queue::Lane;
+use super::schedule::Lane;
 use crate::manifest::ObjectRef;
 
 pub struct Places {

@@ -118,13 +118,8 @@ impl Pass<'_> {
     }
 
     fn remember(&mut self, seen: Seen) {
-        let copy =
-            self.stored.as_ref().filter(|stored| !stored.unfinished && !is_deleting(&self.object)).and_then(|stored| {
-                self.copy
-                    .take()
-                    .filter(|copy| copy.is_of(&self.object, stored))
-                    .or_else(|| self.context.copies.make(&self.object, stored))
-            });
+        let at_rest = self.stored.as_ref().filter(|stored| !stored.unfinished && !is_deleting(&self.object));
+        let copy = at_rest.and_then(|stored| self.context.copies.renew(self.copy.take(), &self.object, stored));
         let seen = Seen { record: self.record_version(), copy, ..seen };
         self.context.seen.lock().insert(self.key.clone(), seen);
     }
