@@ -109,7 +109,7 @@ def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
         created = load(site, moto, count)
         say(f"sweeping {times} times")
         (own, theirs), writes, peaks = sweep(site, count, times)
-        say("editing and restarting")
+        say(f"the bridge took {own / theirs:.3f} of the providers' CPU; editing and restarting")
         busy = p95(site.edits_while(lambda made: made < EDITS))
         controller, sidecar = site.peak_megabytes()
         restarted, restart_writes = restart(site, count)
