@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from fake_provider import FakeProvider
 from harness import BIN, BINARY, Bridge, ControlPlane, FakeGcp, Local, Moto, Postgres, Scratch, Tofu
 from harness.network import isolate
 
@@ -43,6 +44,12 @@ def binary():
 def local(binary):
     with Local() as runner:
         yield runner
+
+
+@pytest.fixture
+def fake():
+    with FakeProvider() as installed:
+        yield installed
 
 
 @pytest.fixture

@@ -22,12 +22,6 @@ EXPECTS = "say:unexpected format for ID, expected TEAM/NAME"
 
 
 @pytest.fixture
-def fake():
-    with FakeProvider() as installed:
-        yield installed
-
-
-@pytest.fixture
 def runner(binary, fake):
     with Local([fake.plugins], cache=fake.folder / "cache") as local:
         yield local

@@ -8,7 +8,8 @@ import pytest
 
 from fake_provider import FakeProvider
 from harness import Bridge, condition, errors, free_port, manifest, provider, provider_config, secret, wait
-from harness.caller import Caller, fetch
+from harness.caller import Caller
+from harness.metrics import fetch
 
 FAKE = provider("fake", "1.0.0", resources=["fake_thing"], dataSources=["fake_echo"])
 CANARY = "cnry-7f3a91c2e5"

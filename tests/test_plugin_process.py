@@ -19,12 +19,6 @@ def thing(name="a", faults=None, spec=None, **fields):
 
 
 @pytest.fixture
-def fake():
-    with FakeProvider() as installed:
-        yield installed
-
-
-@pytest.fixture
 def local(binary, fake):
     with Local([fake.plugins, *PLUGINS], fake.folder / "cache") as runner:
         yield runner

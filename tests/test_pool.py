@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fake_provider import FakeProvider, is_running
+from fake_provider import is_running
 from harness import BINARY, Bridge, condition, free_port, manifest, provider, provider_config, wait
-from harness.caller import Caller, fetch
+from harness.caller import Caller
+from harness.metrics import fetch
 from harness.process import run
 
 
@@ -41,12 +42,6 @@ class Pool:
     def metric(self, name, *labels):
         lines = [line for line in fetch(self.port, "/metrics")[1].splitlines() if line.startswith(f"tfbridge_{name}")]
         return sum(float(line.split()[-1]) for line in lines if all(f'"{label}"' in line for label in labels))
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider() as installed:
-        yield installed
 
 
 @pytest.fixture

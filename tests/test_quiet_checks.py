@@ -2,16 +2,9 @@
 
 import pytest
 
-from fake_provider import FakeProvider
 from harness import Local, condition, manifest, provider_config
 
 ALL = ["validate", "read", "plan"]
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider() as installed:
-        yield installed
 
 
 @pytest.fixture

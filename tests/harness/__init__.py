@@ -8,6 +8,7 @@ that no other test uses. The tests of one file run in order on one worker.
 
     binary      session  the path of tfbridge
     local       test     Local: the local runner in a scratch folder
+    fake        test     FakeProvider: installed in its own `plugins` folder
     tofu        test     Tofu: OpenTofu in a scratch folder, with the lab's providers
     moto        session  Moto: the AWS mock, with boto3 clients and a ProviderConfig
     gcp         test     FakeGcp: disks and GKE clusters, with a ProviderConfig

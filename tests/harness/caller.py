@@ -1,22 +1,12 @@
 """A caller of the sidecar's API that keeps its records in memory."""
 
-import http.client
 import json
-from contextlib import closing
 from typing import Any
 
 import grpc
 
 from harness import stubs
 from harness.objects import Json
-
-
-def fetch(port: int, path: str) -> tuple[int, str]:
-    """The status and body of a page that `--http-listen` serves."""
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=90)) as connection:
-        connection.request("GET", path)
-        reply = connection.getresponse()
-        return reply.status, reply.read().decode()
 
 
 class Caller:
