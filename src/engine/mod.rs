@@ -48,10 +48,9 @@ pub use summary::{RecordSummary, recorded_view};
 pub use write_secret::written_secret;
 
 use crate::{
-    install::{Binary, Catalog, Supply},
-    manifest::ProviderSpec,
-    plugin::{Host, PoolLimits, Schemas},
-    status::{Problem, ProblemReason},
+    install::{Catalog, Supply},
+    plugin::{Host, PoolLimits},
+    status::Problem,
     value::Value,
 };
 
@@ -119,14 +118,6 @@ impl Engine {
 
     pub fn catalog(&self) -> &Catalog {
         &self.supply.catalog
-    }
-
-    /// The binary and the schemas that a Provider of that name asks for. A missing binary is fetched if that is allowed.
-    pub async fn provider(&self, name: &str, spec: &ProviderSpec) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
-        let found = self.supply.binary(spec.source.as_deref().unwrap_or(name), spec.version.as_deref()).await;
-        let binary = found.map_err(|error| Problem::error(ProblemReason::NotFound, "", format!("{error:#}")))?;
-        let schemas = self.host.schemas(&binary).await;
-        Ok((binary, schemas.map_err(|error| Problem::error(ProblemReason::ProviderError, "", error.to_string()))?))
     }
 
     /// Dropping the future never cancels a change that has started.

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{
-    Setting,
+    Engine, Setting,
     evaluate::evaluate_fields,
     pass::Pass,
     settings::Settings,
@@ -58,6 +58,16 @@ fn blame(other: &ObjectRef, field: &str, problems: Vec<Problem>) -> Stop {
         ..problem
     };
     Stop::failed(Reason::ProviderUnavailable, problems.into_iter().map(restate).collect())
+}
+
+impl Engine {
+    /// The binary and the schemas that a Provider of that name asks for. A missing binary is fetched if that is allowed.
+    pub async fn provider(&self, name: &str, spec: &ProviderSpec) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
+        let found = self.supply.binary(spec.source.as_deref().unwrap_or(name), spec.version.as_deref()).await;
+        let binary = found.map_err(|error| Problem::error(ProblemReason::NotFound, "", format!("{error:#}")))?;
+        let schemas = self.host.schemas(&binary).await;
+        Ok((binary, schemas.map_err(|error| Problem::error(ProblemReason::ProviderError, "", error.to_string()))?))
+    }
 }
 
 impl Pass<'_> {
