@@ -18,6 +18,8 @@ RENAMED = {
     "key": {"element_key_string"},
     "index": {"element_key_int"},
 }
+# Strings that we take as bytes, because they may not be UTF-8.
+UNCHECKED_TEXT = {"tfplugin.Diagnostic.summary", "tfplugin.Diagnostic.detail", "tfplugin.Path.Step.key"}
 
 
 @pytest.fixture(scope="module", params=[("random", 5), ("kubernetes", 6)], ids=str)
@@ -48,7 +50,9 @@ def compare(ours, theirs, seen, schema):
             kept = {"Schema": schema, "ResourceIdentitySchema": identity}[other.message_type.name]
             compare(kept, other.message_type, seen, schema)
             continue
-        assert field.type == other.type, field.full_name
+        assert (FieldDescriptor.TYPE_STRING if field.full_name in UNCHECKED_TEXT else field.type) == other.type, (
+            field.full_name
+        )
         if field.message_type:
             compare(field.message_type, other.message_type, seen, schema)
         if field.enum_type:

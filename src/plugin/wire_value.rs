@@ -43,7 +43,7 @@ pub fn path(path: wire::Path) -> Path {
     use wire::path::step::Selector;
     let steps = path.steps.into_iter().map_while(|step| match step.selector? {
         Selector::Name(name) => Some(Step::Name(name)),
-        Selector::Key(key) => Some(Step::Key(key)),
+        Selector::Key(key) => Some(Step::Key(json::valid_text(&key).into_owned())),
         Selector::Index(index) => usize::try_from(index).ok().map(Step::Index),
     });
     Path(steps.collect())
@@ -57,8 +57,8 @@ fn diagnostic(diagnostic: wire::Diagnostic) -> Diagnostic {
     Diagnostic {
         // A severity that we do not know must not pass for success.
         is_error: diagnostic.severity() != wire::diagnostic::Severity::Warning,
-        summary: diagnostic.summary,
-        detail: diagnostic.detail,
+        summary: json::valid_text(&diagnostic.summary).into_owned(),
+        detail: json::valid_text(&diagnostic.detail).into_owned(),
         path: diagnostic.path.map(path).unwrap_or_default(),
     }
 }

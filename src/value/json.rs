@@ -1,6 +1,6 @@
 //! The JSON encoding of values: stored state, as in a Terraform state file.
 
-use std::{cell::Cell, collections::BTreeMap, fmt};
+use std::{borrow::Cow, cell::Cell, collections::BTreeMap, fmt};
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
@@ -18,7 +18,22 @@ pub fn encode(value: &Value, ty: &Type) -> Result<Box<RawValue>, CodecError> {
 
 /// A missing attribute reads as null. An attribute that the type lacks is an error unless it is null.
 pub fn decode(text: &[u8], ty: &Type) -> Result<Value, CodecError> {
-    read(text, ty, 0)
+    read(valid_text(text).as_bytes(), ty, 0)
+}
+
+/// A Go string may hold any bytes. OpenTofu stores each byte that is not UTF-8 as U+FFFD, as Go's JSON does.
+///
+/// `String::from_utf8_lossy` would differ from its state: that gives one U+FFFD for a sequence that is cut short.
+pub fn valid_text(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        return text.into();
+    }
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER));
+    }
+    text.into()
 }
 
 struct Typed<'a>(&'a Value, &'a Type);
@@ -225,6 +240,11 @@ mod tests {
             assert_eq!(fault.path.to_string(), path, "{text}");
             assert!(fault.to_string().contains(said) && !fault.to_string().contains("canary"), "{text}: {fault}");
         }
+    }
+
+    #[test]
+    fn each_byte_that_is_not_text_is_replaced() {
+        assert_eq!(decode(b"\"\xc3\xa9\xff\xf0\x9f\x98!\"", &Type::String).unwrap(), Value::from("é����!"));
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! The encoding of values in plugin calls.
 
+use std::borrow::Cow;
+
 use rmp::{Marker, decode as read, encode as write};
 
-use super::{CodecError, Entries, MAX_DEPTH, Number, Step, Type, Value};
+use super::{CodecError, Entries, MAX_DEPTH, Number, Step, Type, Value, json::valid_text};
 
 const UNKNOWN: [u8; 3] = [0xd4, 0, 0];
 
@@ -112,7 +114,7 @@ fn read_value(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, Codec
             take(input, size).map(|_| Value::Unknown)
         }
         (_, Type::Bool) => read::read_bool(input).map(Value::Bool).map_err(mismatch),
-        (_, Type::String) => Ok(Value::String(read_text(input)?.to_owned())),
+        (_, Type::String) => Ok(Value::String(read_text(input)?.into_owned())),
         (marker, Type::Number) => read_number(input, marker).map(Value::Number).ok_or_else(|| CodecError::mismatch(ty)),
         (_, Type::List(item)) => read_items(input, ty, |_| Some(item), depth).map(Value::List),
         (_, Type::Set(item)) => read_items(input, ty, |_| Some(item), depth).map(Value::set),
@@ -136,13 +138,13 @@ fn read_value(input: &mut &[u8], ty: &Type, depth: usize) -> Result<Value, Codec
     }
 }
 
-fn read_text<'a>(input: &mut &'a [u8]) -> Result<&'a str, CodecError> {
+fn read_text<'a>(input: &mut &'a [u8]) -> Result<Cow<'a, str>, CodecError> {
     let size = match peek(input)? {
         Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => read::read_bin_len(input),
         _ => read::read_str_len(input),
     };
     let size = size.map_err(|_| CodecError::mismatch(&Type::String))?;
-    std::str::from_utf8(take(input, size)?).map_err(CodecError::new)
+    take(input, size).map(valid_text)
 }
 
 fn read_number(input: &mut &[u8], marker: Marker) -> Option<Number> {
@@ -178,9 +180,9 @@ fn read_entries<'t>(
     let count = read::read_map_len(input).map_err(|_| CodecError::mismatch(ty))?;
     let entries = (0..count).map(|_| {
         let key = read_text(input)?;
-        let item = type_of(key).ok_or_else(|| CodecError::new("the schema has no such attribute"));
+        let item = type_of(&key).ok_or_else(|| CodecError::new("the schema has no such attribute"));
         let value = item.and_then(|item| read_value(input, item, depth + 1));
-        Ok((key.to_owned(), value.map_err(|error| error.under(Step::Name(key.to_owned())))?))
+        Ok((key.to_string(), value.map_err(|error| error.under(Step::Name(key.to_string())))?))
     });
     entries.collect()
 }
@@ -210,6 +212,12 @@ mod tests {
             decode(&list, &Type::List(Box::new(Type::String))).unwrap(),
             Value::List(vec![Value::Unknown, "x".into()])
         );
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_replaced_in_strings_and_keys() {
+        let map = decode(b"\x81\xa2k\xff\xa3\xe2\x82v", &Type::Map(Box::new(Type::String))).unwrap();
+        assert_eq!(map, Value::Map([("k\u{fffd}".into(), "\u{fffd}\u{fffd}v".into())].into()));
     }
 
     #[test]

@@ -14,13 +14,14 @@ the `faults` of a resource, the `faults` of the provider config, or `FakeProvide
     status    fails with a gRPC status
     error     replies with an error and nothing else
     warn      does the work, and replies with its result and a warning
-    quote     replies with an error that quotes its `secret` and `label`, plain and in base64
+    quote     replies with an error that quotes its `secret` and `label`, plain and in base64; `warn_quote` warns so
     leak      keeps 64 MiB more for good
     partial   does the work, and replies with its result and an error
     stray     plans or returns another `value` than it should; `legacy` does so and claims the plugin SDK's excuse
     forgetful an apply that reports success and loses the `value`
     undying   a delete that reports success and does nothing; `undeletable` is one that fails
     garbage   replies with a state that cannot be decoded
+    binary    replies with `labels` whose key and value are not UTF-8; `garbled` adds a warning that is not
     garbage_identity, deferred, json    the reply has such an identity, is deferred, or has its state as JSON
     say:TEXT  replies with that error
     dial      first sends to each server of `FakeProvider.aim`

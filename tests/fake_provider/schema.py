@@ -3,10 +3,12 @@
 fake_thing    `name` forces a replacement, and is its id, import ID and identity; `value` updates in place
 fake_nesting  a block in every nesting mode, and under protocol 6 a nested attribute in each as well
 fake_broken   has a schema that cannot be decoded; it exists only under the fault schemas=garbage
+fake_beta     exists only where FAKE_BETA is `true`
 fake_echo     a data source whose `id` is its `name`
 """
 
 import json
+import os
 from typing import Any
 
 Json = dict[str, Any]
@@ -42,7 +44,8 @@ def resources(protocol: int) -> dict[str, Json]:
     ]
     blocks = [block(f"{mode}_block", mode, ITEM) for mode in (*MODES, "group")]
     blocks += [block(f"dynamic_{mode}", mode, [attribute("anything", "dynamic")]) for mode in ("list", "map")]
-    return {
+    beta = {"fake_beta": {"attributes": COMMON}} if os.environ.get("FAKE_BETA") == "true" else {}
+    return beta | {
         "fake_thing": {
             "attributes": [*COMMON, attribute("value") | {"description": "Plain\x1b[2J\x9b text"}, *secrets]
         },

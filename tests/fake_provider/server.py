@@ -25,6 +25,8 @@ wire, versioned = import_module("tfplugin_pb2"), import_module(f"tfplugin{PROTOC
 Json = dict[str, Any]
 UNKNOWN = msgpack.ExtType(0, b"\0")
 GARBAGE = {"msgpack": b"\x93\x01"}
+# A byte that no character has, and a character that is cut short.
+NOT_TEXT = b"a\xff\xe2\x82z".decode(errors="surrogateescape")
 STATE_FIELDS = ("new_state", "planned_state", "upgraded_state", "state")
 
 settings: Json = {}
@@ -34,11 +36,11 @@ printed: queue.Queue[bytes] = queue.Queue(maxsize=1)
 
 
 def decode(encoded: Any) -> Any:
-    return msgpack.unpackb(encoded.msgpack)
+    return msgpack.unpackb(encoded.msgpack, unicode_errors="surrogateescape")
 
 
 def encode(value: object) -> Json:
-    return {"msgpack": msgpack.packb(value)}
+    return {"msgpack": msgpack.packb(value, unicode_errors="surrogateescape")}
 
 
 def error(summary: str) -> Json:
@@ -232,6 +234,14 @@ def spoil(fault: str | None, reply: Json) -> Json:
             return reply | strayed | ({"legacy_type_system": True} if fault == "legacy" else {})
         case "forgetful" if state := msgpack.unpackb(reply["new_state"]["msgpack"]):
             remote(state["name"]).write_bytes(msgpack.packb(state | {"value": None}))
+        case "binary":
+            return reply | {
+                f: encode(msgpack.unpackb(reply[f]["msgpack"]) | {"labels": {NOT_TEXT: NOT_TEXT}}) for f in states
+            }
+        case "garbled":
+            return reply | {"diagnostics": [{"severity": "WARNING", "summary": NOT_TEXT, "detail": NOT_TEXT}]}
+        case "warn_quote":
+            return reply | {"diagnostics": [quote({})["diagnostics"][0] | {"severity": "WARNING"}]}
         case "deferred":
             return reply | {"deferred": {}}
         case "json":
@@ -252,6 +262,9 @@ def handler(call: str, work: Callable[[Any], Json], method: Any) -> Any:
         fault = narrow or (faults | (subject.get("faults") or {})).get(call)
         before(fault, subject, context)
         reply = refusal(fault, subject) or shirk(fault, values) or spoil(fault, work(request))
+        for diagnostic in reply.get("diagnostics", []):
+            for field in diagnostic.keys() & {"summary", "detail"}:
+                diagnostic[field] = diagnostic[field].encode(errors="surrogateescape")
         return getattr(wire, method.output_type.name)(**reply).SerializeToString()
 
     return grpc.unary_unary_rpc_method_handler(handle)
