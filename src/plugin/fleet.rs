@@ -1,7 +1,8 @@
 //! Starts provider processes, watches over them and ends them.
 
 use std::{
-    io,
+    fs, io,
+    os::unix::fs::FileTypeExt,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -137,6 +138,10 @@ async fn handshake(stdout: ChildStdout, life: &Life) -> Result<Handshake, String
 /// No HTTP/2 keepalive: providers answer frequent pings by hanging up, also during an apply.
 async fn connect(handshake: Handshake, life: &Life) -> Result<Client, String> {
     let stream = UnixStream::connect(&handshake.socket).await;
+    // An old provider ignores the private folder and listens in TMPDIR, where others could connect.
+    if fs::symlink_metadata(&handshake.socket).is_ok_and(|found| found.file_type().is_socket()) {
+        let _ = fs::remove_file(&handshake.socket);
+    }
     let mut stream = Some(stream.map_err(|error| format!("cannot connect to its socket: {error}"))?);
     let retired = life.retired.clone();
     let connector = tower::service_fn(move |_| {
