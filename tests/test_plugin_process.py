@@ -205,3 +205,25 @@ def test_a_required_setting_is_left_to_the_provider_which_may_have_it_from_the_e
 def test_a_real_provider_from_before_capabilities_and_identities_works(binary):
     with Local(OLD_PLUGINS) as local:
         assert condition(local.run("apply", [provider("random", "3.1.0"), PET])["pet"], "Synced") == SYNCED
+
+
+def test_the_socket_of_a_provider_that_ignores_the_private_folder_is_unlinked(binary, fake):
+    with Local([fake.plugins, *OLD_PLUGINS], fake.folder / "cache") as local:
+        temp = local.write("tmp/file", "").parent
+        local.env = {"TMPDIR": str(temp)}
+        pet = {"pet": {"resource": {"apiVersion": PET["apiVersion"], "kind": "Pet", "name": "pet"}}}
+        reader = thing(faults={"apply": "hang"}, spec={"inputs": pet, "expressions": {"value": "pet.id"}})
+        host = local.start("apply", local.stack([provider("random", "3.1.0"), PET, reader]), "--yes")
+        host.until("the pet to be made and read", lambda: fake.calls("apply"))
+        assert [path for path in temp.rglob("*") if path.is_socket()] == []
+
+
+def test_schemas_are_read_in_the_environment_of_the_calls_and_cached_for_each(local, fake):
+    def reason(**env):
+        local.env = env
+        return condition(local.run("plan", [manifest("fake", "Beta", "b", {"name": "b"})])["b"], "Synced")[1]
+
+    for token in ("first-token", "second-token"):
+        reasons = [reason(FAKE_TOKEN=token, FAKE_BETA=switch) for switch in ("false", "true")]
+        assert reasons == ["InvalidSpec", "ChangesPending"]
+    assert len(fake.calls("schemas")) == 2

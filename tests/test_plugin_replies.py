@@ -1,11 +1,12 @@
 """Nesting modes that no real provider uses, and replies that none should send."""
 
+import base64
 import json
 
 import pytest
 
-from fake_provider import FakeProvider
-from harness import Local, condition, errors, manifest
+from fake_provider import FakeProvider, schema
+from harness import Local, condition, errors, manifest, provider_config, secret
 
 SYNCED = ("True", "UpToDate")
 THING = manifest("fake", "Thing", "a", {"name": "a", "value": "v"})
@@ -47,14 +48,18 @@ def local(binary, fake):
         yield runner
 
 
+def lend(fake, tofu):
+    rc = f'provider_installation {{\n dev_overrides {{\n "hashicorp/fake" = "{fake.plugins}"\n }}\n}}\n'
+    tofu.env |= {"TF_CLI_CONFIG_FILE": str(tofu.write("fake.rc", rc)), "TF_DISABLE_PLUGIN_TLS": "1"}
+
+
 def planned_configs(fake):
     return {call["config"]["name"]: call["config"] for call in fake.calls("plan")}
 
 
 @pytest.mark.parametrize(("fake", "attributes"), [(5, {}), (6, ATTRIBUTES)], indirect=["fake"], ids=["v5", "v6"])
 def test_every_nesting_mode_is_sent_as_opentofu_sends_it_and_converges(local, fake, tofu, attributes):
-    rc = f'provider_installation {{\n dev_overrides {{\n "hashicorp/fake" = "{fake.plugins}"\n }}\n}}\n'
-    tofu.env |= {"TF_CLI_CONFIG_FILE": str(tofu.write("fake.rc", rc)), "TF_DISABLE_PLUGIN_TLS": "1"}
+    lend(fake, tofu)
     body = BLOCKS_HCL + "".join(f"{mode}_attribute = {json.dumps(value)}\n" for mode, value in attributes.items())
     resource = 'resource "fake_nesting" "{0}" {{\n name = "{0}"\n{1}}}\n'
     tofu.configure(resource.format("full", body) + resource.format("bare", ""))
@@ -132,3 +137,74 @@ def test_an_unreadable_upgrade_leaves_the_record_alone(local, fake):
     fake.fail()
     assert condition(local.run("apply", [THING])["a"], "Synced") == SYNCED
     assert len(fake.calls("apply")) == 1
+
+
+def test_keys_and_values_that_are_not_text_are_stored_as_opentofu_stores_them(local, fake, tofu):
+    fake.add_types(
+        fake_blob={"attributes": [*schema.COMMON, schema.attribute("labels", ["map", "string"], computed=True)]}
+    )
+    fake.fail(read="binary")
+    lend(fake, tofu)
+    tofu.configure('resource "fake_blob" "a" { name = "theirs" }')
+    tofu.apply()
+    expected = tofu.apply()["resources"][0]["instances"][0]["attributes"]["labels"]
+    assert expected == {"a\ufffd\ufffd\ufffdz": "a\ufffd\ufffd\ufffdz"}
+    for _ in range(2):
+        status = local.run("apply", [manifest("fake", "Blob", "a", {"name": "ours"})])["a"]
+        assert (condition(status, "Synced"), status["atProvider"]["labels"]) == (SYNCED, expected)
+    assert [call["config"]["name"] for call in fake.calls("apply")] == ["theirs", "ours"]
+
+
+def test_a_diagnostic_that_is_not_text_does_not_lose_the_state_beside_it(local, fake):
+    fake.fail(apply="garbled", read="garbled")
+    status = local.run("apply", [THING])["a"]
+    assert (condition(status, "Synced"), status["id"]) == (SYNCED, "a")
+    assert [it["message"] for it in status["problems"]] == ["a\ufffd\ufffd\ufffdz: a\ufffd\ufffd\ufffdz"]
+
+
+def test_a_secret_with_a_binary_key_stays_manageable_and_keeps_its_bytes(binary, plane, namespace):
+    blob = base64.b64encode(b"\x1f\x8b\xff").decode()
+
+    def apply(**labels):
+        fields = {"metadata": {"name": "s", "namespace": namespace, "labels": labels}}
+        status = local.run("apply", [plane.provider_config(), manifest("kubernetes", "SecretV1", "s", fields)])["s"]
+        assert condition(status, "Synced") == SYNCED
+        return plane.get(namespace, secret("s"))
+
+    with Local() as local:
+        apply(tier="first")
+        plane.patch(namespace, secret("s"), {"data": {"blob": blob}})
+        edited = apply(tier="second")
+        assert (edited["metadata"]["labels"], edited["data"]) == ({"tier": "second"}, {"blob": blob})
+        assert apply(tier="second") == edited
+
+
+@pytest.mark.parametrize("fault", ["status", "error", "panic"])
+def test_a_failed_identity_schema_call_costs_only_the_identities_of_that_run(local, fake, fault):
+    fake.fail(identity_schemas=fault)
+    assert condition(local.run("apply", [THING])["a"], "Synced") == SYNCED
+    fake.fail()
+    for _ in range(2):
+        assert local.run("plan", [THING])["a"]["plan"]["action"] == "None"
+    assert len(fake.calls("identity_schemas")) == 2
+
+
+def test_every_user_of_a_config_shows_its_warnings_without_secrets(local, fake):
+    login = {"inputs": {"s": {"secret": {"name": "login"}}}, "expressions": {"label": "s.key"}}
+    config = provider_config("fake", {"faults": {"configure": "warn_quote"}}, "warns", **login)
+    data = {"d": {"data": {"type": "fake_echo", "arguments": {"name": "d"}, "providerConfigRef": {"name": "warns"}}}}
+    stack = [
+        secret("login", key="hunter2-hunter2"),
+        config,
+        THING,
+        manifest("fake", "Thing", "user", {"name": "user"}, providerConfigRef={"name": "warns"}),
+        manifest("fake", "Thing", "reader", {"name": "reader"}, inputs=data),
+    ]
+    applied = local.run("apply", stack)
+    assert {condition(status, "Synced") for status in applied.values()} == {SYNCED}
+    assert "hunter2" not in local.last.stdout + local.last.stderr
+    [warning] = applied["user"]["problems"]
+    assert (warning["severity"], warning["field"]) == ("Warning", "spec.providerConfigRef")
+    assert warning["message"].startswith("ProviderConfig/warns: fake refusal") and "(sensitive)" in warning["message"]
+    for statuses in (applied, local.run("plan", stack)):
+        assert [statuses[name].get("problems") for name in ("user", "reader", "a")] == [[warning], [warning], None]

@@ -131,6 +131,68 @@ def test_a_grown_process_and_one_with_old_credentials_end_but_only_after_their_a
     wait("the old processes to end", lambda: not any(map(is_running, old)))
 
 
+def test_an_old_process_is_replaced_but_carries_out_its_running_and_prepared_changes(start, fake, threads):
+    pool = start("--provider-max-age", "2s")
+    slow = threads.submit(pool.reason, "Apply", "running", "slow", {"apply": "hang"})
+    wait("the apply", lambda: fake.calls("apply"))
+    wait("a fresh process", lambda: pool.run("Plan", "running", "x") and len(pool.pids("running")) == 2)
+    assert is_running(pool.pids("running")[0]) and pool.metric("provider_starts_total", "age") == 1
+    fake.release()
+    assert slow.result() == "UpToDate"
+    wait("every process to end", lambda: not fake.running())
+
+    prepared, replaced = pool.objects("prepared", "y"), pool.process.output().count("replacing")
+    pool.caller.step("Apply", *prepared)
+    wait("the process to be let go", lambda: pool.process.output().count("replacing") > replaced)
+    assert pool.caller.step("Apply", *prepared).operation
+    assert [fake.calls("apply")[-1]["pid"]] == pool.pids("prepared")
+
+
+@pytest.mark.parametrize("fault", ["error", "status"])
+def test_a_process_is_replaced_after_a_failed_call_but_not_after_each(start, fake, fault):
+    pool = start()
+    pool.run("Plan", "sound", "y", {"validate": "error"})
+    wait("a fresh process", lambda: pool.run("Plan", "a", "x", {"plan": fault}) and len(pool.pids("a")) > 1)
+    assert sum(call["pid"] == pool.pids("a")[0] for call in fake.calls("plan")) > 2
+    assert pool.metric("provider_starts_total", "failure") == 1
+    assert is_running(*pool.pids("sound")), "a mistake in a spec says nothing about the process"
+
+
+@pytest.mark.parametrize("call", ["configure", "plan", "import"])
+def test_more_configs_hang_than_the_pool_has_seats_and_another_is_served(start, fake, threads, call):
+    pool, served, messages = start("--max-providers", 4), threading.Event(), set()
+    adopt = {"import_": {"id": "nothing", "ifMissing": "Create"}}
+
+    def keep_trying(config):
+        while not served.wait(0.1):
+            status = pool.run("Plan", config, config, settings={"faults": {call: "stuck"}}, **adopt)
+            messages.update(problem["message"] for problem in status["problems"])
+
+    for number in range(6):
+        threads.submit(keep_trying, f"hangs-{number}")
+    wait("the pool to be full", lambda: pool.metric("provider_starts_waiting") >= 3)
+    healthy, counts = threads.submit(pool.reason, "Apply", "healthy", "x", **adopt), set()
+    try:
+        wait("the healthy config", lambda: counts.add(len(fake.running())) or healthy.done())
+    finally:
+        served.set()
+    assert healthy.result() == "UpToDate" and max(counts) <= 4
+    assert messages and all("had to make room" in message for message in set(messages))
+
+
+@pytest.mark.parametrize("call", ["configure", "plan", "import"])
+def test_a_call_that_its_caller_drops_holds_no_process(start, fake, call):
+    pool = start("--provider-idle", "1s")
+    item, config = pool.objects(
+        "a", "x", settings={"faults": {call: "stuck"}}, import_={"id": "x", "ifMissing": "Create"}
+    )
+    related = [pool.caller.pb.RelatedObject(object=json.dumps(it)) for it in (*pool.caller.related, config)]
+    plan = pool.caller.api.Plan.future(pool.caller.pb.ResourceRequest(manifest=json.dumps(item), related=related))
+    wait("the call to hang", lambda: fake.calls(call))
+    assert plan.cancel()
+    wait("the processes to end", lambda: not fake.running())
+
+
 def test_the_rate_holds_up_neither_a_stored_intent_nor_another_config(start, fake, threads):
     pool = start("--provider-rate", 1)
     pool.run("Plan", "other", "y")

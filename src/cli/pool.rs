@@ -16,6 +16,9 @@ pub struct Pool {
     // Longer than the default drift interval, so that periodic checks find their process running.
     #[arg(long, value_name = "DURATION", env = "TFBRIDGE_PROVIDER_IDLE", default_value = "15m")]
     provider_idle: humantime::Duration,
+    /// Replace a provider process at this age, so that it reads its credential files and logs in again. 0 is never
+    #[arg(long, value_name = "DURATION", env = "TFBRIDGE_PROVIDER_MAX_AGE", default_value = "30m")]
+    provider_max_age: humantime::Duration,
     /// Replace a provider process once its memory has grown by this much. 0 is never
     #[arg(long, value_name = "SIZE", env = "TFBRIDGE_PROVIDER_MAX_GROWTH", default_value = "256Mi")]
     #[arg(value_parser = size)]
@@ -31,6 +34,7 @@ impl From<Pool> for PoolLimits {
             processes: Some(flags.max_providers.into()),
             idle: flags.provider_idle.into(),
             growth: Some(flags.provider_max_growth).filter(|bytes| *bytes > 0),
+            age: Some(*flags.provider_max_age).filter(|age| !age.is_zero()),
             rate: NonZeroU32::new(flags.provider_rate),
             back_off: true,
         }

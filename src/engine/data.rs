@@ -49,7 +49,7 @@ impl Pass<'_> {
     pub async fn read_source(&mut self, reading: Reading<'_>, inputs: &Inputs) -> Step<Value> {
         let source = reading.source;
         let config = source.config(reading.reader, reading.spec);
-        let provider = self.provider(config.provider_name().unwrap_or_default()).await?;
+        let provider = self.provider(&config).await?;
         let schema = self.source_schema(&reading, &provider, &config)?;
         let (fields, problems) =
             evaluate_fields(&source.arguments, &source.expressions, &inputs.scope, &reading.field(".expressions"))
@@ -71,6 +71,7 @@ impl Pass<'_> {
             && let Some(connection) = Some(self.connect(provider, &config).await?).filter(|it| it.is_known())
         {
             let lease = self.lease(&connection, Lane::Main).await?;
+            self.note_config_warnings(&connection, &lease);
             self.validate_source(&reading, &lease, &schema, &arguments).await?;
             match self.fetch(&reading, &lease, &schema, &arguments).await {
                 // It may be looking for what another input is about to make.

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{
-    Engine, Setting,
+    Engine, Setting, Verb,
     evaluate::evaluate_fields,
     pass::Pass,
     settings::Settings,
@@ -29,6 +29,8 @@ pub struct Provider {
     pub schemas: Arc<Schemas>,
     pub settings: Arc<Schema>,
     pub spec: ProviderSpec,
+    /// The one in which the schemas were read.
+    env: Environment,
 }
 
 /// A provider with its settings. They hold unknowns only in a local plan.
@@ -51,27 +53,51 @@ impl Connection {
 }
 
 /// Restates the problems of another object for one that depends on it.
-fn blame(other: &ObjectRef, field: &str, problems: Vec<Problem>) -> Stop {
+fn restated(other: &ObjectRef, field: &str, problems: Vec<Problem>) -> Vec<Problem> {
     let restate = |problem: Problem| Problem {
         field: field.to_owned(),
         message: format!("{other}: {}", problem.message),
         ..problem
     };
-    Stop::failed(Reason::ProviderUnavailable, problems.into_iter().map(restate).collect())
+    problems.into_iter().map(restate).collect()
+}
+
+fn blame(other: &ObjectRef, field: &str, problems: Vec<Problem>) -> Stop {
+    Stop::failed(Reason::ProviderUnavailable, restated(other, field, problems))
 }
 
 impl Engine {
     /// The binary and the schemas that a Provider of that name asks for. A missing binary is fetched if that is allowed.
     pub async fn provider(&self, name: &str, spec: &ProviderSpec) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
+        self.provider_in(&self.environment(Class::ClusterProviderConfig, spec), name, spec).await
+    }
+
+    async fn provider_in(
+        &self,
+        env: &Environment,
+        name: &str,
+        spec: &ProviderSpec,
+    ) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
         let found = self.supply.binary(spec.source.as_deref().unwrap_or(name), spec.version.as_deref()).await;
         let binary = found.map_err(|error| Problem::error(ProblemReason::NotFound, "", format!("{error:#}")))?;
-        let schemas = self.host.schemas(&binary).await;
+        let schemas = self.host.schemas(&binary, env).await;
         Ok((binary, schemas.map_err(|error| Problem::error(ProblemReason::ProviderError, "", error.to_string()))?))
+    }
+
+    /// Only an administrator's config lends the sidecar's own identity.
+    fn environment(&self, config: Class, provider: &ProviderSpec) -> Environment {
+        match (self.setting, config) {
+            (Setting::Local | Setting::Preview, _) => Environment::Inherit,
+            (_, Class::ClusterProviderConfig) => Environment::Clean { pass: provider.pass_env.clone() },
+            _ => Environment::Clean { pass: Vec::new() },
+        }
     }
 }
 
 impl Pass<'_> {
-    pub async fn provider(&self, name: &str) -> Step<Provider> {
+    /// The provider of that config, with the schemas that it has in the environment of this pass's calls.
+    pub async fn provider(&self, config: &ObjectRef) -> Step<Provider> {
+        let name = config.provider_name().unwrap_or_default();
         let reference = ObjectRef::provider(name);
         let spec = match (self.request.related.get(&reference), self.engine.setting) {
             (Some(found), _) => {
@@ -85,17 +111,20 @@ impl Pass<'_> {
                 ));
             }
         };
+        // A validation does not ask whether the object may use the config, so it gets nothing from that.
+        let lender = if self.verb == Verb::Validate { &self.object } else { config };
+        let env = self.engine.environment(lender.class(), &spec);
         let (binary, schemas) = self
             .engine
-            .provider(name, &spec)
+            .provider_in(&env, name, &spec)
             .await
             .map_err(|problem| Stop::problem(Reason::ProviderUnavailable, problem))?;
         let settings = schemas.provider().map_err(|error| Stop::unavailable(&error, &self.secrets))?;
-        Ok(Provider { binary, schemas, settings, spec })
+        Ok(Provider { binary, schemas, settings, spec, env })
     }
 
     pub async fn own_provider(&self) -> Step<Provider> {
-        self.provider(self.object.provider_name().unwrap_or_default()).await
+        self.provider(&self.own_config(&self.spec.provider_config_ref)).await
     }
 
     pub fn own_config(&self, reference: &ConfigRef) -> ObjectRef {
@@ -139,7 +168,7 @@ impl Pass<'_> {
                     ..blame(config, CONFIG_REF, stop.problems)
                 });
             }
-            let env = self.environment(config.class(), &provider);
+            let env = self.engine.environment(config.class(), &provider.spec);
             let configuration =
                 settings.configuration.clone().map_err(|error| Stop::unavailable(&error, &self.secrets))?;
             let setup = Setup { config: Some(configuration), env, lane: Lane::Main, owner: Some(config.clone()) };
@@ -174,15 +203,6 @@ impl Pass<'_> {
         Err(Stop::problem(Reason::InvalidSpec, Problem::at(ProblemReason::NotAllowed, CONFIG_REF, complaint)))
     }
 
-    /// Only an administrator's config lends the sidecar's own identity.
-    pub fn environment(&self, config: Class, provider: &Provider) -> Environment {
-        match (self.engine.setting, config) {
-            (Setting::Local | Setting::Preview, _) => Environment::Inherit,
-            (_, Class::ClusterProviderConfig) => Environment::Clean { pass: provider.spec.pass_env.clone() },
-            _ => Environment::Clean { pass: Vec::new() },
-        }
-    }
-
     pub async fn lease(&self, connection: &Connection, lane: Lane) -> Step<Lease> {
         if !connection.is_known() {
             return Err(Stop::waiting(format!("The settings of {} are known only after apply.", connection.config)));
@@ -199,10 +219,16 @@ impl Pass<'_> {
         })
     }
 
+    /// Shows what the provider said when it was configured. A process keeps that, so every pass shows the same.
+    pub fn note_config_warnings(&mut self, connection: &Connection, lease: &Lease) {
+        let warnings =
+            problems_of(lease.config_warnings(), &self.translator(&connection.provider.settings.block, false));
+        self.findings.warnings.extend(restated(&connection.config, CONFIG_REF, warnings));
+    }
+
     /// A process that needs no credentials and can only validate.
     pub async fn unconfigured(&self, provider: &Provider) -> Step<Lease> {
-        let setup =
-            Setup { config: None, env: self.environment(self.object.class(), provider), lane: Lane::Main, owner: None };
+        let setup = Setup { config: None, env: provider.env.clone(), lane: Lane::Main, owner: None };
         self.engine
             .host
             .lease(&provider.binary, setup, &self.borrower)

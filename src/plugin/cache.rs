@@ -19,6 +19,8 @@ use super::{handshake::Protocol, proto::tfplugin as wire};
 use crate::install::Binary;
 
 const FORMAT: &str = "tfbridge-schemas-1";
+/// For each binary. One of aws takes 7 MB.
+const MAX_VARIANTS: usize = 8;
 
 /// The offset and length of one schema, counted from the end of the index.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -50,10 +52,45 @@ enum Body {
     Memory(Vec<u8>),
 }
 
+/// The file for the schemas of one binary in one variant of the environment.
+#[derive(Clone)]
+pub struct Location {
+    dir: PathBuf,
+    /// Begins the name of each of the binary's files.
+    stem: String,
+    variant: Option<String>,
+}
+
+impl Location {
+    pub fn new(dir: &Path, binary: &Binary, variant: Option<String>) -> Self {
+        let path_digest = hex::encode(&Sha256::digest(binary.path.as_os_str().as_bytes())[..8]);
+        Self { dir: dir.to_owned(), stem: format!("{}-{}-{path_digest}", binary.name, binary.version), variant }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.dir.join(self.variant.as_ref().map_or(self.stem.clone(), |variant| format!("{}-{variant}", self.stem)))
+    }
+
+    /// Leaves room for one more of the binary's variants.
+    fn prune(&self) -> io::Result<()> {
+        let prefix = format!("{}-", self.stem);
+        let files = fs::read_dir(&self.dir)?.flatten();
+        let variants = files.filter(|file| file.file_name().as_bytes().starts_with(prefix.as_bytes()));
+        let mut dated =
+            Vec::from_iter(variants.filter_map(|it| Some((it.metadata().ok()?.modified().ok()?, it.path()))));
+        dated.sort();
+        for (_, path) in dated.iter().rev().skip(MAX_VARIANTS - 1) {
+            // Another process may have been faster.
+            let _ = fs::remove_file(path);
+        }
+        Ok(())
+    }
+}
+
 impl Archive {
     /// `None` if the file is missing, damaged, in another format or about another binary.
-    pub fn open(dir: &Path, binary: &Binary) -> Option<Self> {
-        let file = File::open(location(dir, binary)).ok()?;
+    pub fn open(location: &Location, binary: &Binary) -> Option<Self> {
+        let file = File::open(location.path()).ok()?;
         let mut reader = BufReader::new(&file);
         let mut first_line = String::new();
         (&mut reader).take(64).read_line(&mut first_line).ok()?;
@@ -69,8 +106,9 @@ impl Archive {
         (index.stamp == stamp(binary)).then_some(Self { index, body })
     }
 
+    /// Without a location it is kept in memory only.
     pub fn create(
-        dir: &Path,
+        location: Option<&Location>,
         binary: &Binary,
         protocol: Protocol,
         schemas: wire::SchemasReply,
@@ -97,11 +135,13 @@ impl Archive {
             identities: append(identities.identity_schemas),
             data_sources: append(schemas.data_source_schemas),
         };
-        let body = save(dir, binary, &index, &body).unwrap_or_else(|error| {
-            tracing::debug!(dir = %dir.display(), %error, "cannot cache provider schemas");
-            Body::Memory(body)
+        let saved = location.and_then(|location| {
+            let dir = location.dir.display();
+            save(location, &index, &body)
+                .inspect_err(|error| tracing::debug!(%dir, %error, "cannot cache schemas"))
+                .ok()
         });
-        Self { index, body }
+        Self { index, body: saved.unwrap_or(Body::Memory(body)) }
     }
 
     pub fn read(&self, Span(offset, length): Span) -> io::Result<Vec<u8>> {
@@ -117,26 +157,22 @@ impl Archive {
 }
 
 /// Not synced: a file torn by a power cut fails its checksum and is fetched again.
-fn save(dir: &Path, binary: &Binary, index: &Index, body: &[u8]) -> io::Result<Body> {
+fn save(location: &Location, index: &Index, body: &[u8]) -> io::Result<Body> {
     let index_line = serde_json::to_string(index)? + "\n";
     let mut crc = flate2::Crc::new();
     crc.update(index_line.as_bytes());
     crc.update(body);
     let head = heading(&crc) + &index_line;
-    fs::create_dir_all(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    fs::create_dir_all(&location.dir)?;
+    location.prune()?;
+    let mut file = tempfile::NamedTempFile::new_in(&location.dir)?;
     file.write_all(head.as_bytes())?;
     file.write_all(body)?;
-    Ok(Body::File { file: file.persist(location(dir, binary))?, start: head.len() })
+    Ok(Body::File { file: file.persist(location.path())?, start: head.len() })
 }
 
 fn heading(crc: &flate2::Crc) -> String {
     format!("{FORMAT} {:08x}\n", crc.sum())
-}
-
-fn location(dir: &Path, binary: &Binary) -> PathBuf {
-    let path_digest = hex::encode(&Sha256::digest(binary.path.as_os_str().as_bytes())[..8]);
-    dir.join(format!("{}-{}-{path_digest}", binary.name, binary.version))
 }
 
 fn stamp(binary: &Binary) -> String {
@@ -159,10 +195,14 @@ mod tests {
         Binary { name, source, version, path: "/plugins/x".into(), size, modified: UNIX_EPOCH }
     }
 
-    fn create(dir: &Path) -> Archive {
+    fn bare(dir: &Path) -> Location {
+        Location::new(dir, &binary(7), None)
+    }
+
+    fn create(location: &Location) -> Archive {
         let resource_schemas = [("x_a".into(), "first".into()), ("x_b".into(), "second".into())].into();
         let schemas = wire::SchemasReply { provider: "settings".into(), resource_schemas, ..Default::default() };
-        Archive::create(dir, &binary(7), Protocol::V6, schemas, Default::default())
+        Archive::create(Some(location), &binary(7), Protocol::V6, schemas, Default::default())
     }
 
     fn second(archive: &Archive) -> Vec<u8> {
@@ -172,10 +212,23 @@ mod tests {
     #[test]
     fn format_1_is_written_and_read_for_the_same_binary_only() {
         let dir = tempfile::tempdir().unwrap();
-        assert_eq!(second(&create(dir.path())), b"second");
-        assert_eq!(fs::read_to_string(location(dir.path(), &binary(7))).unwrap(), SAMPLE);
-        assert_eq!(second(&Archive::open(dir.path(), &binary(7)).unwrap()), b"second");
-        assert!(Archive::open(dir.path(), &binary(8)).is_none());
+        assert_eq!(second(&create(&bare(dir.path()))), b"second");
+        assert_eq!(fs::read_to_string(bare(dir.path()).path()).unwrap(), SAMPLE);
+        assert_eq!(second(&Archive::open(&bare(dir.path()), &binary(7)).unwrap()), b"second");
+        assert!(Archive::open(&bare(dir.path()), &binary(8)).is_none());
+    }
+
+    #[test]
+    fn each_variant_has_its_own_file_up_to_a_limit() {
+        let dir = tempfile::tempdir().unwrap();
+        create(&bare(dir.path()));
+        for variant in 0..2 * MAX_VARIANTS {
+            let location = Location::new(dir.path(), &binary(7), Some(variant.to_string()));
+            assert!(Archive::open(&location, &binary(7)).is_none());
+            create(&location);
+            assert!(Archive::open(&location, &binary(7)).is_some());
+        }
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1 + MAX_VARIANTS);
     }
 
     #[test]
@@ -185,8 +238,8 @@ mod tests {
             let mut flipped = SAMPLE.as_bytes().to_vec();
             flipped[position] ^= 1;
             for damaged in [&flipped, &SAMPLE.as_bytes()[..position]] {
-                fs::write(location(dir.path(), &binary(7)), damaged).unwrap();
-                assert!(Archive::open(dir.path(), &binary(7)).is_none(), "at byte {position}");
+                fs::write(bare(dir.path()).path(), damaged).unwrap();
+                assert!(Archive::open(&bare(dir.path()), &binary(7)).is_none(), "at byte {position}");
             }
         }
     }
@@ -194,6 +247,6 @@ mod tests {
     #[test]
     fn schemas_are_served_from_memory_if_they_cannot_be_written() {
         let not_a_folder = tempfile::NamedTempFile::new().unwrap();
-        assert_eq!(second(&create(not_a_folder.path())), b"second");
+        assert_eq!(second(&create(&bare(not_a_folder.path()))), b"second");
     }
 }

@@ -12,7 +12,7 @@ use super::{
     PluginError,
     attempt::Attempt,
     metrics::Cause,
-    pacing::{Pace, back_off},
+    pacing::{Pace, back_off, renewal_age},
     process::Process,
 };
 use crate::manifest::ObjectRef;
@@ -54,6 +54,8 @@ pub struct Entry {
     pub cause: Cause,
     slot: Option<Arc<Slot>>,
     vacated: Instant,
+    /// How many processes in a row were replaced for a failed call.
+    renewals: u32,
     crashes: u32,
     last_crash: Option<PluginError>,
 }
@@ -61,7 +63,16 @@ pub struct Entry {
 impl Default for Entry {
     fn default() -> Self {
         let (owners, pace) = Default::default();
-        Self { owners, pace, cause: Cause::Demand, slot: None, vacated: Instant::now(), crashes: 0, last_crash: None }
+        Self {
+            owners,
+            pace,
+            cause: Cause::Demand,
+            slot: None,
+            vacated: Instant::now(),
+            renewals: 0,
+            crashes: 0,
+            last_crash: None,
+        }
     }
 }
 
@@ -84,8 +95,18 @@ impl Entry {
         }
     }
 
+    /// Why its process is due for a successor, which reads files, logs in and discovers APIs afresh.
+    pub fn staleness(&self, max_age: Option<Duration>) -> Option<Cause> {
+        let (process, age) = self.running()?;
+        if max_age.is_some_and(|max_age| age >= max_age) {
+            return Some(Cause::Age);
+        }
+        (process.activity.has_failed() && age >= renewal_age(self.renewals)).then_some(Cause::Failure)
+    }
+
     /// The next claim gets a new process. This one runs on until its last claim is dropped.
     pub fn vacate(&mut self, cause: Cause) {
+        self.renewals = if cause == Cause::Failure { self.renewals.saturating_add(1) } else { 0 };
         (self.slot, self.vacated, self.cause, self.last_crash) = (None, Instant::now(), cause, None);
     }
 

@@ -1,6 +1,8 @@
 //! The variables that a provider process sees.
 
-use std::{collections::BTreeMap, ffi::OsString};
+use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStrExt};
+
+use sha2::{Digest, Sha256};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Environment {
@@ -29,6 +31,9 @@ const DEAD_PROXY: [(&str, &str); 2] = [("HTTP_PROXY", "http://127.0.0.1:9"), ("H
 /// A command that ends by itself trades memory for time: aws then starts with about a quarter less CPU.
 const RARER_GC: (&str, &str) = ("GOGC", "200");
 
+/// Covers `true`, `1` and `enabled`, and is shorter than a password.
+const LONGEST_SWITCH: usize = 7;
+
 impl Environment {
     /// The whole environment of a provider, given the host's own.
     pub(super) fn variables(
@@ -49,6 +54,21 @@ impl Environment {
             .chain(fixed.map(|(name, value)| (name.into(), value.into())))
             .chain(loggers.map(|name| (name.into(), "off".into())))
             .collect()
+    }
+
+    /// Tells apart the environments in which a provider may declare other schemas. `None` for a bare one.
+    ///
+    /// Schemas depend on feature switches and on whether a variable is set. Longer values, such as tokens and
+    /// paths, are left out: they change all the time, and some are secret.
+    pub(super) fn variant(&self, own: impl IntoIterator<Item = (OsString, OsString)>) -> Option<String> {
+        let is_extra = |name: &str| self.passes(name) && !ALWAYS_PASSED.contains(&name);
+        let extra = BTreeMap::from_iter(own.into_iter().filter(|(name, _)| is_extra(&name.to_string_lossy())));
+        let mut digest = Sha256::new();
+        for (name, value) in &extra {
+            let switch = Some(value.as_bytes()).filter(|value| value.len() <= LONGEST_SWITCH);
+            digest.update([name.as_bytes(), b"=", switch.unwrap_or(b"(left out)"), b"\0"].concat());
+        }
+        (!extra.is_empty()).then(|| hex::encode(&digest.finalize()[..8]))
     }
 
     /// Providers look for credentials in the home folder, so one that is not lent ours gets an empty one.
@@ -79,6 +99,18 @@ mod tests {
         assert_eq!(gc(Environment::Inherit, &[]), Some("200".into()));
         assert_eq!(gc(Environment::Inherit, &[("GOGC", "50")]), Some("50".into()));
         assert_eq!(gc(Environment::Clean { pass: Vec::new() }, &[]), None);
+    }
+
+    #[test]
+    fn a_variant_follows_names_and_switches_but_no_token() {
+        let variant = |environment: Environment, own: &[(&str, &str)]| {
+            environment.variant(own.iter().map(|(name, value)| (name.into(), value.into())))
+        };
+        let inherited = |own| variant(Environment::Inherit, own);
+        assert_eq!(inherited(&[("TOKEN", "first-token")]), inherited(&[("TOKEN", "second-token"), ("PATH", "/")]));
+        assert_ne!(inherited(&[("TOKEN", "first-token")]), inherited(&[("TOKEN", "")]));
+        assert_ne!(inherited(&[("BETA", "true")]), inherited(&[("BETA", "false")]));
+        assert_eq!(variant(Environment::Clean { pass: vec!["UNSET".into()] }, &[("BETA", "true")]), None);
     }
 
     #[test]

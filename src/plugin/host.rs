@@ -13,9 +13,9 @@ use sha2::{Digest, Sha256};
 use tonic::Code;
 
 use super::{
-    Borrower, Environment, Lane, Lease, PluginError, PoolLimits, Schemas,
+    Borrower, Diagnostic, Environment, Lane, Lease, PluginError, PoolLimits, Schemas,
     attempt::Attempt,
-    cache::Archive,
+    cache::{Archive, Location},
     errors,
     fleet::Fleet,
     metrics::Cause,
@@ -57,11 +57,11 @@ impl Configuration {
     }
 }
 
-type SchemaLoad = Attempt<Arc<Schemas>>;
+type SchemaLoads = HashMap<(Arc<Binary>, Environment), Arc<Attempt<Arc<Schemas>>>>;
 
 pub struct Host {
     schema_dir: PathBuf,
-    schemas: Mutex<HashMap<Arc<Binary>, Arc<SchemaLoad>>>,
+    schemas: Mutex<SchemaLoads>,
     pool: Arc<Pool>,
     fleet: Arc<Fleet>,
 }
@@ -78,16 +78,24 @@ impl Host {
         self.fleet.metrics.register(registry, self.fleet.clone());
     }
 
-    /// From memory, else from the cache on disk, else from one launch of the binary.
-    pub async fn schemas(&self, binary: &Arc<Binary>) -> Result<Arc<Schemas>, PluginError> {
-        self.schemas_from(binary, Environment::Clean { pass: Vec::new() }).await
+    /// As the binary declares them in that environment: from memory, else from the cache on disk, else from a launch.
+    pub async fn schemas(&self, binary: &Arc<Binary>, env: &Environment) -> Result<Arc<Schemas>, PluginError> {
+        let attempt = {
+            let mut schemas = self.schemas.lock();
+            let attempt = schemas.entry((binary.clone(), env.clone())).or_default();
+            if attempt.stale_failure().is_some() {
+                *attempt = Arc::default();
+            }
+            attempt.clone()
+        };
+        attempt.get_or(async { Box::pin(self.load_schemas(binary, env)).await }).await
     }
 
     /// The same, with a launch that has no network if this machine can see to that.
     pub async fn sealed_schemas(&self, binary: &Arc<Binary>) -> Result<Arc<Schemas>, PluginError> {
         match seal::availability() {
-            Ok(()) => self.schemas_from(binary, Environment::Sealed).await,
-            Err(_) => self.schemas(binary).await,
+            Ok(()) => self.schemas(binary, &Environment::Sealed).await,
+            Err(_) => self.schemas(binary, &Environment::Clean { pass: Vec::new() }).await,
         }
     }
 
@@ -102,23 +110,11 @@ impl Host {
         Ok(Lease::new(started.map_err(late)??, schemas, None, Borrower::default()))
     }
 
-    async fn schemas_from(&self, binary: &Arc<Binary>, env: Environment) -> Result<Arc<Schemas>, PluginError> {
-        let attempt = {
-            let mut schemas = self.schemas.lock();
-            let attempt = schemas.entry(binary.clone()).or_default();
-            if attempt.stale_failure().is_some() {
-                *attempt = Arc::default();
-            }
-            attempt.clone()
-        };
-        attempt.get_or(async { Box::pin(self.load_schemas(binary, env)).await }).await
-    }
-
     /// A warm process for this setup, started and configured first if there is none.
     ///
     /// It may have to wait for room. A borrower may hold one main lease and one other, taken in that order.
     pub async fn lease(&self, binary: &Arc<Binary>, setup: Setup, borrower: &Borrower) -> Result<Lease, PluginError> {
-        let schemas = self.schemas(binary).await?;
+        let schemas = self.schemas(binary, &setup.env).await?;
         let digest = setup.config.as_ref().map(|config| config.digest);
         // Two borrowers that each held a main process and waited for a second could wait for ever.
         let lane = if borrower.holds_a_lease() { Lane::Import } else { setup.lane };
@@ -146,10 +142,13 @@ impl Host {
 
     async fn launch(&self, key: &Key, cause: Cause) -> Result<Arc<Process>, PluginError> {
         let waiting = self.fleet.metrics.waiting();
-        let seat = self.pool.seat(key.rank()).await?;
+        let seat = self.pool.seat(key).await?;
         drop(waiting);
         self.fleet.metrics.started(&key.binary.name, cause);
-        self.fleet.start(&key.binary, &key.env, seat).await
+        let standing = seat.standing;
+        let process = self.fleet.start(&key.binary, &key.env, seat).await?;
+        self.pool.watch(key, standing, &process);
+        Ok(process)
     }
 
     async fn start(
@@ -164,35 +163,42 @@ impl Host {
             ask_schemas(&process).await.map_err(unavailable)?;
         }
         if let Some(config) = config {
-            configure(&process, Arc::unwrap_or_clone(config.encoded)).await.map_err(unavailable)?;
+            process
+                .keep_warnings(configure(&process, Arc::unwrap_or_clone(config.encoded)).await.map_err(unavailable)?);
         }
         process.mark_memory();
         Ok(process)
     }
 
-    async fn load_schemas(&self, binary: &Arc<Binary>, env: Environment) -> Result<Arc<Schemas>, PluginError> {
-        let (dir, of) = (self.schema_dir.clone(), binary.clone());
-        let archive = match blocking(move || Archive::open(&dir, &of)).await? {
+    async fn load_schemas(&self, binary: &Arc<Binary>, env: &Environment) -> Result<Arc<Schemas>, PluginError> {
+        let location = Location::new(&self.schema_dir, binary, env.variant(std::env::vars_os()));
+        let (at, of) = (location.clone(), binary.clone());
+        let archive = match blocking(move || Archive::open(&at, &of)).await? {
             Some(archive) => archive,
-            None => self.fetch_schemas(binary, env).await.map_err(unavailable)?,
+            None => self.fetch_schemas(binary, env, location).await.map_err(unavailable)?,
         };
         Ok(Arc::new(Schemas::new(binary.clone(), archive)))
     }
 
     /// Uses a process of its own, because answering doubles a large provider's memory for good.
-    async fn fetch_schemas(&self, binary: &Arc<Binary>, env: Environment) -> Result<Archive, PluginError> {
-        let key = Key { binary: binary.clone(), config: None, env, lane: Lane::Main };
+    async fn fetch_schemas(
+        &self,
+        binary: &Arc<Binary>,
+        env: &Environment,
+        location: Location,
+    ) -> Result<Archive, PluginError> {
+        let key = Key { binary: binary.clone(), config: None, env: env.clone(), lane: Lane::Main };
         let process = self.launch(&key, Cause::Schema).await?;
         let schemas = ask_schemas(&process).await?;
-        let identities = async {
-            match process.client().identity_schemas(wire::Empty {}).await {
-                Err(status) if status.code() == Code::Unimplemented => Ok(Default::default()),
-                reply => reply,
-            }
-        };
-        let identities = process.call("identity schema call", identities).await?;
-        let (dir, binary, protocol) = (self.schema_dir.clone(), binary.clone(), process.client().protocol);
-        blocking(move || Archive::create(&dir, &binary, protocol, schemas, identities)).await
+        let identities = ask_identities(&process).await;
+        if identities.is_none() {
+            tracing::warn!(provider = %binary, "going on without resource identities: the call for their schemas failed");
+        }
+        // The failure may pass, so it must not outlast this process.
+        let location = identities.is_some().then_some(location);
+        let (binary, protocol, identities) =
+            (binary.clone(), process.client().protocol, identities.unwrap_or_default());
+        blocking(move || Archive::create(location.as_ref(), &binary, protocol, schemas, identities)).await
     }
 }
 
@@ -206,20 +212,35 @@ async fn ask_schemas(process: &Process) -> Result<wire::SchemasReply, PluginErro
     Ok(reply)
 }
 
+/// `None` if the call fails. OpenTofu too goes on without identities then.
+async fn ask_identities(process: &Process) -> Option<wire::IdentitySchemasReply> {
+    let call = async {
+        match process.client().identity_schemas(wire::Empty {}).await {
+            Err(status) if status.code() == Code::Unimplemented => Ok(Default::default()),
+            reply => reply,
+        }
+    };
+    let mut reply = process.call("identity schema call", call).await.ok()?;
+    (!wire_value::reply((), std::mem::take(&mut reply.diagnostics)).has_errors()).then_some(reply)
+}
+
 /// Once for each process: a second configuration would silently replace the first under running calls.
-async fn configure(process: &Process, config: wire::Encoded) -> Result<(), PluginError> {
+/// Returns the provider's warnings.
+async fn configure(process: &Process, config: wire::Encoded) -> Result<Vec<Diagnostic>, PluginError> {
     let accepted = |diagnostics| {
         let reply = wire_value::reply((), diagnostics);
-        if reply.has_errors() { Err(PluginError::Rejected(reply.diagnostics)) } else { Ok(()) }
+        if reply.has_errors() { Err(PluginError::Rejected(reply.diagnostics)) } else { Ok(reply.diagnostics) }
     };
     let request = wire::ValidateProviderRequest { config: Some(config.clone()) };
-    accepted(process.call("validation", process.client().validate_provider(request)).await?.diagnostics)?;
+    let mut warnings =
+        accepted(process.call("validation", process.client().validate_provider(request)).await?.diagnostics)?;
     let request = wire::ConfigureRequest {
         terraform_version: TERRAFORM_VERSION.to_owned(),
         config: Some(config),
         client_capabilities: wire_value::CAPABILITIES,
     };
-    accepted(process.call("configuration", process.client().configure(request)).await?.diagnostics)
+    warnings.extend(accepted(process.call("configuration", process.client().configure(request)).await?.diagnostics)?);
+    Ok(warnings)
 }
 
 /// A call lost while a process starts has changed nothing remote.

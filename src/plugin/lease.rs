@@ -43,6 +43,11 @@ impl Lease {
         self.process.retire();
     }
 
+    /// What the provider warned of when this process was configured.
+    pub fn config_warnings(&self) -> &[Diagnostic] {
+        self.process.warnings()
+    }
+
     /// Whether the provider wants to plan a deletion before it applies one.
     pub fn plans_destroy(&self) -> bool {
         self.schemas.plans_destroy()
@@ -142,7 +147,7 @@ impl Lease {
             planned_identity: encode_identity(&planned.identity, schema)?,
         };
         let answer = self.process.apply(self.process.client().apply(request)).await?;
-        let mut diagnostics = reply((), answer.diagnostics).diagnostics;
+        let mut diagnostics = self.configured_reply((), answer.diagnostics).diagnostics;
         // Even beside errors this cannot pass for null, which would say that nothing was made.
         let state = decode(answer.new_state, &schema.state).map_err(|error| self.bad("apply", &error, &diagnostics))?;
         // The next read brings the identity back; nothing would bring back the state.
@@ -192,6 +197,15 @@ impl Lease {
         self.schemas.has_provider_meta().then(null)
     }
 
+    /// A reply that depends on what the process read when it started. Any error may mean that this is out of date.
+    fn configured_reply<T>(&self, value: T, diagnostics: Vec<wire::Diagnostic>) -> Reply<T> {
+        let reply = reply(value, diagnostics);
+        if reply.has_errors() {
+            self.process.activity.note_failure();
+        }
+        reply
+    }
+
     /// The provider's own errors say more than the fact that the value beside them is unreadable.
     fn finish<T: Default>(
         &self,
@@ -200,7 +214,7 @@ impl Lease {
         diagnostics: Vec<wire::Diagnostic>,
         deferred: Option<wire::Empty>,
     ) -> Outcome<T> {
-        let mut reply = reply(T::default(), diagnostics);
+        let mut reply = self.configured_reply(T::default(), diagnostics);
         if deferred.is_some() {
             let detail = "tfbridge does not allow a provider to put work off until later.";
             reply.diagnostics.push(Diagnostic::error(format!("The provider deferred the {what}"), detail));

@@ -21,7 +21,7 @@ use super::{fleet::Fleet, process::Process};
 const SECONDS: [f64; 10] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 30.0, 120.0, 600.0, 3600.0];
 
 /// Why a process was started.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
     Demand,
     Schema,
@@ -29,11 +29,13 @@ pub enum Cause {
     Retry,
     Crash,
     Growth,
+    Age,
+    Failure,
     Capacity,
 }
 
 impl Cause {
-    fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::Demand => "demand",
             Self::Schema => "schema",
@@ -41,6 +43,8 @@ impl Cause {
             Self::Retry => "retry",
             Self::Crash => "crash",
             Self::Growth => "growth",
+            Self::Age => "age",
+            Self::Failure => "failure",
             Self::Capacity => "capacity",
         }
     }

@@ -3,12 +3,14 @@
 //! A [`Host`] gives out a provider's [`Schemas`], and a [`Lease`] on a warm process through which
 //! every call is made. Nothing here logs what a provider prints or returns: it may hold secrets.
 
+mod activity;
 mod attempt;
 mod borrower;
 mod cache;
 mod client;
 mod entry;
 mod environment;
+mod eviction;
 mod fleet;
 mod handshake;
 mod host;
@@ -18,6 +20,7 @@ mod metrics;
 mod output;
 mod pacing;
 mod pool;
+mod probation;
 mod process;
 mod proto;
 mod schemas;
@@ -34,7 +37,10 @@ pub use pool::{Lane, PoolLimits};
 pub use schemas::Schemas;
 
 pub use crate::schema::Diagnostic;
-use crate::value::{Path, Value};
+use crate::{
+    install::Binary,
+    value::{Path, Value},
+};
 
 /// Its texts may quote secrets.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,6 +62,12 @@ pub enum PluginError {
 impl PluginError {
     fn shutting_down() -> Self {
         Self::Unavailable("tfbridge is shutting down".into())
+    }
+
+    fn preempted(binary: &Binary) -> Self {
+        Self::Unavailable(format!(
+            "provider {binary} did not answer with this provider config, and had to make room for others in a full pool"
+        ))
     }
 }
 

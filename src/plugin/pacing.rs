@@ -1,4 +1,4 @@
-//! When a configuration may be used again: its rate, and the pause after crashes.
+//! When a configuration may be used again: its rate, and the pauses after crashes and failed calls.
 
 use std::{
     num::NonZeroU32,
@@ -11,6 +11,8 @@ const SECOND: Duration = Duration::from_secs(1);
 /// One crash says little, and the calls that it cut off should not have to wait.
 const FREE_RESTARTS: u32 = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const FIRST_RENEWAL: Duration = Duration::from_secs(10);
+const LATEST_RENEWAL: Duration = Duration::from_secs(60);
 
 /// Spaces turns evenly, after a burst of one second's worth.
 #[derive(Default)]
@@ -44,6 +46,13 @@ pub fn back_off(crashes: u32) -> Duration {
     doublings.map_or(Duration::ZERO, |doublings| (SECOND * 2u32.saturating_pow(doublings)).min(LONGEST_PAUSE))
 }
 
+/// The age from which a process with a failed call is replaced, after that many such replacements in a row.
+///
+/// Most failures are the object's own, and a new process does not help with those.
+pub fn renewal_age(renewals: u32) -> Duration {
+    FIRST_RENEWAL.saturating_mul(2u32.saturating_pow(renewals)).min(LATEST_RENEWAL)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,6 +72,11 @@ mod tests {
         let (mut pace, now, rate) = (Pace::default(), Instant::now(), NonZeroU32::MIN);
         let turns = [Routine, Routine, Routine, Asked, Asked, Exempt, Routine];
         assert_eq!(turns.map(|haste| pace.book(rate, haste, now).as_secs()), [0, 1, 2, 0, 1, 0, 5]);
+    }
+
+    #[test]
+    fn failures_that_go_on_replace_a_process_once_a_minute() {
+        assert_eq!([0, 1, 2, 3, u32::MAX].map(|renewals| renewal_age(renewals).as_secs()), [10, 20, 40, 60, 60]);
     }
 
     #[test]

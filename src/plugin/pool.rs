@@ -1,10 +1,9 @@
 //! Keeps one warm process for each provider configuration, within limits.
 
 use std::{
-    cmp::Reverse,
     collections::HashMap,
     num::NonZeroU32,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -13,18 +12,17 @@ use parking_lot::Mutex;
 use super::{
     Environment, Haste, PluginError,
     entry::{Claim, Entry},
+    eviction::{Cost, Service, Usage},
     metrics::Cause,
-    seats::{Rank, Seat, Seats, Shortage},
+    probation::Probation,
+    process::Process,
+    seats::{Rank, Seat, Seats, Shortage, Standing},
 };
 use crate::{install::Binary, manifest::ObjectRef};
 
 const IMPORT_IDLE: Duration = Duration::from_secs(5);
-/// The calls for one object follow each other closely, and should not each have to start a process.
-const SETTLED: Duration = Duration::from_millis(250);
-/// After this wait for a seat, a process that is never idle has to give way, if it has had as long itself.
-const TURN: Duration = Duration::from_secs(5);
-/// The same for one that is running an apply. Its configuration may then be without a process for long.
-const LONG_TURN: Duration = Duration::from_secs(60);
+/// A process that was replaced runs on for its slowest call. With one object that keeps failing, they would pile up.
+const MAX_GENERATIONS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct PoolLimits {
@@ -34,6 +32,8 @@ pub struct PoolLimits {
     pub idle: Duration,
     /// The bytes by which a process may grow before it is replaced.
     pub growth: Option<u64>,
+    /// How long a process takes new work.
+    pub age: Option<Duration>,
     /// Passes a second, for each configuration.
     pub rate: Option<NonZeroU32>,
     /// Whether to pause between crashes. That suits only callers who try again.
@@ -46,6 +46,7 @@ impl PoolLimits {
         processes: None,
         idle: Duration::from_secs(15 * 60),
         growth: Some(1 << 30),
+        age: Some(Duration::from_secs(30 * 60)),
         rate: None,
         back_off: false,
     };
@@ -72,21 +73,29 @@ impl Key {
         if self.lane == Lane::Main && self.config.is_some() { Rank::Main } else { Rank::Side }
     }
 
+    pub fn in_lane(&self, lane: Lane) -> Self {
+        Self { lane, ..self.clone() }
+    }
+
     fn has_settings_of(&self, other: &Self) -> bool {
         (&self.binary, self.config, &self.env) == (&other.binary, other.config, &other.env)
     }
 }
 
-/// A process that leaves the pool runs on until its last claim is dropped, so nothing here ends a call.
+/// A process that leaves the pool runs on until its last claim is dropped, so nothing here ends an apply.
 pub struct Pool {
     limits: PoolLimits,
     seats: Seats,
+    /// These three are locked in this order.
     entries: Mutex<HashMap<Key, Entry>>,
+    seated: Mutex<Vec<Seated>>,
+    probation: Mutex<Probation>,
 }
 
 impl Pool {
     pub fn new(limits: PoolLimits) -> Self {
-        Self { limits, seats: Seats::new(limits.processes), entries: Mutex::default() }
+        let (entries, seated, probation) = Default::default();
+        Self { limits, seats: Seats::new(limits.processes), entries, seated, probation }
     }
 
     /// Notes which settings a provider config has now, and lets go of those that it was the last to have.
@@ -119,6 +128,9 @@ impl Pool {
 
     pub fn claim(&self, key: &Key) -> Result<Claim, PluginError> {
         let mut entries = self.entries.lock();
+        if self.probation.lock().is_resting(key) {
+            return Err(PluginError::preempted(&key.binary));
+        }
         let entry = entries.entry(key.clone()).or_default();
         entry.bury();
         // It is a bad ID that crashes an import, and the next may well be good.
@@ -128,8 +140,16 @@ impl Pool {
         }
     }
 
-    pub async fn seat(&self, rank: Rank) -> Result<Seat, PluginError> {
-        self.seats.take(rank, |shortage| self.make_room(shortage)).await
+    pub async fn seat(&self, key: &Key) -> Result<Seat, PluginError> {
+        let standing = self.probation.lock().standing(key);
+        self.seats.take(key.rank(), standing, |shortage| self.make_room(shortage)).await
+    }
+
+    /// Notes who has taken a seat. Comes before the first call, which may be the one that hangs.
+    pub fn watch(&self, key: &Key, standing: Standing, process: &Arc<Process>) {
+        let mut seated = self.seated.lock();
+        seated.retain(Seated::is_alive);
+        seated.push(Seated { key: key.clone(), standing, process: Arc::downgrade(process) });
     }
 
     pub fn close(&self) {
@@ -138,58 +158,72 @@ impl Pool {
 
     /// Lets go of the process that is best spared, if there is one.
     fn make_room(&self, shortage: Shortage) -> bool {
-        let mut entries = self.entries.lock();
-        let candidates = entries.iter_mut().filter_map(|(key, entry)| {
-            let (process, age) = entry.running()?;
-            let usage = Usage { rank: key.rank(), idle: entry.idle(), age, applying: process.is_applying() };
-            Some((usage.cost(shortage)?, entry))
+        let (mut entries, seated) = (self.entries.lock(), self.seated.lock());
+        let candidates = seated.iter().filter_map(|seated| {
+            let process = seated.process.upgrade()?;
+            Some((seated.usage(&process, entries.get(&seated.key)).cost(shortage)?, &seated.key, process))
         });
-        candidates.min_by_key(|(cost, _)| *cost).map(|(_, entry)| entry.vacate(Cause::Capacity)).is_some()
+        let Some((cost, key, process)) = candidates.min_by_key(|(cost, ..)| *cost) else { return false };
+        let hangs = matches!(cost, Cost::Hanging(_));
+        if hangs {
+            tracing::warn!(provider = %key.binary, "failing the calls of a provider process that hangs in a full pool");
+            self.probation.lock().begin(key);
+            process.preempt();
+        }
+        // Both lanes start again on probation, or the one that is left would hold a seat while it waits for the other.
+        for lane in [Lane::Main, Lane::Import].into_iter().filter(|lane| hangs || *lane == key.lane) {
+            if let Some(entry) = entries.get_mut(&key.in_lane(lane)) {
+                entry.vacate(Cause::Capacity);
+            }
+        }
+        true
     }
 
-    /// Lets go of what is dead, has grown, or has not been claimed for long.
+    /// Lets go of what is dead, has grown, is stale, or has not been claimed for long.
     pub fn sweep(&self) {
+        self.probation.lock().expire();
         self.entries.lock().retain(|key, entry| {
             entry.bury();
-            if let (Some((process, _)), Some(limit)) = (entry.running(), self.limits.growth)
-                && process.growth() > limit
-                // Without a seat for its successor, all work would wait for the apply.
-                && (self.seats.has_room() || !process.is_applying())
-            {
-                tracing::info!(provider = %key.binary, "replacing a provider process that has grown");
-                entry.vacate(Cause::Growth);
+            if let Some(cause) = self.cause_to_replace(key, entry) {
+                tracing::info!(provider = %key.binary, cause = cause.label(), "replacing a provider process");
+                entry.vacate(cause);
             }
             let allowed = if key.lane == Lane::Import { self.limits.idle.min(IMPORT_IDLE) } else { self.limits.idle };
             entry.idle().is_none_or(|idle| idle < allowed) || entry.resting().is_some()
         });
     }
-}
 
-#[derive(Clone, Copy)]
-struct Usage {
-    rank: Rank,
-    idle: Option<Duration>,
-    age: Duration,
-    applying: bool,
-}
-
-/// What it costs to let a process go, cheapest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Cost {
-    Idle(Reverse<Duration>),
-    Busy(Reverse<Duration>),
-    Applying(Reverse<Duration>),
-}
-
-impl Usage {
-    /// `None` if the process is to stay.
-    fn cost(self, Shortage { of, waited }: Shortage) -> Option<Cost> {
-        let had_its_turn = |turn| self.rank == of && waited.min(self.age) >= turn;
-        match self.idle.filter(|idle| *idle >= SETTLED) {
-            Some(idle) => (of == Rank::Side || self.rank == of).then_some(Cost::Idle(Reverse(idle))),
-            None if self.applying => had_its_turn(LONG_TURN).then_some(Cost::Applying(Reverse(self.age))),
-            None => had_its_turn(TURN).then_some(Cost::Busy(Reverse(self.age))),
+    fn cause_to_replace(&self, key: &Key, entry: &Entry) -> Option<Cause> {
+        // Without a seat for its successor, all work would wait for the apply.
+        let (process, _) = entry.running().filter(|(process, _)| self.seats.has_room() || !process.is_applying())?;
+        if self.limits.growth.is_some_and(|limit| process.growth() > limit) {
+            return Some(Cause::Growth);
         }
+        let generations = || self.seated.lock().iter().filter(|seated| seated.key == *key && seated.is_alive()).count();
+        entry.staleness(self.limits.age).filter(|_| entry.idle().is_some() || generations() < MAX_GENERATIONS)
+    }
+}
+
+/// A process from its launch to its end, whether or not it takes new work.
+struct Seated {
+    key: Key,
+    standing: Standing,
+    process: Weak<Process>,
+}
+
+impl Seated {
+    fn is_alive(&self) -> bool {
+        self.process.strong_count() > 0
+    }
+
+    fn usage(&self, process: &Arc<Process>, entry: Option<&Entry>) -> Usage {
+        let service = entry.and_then(|entry| {
+            let (_, age) = entry.running().filter(|(current, _)| Arc::ptr_eq(current, process))?;
+            Some(Service { idle: entry.idle(), age })
+        });
+        // An unconfigured process has no cloud to wait for, and serves every tenant.
+        let silence = (self.key.config.is_some() && !process.is_preempted()).then(|| process.activity.silence());
+        Usage { rank: self.key.rank(), standing: self.standing, applying: process.is_applying(), silence, service }
     }
 }
 
@@ -239,35 +273,5 @@ mod tests {
         };
         assert_eq!([assign("a", Lane::Main, 1), assign("b", Lane::Main, 1), assign("a", Lane::Import, 1)], [1, 1, 2]);
         assert_eq!([assign("a", Lane::Main, 2), assign("b", Lane::Main, 2)], [2, 1]);
-    }
-
-    #[test]
-    fn room_is_made_by_the_longest_idle_and_only_later_by_the_busy() {
-        let seconds = Duration::from_secs;
-        let usage = |rank, idle: Option<u64>, age, applying| Usage {
-            rank,
-            idle: idle.map(seconds),
-            age: seconds(age),
-            applying,
-        };
-        let processes = [
-            ("applying", usage(Rank::Main, None, 900, true)),
-            ("busy", usage(Rank::Main, None, 100, false)),
-            ("just started", usage(Rank::Main, None, 1, false)),
-            ("idle", usage(Rank::Main, Some(1), 100, false)),
-            ("long idle", usage(Rank::Main, Some(50), 100, false)),
-            ("idle import", usage(Rank::Side, Some(3), 100, false)),
-        ];
-        for (of, waited, expected) in [
-            (Rank::Main, 0, vec!["long idle", "idle"]),
-            (Rank::Main, 5, vec!["long idle", "idle", "busy"]),
-            (Rank::Main, 60, vec!["long idle", "idle", "busy", "applying"]),
-            (Rank::Side, 60, vec!["long idle", "idle import", "idle"]),
-        ] {
-            let shortage = Shortage { of, waited: seconds(waited) };
-            let mut order = Vec::from_iter(processes.iter().filter_map(|(name, it)| Some((it.cost(shortage)?, *name))));
-            order.sort();
-            assert_eq!(Vec::from_iter(order.into_iter().map(|(_, name)| name)), expected);
-        }
     }
 }

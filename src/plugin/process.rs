@@ -6,7 +6,7 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use tokio_util::{
 };
 use tonic::{Code, Status};
 
-use super::{PluginError, client::Client, metrics::Metrics, output::Output};
+use super::{Diagnostic, PluginError, activity::Activity, client::Client, metrics::Metrics, output::Output};
 use crate::install::Binary;
 
 /// The default that providers give their own slowest reads.
@@ -36,7 +36,11 @@ pub struct Process {
     metrics: Metrics,
     /// Its memory when it was ready for work.
     first_memory: AtomicU64,
-    calls: TaskTracker,
+    /// What it said to its configuration.
+    warnings: OnceLock<Vec<Diagnostic>>,
+    pub activity: Activity,
+    /// Ends every call but applies.
+    preempted: CancellationToken,
     /// Several calls were under way when it died, so none knows whose values its last words quote.
     died_shared: AtomicBool,
     _stop: DropGuard,
@@ -78,7 +82,9 @@ impl Process {
             has_applied: AtomicBool::new(false),
             metrics,
             first_memory: AtomicU64::new(0),
-            calls: TaskTracker::new(),
+            warnings: OnceLock::new(),
+            activity: Activity::default(),
+            preempted: CancellationToken::new(),
             died_shared: AtomicBool::new(false),
             _stop: stop,
         }
@@ -98,6 +104,23 @@ impl Process {
 
     pub fn retire(&self) {
         self.life.retired.cancel();
+    }
+
+    /// Fails its running and later calls, so that their leases come back. It still carries out applies.
+    pub fn preempt(&self) {
+        self.preempted.cancel();
+    }
+
+    pub fn is_preempted(&self) -> bool {
+        self.preempted.is_cancelled()
+    }
+
+    pub fn keep_warnings(&self, warnings: Vec<Diagnostic>) {
+        self.warnings.get_or_init(|| warnings);
+    }
+
+    pub fn warnings(&self) -> &[Diagnostic] {
+        self.warnings.get().map_or(&[], Vec::as_slice)
     }
 
     pub fn has_exited(&self) -> bool {
@@ -143,7 +166,8 @@ impl Process {
         what: &'static str,
         call: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, PluginError> {
-        timeout(CALL_DEADLINE, self.send(what, call)).await.unwrap_or_else(|_| {
+        let reply = self.preempted.run_until_cancelled(timeout(CALL_DEADLINE, self.send(what, call))).await;
+        reply.ok_or_else(|| PluginError::preempted(&self.binary))?.unwrap_or_else(|_| {
             self.life.retired.cancel();
             let waited = humantime::format_duration(CALL_DEADLINE);
             Err(PluginError::Lost(format!("provider {} did not finish the {what} in {waited}", self.binary)))
@@ -165,16 +189,18 @@ impl Process {
         what: &'static str,
         call: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, PluginError> {
-        let _under_way = self.calls.token();
+        let mut under_way = self.activity.begin();
         if let Some(exit) = self.life.exit.get() {
             return Err(PluginError::Unavailable(self.death(exit, "before", what, false)));
         }
-        let started = Instant::now();
         let reply = call.await;
-        self.metrics.called(&self.binary.name, what, started.elapsed());
+        self.metrics.called(&self.binary.name, what, under_way.answered());
         match reply {
             Ok(reply) => Ok(reply),
-            Err(status) => Err(self.explain(what, &status).await),
+            Err(status) => {
+                self.activity.note_failure();
+                Err(self.explain(what, &status).await)
+            }
         }
     }
 
@@ -188,7 +214,7 @@ impl Process {
         // A status that the provider sent has no source. A dying one may still send `Unavailable`.
         if status.source().is_some() || status.code() == Code::Unavailable {
             self.life.retired.cancel();
-            self.died_shared.fetch_or(self.calls.len() > 1, Ordering::SeqCst);
+            self.died_shared.fetch_or(self.activity.under_way() > 1, Ordering::SeqCst);
             if let Ok(exit) = timeout(GRACE, self.life.exit.wait()).await {
                 let alone = !self.died_shared.load(Ordering::SeqCst);
                 return PluginError::Lost(self.death(exit, "during", what, alone));
