@@ -25,7 +25,7 @@ def tenants(binary, plane, fake):
     with Bridge(plane, [fake.plugins, *PLUGINS]) as bridge:
         passwords = bridge.write("home/.pgpass", f"*:*:*:*:{Postgres.password}\n")
         passwords.chmod(0o600)
-        bridge.env |= AMBIENT | {"HOME": str(passwords.parent), "PGPASSWORD": Postgres.password}
+        bridge.env |= AMBIENT | {"HOME": str(passwords.parent), "PGPASSWORD": Postgres.password, "FAKE_BETA": "true"}
         bridge.start("--watch-namespace", east, "--watch-namespace", west)
         plane.install(provider("fake", "1.0.0", resources=["fake_thing"], passEnv=["LENT"]), "Thing")
         postgresql = provider("postgresql", source="postgresql", resources=["postgresql_role"], passEnv=["HOME"])
@@ -159,11 +159,24 @@ def test_only_listed_data_sources_are_read(plane, tenants, fake):
     assert plane.settled(east, reader)["status"]["atProvider"]["value"] == "echoed"
 
 
-def test_a_config_whose_cloud_hangs_leaves_places_for_others(plane, tenants, fake):
+def test_a_variable_that_is_passed_also_decides_the_schemas(plane, tenants):
+    east = tenants[0]
+    plane.patch(None, provider("fake", "1.0.0"), {"spec": {"resources": ["fake_*"], "passEnv": ["LENT", "FAKE_BETA"]}})
+    beta = thing("beta", "beta", "ClusterProviderConfig") | {"kind": "Beta"}
+    plane.apply(east, shared("beta", namespaceSelector={}), provider_config("fake"), beta)
+    plane.settled(east, beta)
+    assert refusal(plane, east, thing("unlent") | {"kind": "Beta"}) == ("UnknownKind", "kind")
+
+
+def test_configs_whose_clouds_hang_leave_places_for_others(plane, tenants, fake):
     east, west = tenants
-    stuck = [thing(f"stuck-{number}", "hanging") for number in range(40)]
-    plane.apply(east, provider_config("fake", {"label": "hanging", "faults": {"plan": "stuck"}}, "hanging"), *stuck)
-    wait("plans to hang", lambda: any(call["label"] == "hanging" for call in fake.calls("plan")))
+    names = {f"hanging-{number}" for number in range(4)}
+    for name in names:
+        plane.apply(east, provider_config("fake", {"label": name, "faults": {"plan": "stuck"}}, name))
+        plane.create_all(east, [thing(f"{name}-{number}", name) for number in range(30)])
+    wait(
+        "more plans to hang than there are places", lambda: sum(it["label"] in names for it in fake.calls("plan")) > 32
+    )
     plane.apply(west, provider_config("fake", {"label": "healthy"}, "healthy"), thing("quick", "healthy"))
     plane.settled(west, thing("quick"))
-    assert not [item for item in stuck if "status" in plane.get(east, item)]
+    assert not [call for call in fake.calls("apply") if call["label"] in names]

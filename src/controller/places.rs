@@ -1,20 +1,53 @@
-//! Shares out the places for running jobs, so that neither routine checks nor one provider config can take them all.
+//! Shares out the places for running jobs, so that neither routine checks nor provider configs that hang take them all.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use tokio::time::Instant;
 
 use super::schedule::Lane;
 use crate::manifest::ObjectRef;
 
+/// A job that has run this long is waiting for a cloud, not using the machine.
+pub const SLOW: Duration = Duration::from_secs(2);
+
+/// The provider config of a job. Jobs that use none go together.
+pub type Config = Option<ObjectRef>;
+
+/// Names a place that was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(u64);
+
+/// A slow job frees its place for other configs, and goes on counting against the share of its own.
 pub struct Places {
     total: usize,
-    taken: usize,
+    issued: u64,
+    /// The jobs that are not slow yet, oldest first.
+    taken: BTreeMap<Ticket, Taken>,
     routine: usize,
-    by_config: HashMap<ObjectRef, usize>,
+    lagging: usize,
+    by_config: HashMap<Config, Jobs>,
+}
+
+struct Taken {
+    lane: Lane,
+    config: Config,
+    since: Instant,
+    /// Its config had a slow job when it started, so it may well become one.
+    is_lagging: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Jobs {
+    running: usize,
+    slow: usize,
 }
 
 impl Places {
     pub fn new(total: usize) -> Self {
-        Self { total, taken: 0, routine: 0, by_config: HashMap::new() }
+        Self { total, issued: 0, taken: BTreeMap::new(), routine: 0, lagging: 0, by_config: HashMap::new() }
     }
 
     fn quarters(&self, count: usize) -> usize {
@@ -23,7 +56,7 @@ impl Places {
 
     /// A quarter is kept for edits.
     pub fn is_open(&self, lane: Lane) -> bool {
-        self.taken < self.total && (lane == Lane::Urgent || self.routine < self.quarters(3))
+        self.taken.len() < self.total && (lane == Lane::Urgent || self.routine < self.quarters(3))
     }
 
     /// How many checks go on beside an edit.
@@ -31,31 +64,50 @@ impl Places {
         self.total.div_ceil(16)
     }
 
-    /// A config whose cloud hangs or whose rate is used up holds its places for long.
-    pub fn admits(&self, config: &ObjectRef, lane: Lane) -> bool {
-        self.taken_by(config) < self.quarters(if lane == Lane::Urgent { 3 } else { 2 })
+    /// How many jobs a config is running, if it may start another.
+    pub fn admission(&self, config: &Config, lane: Lane) -> Option<usize> {
+        let jobs = self.by_config.get(config).copied().unwrap_or_default();
+        let share = self.quarters(if lane == Lane::Urgent { 3 } else { 2 });
+        let has_its_share = config.is_some() && jobs.running >= share;
+        (!has_its_share && (jobs.slow == 0 || self.lagging < self.quarters(2))).then_some(jobs.running)
     }
 
-    pub fn taken_by(&self, config: &ObjectRef) -> usize {
-        self.by_config.get(config).copied().unwrap_or(0)
-    }
-
-    pub fn take(&mut self, lane: Lane, config: Option<&ObjectRef>) {
-        self.taken += 1;
+    pub fn take(&mut self, lane: Lane, config: Config, now: Instant) -> Ticket {
+        let jobs = self.by_config.entry(config.clone()).or_default();
+        jobs.running += 1;
+        let is_lagging = jobs.slow > 0;
         self.routine += usize::from(lane == Lane::Routine);
-        if let Some(config) = config {
-            *self.by_config.entry(config.clone()).or_default() += 1;
+        self.lagging += usize::from(is_lagging);
+        self.issued += 1;
+        self.taken.insert(Ticket(self.issued), Taken { lane, config, since: now, is_lagging });
+        Ticket(self.issued)
+    }
+
+    /// When the next job becomes slow.
+    pub fn next_slow(&self) -> Option<Instant> {
+        self.taken.first_key_value().map(|(_, taken)| taken.since + SLOW)
+    }
+
+    pub fn free_slow(&mut self, now: Instant) {
+        while self.next_slow().is_some_and(|at| at <= now)
+            && let Some((_, taken)) = self.taken.pop_first()
+        {
+            self.free(&taken);
+            self.by_config.entry(taken.config).or_default().slow += 1;
         }
     }
 
-    pub fn give_back(&mut self, lane: Lane, config: Option<&ObjectRef>) {
-        self.taken -= 1;
-        self.routine -= usize::from(lane == Lane::Routine);
-        let Some((config, taken)) = config.and_then(|config| Some((config, self.by_config.get_mut(config)?))) else {
-            return;
-        };
-        *taken -= 1;
-        if *taken == 0 {
+    fn free(&mut self, taken: &Taken) {
+        self.routine -= usize::from(taken.lane == Lane::Routine);
+        self.lagging -= usize::from(taken.is_lagging);
+    }
+
+    pub fn give_back(&mut self, ticket: Ticket, config: &Config) {
+        let was_slow = self.taken.remove(&ticket).inspect(|taken| self.free(taken)).is_none();
+        let Some(jobs) = self.by_config.get_mut(config) else { return };
+        jobs.running -= 1;
+        jobs.slow -= usize::from(was_slow);
+        if jobs.running == 0 {
             self.by_config.remove(config);
         }
     }

@@ -5,9 +5,11 @@ use std::{hash::Hash, sync::Arc};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::schedule::Schedule;
 pub use super::schedule::{Again, Lane, Turn, back_off};
-use crate::manifest::ObjectRef;
+use super::{
+    places::{Config, Ticket},
+    schedule::Schedule,
+};
 
 pub struct Queue<K> {
     schedule: Mutex<Schedule<K>>,
@@ -17,13 +19,13 @@ pub struct Queue<K> {
 /// The right to read and plan. A job gives it up early when it goes on to make a change.
 pub struct Place<K> {
     queue: Arc<Queue<K>>,
-    lane: Lane,
-    config: Option<ObjectRef>,
+    ticket: Ticket,
+    config: Config,
 }
 
 impl<K> Drop for Place<K> {
     fn drop(&mut self) {
-        self.queue.schedule.lock().places.give_back(self.lane, self.config.as_ref());
+        self.queue.schedule.lock().places.give_back(self.ticket, &self.config);
         self.queue.changed.notify_one();
     }
 }
@@ -43,13 +45,13 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     }
 
     /// For a single caller, who must hand each turn back to [`Self::finish`].
-    pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Option<ObjectRef>) -> (Turn<K>, Place<K>) {
+    pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Config) -> (Turn<K>, Place<K>) {
         loop {
             let timer = {
                 let mut schedule = self.schedule.lock();
                 let now = Instant::now();
                 if let Some(turn) = schedule.take(now, &config_of) {
-                    let place = Place { queue: self.clone(), lane: turn.lane, config: turn.config.clone() };
+                    let place = Place { queue: self.clone(), ticket: turn.ticket, config: turn.config.clone() };
                     return (turn, place);
                 }
                 schedule.next_alarm(now)

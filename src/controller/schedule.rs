@@ -1,15 +1,17 @@
 //! Which job runs next: each once at a time, changes ahead of routine checks, timers and back-off.
 
+mod lines;
+
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap},
     hash::Hash,
     time::Duration,
 };
 
 use tokio::time::Instant;
 
-use super::places::Places;
-use crate::manifest::ObjectRef;
+use self::lines::Lines;
+use super::places::{Config, Places, Ticket};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 /// Waits are cut by up to this share, so that objects made together are not checked together for ever.
@@ -42,7 +44,8 @@ pub struct Turn<K> {
     pub job: K,
     pub lane: Lane,
     /// The provider config whose share of the places it uses.
-    pub config: Option<ObjectRef>,
+    pub config: Config,
+    pub ticket: Ticket,
     started: Instant,
     /// Its timer ran out, so it has to run even if nothing changed.
     pub due: bool,
@@ -54,6 +57,8 @@ pub struct Turn<K> {
 struct Slot {
     running: bool,
     waiting: Option<Lane>,
+    /// The line that it waits in.
+    line: Option<(Lane, Config)>,
     due: bool,
     timer: Option<Instant>,
     failures: u32,
@@ -65,10 +70,10 @@ pub fn back_off(failures: u32, limit: Duration) -> Duration {
 
 pub struct Schedule<K> {
     slots: HashMap<K, Slot>,
-    /// May hold a job that has since moved to the other lane. Its slot has the last word.
-    lanes: [VecDeque<K>; 2],
-    /// By lane, the jobs whose turn came while their provider config had its share of the places.
-    set_aside: [HashMap<ObjectRef, VecDeque<K>>; 2],
+    /// The jobs whose line has to be looked up.
+    woken: Vec<K>,
+    /// May hold a job that has since moved to another line. Its slot has the last word.
+    lanes: [Lines<K>; 2],
     timers: BTreeSet<(Instant, K)>,
     pub places: Places,
     first_tick: Instant,
@@ -78,11 +83,10 @@ pub struct Schedule<K> {
 
 impl<K: Clone + Ord + Hash> Schedule<K> {
     pub fn new(places: usize) -> Self {
-        let (lanes, set_aside) = Default::default();
         Self {
             slots: HashMap::new(),
-            lanes,
-            set_aside,
+            woken: Vec::new(),
+            lanes: Default::default(),
             timers: BTreeSet::new(),
             places: Places::new(places),
             first_tick: Instant::now(),
@@ -96,47 +100,51 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
 
     fn enqueue(&mut self, job: K, lane: Lane) -> &mut Slot {
         let slot = self.slots.entry(job.clone()).or_default();
-        if slot.waiting.is_none_or(|waiting| lane < waiting) {
-            slot.waiting = Some(lane);
-            if !slot.running {
-                self.lanes[lane as usize].push_back(job);
-            }
-        }
+        slot.waiting = Some(slot.waiting.map_or(lane, |waiting| waiting.min(lane)));
+        // Also one that is waiting already: the edit may have been to leave a config that hangs.
+        self.woken.push(job);
         slot
     }
 
-    pub fn take(&mut self, now: Instant, config_of: impl Fn(&K) -> Option<ObjectRef>) -> Option<Turn<K>> {
+    pub fn take(&mut self, now: Instant, config_of: impl Fn(&K) -> Config) -> Option<Turn<K>> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
             let slot = self.timers.pop_first().map(|(_, job)| self.enqueue(job, Lane::Routine))?;
             (slot.due, slot.timer) = (true, None);
         }
+        self.line_up(config_of);
+        self.places.free_slow(now);
         for lane in [Lane::Urgent, Lane::Routine] {
-            while let Some((job, is_new)) = self.pop(lane, now) {
-                let is_next = |slot: &&mut Slot| !slot.running && slot.waiting == Some(lane);
-                let Some(slot) = self.slots.get_mut(&job).filter(is_next) else { continue };
-                match config_of(&job) {
-                    Some(config)
-                        if !self.places.admits(&config, lane)
-                            || is_new && self.set_aside[lane as usize].contains_key(&config) =>
-                    {
-                        self.set_aside[lane as usize].entry(config).or_default().push_back(job);
-                    }
-                    config => {
-                        self.places.take(lane, config.as_ref());
-                        self.running[lane as usize].insert((now, job.clone()));
-                        (slot.running, slot.waiting) = (true, None);
-                        let (due, failures) = (std::mem::take(&mut slot.due), slot.failures);
-                        return Some(Turn { job, lane, config, started: now, due, failures });
-                    }
+            while let Some((config, job)) = self.pop(lane, now) {
+                let Some(slot) = self.slots.get_mut(&job) else { continue };
+                if slot.line.take_if(|line| (line.0, &line.1) == (lane, &config)).is_some() {
+                    let ticket = self.places.take(lane, config.clone(), now);
+                    self.running[lane as usize].insert((now, job.clone()));
+                    (slot.running, slot.waiting) = (true, None);
+                    let (due, failures) = (std::mem::take(&mut slot.due), slot.failures);
+                    return Some(Turn { job, lane, config, ticket, started: now, due, failures });
                 }
             }
         }
         None
     }
 
+    fn line_up(&mut self, config_of: impl Fn(&K) -> Config) {
+        for job in std::mem::take(&mut self.woken) {
+            let Some(slot) = self.slots.get_mut(&job).filter(|slot| !slot.running) else { continue };
+            let line = slot.waiting.map(|lane| (lane, config_of(&job)));
+            if slot.line != line {
+                slot.line.clone_from(&line);
+                line.into_iter().for_each(|(lane, config)| self.lanes[lane as usize].push(config, job.clone()));
+            }
+        }
+    }
+
     /// When [`Self::take`] may have a job although nothing else has happened.
     pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.right_of_way(now)).min()
+        [self.timers.first().map(|(at, _)| *at), self.right_of_way(now), self.places.next_slow()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn depth(&self) -> usize {
@@ -158,22 +166,11 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             && newest.nth(self.places.trickle() - 1).is_some_and(|(started, _)| *started + RIGHT_OF_WAY > now)
     }
 
-    /// Also says whether the job is new, and so has to wait behind any that its config has set aside.
-    fn pop(&mut self, lane: Lane, now: Instant) -> Option<(K, bool)> {
+    fn pop(&mut self, lane: Lane, now: Instant) -> Option<(Config, K)> {
         if !self.places.is_open(lane) || lane == Lane::Routine && self.holds_checks_back(now) {
             return None;
         }
-        let set_aside = &mut self.set_aside[lane as usize];
-        set_aside.retain(|_, jobs| !jobs.is_empty());
-        let admitted = set_aside.iter_mut().filter(|(config, _)| self.places.admits(config, lane));
-        let neediest =
-            admitted.map(|(config, jobs)| (self.places.taken_by(config), jobs)).min_by_key(|(taken, _)| *taken);
-        // New ones go ahead of a config that has a place, or two with long lines would shut out a third.
-        let new = &mut self.lanes[lane as usize];
-        match neediest.filter(|(taken, _)| *taken == 0 || new.is_empty()) {
-            Some((_, jobs)) => jobs.pop_front().map(|job| (job, false)),
-            None => new.pop_front().map(|job| (job, true)),
-        }
+        self.lanes[lane as usize].pop(|config| self.places.admission(config, lane))
     }
 
     fn end_of(&self, wait: Duration, now: Instant) -> Instant {
@@ -201,9 +198,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             (slot.failures, slot.due) = (failures, false);
             self.timers.extend(slot.timer.map(|at| (at, turn.job.clone())));
         }
-        if let Some(lane) = slot.waiting {
-            self.lanes[lane as usize].push_back(turn.job.clone());
-        }
+        self.woken.extend(slot.waiting.map(|_| turn.job.clone()));
         if slot.waiting.is_some() || slot.timer.is_some() {
             self.slots.insert(turn.job, slot);
         }
@@ -213,6 +208,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{controller::places::SLOW, manifest::ObjectRef};
 
     const MINUTE: Duration = Duration::from_secs(60);
 
@@ -272,16 +268,24 @@ mod tests {
         assert_eq!([0, 2, 39].map(|failures| back_off(failures, MINUTE).as_millis()), [500, 2000, 60_000]);
     }
 
-    /// The first letter of a job is its provider config.
-    fn start_all(schedule: &mut Schedule<String>) -> String {
-        let config_of = |job: &String| Some(ObjectRef::provider(&job[..1]));
-        std::iter::from_fn(|| schedule.take(Instant::now(), config_of)).map(|turn| turn.job[..1].to_owned()).collect()
+    /// The provider config of a job is its name up to the first digit.
+    fn start_all(schedule: &mut Schedule<String>, now: Instant) -> Vec<Turn<String>> {
+        let config_of = |job: &String| job.split(char::is_numeric).next().map(ObjectRef::provider);
+        std::iter::from_fn(|| schedule.take(now, config_of)).collect()
     }
 
-    fn give_back(schedule: &mut Schedule<String>, [routine, urgent]: [usize; 2]) {
-        schedule.running = Default::default();
-        for lane in std::iter::repeat_n(Lane::Routine, routine).chain(std::iter::repeat_n(Lane::Urgent, urgent)) {
-            schedule.places.give_back(lane, Some(&ObjectRef::provider("a")));
+    fn configs(turns: &[Turn<String>]) -> String {
+        turns.iter().flat_map(|turn| &turn.config).map(|config| config.name.as_str()).collect()
+    }
+
+    fn wake_many(schedule: &mut Schedule<String>, config: &str, count: usize, lane: Lane) {
+        (0..count).for_each(|number| schedule.wake(format!("{config}{number}{lane:?}"), lane));
+    }
+
+    fn end(schedule: &mut Schedule<String>, turns: impl IntoIterator<Item = Turn<String>>, now: Instant) {
+        for turn in turns {
+            schedule.places.give_back(turn.ticket, &turn.config);
+            schedule.finish(turn, Again::Never, now);
         }
     }
 
@@ -304,39 +308,67 @@ mod tests {
 
     #[test]
     fn neither_one_config_nor_routine_checks_take_every_place() {
-        let mut schedule = Schedule::new(8);
-        let mut start = |config: &str, lane| {
-            for number in 0..20 {
-                schedule.wake(format!("{config}{lane:?}{number}"), lane);
-            }
-            start_all(&mut schedule)
-        };
-        assert_eq!(start("a", Lane::Routine), "aaaa");
-        assert_eq!(start("b", Lane::Routine), "bb");
-        assert_eq!(start("a", Lane::Urgent), "aa");
-        give_back(&mut schedule, [4, 2]);
-        assert_eq!(start_all(&mut schedule), "aaaaaa");
+        let (mut schedule, now) = (Schedule::new(8), Instant::now());
+        let started = [("a", Lane::Routine), ("b", Lane::Routine), ("a", Lane::Urgent)].map(|(config, lane)| {
+            wake_many(&mut schedule, config, 20, lane);
+            start_all(&mut schedule, now)
+        });
+        assert_eq!(started.each_ref().map(|turns| configs(turns)), ["aaaa", "bb", "aa"]);
+        let [checks, _, edits] = started;
+        end(&mut schedule, checks.into_iter().chain(edits), now);
+        assert_eq!(configs(&start_all(&mut schedule, now)), "aaaaaa");
     }
 
     #[test]
     fn the_edits_of_a_config_that_hangs_stop_no_check_of_another() {
         let mut schedule = Schedule::new(32);
-        (0..40).for_each(|number| schedule.wake(format!("a{number}"), Lane::Urgent));
-        (0..40).for_each(|number| schedule.wake(format!("b{number}"), Lane::Routine));
-        assert_eq!(start_all(&mut schedule), "a".repeat(24) + "bb");
+        wake_many(&mut schedule, "a", 40, Lane::Urgent);
+        wake_many(&mut schedule, "b", 40, Lane::Routine);
+        assert_eq!(configs(&start_all(&mut schedule, Instant::now())), "a".repeat(24) + "bb");
     }
 
     #[test]
-    fn a_job_that_was_set_aside_runs_once_and_can_still_become_urgent() {
-        let mut schedule = Schedule::new(4);
-        for job in ["a1", "a2", "a3", "a4"] {
-            schedule.wake(job.to_owned(), Lane::Routine);
+    fn any_number_of_configs_that_hang_leave_half_of_the_places() {
+        for lane in [Lane::Urgent, Lane::Routine] {
+            let (mut schedule, mut now) = (Schedule::new(8), Instant::now());
+            ('A'..='X').for_each(|config| wake_many(&mut schedule, &config.to_string(), 100, Lane::Urgent));
+            let mut hanging = Vec::new();
+            for _ in 0..4 {
+                now += SLOW;
+                hanging.extend(start_all(&mut schedule, now));
+            }
+            assert_eq!(configs(&hanging), "ABCDEFGHIJKLMNOPQRSTUVWXABCD");
+            wake_many(&mut schedule, "ok", 10, lane);
+            let healthy = start_all(&mut schedule, now + RIGHT_OF_WAY);
+            assert_eq!(configs(&healthy), "okokokok");
+            end(&mut schedule, healthy, now);
+
+            for _ in 0..100 {
+                now += SLOW;
+                hanging.extend(start_all(&mut schedule, now));
+            }
+            assert_eq!(configs(&hanging).matches('A').count(), 6, "slow jobs count against their config's share");
         }
-        assert_eq!(start_all(&mut schedule), "aa");
+    }
+
+    #[test]
+    fn a_job_that_waits_for_its_config_runs_once_and_can_still_become_urgent() {
+        let (mut schedule, now) = (Schedule::new(4), Instant::now());
+        (1..=4).for_each(|number| schedule.wake(format!("a{number}"), Lane::Routine));
+        let mut started = start_all(&mut schedule, now);
         schedule.wake("a4".to_owned(), Lane::Urgent);
-        assert_eq!(start_all(&mut schedule), "a");
-        give_back(&mut schedule, [2, 1]);
-        assert_eq!(start_all(&mut schedule), "a");
-        assert!(schedule.slots.values().all(|slot| slot.running));
+        started.extend(start_all(&mut schedule, now));
+        assert_eq!(Vec::from_iter(started.iter().map(|turn| &turn.job)), ["a1", "a2", "a4"]);
+        end(&mut schedule, started, now);
+        assert_eq!(Vec::from_iter(start_all(&mut schedule, now).into_iter().map(|turn| turn.job)), ["a3"]);
+    }
+
+    #[test]
+    fn a_waiting_job_that_leaves_a_config_that_hangs_goes_ahead() {
+        let (mut schedule, now) = (Schedule::new(4), Instant::now());
+        wake_many(&mut schedule, "a", 4, Lane::Urgent);
+        assert_eq!(configs(&start_all(&mut schedule, now)), "aaa");
+        schedule.wake("a3Urgent".to_owned(), Lane::Urgent);
+        assert_eq!(schedule.take(now, |_| Some(ObjectRef::provider("b"))).unwrap().job, "a3Urgent");
     }
 }
