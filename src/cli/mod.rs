@@ -11,6 +11,7 @@ mod http;
 mod import;
 mod local;
 mod logging;
+mod open_files;
 mod pool;
 mod provider;
 mod remote;
@@ -146,6 +147,7 @@ pub fn run() -> ExitCode {
             return if is_printed && !error.use_stderr() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
     };
+    open_files::raise_limit();
     let result = runtime(&cli.command).context("cannot start").and_then(|runtime| {
         let result = runtime.block_on(dispatch(cli));
         // A prompt may still be blocked on standard input.

@@ -22,7 +22,7 @@ use super::{
     decode,
     queue::Lane,
 };
-use crate::manifest::ObjectRef;
+use crate::{manifest::ObjectRef, telemetry::causes};
 
 pub type Metadata = PartialObjectMeta<DynamicObject>;
 
@@ -79,9 +79,17 @@ where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let events = watcher::watcher(api, config).default_backoff();
-    Box::pin(events.filter_map(move |event| {
-        std::future::ready(event.inspect_err(|error| tracing::warn!(%error, "cannot watch {what}")).ok())
-    }))
+    let log = move |error: &watcher::Error| match has_expired(error) {
+        true => tracing::debug!("listing {what} again, because the API server has forgotten that version"),
+        false => tracing::warn!(error = %causes(error), "cannot watch {what}"),
+    };
+    Box::pin(events.filter_map(move |event| std::future::ready(event.inspect_err(&log).ok())))
+}
+
+/// The API server keeps only minutes of history. After these, the watcher starts again from a fresh list.
+fn has_expired(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError};
+    matches!(error, WatchError(status) | InitialListFailed(kube::Error::Api(status)) if status.code == http::StatusCode::GONE)
 }
 
 /// Watches a kind in every namespace that this controller serves. Of core kinds, only metadata is sent.
