@@ -31,15 +31,16 @@ rules:
   - apiGroups: [tfbridge.dev]
     resources: [providers]
     verbs: [get, list, watch, patch]
+  # Statuses are patched. During an upgrade, an older pod may still finish its changes with an update.
   - apiGroups: [tfbridge.dev]
     resources: [providers/status]
-    verbs: [update]
+    verbs: [patch, update]
   - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
     resources: [clusterproviderconfigs]
     verbs: [get, list, watch, patch]
   - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
     resources: [clusterproviderconfigs/status]
-    verbs: [update]
+    verbs: [patch, update]
 ---
 # Source: tfbridge/templates/controller-roles.yaml
 # What the controller needs in each namespace that it serves. Patches set finalizers.
@@ -65,7 +66,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
     resources: ["*/status"]
-    verbs: [update]
+    verbs: [patch, update]
 ---
 # Source: tfbridge/templates/user-roles.yaml
 # Kinds are named one by one, because a wildcard would take in the provider configs.
@@ -229,7 +230,7 @@ spec:
             - --plugin-dir=/plugins
             - --plugin-dir=/usr/local/share/tfbridge/plugins
             - --cache-dir=/var/cache/tfbridge
-            - --http-listen=0.0.0.0:8081
+            - --http-listen=[::]:8081
             - --log-format=json
             - --log-level=info
           env:
@@ -265,7 +266,7 @@ spec:
             - controller
             - --bridge=unix:///run/tfbridge/bridge.sock
             - --state-namespace=tfbridge
-            - --http-listen=0.0.0.0:8080
+            - --http-listen=[::]:8080
             - --log-format=json
             - --log-level=info
           env:

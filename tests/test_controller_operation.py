@@ -1,12 +1,26 @@
 """Running the controller: Providers and their CRDs, its flags, restarts and outages."""
 
 import json
+import os
+import resource
 import secrets
 import signal
+import socket
 
 import pytest
 
-from harness import Bridge, ControlPlane, condition, errors, free_port, manifest, provider, secret, wait
+from harness import (
+    Bridge,
+    ControlPlane,
+    condition,
+    errors,
+    free_port,
+    manifest,
+    provider,
+    provider_config,
+    secret,
+    wait,
+)
 from harness.metrics import scrape
 
 RANDOM = provider("random", resources=["random_pet"])
@@ -132,7 +146,7 @@ def test_slow_creates_hold_up_nothing_and_other_namespaces_are_ignored(plane, na
         plane.settled(namespace, item, "Applying")
     plane.apply(namespace, pet("quick"))
     plane.settled(namespace, pet("quick"))
-    assert "status" not in plane.get(elsewhere, pet("stray"))
+    assert plane.get(elsewhere, pet("stray"))["status"] == {"observedGeneration": -1}
 
 
 def test_quiet_objects_cause_no_request_and_a_restart_no_write(plane, namespace, start):
@@ -213,6 +227,74 @@ def test_a_lasting_outage_of_the_sidecar_shows_and_passes(plane, namespace, star
     bridge.start_sidecar()
     plane.annotate(namespace, cat, "tfbridge.dev/wake", "1")
     assert plane.settled(namespace, cat)["status"]["id"] == name
+
+
+@pytest.mark.parametrize(
+    "item", [pet("cat"), provider_config("random"), provider("tls")], ids=lambda item: item["kind"]
+)
+def test_server_side_apply_removes_a_label_and_an_annotation_after_a_status_write(plane, namespace, start, item):
+    start()
+    marks = {"labels": {"tier": "gold"}, "annotations": {"example.com/note": "soon gone"}}
+    plane.apply(namespace, item | {"metadata": item["metadata"] | marks})
+    plane.until(namespace, item, "be Ready", lambda found: condition(found["status"], "Ready")[0] == "True")
+    plane.apply(namespace, item)
+    assert not plane.get(namespace, item)["metadata"].keys() & marks.keys()
+
+
+def test_a_status_loses_what_is_no_longer_true_and_one_with_nulls_is_written_once(plane, namespace, start):
+    port = free_port()
+    start("--http-listen", f"127.0.0.1:{port}")
+    plane.install(provider("random", resources=["random_shuffle"]), "Shuffle")
+    plane.apply(namespace, item := manifest("random", "Shuffle", "s", {"imput": []}))
+    assert plane.settled(namespace, item, "InvalidSpec")["status"]["problems"]
+    plane.apply(namespace, manifest("random", "Shuffle", "s", {"input": ["a", None]}, lifecycle={"interval": "1s"}))
+    status = plane.settled(namespace, item)["status"]
+    assert "problems" not in status and status["atProvider"]["input"] == ["a", None]
+    writes, done = counted(plane, "PATCH", "PUT", resources=["shuffles"]), 'tfbridge_reconciles_total{outcome="done"}'
+    enough = scrape(port)[done] + 3
+    wait("drift checks", lambda: scrape(port)[done] >= enough)
+    assert counted(plane, "PATCH", "PUT", resources=["shuffles"]) == writes
+
+
+def test_a_renewed_credentials_file_is_read(plane, namespace, start):
+    start()
+    plane.install(provider("kubernetes", resources=["kubernetes_config_map_v1"]), "ConfigMapV1")
+    config = provider_config("kubernetes", {"configPath": str(plane.write_kubeconfig("renewed", "expired"))})
+    item = manifest("kubernetes", "ConfigMapV1", "c", {"metadata": {"name": "c", "namespace": namespace}})
+    plane.apply(namespace, config, item)
+    plane.settled(namespace, item, "ApplyFailed")
+    plane.write_kubeconfig("renewed", plane.token)
+    plane.settled(namespace, item)
+
+
+def test_an_outage_is_logged_with_its_cause_and_an_expired_watch_is_no_failure(plane, namespace, start):
+    bridge = start("--log-level", "debug")
+    plane.apply(namespace, pet("cat"))
+    plane.settled(namespace, pet("cat"))
+    plane.api_server.stop()
+    try:
+        refused = "cannot watch", "Connection refused"
+        wait(
+            "the cause", lambda: any(all(map(line.count, refused)) for line in bridge.controller.output().splitlines())
+        )
+    finally:
+        plane.start_api_server()
+    # A new API server has no history, so it answers 410 to each watch that is resumed.
+    wait("a fresh list", lambda: "has forgotten that version" in bridge.controller.output())
+    assert "too old resource version" not in bridge.controller.output()
+
+
+def test_the_limit_on_open_files_is_raised_and_probes_answer_in_both_families(binary):
+    with Bridge() as bridge:
+        port = free_port()
+        command = binary, "serve", "--listen", bridge.address, *bridge.flags, "--http-listen", f"[::]:{port}"
+        sidecar = bridge.spawn("sidecar", "prlimit", "--nofile=256:2048", *command, env=os.environ | bridge.env)
+        sidecar.until("the probes", lambda: "listening" in sidecar.output())
+        assert resource.prlimit(sidecar.pid, resource.RLIMIT_NOFILE) == (2048, 2048)
+        for host in ("127.0.0.1", "::1"):
+            with socket.create_connection((host, port)) as probe:
+                probe.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+                assert b" 200 " in probe.recv(100)
 
 
 def test_a_missing_state_namespace_is_named(binary, plane):

@@ -145,7 +145,9 @@ def test_a_wrong_type_or_word_is_refused(plane, namespace, group, spec):
 def test_any_observed_state_can_be_written_and_the_columns_show_it(plane, namespace, group):
     item = manifest(group, "DeploymentV1", "odd")
     plane.apply(namespace, item)
+    assert plane.get(namespace, item)["status"] == {"observedGeneration": -1}
     status = {
+        "observedGeneration": 1,
         "id": "shop/odd",
         "atProvider": {"metadata": [{"name": "a"}, {"name": "b"}], "waitForRollout": "1e400", "added": [None, {}]},
         "conditions": [

@@ -11,12 +11,13 @@ use super::{
     decode,
     summary::{finalizers, is_deleting},
 };
-use crate::{manifest::ObjectRef, schema::names};
+use crate::{manifest::ObjectRef, schema::names, telemetry::causes};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_CONFLICTS: usize = 8;
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
+const JSON_PATCH: &str = "application/json-patch+json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -88,7 +89,7 @@ impl From<kube::Error> for ApiError {
             kube::Error::Api(status) => {
                 Self { code: status.code, message: format!("the API server refused: {}", status.message) }
             }
-            other => Self::unanswered(other),
+            other => Self::unanswered(causes(&other)),
         }
     }
 }
@@ -203,6 +204,8 @@ impl Cluster {
     }
 
     /// A compare-and-swap on the resource version in `body`.
+    ///
+    /// Only for objects that nobody else writes: a label or annotation that `body` lacks is lost, with its owners.
     pub async fn replace(&self, object: &ObjectRef, body: &Json) -> Result<Json> {
         self.write(Method::PUT, &self.path(object)?, JSON, body).await
     }
@@ -219,22 +222,27 @@ impl Cluster {
         found(self.send::<IgnoredAny>(request, Some(&options)).await).map(drop)
     }
 
-    /// Sends what `change` makes of the object, if anything, and starts again when somebody else wrote first.
+    /// Sets the field at `pointer` to what `change` makes of the object, if anything, and touches no other.
+    /// It starts again when somebody else wrote first.
     /// `None` if the object is gone, or another has taken its name.
     async fn modify(
         &self,
         object: &ObjectRef,
         known: &Json,
-        (method, suffix, content_type): (Method, &str, &str),
+        (subresource, pointer): (&str, &str),
         change: impl Fn(&Json) -> Option<Json>,
     ) -> Result<Option<Json>> {
-        let Ok(path) = self.path(object).map(|path| path + suffix) else { return Ok(None) };
+        let Ok(path) = self.path(object).map(|path| path + subresource) else { return Ok(None) };
         let mut current = known.clone();
         let mut conflicts = 0;
         loop {
-            let Some(mut body) = change(&current) else { return Ok(Some(current)) };
-            body["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
-            match found(self.write(method.clone(), &path, content_type, &body).await) {
+            let Some(value) = change(&current) else { return Ok(Some(current)) };
+            // A merge patch could not store a null. Setting a stale version is a conflict, which a `test` is not.
+            let patch = json!([
+                {"op": "replace", "path": "/metadata/resourceVersion", "value": current["metadata"]["resourceVersion"]},
+                {"op": "add", "path": pointer, "value": value},
+            ]);
+            match found(self.write(Method::PATCH, &path, JSON_PATCH, &patch).await) {
                 Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 result => return result,
             }
@@ -251,21 +259,15 @@ impl Cluster {
             if finalizers(current).any(|other| other == name) == on || (on && is_deleting(current)) {
                 return None;
             }
-            let wanted = Vec::from_iter(finalizers(current).filter(|other| *other != name).chain(on.then_some(name)));
-            Some(json!({"metadata": {"finalizers": wanted}}))
+            Some(finalizers(current).filter(|other| *other != name).chain(on.then_some(name)).collect())
         };
-        self.modify(object, known, (Method::PATCH, "", MERGE_PATCH), change).await
+        self.modify(object, known, ("", "/metadata/finalizers"), change).await
     }
 
     /// Replaces the whole status, if it differs. Returns the object as it then is.
     pub async fn set_status(&self, object: &ObjectRef, known: &Json, status: &Json) -> Result<Option<Json>> {
-        let change = |current: &Json| {
-            (current["status"] != *status).then(|| {
-                let metadata = json!({"name": object.name, "namespace": object.namespace});
-                json!({"apiVersion": object.api_version(), "kind": object.kind, "metadata": metadata, "status": status})
-            })
-        };
-        self.modify(object, known, (Method::PUT, "/status", JSON), change).await
+        let change = |current: &Json| (current["status"] != *status).then(|| status.clone());
+        self.modify(object, known, ("/status", "/status"), change).await
     }
 
     pub async fn crd<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -125,7 +125,9 @@ fn definition(group: &str, name: &KindName, scope: &str, version: Json) -> Json 
     crd
 }
 
-fn version(about: &str, spec: Json, status: Json, mut columns: Vec<Json>) -> Json {
+fn version(about: &str, spec: Json, mut status: Json, mut columns: Vec<Json>) -> Json {
+    // Flux takes an object with no status for healthy, and one whose generation is not yet observed for in progress.
+    status["default"] = json!({"observedGeneration": -1});
     columns.push(column("Age", "date", ".metadata.creationTimestamp"));
     let mut version = json!({
         "name": names::VERSION,

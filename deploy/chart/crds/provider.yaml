@@ -75,6 +75,8 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            default:
+              observedGeneration: -1
             description: Whether the provider can be used.
             nullable: true
             properties:

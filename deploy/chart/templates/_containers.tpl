@@ -81,7 +81,7 @@ livenessProbe:
 {{- define "tfbridge.commonArgs" -}}
 {{- $root := index . 0 }}
 {{- $own := index . 1 -}}
-- --http-listen=0.0.0.0:{{ $own.port }}
+- --http-listen=[::]:{{ $own.port }}
 - --log-format={{ $root.Values.log.format }}
 - --log-level={{ $root.Values.log.level }}
 {{- range $own.extraArgs }}

@@ -16,16 +16,17 @@ rules:
   - apiGroups: [tfbridge.dev]
     resources: [providers]
     verbs: [get, list, watch, patch]
+  # Statuses are patched. During an upgrade, an older pod may still finish its changes with an update.
   - apiGroups: [tfbridge.dev]
     resources: [providers/status]
-    verbs: [update]
+    verbs: [patch, update]
   {{- if .Values.providers }}
   - apiGroups: {{ $groups }}
     resources: [clusterproviderconfigs]
     verbs: [get, list, watch, patch]
   - apiGroups: {{ $groups }}
     resources: [clusterproviderconfigs/status]
-    verbs: [update]
+    verbs: [patch, update]
   {{- end }}
 ---
 {{ include "tfbridge.binding" (dict "root" . "kind" "ClusterRole" "role" "cluster") }}
@@ -53,7 +54,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: {{ $groups }}
     resources: ["*/status"]
-    verbs: [update]
+    verbs: [patch, update]
   {{- end }}
 {{- range include "tfbridge.namespaces" . | fromJsonArray | default (list "") }}
 ---
