@@ -233,7 +233,7 @@ def test_an_object_moves_between_shards_during_its_create(plane, namespace, stat
     plane.delete(namespace, create.item)
     assert not create.path.exists()
     assert "Deleted" in second.sidecar.output() and "Deleted" not in first.sidecar.output()
-    assert "status" not in plane.get(namespace, pet("stray"))
+    assert plane.get(namespace, pet("stray"))["status"] == {"observedGeneration": -1}
 
 
 def test_inputs_readers_holds_and_claims_cross_shards(plane, namespace, state, replica):

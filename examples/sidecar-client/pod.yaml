@@ -27,7 +27,7 @@ spec:
         - --listen=unix:///run/tfbridge/bridge.sock
         - --plugin-dir=/usr/local/share/tfbridge/plugins
         - --cache-dir=/tmp/cache
-        - --http-listen=0.0.0.0:8081
+        - --http-listen=[::]:8081
       ports:
         - {name: sidecar, containerPort: 8081}
       startupProbe:

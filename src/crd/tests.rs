@@ -67,9 +67,11 @@ fn fields_are_typed_as_a_manifest_writes_them() {
 }
 
 #[test]
-fn nothing_is_pruned_required_or_defaulted() {
+fn nothing_is_pruned_or_required_and_only_a_missing_status_is_defaulted() {
     let crds = config_crds(ORIGIN, &pool().block).into_iter().chain([crd_of(&pool().block), provider_crd()]);
-    for crd in crds {
+    for mut crd in crds {
+        let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status").unwrap();
+        assert_eq!(status.as_object_mut().unwrap().remove("default"), Some(json!({"observedGeneration": -1})));
         for part in ["spec", "status"] {
             each_node(at(&crd, part), &mut |node| {
                 let open = node["x-kubernetes-preserve-unknown-fields"] == true;

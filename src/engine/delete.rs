@@ -56,6 +56,7 @@ impl Pass<'_> {
         let config = self.own_config(&self.spec.provider_config_ref);
         let connection = self.connect(provider, &config).await?;
         let target = Target { schema, lease: self.lease(&connection, Lane::Main).await?, connection };
+        self.note_config_warnings(&target.connection, &target.lease);
         let observed = self.refresh(&target, &Value::Null).await?;
         if let Some(stop) = self.recover_lost_create(&target).await? {
             return Ok(stop);

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     import_id::{self, Format, Refusal, Table, classify},
     install::Binary,
+    manifest::ObjectRef,
     plugin::Lane,
     status::{Problem, ProblemReason},
 };
@@ -36,15 +37,17 @@ pub enum Stated {
     Unsupported,
 }
 
+type Asked = (Arc<Binary>, ObjectRef, String);
 type Probed = Arc<OnceCell<Stated>>;
 
-/// The answers so far, by binary and type.
+/// The answers so far, by binary, provider config and type. A probe can hang with its config, so none is shared.
 #[derive(Default)]
-pub struct Probes(Mutex<HashMap<(Arc<Binary>, String), Probed>>);
+pub struct Probes(Mutex<HashMap<Asked, Probed>>);
 
 impl Pass<'_> {
     pub async fn stated_formats(&self, target: &Target) -> Step<Stated> {
-        let key = (target.connection.provider.binary.clone(), target.schema.type_name.clone());
+        let connection = &target.connection;
+        let key = (connection.provider.binary.clone(), connection.config.clone(), target.schema.type_name.clone());
         let probed = self.engine.probes.0.lock().entry(key).or_default().clone();
         probed.get_or_try_init(|| self.probe(target)).await.cloned()
     }

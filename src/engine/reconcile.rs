@@ -37,6 +37,7 @@ impl Pass<'_> {
             return Ok(self.foresee_create(&schema.state.block, &desire));
         }
         let lease = self.lease(&connection, Lane::Main).await.map_err(|stop| desire.invalid_or(stop))?;
+        self.note_config_warnings(&connection, &lease);
         let target = Target { schema, connection, lease };
         let digest = self.validation_digest(&target, &desire);
         let was_valid = digest.is_some() && digest == self.record.validated;

@@ -1,6 +1,6 @@
 //! Calls a sidecar with the engine's own types.
 
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
 use prost::Message;
 use serde_json::{Value as Json, value::RawValue};
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     engine::{Outcome, Request, Verb},
     status::Problem,
+    telemetry::causes,
 };
 
 /// For calls that wait for no provider. The others have no deadline: a change may take hours.
@@ -45,7 +46,7 @@ impl From<tonic::Status> for ClientError {
         match status.code() {
             InvalidArgument | OutOfRange => Self::Refused(status.message().to_owned()),
             Unimplemented => Self::Refused("it does not know this call".to_owned()),
-            _ => Self::Unavailable(status.message().to_owned()),
+            _ => Self::Unavailable(status.source().map_or_else(|| status.message().to_owned(), causes)),
         }
     }
 }

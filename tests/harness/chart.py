@@ -66,7 +66,7 @@ class Pod(Scratch):
     def _start(self, container: Json) -> None:
         mounts = {mount["mountPath"]: self.volumes[mount["name"]] for mount in container["volumeMounts"]}
         ports = {port["name"]: free_port() for port in container["ports"]}
-        addresses = {f"0.0.0.0:{port['containerPort']}": ports[port["name"]] for port in container["ports"]}
+        addresses = {f"[::]:{port['containerPort']}": ports[port["name"]] for port in container["ports"]}
 
         def mapped(word: str) -> str:
             flag, _, value = word.partition("=")
