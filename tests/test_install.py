@@ -18,7 +18,7 @@ from harness.caller import Caller
 from harness.chart import helm
 from harness.openpgp import Key
 from harness.process import run
-from harness.registry import OTHER_SUM, PLATFORM, Registry, archive
+from harness.registry import OTHER_SUM, PLATFORM, RESET, Registry, archive
 
 RANDOM = VERSIONS["random"]
 PET = manifest("random", "Pet", "rex")
@@ -44,7 +44,7 @@ def registry():
 def user(binary, registry):
     with Local() as local:
         local.flags = ["--cache-dir", "cache", "--state", str(local.state)]
-        local.env = dict(registry.env)
+        local.env = registry.env | {"HOME": str(local.folder), "XDG_CONFIG_HOME": ""}
         local.plugins, local.lock = local.folder / "cache/plugins", local.folder / "tfbridge.lock"
         yield local
 
@@ -66,6 +66,15 @@ def refusal(user, *words):
     assert result.returncode == 1 and files() == before, result.stdout + result.stderr
     assert "hunter2" not in result.stderr and "\x1b" not in result.stderr
     return result.stderr
+
+
+def run_tofu(user, source, *words):
+    user.write("main.tf.json", json.dumps({"terraform": {"required_providers": {"dns": {"source": source}}}}))
+    return run(BIN / "tofu", *words, cwd=user.folder, env=os.environ | user.env).stdout
+
+
+def locked(user, source):
+    return json.loads(user.lock.read_text())["providers"][source]["1.0.0"]
 
 
 def listed(user, *flags):
@@ -93,16 +102,16 @@ def test_a_plan_fetches_the_real_provider_once_and_locks_it(user, registry, real
     assert re.search(rf"^{source} +{RANDOM} +yes +/", user.call("provider", "list").stdout, re.M)
 
 
-def test_opentofu_accepts_the_same_release_and_finds_the_same_hashes(user, registry):
+@pytest.mark.parametrize("spelled", ["1.0.0", "v1.0.0"])
+def test_opentofu_accepts_the_same_release_and_finds_the_same_hashes(user, registry, spelled):
     subkey = Key()
-    package = registry.publish("acme/dns", "1.0.0", stub(), signer=subkey)
+    package = registry.publish("acme/dns", "1.0.0", stub(more={"docs/": b""}), signer=subkey, spelled=spelled)
     package["signing_keys"]["gpg_public_keys"][0]["ascii_armor"] = registry.key.armored(subkey)
     source = f"{registry.host}/acme/dns"
     assert registry.key.fingerprint in install(user, source)
-    user.write("main.tf.json", json.dumps({"terraform": {"required_providers": {"dns": {"source": source}}}}))
-    run(BIN / "tofu", "init", cwd=user.folder, env=os.environ | registry.env | {"TF_CLI_CONFIG_FILE": os.devnull})
+    run_tofu(user, source, "init")
     theirs = re.findall(r'"((?:h1|zh):.*?)"', (user.folder / ".terraform.lock.hcl").read_text())
-    ours = json.loads(user.lock.read_text())["providers"][source]["1.0.0"]
+    ours = locked(user, source)
     assert ours.pop("darwin_arm64") == [f"zh:{OTHER_SUM}"]
     assert {*ours[PLATFORM], f"zh:{OTHER_SUM}"} == set(theirs)
 
@@ -142,6 +151,7 @@ def test_nothing_that_fails_a_check_is_installed(user, registry):
     release("revoked")["signing_keys"]["gpg_public_keys"][0]["ascii_armor"] = registry.key.armored(revoked=True)
     release("unlisted")["shasum"] = OTHER_SUM
     release("older").update(registry.publish("other/older", "0.1.0", stub("older")))
+    release("vee").update(registry.publish("other/vee", "0.1.0", stub("vee"), spelled="v0.1.0"))
     release("keyless")["signing_keys"] = {"gpg_public_keys": None}
     release("plain")["download_url"] = f"http://{registry.host}/acme/plain/1.0.0/package.zip"
     release("downgraded")
@@ -157,6 +167,7 @@ def test_nothing_that_fails_a_check_is_installed(user, registry):
         "revoked": "does not match any valid key",
         "unlisted": "does not have the registry's sum",
         "older": "as version 1.0.0",
+        "vee": "as version 1.0.0",
         "keyless": "--allow-unsigned",
         "plain": "only HTTPS",
         "downgraded": "scheme is not allowed",
@@ -172,7 +183,41 @@ def test_nothing_that_fails_a_check_is_installed(user, registry):
     assert "signed by" in install(user, f"{registry.host}/acme/broken")
     assert "unsigned" in install(user, f"{registry.host}/acme/keyless", "--allow-unsigned")
     del user.env["SSL_CERT_FILE"]
-    assert "certificate" in refusal(user, f"{registry.host}/acme/absent")
+    complaint = refusal(user, f"{registry.host}/acme/absent")
+    assert "certificate" in complaint and "trying again" not in complaint
+
+
+@pytest.mark.parametrize("fault", [429, 500, 503, RESET])
+def test_every_request_survives_a_passing_failure(user, registry, fault):
+    registry.publish("acme/dns", "1.0.0", stub())
+    registry.faults = {path: [fault] for path in registry.pages}
+    assert "signed by" in install(user, f"{registry.host}/acme/dns")
+    assert not any(registry.faults.values())
+
+
+def test_a_registry_sets_the_pause_within_reason_and_is_not_asked_for_ever(user, registry):
+    source, listing = f"{registry.host}/acme/dns", "/v1/providers/acme/dns/versions"
+    registry.publish("acme/dns", "1.0.0", stub())
+    registry.faults[listing], registry.retry_after = [403], None
+    assert "403 Forbidden; give a token" in refusal(user, source)
+    registry.faults[listing], registry.retry_after = [502] * 9, "86400"
+    assert "502 Bad Gateway" in refusal(user, source)
+    assert registry.hits(listing) == 1 + 3
+
+    registry.faults[listing], registry.retry_after = [429], "3"
+    registry.breaks["/acme/dns/1.0.0/sums"] = 1
+    result = user.call("provider", "install", source)
+    assert result.returncode == 0 and "429 Too Many Requests; trying again in 3s" in result.stderr
+
+
+def test_a_registrys_warnings_are_shown_whether_or_not_it_has_a_version(user, registry):
+    source = f"{registry.host}/acme/dns"
+    registry.publish("acme/dns", "1.0.0", stub())
+    registry.pages["/v1/providers/acme/dns/versions"]["warnings"] = ["Archived.\nUse other/dns.", "\x1b[2J"]
+    warning = f"warning: the registry says of {source}: Archived. Use other/dns.\n"
+    assert warning in refusal(user, f"{source}@2")
+    result = user.call("provider", "install", source, "-o", "json")
+    assert warning in result.stderr and json.loads(result.stdout)["providers"][0]["fetched"]
 
 
 def test_a_hostile_archive_is_refused_though_it_is_signed(user, registry):
@@ -215,14 +260,81 @@ def test_installs_at_once_lose_nothing(user, registry):
     assert os.listdir(user.folder / "first") == [registry.host]
 
 
-def test_a_token_goes_to_the_api_and_not_to_downloads(user, registry):
+def login(token):
+    return json.dumps({"credentials": {"HOST": {"token": token}, "example.com": {"token": "other"}}})
+
+
+def block(token):
+    return f'disable_checkpoint = true\ncredentials "HOST" {{\n  token = "{token}"\n}}\n'
+
+
+SAVED = ".terraform.d/credentials.tfrc.json"
+LOGINS = {
+    "variable": ({"TF_TOKEN_127_0_0_1:PORT": "right"}, {SAVED: login("wrong")}),
+    "mixed variable": ({"TF_TOKEN_127.0_0.1:PORT": "right"}, {}),
+    "login": ({}, {SAVED: login("right"), ".tofurc": block("wrong")}),
+    "tofurc": ({}, {".tofurc": block("right"), ".terraformrc": block("wrong")}),
+    "terraformrc": ({}, {".terraformrc": block("right")}),
+    "folder": ({}, {".terraform.d/work.tfrc": block("right"), SAVED: login("wrong")}),
+    "xdg login": ({"XDG_CONFIG_HOME": "FOLDER/xdg"}, {"xdg/opentofu/credentials.tfrc.json": login("right")}),
+    "xdg tofurc": ({"XDG_CONFIG_HOME": "FOLDER/xdg"}, {"xdg/opentofu/tofurc": block("right")}),
+    "named file": ({"TF_CLI_CONFIG_FILE": "FOLDER/ci.tfrc"}, {"ci.tfrc": login("right"), SAVED: login("wrong")}),
+}
+
+
+@pytest.mark.parametrize("way", LOGINS)
+def test_the_token_is_opentofus_and_goes_to_the_api_but_not_to_downloads(user, registry, way):
+    source, (variables, files) = f"{registry.host}/acme/dns", LOGINS[way]
     registry.publish("acme/dns", "1.0.0", stub())
-    user.env[f"TF_TOKEN_{registry.host.replace('.', '_')}"] = "hunter2"
-    install(user, f"{registry.host}/acme/dns")
-    assert {(path.startswith("/acme/"), token) for path, token in registry.requests} == {
-        (False, "Bearer hunter2"),
-        (True, None),
-    }
+    for name, value in variables.items():
+        user.env[name.replace("PORT", registry.host.split(":")[1])] = value.replace("FOLDER", str(user.folder))
+    for name, text in files.items():
+        user.write(name, text.replace("HOST", registry.host))
+    for client in (lambda: install(user, source), lambda: run_tofu(user, source, "init")):
+        registry.requests.clear()
+        client()
+        sent = {(path.startswith("/acme/"), token) for path, token in registry.requests}
+        assert sent == {(False, "Bearer right"), (True, None)}
+
+
+def test_a_broken_login_file_is_named_and_not_quoted(user, registry):
+    registry.publish("acme/dns", "1.0.0", stub())
+    user.write(SAVED, login("hunter2")[:-1])
+    user.write(".tofurc", block('hunter2" "'))
+    result = user.call("provider", "install", f"{registry.host}/acme/dns")
+    assert result.returncode == 0 and "hunter2" not in result.stderr
+    assert f"{SAVED}: it is not valid JSON" in result.stderr and ".tofurc: it is not valid HCL" in result.stderr
+
+
+@pytest.mark.parametrize("names", [["docs/", "terraform-provider-dns"], ["./", "./terraform-provider-dns", "./docs/é"]])
+def test_a_mirror_made_by_opentofu_hashes_the_entries_of_an_archive(user, registry, names):
+    source = f"{registry.host}/acme/dns"
+    registry.publish("acme/dns", "1.0.0", archive({name: b"" if name.endswith("/") else b"x" for name in names}))
+    install(user, source)
+    from_registry = user.lock.read_text()
+    [unpacked] = [it for it in locked(user, source)[PLATFORM] if it.startswith("h1:")]
+    run_tofu(user, source, "providers", "mirror", "mirror")
+    for path in (user.folder / "mirror" / source).iterdir():
+        registry.pages[f"/mirror/{source}/{path.name}"] = path.read_bytes()
+    [stated] = json.loads(registry.pages[f"/mirror/{source}/1.0.0.json"])["archives"][PLATFORM]["hashes"][:1]
+    assert stated.startswith("h1:") and stated != unpacked
+    network = "--mirror", f"https://{registry.host}/mirror"
+
+    def lock_of(*hashes):
+        return json.dumps({"version": 1, "providers": {source: {"1.0.0": {PLATFORM: hashes}}}})
+
+    for lock in (lock_of(), lock_of(stated), lock_of(unpacked), from_registry):
+        shutil.rmtree(user.plugins)
+        user.lock.write_text(lock)
+        assert "Installed" in install(user, source, *network)
+        assert "already installed" in install(user, "--offline")
+        assert os.access(listed(user)[0]["path"], os.X_OK)
+    assert user.lock.read_text() == from_registry
+
+    shutil.rmtree(user.plugins)
+    user.lock.unlink()
+    registry.pages[f"/mirror/{source}/terraform-provider-dns_1.0.0_{PLATFORM}.zip"] = stub()
+    assert "not the stated" in refusal(user, source, *network)
 
 
 def test_mirrors_stand_in_for_the_registry(user, registry):
@@ -242,11 +354,15 @@ def test_mirrors_stand_in_for_the_registry(user, registry):
     assert "--offline" in refusal(user, source, "--mirror", network, "--offline")
     assert "https://" in refusal(user, source, "--mirror", f"http://{registry.host}/mirror")
     entry["hashes"] = [f"zh:{hashlib.sha256(stub()).hexdigest()}"]
+    registry.faults = {path: [503] for path in registry.pages if path.startswith("/mirror/")}
     assert "matches the mirror's hash" in install(user, source, "--mirror", "typo", "--mirror", network)
     for folder in ["packed", "unpacked"]:
         shutil.rmtree(user.plugins)
         assert "matches the lock file" in install(user, source, "--mirror", folder, "--offline")
         assert os.access(listed(user)[0]["path"], os.X_OK)
+    shutil.rmtree(user.plugins)
+    packed.rename(packed.with_name(file.replace("_1", "_v1")))
+    assert "matches the lock file" in install(user, source, "--mirror", "packed", "--offline")
     assert registry.hits("/mirror/") == len(registry.requests)
 
 

@@ -40,12 +40,15 @@ def numbered(count, key, value):
     return {key.format(n): value for n in range(count)}
 
 
-MEGABYTE = 'join("", [for n in range(1000) : format("%1000s", "")])'
+MEGABYTE = 'format("%1000000s", "")'
+# Two fifths of the work that an object may take, for a result of a few bytes.
+COSTLY = f'tostring(length([for n in range(13) : {MEGABYTE} == ""]))'
 EXCESSES = {
     "4 MiB": {"fields": {"value": "x" * (4 << 20)}},
     "64 levels": {"fields": {"value": nested(64)}},
     "limit of 256": {"inputs": numbered(257, "i{}", {"secret": {"name": "s"}})},
     "limit of 1024": {"expressions": numbered(1025, "faults.f{}", '"x"')},
+    "limit on the work": {"expressions": numbered(1000, "faults.f{}", COSTLY)},
     "16 MiB": {"expressions": numbered(1000, "faults.f{}", MEGABYTE)},
 }
 
@@ -60,6 +63,26 @@ def test_a_spec_past_a_limit_gets_one_problem_and_can_still_be_deleted(caller, f
     assert len(fake.calls("plan")) == plans
     caller.run("Delete", item)
     assert not (fake.remote / "big").exists()
+
+
+def test_the_expressions_of_an_object_share_one_limit_on_work(caller):
+    def lookups(count):
+        return numbered(count, "d{}", {"data": {"type": "fake_echo", "expressions": {"name": COSTLY}}})
+
+    def complaints(name, **spec):
+        found = errors(caller.run("Apply", thing(name, **spec)))
+        assert all("limit on the work" in problem["message"] for problem in found), found
+        return [problem["field"] for problem in found]
+
+    field, written = {"value": COSTLY}, {"name": "s", "keys": {"a": COSTLY}}
+    assert complaints("read", inputs=lookups(1), expressions=field) == []
+    assert complaints("written", expressions=field, writeSecret=written) == []
+    assert complaints("data", inputs=lookups(9), writeSecret=written) == ['spec.inputs.d2.data.expressions["name"]']
+    assert complaints("field", inputs=lookups(2), expressions=field) == ['spec.expressions["value"]']
+    assert complaints("key", inputs=lookups(1), expressions=field, writeSecret=written) == ["spec.writeSecret.keys.a"]
+    # These keys cost nothing until the object is known.
+    late = {"name": "s", "keys": numbered(9, "k{}", COSTLY.replace("range(13)", 'range(self.id == "" ? 0 : 13)'))}
+    assert complaints("late", expressions=field, writeSecret=late) == ["spec.writeSecret.keys.k1"]
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,14 @@ def test_an_error_shows_its_line(local):
     assert "4 |   name: Rex\n" in local.call("plan", "-", input=PET.replace("rex", "Rex")).stderr
 
 
+def test_each_error_in_one_long_line_is_reported(local):
+    pets = [manifest("random", "Pet", f"p{n}", {"lenght": 1, "prefix": "é" * 50}) for n in range(300)]
+    local.write("f.json", json.dumps([*pets, manifest("random", "Pet", "big", {"prefix": "x" * (4 << 20)})]))
+    shown = local.call("validate", "f.json").stdout
+    assert shown.count("f.json:1: spec.forProvider.lenght: ") == 300
+    assert "f.json:1: spec: it is larger than the limit of 4 MiB" in shown and "xxx" not in shown
+
+
 FILE = "apiVersion: local.tfbridge.dev/v1alpha1\nkind: SensitiveFile\nmetadata: {name: f}\nspec:\n  forProvider:\n"
 
 

@@ -1,7 +1,9 @@
 """Canaries go in by every way and must come out by none, while the values around them stay in sight."""
 
 import base64
+import html
 import json
+from urllib.parse import quote, quote_plus
 
 from fake_provider import FakeProvider
 from harness import Local, condition, errors, manifest, provider_config, secret
@@ -169,6 +171,59 @@ def test_errors_do_not_quote_secrets(local, moto):
     statuses = run(local, "apply", stack)
     assert [name for name, status in statuses.items() if not errors(status)] == []
     assert "(sensitive)" in errors(statuses["validation"])[0]["message"]
+
+
+def test_a_password_that_the_postgresql_provider_escapes_in_part_is_hidden(local):
+    # The space makes the URL unreadable, so the provider quotes it and connects to nothing.
+    settings = {"host": "127.0.0.1 ", "username": "app", "sslmode": "disable"}
+    config = provider_config("postgresql", settings, inputs=LOGIN, expressions={"password": "s.password"})
+    stack = [secret("login", password="cnry@m#v$w&R4!"), config, manifest("postgresql", "Role", "r", {"name": "x"})]
+    [problem] = errors(run(local, "apply", stack)["r"])
+    assert "://app:(sensitive)@127.0.0.1" in problem["message"]
+
+
+def said(name, fault):
+    fields = {"name": name, "faults": {"plan": fault}}
+    return manifest("fake", "Thing", name, fields, inputs=LOGIN, expressions={"secret": "s.password"})
+
+
+def test_a_secret_is_hidden_whichever_of_its_characters_are_escaped(binary, fake):
+    password = 'a b/c@d"é<%41\\'
+    written = [
+        quote(password, safe="@/"),
+        quote_plus(password, safe="<").lower(),
+        quote(quote(password, safe='"'), safe=""),
+        json.dumps(password)[1:-1].replace("/", "\\/"),
+        json.dumps(json.dumps(password)[1:-1].replace("<", "\\u003C"))[1:-1],
+        quote(html.escape(password), safe=" ;"),
+        "".join(f"&#x{ord(it):x};" if at % 2 else quote(it) for at, it in enumerate(password)),
+        quote(base64.b64encode(password.encode()).rstrip(b"="), safe=""),
+    ]
+    with Local([fake.plugins]) as local:
+        things = [said(f"t{at}", f"say:got [{text}] here") for at, text in enumerate(written)]
+        statuses = local.run("plan", [secret("login", password=password), *things])
+    assert [errors(it)[0]["message"] for it in statuses.values()] == ["got [(sensitive)] here"] * len(written)
+
+
+def test_a_message_is_the_same_whichever_digit_is_the_secret(binary, fake):
+    def messages(password, thing):
+        with Local([fake.plugins]) as local:
+            [status] = local.run("plan", [secret("login", password=password), thing]).values()
+        return errors(status)[0]["message"]
+
+    for password in "017":
+        refusal = messages(password, said("a", f"say:127.0.0.1 wants at least 1, got {password}"))
+        assert refusal == "127.0.0.1 wants at least (sensitive), got (sensitive)"
+        assert messages(password, said("a", "exit")) == "provider fake 1.0.0 exited (exit status: 7) during the plan"
+
+
+def test_our_own_words_stay_whole_beside_a_providers(binary, fake):
+    with Local([fake.plugins]) as local:
+        for password in ("1", "fake", "plan"):
+            [problem] = errors(local.run("plan", [secret("login", password=password), said("a", "panic")])["a"])
+            ours, theirs = problem["message"].split(": ", 1)
+            assert ours == "provider fake 1.0.0 crashed during the plan"
+            assert theirs.splitlines()[0].endswith(" trouble with (sensitive)")
 
 
 def test_a_panic_does_not_show_one_objects_secret_in_the_status_of_another(binary):

@@ -64,7 +64,12 @@ impl Common {
             Setting::Local | Setting::Preview => |line| terminal::tell(&format!("{}\n", terminal::harmless(line))),
             Setting::Cluster => |line| tracing::info!("{line}"),
         };
-        Ok(Installer { folder: std::path::absolute(folder)?, mirrors, lock_file, offline, allow_unsigned, notify })
+        let warn: fn(&str) = match setting {
+            Setting::Local | Setting::Preview => terminal::warn,
+            Setting::Cluster => |line| tracing::warn!("{}", terminal::harmless(line)),
+        };
+        let folder = std::path::absolute(folder)?;
+        Ok(Installer { folder, mirrors, lock_file, offline, allow_unsigned, notify, warn })
     }
 
     pub(super) fn supply(&self, setting: Setting) -> anyhow::Result<Supply> {

@@ -1,6 +1,9 @@
 //! Data inputs: checking their arguments, and reading them when the time has come.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     Next, Setting, Verb,
@@ -38,10 +41,24 @@ fn reads(source: &DataInput) -> impl Iterator<Item = String> {
     expressions.flat_map(|expression| expression.variables())
 }
 
-/// Removes a data input that reads none of the others. Those that are left in the end are in or behind a cycle.
-pub fn take_next<'a>(unread: &mut BTreeMap<&'a String, &'a DataInput>) -> Option<(&'a String, &'a DataInput)> {
-    let (&name, _) = unread.iter().find(|(_, source)| !reads(source).any(|name| unread.contains_key(&name)))?;
-    unread.remove_entry(name)
+/// The data inputs that are still to be read, each with the names that it reads, which are slow to find.
+#[derive(Default)]
+pub struct Unread<'a>(BTreeMap<&'a String, (&'a DataInput, BTreeSet<String>)>);
+
+impl<'a> Unread<'a> {
+    pub fn add(&mut self, name: &'a String, source: &'a DataInput) {
+        self.0.insert(name, (source, reads(source).collect()));
+    }
+
+    /// Removes one that reads none of the others. Those that are left in the end are in or behind a cycle.
+    pub fn take_next(&mut self) -> Option<(&'a String, &'a DataInput)> {
+        let (&name, _) = self.0.iter().find(|(_, (_, reads))| !reads.iter().any(|name| self.0.contains_key(name)))?;
+        Some((name, self.0.remove(name)?.0))
+    }
+
+    pub fn into_names(self) -> impl Iterator<Item = &'a String> {
+        self.0.into_keys()
+    }
 }
 
 impl Pass<'_> {

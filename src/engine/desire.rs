@@ -43,8 +43,9 @@ impl Pass<'_> {
         self.secrets.learn_config(&written.view);
         let (ignored, ignoring) = Ignored::parse(block, &spec.lifecycle.ignore_changes);
         // Tried on an object of unknowns, so that a mistyped key is found before anything is made.
-        let keys =
-            spec.write_secret.as_ref().and_then(|wanted| write_secret::contents(wanted, block.unknown_view()).err());
+        let wanted = spec.write_secret.as_ref().filter(|_| !inputs.scope.work.is_past_limit());
+        let keys = wanted.and_then(|it| write_secret::contents(it, block.unknown_view(), &inputs.scope.work).err());
+        self.findings.work = inputs.scope.work;
         Desire {
             asked: Asked::new(block, &written.value, raw),
             written: written.value,

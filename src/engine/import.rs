@@ -1,7 +1,5 @@
 //! Adopting an object that already exists.
 
-use std::fmt;
-
 use super::{
     Done,
     desire::Desire,
@@ -16,7 +14,7 @@ use crate::{
     manifest::{IfMissing, Import, Mode},
     plugin::{Instance, Lane, Lease, PluginError, Reply},
     schema::{Diagnostic, ResourceSchema},
-    status::{Problem, ProblemReason, Reason, diagnostics::full_text},
+    status::{Problem, ProblemReason, Reason, Secrets, diagnostics::full_text},
     value::Value,
 };
 
@@ -43,14 +41,12 @@ impl Lookup {
     pub fn unread(self) -> Self {
         Self { reads: false, ..self }
     }
-}
 
-/// May hold secrets.
-impl fmt::Display for Lookup {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Some(parts) = self.identity.entries() else { return write!(out, "the ID \"{}\"", self.id) };
-        let parts = parts.iter().filter_map(|(name, value)| Some(format!("{name} \"{}\"", value.to_text()?)));
-        write!(out, "the identity ({})", parts.collect::<Vec<_>>().join(", "))
+    fn described(&self, secrets: &Secrets) -> String {
+        let Some(parts) = self.identity.entries() else { return format!("the ID \"{}\"", secrets.scrub(&self.id)) };
+        let parts =
+            parts.iter().filter_map(|(name, value)| Some(format!("{name} \"{}\"", secrets.scrub(&value.to_text()?))));
+        format!("the identity ({})", parts.collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -124,7 +120,7 @@ impl Pass<'_> {
         if may_create || self.create_is_lost() {
             return Ok(None);
         }
-        let complaint = format!("no remote object has {}", self.secrets.scrub(&lookup.to_string()));
+        let complaint = format!("no remote object has {}", lookup.described(&self.secrets));
         let hint = if observing { "" } else { "Set spec.import.ifMissing to Create to make it instead." };
         Err(refused(Problem::at(ProblemReason::NotFound, field, complaint).hint(hint)))
     }
@@ -179,7 +175,7 @@ impl Pass<'_> {
                 let complaint = match self.findings.import_formats.as_slice() {
                     [] => failure.message,
                     formats => {
-                        let named = self.secrets.scrub(&lookup.to_string());
+                        let named = lookup.described(&self.secrets);
                         format!("{named} has none of the accepted formats: {}", formats.join(", "))
                     }
                 };

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::{
     Related, Setting, Verb,
-    data::{self, Reading},
+    data::{Reading, Unread},
     evaluate::evaluate_fields,
     pass::Pass,
     record::Record,
@@ -63,10 +63,10 @@ impl Pass<'_> {
                 .filter(|name| !spec.inputs.contains_key(*name))
                 .map(|name| (name.clone(), Value::Unknown)),
         );
-        let mut data = BTreeMap::new();
+        let mut data = Unread::default();
         for (name, input) in &spec.inputs {
             match (input, input.target(reader)) {
-                (Input::Data(source), _) => drop(data.insert(name, source)),
+                (Input::Data(source), _) => data.add(name, source),
                 (_, Ok(target)) => {
                     let target = target.unwrap_or_default();
                     inputs
@@ -80,12 +80,12 @@ impl Pass<'_> {
             }
         }
         inputs.scope.values().for_each(|value| self.secrets.learn_input(value));
-        while let Some((name, source)) = data::take_next(&mut data) {
+        while let Some((name, source)) = data.take_next() {
             let value = Box::pin(self.read_source(Reading { reader, spec, name, source }, &inputs)).await;
             inputs.pending.extend(value.as_ref().is_ok_and(|value| !value.is_known()).then(|| name.clone()));
             inputs.add(name, value);
         }
-        for name in data.into_keys() {
+        for name in data.into_names() {
             inputs.add(
                 name,
                 Err(invalid(ProblemReason::Conflict, field_of(name), "data inputs read each other in a cycle")),

@@ -10,7 +10,7 @@ use super::{
     stop::{Step, Stop, check, translate},
 };
 use crate::{
-    manifest::{self, Class, ObjectRef, Spec},
+    manifest::{self, Class, ObjectRef, Spec, expression::Work},
     plugin::{Borrower, Haste, Lease, PluginError, Reply},
     schema::{Block, ResourceSchema, names},
     statefile::address::ADDRESS_ANNOTATION,
@@ -52,6 +52,8 @@ pub struct Findings {
     pub operation: Option<String>,
     pub adopted: bool,
     pub planned: Option<Value>,
+    /// What the object's expressions have taken.
+    pub work: Work,
 }
 
 /// A resource type on a configured, running provider.

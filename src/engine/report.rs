@@ -45,7 +45,7 @@ impl Pass<'_> {
                 *stop = Stop::failed(Reason::SecretNotWritten, problems);
             }
         };
-        write_secret::contents(wanted, view).map_err(failed).ok()
+        write_secret::contents(wanted, view, &self.findings.work).map_err(failed).ok()
     }
 
     fn next_after(&self, reason: Reason) -> Next {

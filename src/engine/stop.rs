@@ -57,7 +57,7 @@ impl Stop {
         };
         Self::problem(
             Reason::ProviderUnavailable,
-            Problem::error(reason, "", clipped(&secrets.scrub(&error.to_string()), 3000)),
+            Problem::error(reason, "", clipped(&error.message().scrubbed(secrets), 3000)),
         )
     }
 

@@ -8,6 +8,7 @@ use super::{WrittenSecret, record::Record};
 use crate::{
     manifest::{
         Class, Spec, WriteSecret,
+        expression::Work,
         fields::{Scope, evaluate},
     },
     status::{Problem, ProblemReason, Readiness},
@@ -19,7 +20,7 @@ const MAX_NAME: usize = 253;
 /// What `spec.writeSecret` holds according to the record alone.
 pub fn written_secret(manifest: &Json, record: &[u8]) -> Option<WrittenSecret> {
     let wanted = Spec::parse(manifest, Class::Resource).0.write_secret?;
-    contents(&wanted, Record::decode(record).ok()?.ready_view()?).ok()
+    contents(&wanted, Record::decode(record).ok()?.ready_view()?, &Work::default()).ok()
 }
 
 impl Record {
@@ -32,7 +33,8 @@ fn is_key_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-._".contains(c)
 }
 
-pub(super) fn contents(wanted: &WriteSecret, view: Value) -> Result<WrittenSecret, Vec<Problem>> {
+/// `work` is that of the object's other expressions. It stays as it is, because a pass also tries the keys beforehand.
+pub(super) fn contents(wanted: &WriteSecret, view: Value, work: &Work) -> Result<WrittenSecret, Vec<Problem>> {
     let (mut values, mut problems) = (Entries::new(), Vec::new());
     let is_name_char = |c: char| is_key_char(c) && c != '_' && !c.is_ascii_uppercase();
     if wanted.name.is_empty() || wanted.name.len() > MAX_NAME || !wanted.name.chars().all(is_name_char) {
@@ -43,7 +45,8 @@ pub(super) fn contents(wanted: &WriteSecret, view: Value) -> Result<WrittenSecre
         ));
     }
     if let Some(keys) = &wanted.keys {
-        let scope = Scope::from([("self".to_owned(), view)]);
+        let mut scope = Scope::from([("self".to_owned(), view)]);
+        scope.work = work.fork();
         for (key, text) in keys {
             let field = Path::default().child(key).under("spec.writeSecret.keys");
             if key.is_empty() || key.len() > MAX_NAME || !key.chars().all(is_key_char) {
@@ -56,6 +59,9 @@ pub(super) fn contents(wanted: &WriteSecret, view: Value) -> Result<WrittenSecre
             match evaluate(text, &scope, &field) {
                 Ok(value) => values.extend(as_text(&value).map(|text| (key.clone(), text))),
                 Err(problem) => problems.push(problem),
+            }
+            if scope.work.is_past_limit() && !problems.is_empty() {
+                break;
             }
         }
     } else {
@@ -95,7 +101,7 @@ mod tests {
     fn written(spec: Json) -> Result<Json, Vec<String>> {
         let view = Value::from(&json!({"port": 1, "none": null, "password": "p", "auth": [{"keys": ["k"]}]}));
         let view = view.with_secrets(&["password", "auth[0].keys"].map(|path| path.parse().unwrap()));
-        let found = contents(&serde_json::from_value(spec).unwrap(), view);
+        let found = contents(&serde_json::from_value(spec).unwrap(), view, &Work::default());
         found
             .map(|secret| secret.values.reveal())
             .map_err(|problems| problems.into_iter().map(|problem| problem.field).collect())

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, sync::LazyLock};
 
 use regex::Regex;
+use semver::Version;
 use wildmatch::WildMatch;
 
 const DEFAULT_HOST: &str = "registry.opentofu.org";
@@ -56,10 +57,15 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    /// The version and platform in `terraform-provider-NAME_VERSION_OS_ARCH.zip`.
-    pub(super) fn archive<'a>(&self, file: &'a str) -> Option<(&'a str, &'a str)> {
-        let rest = file.strip_prefix(super::layout::PREFIX)?.strip_prefix(&self.name)?;
-        rest.strip_prefix('_')?.strip_suffix(".zip")?.split_once('_')
+    /// The version and platform in `terraform-provider-NAME_VERSION_OS_ARCH.zip`, in any case and with or without a `v`.
+    /// A registry may name its files as it likes, so any other name says nothing.
+    pub(super) fn archive(&self, file: &str) -> Option<(Version, String)> {
+        let prefix = format!("{}{}_", super::layout::PREFIX, self.name);
+        let (_, rest) = file.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(&prefix))?;
+        let (version, rest) = rest.split_once('_')?;
+        let platform = rest.to_ascii_lowercase().strip_suffix(".zip")?.to_owned();
+        let version = version.strip_prefix(['v', 'V']).unwrap_or(version).parse().ok()?;
+        (platform.split('_').count() == 2).then_some((version, platform))
     }
 }
 
@@ -95,6 +101,22 @@ mod tests {
         for text in ["", "a/", "a/b/c/d", "../a/b", "h/../b", "h/a/%2e", "h@i/a/b", "h#.i/a/b", "h/a/b?c", "a\n", "a/*"]
         {
             assert!(text.parse::<Address>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_archive_is_named_for_its_version_and_platform() {
+        let address: Address = "acme/dns".parse().unwrap();
+        for (rest, version) in [
+            ("dns_1.0.0_linux_amd64.zip", Some("1.0.0")),
+            ("dns_v1.0.0_linux_amd64.zip", Some("1.0.0")),
+            ("DNS_V1.0.0-RC1_Linux_AMD64.ZIP", Some("1.0.0-RC1")),
+            ("dns_1.0.0_x5_linux_amd64.zip", None),
+            ("dns_linux_amd64.zip", None),
+            ("dnssec_1.0.0_linux_amd64.zip", None),
+        ] {
+            let expected = version.map(|version| (version.parse().unwrap(), "linux_amd64".to_owned()));
+            assert_eq!(address.archive(&format!("terraform-provider-{rest}")), expected, "{rest}");
         }
     }
 

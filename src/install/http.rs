@@ -1,84 +1,109 @@
 //! HTTPS with the system's roots and proxy, and a limit on every body.
 
-use std::{env, fs::File, io::Write, path::Path, time::Duration};
+use std::{fs::File, io::Write, path::Path, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
+
+use super::{
+    credentials,
+    retry::{Refusal, retrying},
+};
 
 const MAX_DOCUMENT: u64 = 16 << 20;
 const MAX_ARCHIVE: u64 = 2 << 30;
-const SILENCE: Duration = Duration::from_secs(30);
-const DOWNLOAD_ATTEMPTS: usize = 3;
+const CONNECT: Duration = Duration::from_secs(30);
+/// A caching proxy may fetch and scan a whole archive before it sends the first byte.
+const SILENCE: Duration = Duration::from_secs(120);
 
-pub struct Http(Client);
+/// A request that fails for a passing reason is made again, with a warning.
+pub struct Http {
+    client: Client,
+    token: Option<String>,
+    warn: fn(&str),
+}
 
 impl Http {
-    pub fn new() -> Result<Self> {
-        #[allow(deprecated, reason = "kube uses ring, and a second crypto library is not worth post-quantum TLS")]
-        let ring = rustls::crypto::ring::default_provider();
-        // An error means that it is installed already.
-        let _ = ring.install_default();
-        let builder = Client::builder().https_only(true).referer(false).connect_timeout(SILENCE).read_timeout(SILENCE);
-        let client = builder.user_agent(concat!("tfbridge/", env!("CARGO_PKG_VERSION"))).build();
-        Ok(Self(client.context("cannot set up HTTPS")?))
+    pub fn new(warn: fn(&str)) -> Result<Self> {
+        Ok(Self { client: client().https_only(true).build().context("cannot set up HTTPS")?, token: None, warn })
     }
 
-    /// A document and the URL that its links are relative to, or `None` for a 404. Sends the token of `host`.
-    pub async fn json<T: DeserializeOwned>(&self, url: &Url, host: &str) -> Result<Option<(T, Url)>> {
-        let read = async {
-            let request = token(host).into_iter().fold(self.get(url)?, RequestBuilder::bearer_auth);
-            let Some(response) = send(request).await? else { return anyhow::Ok(None) };
-            let (base, mut body) = (response.url().clone(), Vec::new());
-            receive(response, &mut body, MAX_DOCUMENT).await?;
-            Ok(Some((serde_json::from_slice(&body).context("it is not the JSON that the protocol asks for")?, base)))
+    /// With the token of a registry or a mirror, which only [`Self::json`] sends.
+    pub fn logged_in(host: &str, warn: fn(&str)) -> Result<Self> {
+        Ok(Self { token: credentials::token(host, warn), ..Self::new(warn)? })
+    }
+
+    /// A document and the URL that its links are relative to, or `None` for a 404.
+    pub async fn json<T: DeserializeOwned>(&self, url: &Url) -> Result<Option<(T, Url)>> {
+        let failed = || format!("cannot read {}", shown(url));
+        let (body, base) = match self.document(url, self.token.as_deref()).await {
+            Ok(document) => document,
+            Err(error) => {
+                return match error.downcast_ref().map(|refusal: &Refusal| refusal.status) {
+                    Some(StatusCode::NOT_FOUND) => Ok(None),
+                    Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) if self.token.is_none() => {
+                        Err(anyhow!("{}: {error}; give a token with `tofu login` or a TF_TOKEN_ variable", failed()))
+                    }
+                    _ => Err(error.context(failed())),
+                };
+            }
         };
-        read.await.with_context(|| format!("cannot read {}", shown(url)))
+        let parsed = serde_json::from_slice(&body).context("it is not the JSON that the protocol asks for");
+        Ok(Some((parsed.with_context(failed)?, base)))
     }
 
     pub async fn bytes(&self, url: &Url) -> Result<Vec<u8>> {
-        let mut body = Vec::new();
-        let read = async { receive(self.existing(url).await?, &mut body, MAX_DOCUMENT).await };
-        read.await.with_context(|| format!("cannot read {}", shown(url)))?;
-        Ok(body)
+        Ok(self.document(url, None).await.with_context(|| format!("cannot read {}", shown(url)))?.0)
     }
 
-    /// Starts again if the connection breaks. Shows a bar if standard error is a terminal.
+    /// Shows a bar if standard error is a terminal.
     pub async fn download(&self, url: &Url, path: &Path) -> Result<()> {
-        let attempt = async || {
-            let response = self.existing(url).await?;
+        let attempt = || async {
+            let response = send(self.get(url)?).await?;
             let bar = response.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
             let style = ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes} {bytes_per_sec}")?;
             let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
             receive(response, &mut bar.wrap_write(File::create(path)?), MAX_ARCHIVE).await
         };
-        let mut outcome = attempt().await;
-        for _ in 1..DOWNLOAD_ATTEMPTS {
-            if outcome.as_ref().is_err_and(|error| error.is::<reqwest::Error>()) {
-                outcome = attempt().await;
-            }
-        }
-        outcome.with_context(|| format!("cannot download {}", shown(url)))
+        retrying(attempt, self.warning(url)).await.with_context(|| format!("cannot download {}", shown(url)))
     }
 
-    async fn existing(&self, url: &Url) -> Result<Response> {
-        send(self.get(url)?).await?.context("the server answered 404 Not Found")
+    /// The body, and its URL after any redirects.
+    async fn document(&self, url: &Url, token: Option<&str>) -> Result<(Vec<u8>, Url)> {
+        let attempt = || async {
+            let response = send(token.into_iter().fold(self.get(url)?, RequestBuilder::bearer_auth)).await?;
+            let (base, mut body) = (response.url().clone(), Vec::new());
+            receive(response, &mut body, MAX_DOCUMENT).await?;
+            Ok((body, base))
+        };
+        retrying(attempt, self.warning(url)).await
+    }
+
+    fn warning(&self, url: &Url) -> impl Fn(&anyhow::Error, Duration) {
+        |error, pause| (self.warn)(&format!("{}: {error:#}; trying again in {pause:.0?}", shown(url)))
     }
 
     fn get(&self, url: &Url) -> Result<RequestBuilder> {
         ensure!(url.scheme() == "https", "only HTTPS is allowed");
-        Ok(self.0.get(url.clone()))
+        Ok(self.client.get(url.clone()))
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Option<Response>> {
+fn client() -> ClientBuilder {
+    #[allow(deprecated, reason = "kube uses ring, and a second crypto library is not worth post-quantum TLS")]
+    let ring = rustls::crypto::ring::default_provider();
+    // An error means that it is installed already.
+    let _ = ring.install_default();
+    let builder = Client::builder().referer(false).connect_timeout(CONNECT).read_timeout(SILENCE);
+    builder.user_agent(concat!("tfbridge/", env!("CARGO_PKG_VERSION")))
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
     let response = request.send().await.map_err(reqwest::Error::without_url)?;
-    match response.status() {
-        StatusCode::OK => Ok(Some(response)),
-        StatusCode::NOT_FOUND => Ok(None),
-        status => bail!("the server answered {status}"),
-    }
+    ensure!(response.status() == StatusCode::OK, Refusal::of(&response));
+    Ok(response)
 }
 
 async fn receive(mut response: Response, out: &mut impl Write, limit: u64) -> Result<()> {
@@ -92,12 +117,6 @@ async fn receive(mut response: Response, out: &mut impl Write, limit: u64) -> Re
     Ok(())
 }
 
-/// From the variable that Terraform reads: `TF_TOKEN_my__registry_example_com`.
-fn token(host: &str) -> Option<String> {
-    let name = format!("TF_TOKEN_{}", host.replace('.', "_"));
-    env::var(name.replace('-', "__")).or_else(|_| env::var(name)).ok()
-}
-
 /// Without the password and the query, which may grant access.
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
@@ -107,4 +126,37 @@ pub fn shown(url: &Url) -> String {
 pub fn folder(mut url: Url) -> Url {
     url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
     url
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+        time,
+    };
+
+    use super::*;
+
+    /// The clock stands still only for the wait, or it would run on to the next deadline while a socket is busy.
+    async fn answered_after(wait: Duration) -> Result<Response> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let request = client().no_proxy().build()?.get(format!("http://{}/", listener.local_addr()?));
+        let response = tokio::spawn(send(request));
+        let (mut stream, _) = listener.accept().await?;
+        stream.read_u8().await?;
+        time::pause();
+        time::sleep(wait).await;
+        time::resume();
+        // A client that gave up has hung up.
+        let _ = stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await;
+        response.await?
+    }
+
+    #[tokio::test]
+    async fn a_slow_first_byte_is_waited_for_but_not_for_ever() {
+        assert_eq!(answered_after(Duration::from_secs(33)).await.unwrap().status(), StatusCode::OK);
+        let error = answered_after(SILENCE * 2).await.unwrap_err();
+        assert!(error.downcast_ref().is_some_and(reqwest::Error::is_timeout), "{error:#}");
+    }
 }

@@ -18,7 +18,8 @@ use super::{
     layout,
     lock::Hashes,
     offer::{Location, Offer, Trust},
-    package, registry,
+    package::{self, Contents, Entries},
+    registry,
 };
 
 /// Hidden, so that no search finds what is inside.
@@ -37,6 +38,7 @@ pub struct Installer {
     pub allow_unsigned: bool,
     /// Tells a person or a log what is going on.
     pub notify: fn(&str),
+    pub warn: fn(&str),
 }
 
 pub struct Installed {
@@ -85,7 +87,7 @@ impl Installer {
         (self.notify)(&format!("Fetching {address} {}", offer.version));
         let staging = self.staging().with_context(|| format!("cannot write to {}", self.folder.display()))?;
         if let Location::Remote(url) = &offer.location {
-            Http::new()?.download(url, &staging.path().join(ARCHIVE)).await?;
+            Http::new(self.warn)?.download(url, &staging.path().join(ARCHIVE)).await?;
         }
         let binary = spawn_blocking(move || self.finish(&address, offer, staging.path())).await??;
         Ok(Installed { binary, checked })
@@ -100,17 +102,17 @@ impl Installer {
         let home = self.home(address, version);
         let found = binary_in(&home, address, version);
         let (Some(hashes), Some(binary)) = (lock.hashes(address, version), found) else { return Ok(None) };
-        Ok(hashes.contains(&spawn_blocking(move || package::content_hash(&home)).await??).then_some(binary))
+        Ok(hashes.contains(&spawn_blocking(move || Contents::of(&home)).await??.hash()).then_some(binary))
     }
 
     async fn offer(&self, address: &Address, constraint: &Constraint) -> Result<Offer> {
         ensure!(self.has_origin(), "--offline is set");
         if self.mirrors.is_empty() {
-            return registry::offer(address, constraint).await;
+            return registry::offer(address, constraint, self.warn).await;
         }
         let mut failures = Vec::new();
         for mirror in self.usable_mirrors() {
-            match mirror.offer(address, constraint).await {
+            match mirror.offer(address, constraint, self.warn).await {
                 Ok(offer) => return Ok(offer),
                 Err(error) => failures.push(format!("mirror {mirror}: {error:#}")),
             }
@@ -146,19 +148,23 @@ impl Installer {
 
     fn finish(&self, address: &Address, offer: Offer, staging: &Path) -> Result<Binary> {
         let (version, files) = (&offer.version, staging.join("package"));
-        let mut hashes = unpack(&offer, staging, &files)?;
+        let (mut hashes, entries) = unpack(&offer, staging, &files)?;
         let no_binary = || format!("the package has no file {}{}*", layout::PREFIX, address.name);
         binary_in(&files, address, version).with_context(no_binary)?;
-        let content = package::content_hash(&files)?;
+        let contents = Contents::of(&files)?;
+        let content = contents.hash();
+        let as_packed = entries.map_or_else(|| content.clone(), |entries| contents.hash_as(&entries));
         hashes.insert(content.clone());
-        check_stated(&offer, &content)?;
+        check_stated(&offer, &content).or_else(|_| check_stated(&offer, &as_packed))?;
 
         let home = self.home(address, version);
         match &self.lock_file {
             None => publish(&files, &home, &content)?,
             Some(path) => Lock::update(path, |lock| {
+                // An entry that was made on another platform has only what a mirror stated.
+                let fits = |locked: &Hashes| !locked.is_disjoint(&hashes) || locked.contains(&as_packed);
                 ensure!(
-                    lock.hashes(address, version).is_none_or(|locked| !locked.is_disjoint(&hashes)),
+                    lock.hashes(address, version).is_none_or(fits),
                     "the package of version {version} is not the one in the lock file {}; \
                      if its publisher really changed it, remove that version from the file",
                     path.display()
@@ -175,20 +181,20 @@ fn binary_in(folder: &Path, address: &Address, version: &Version) -> Option<Bina
     layout::packaged(folder, &address.name, &address.to_string(), &version.to_string())
 }
 
-/// Returns the hash of the archive, if there is one. An archive with the wrong sum is never opened.
-fn unpack(offer: &Offer, staging: &Path, into: &Path) -> Result<Hashes> {
+/// Returns the hash and the entries of the archive, if there is one. An archive with the wrong sum is never opened.
+fn unpack(offer: &Offer, staging: &Path, into: &Path) -> Result<(Hashes, Option<Entries>)> {
     let archive = match &offer.location {
         Location::Remote(_) => staging.join(ARCHIVE),
         Location::Archive(path) => path.clone(),
         Location::Folder(path) => {
             package::copy(path, into).with_context(|| format!("cannot copy {}", path.display()))?;
-            return Ok(Hashes::new());
+            return Ok((Hashes::new(), None));
         }
     };
     let hash = package::archive_hash(&archive).with_context(|| format!("cannot read {}", archive.display()))?;
     check_stated(offer, &hash)?;
-    package::unpack(&archive, into).context("cannot unpack the archive")?;
-    Ok([hash].into())
+    let entries = package::unpack(&archive, into).context("cannot unpack the archive")?;
+    Ok(([hash].into(), Some(entries)))
 }
 
 /// Holds a hash to those of its scheme that the origin states.
@@ -208,7 +214,7 @@ fn check_stated(offer: &Offer, hash: &str) -> Result<()> {
 fn publish(files: &Path, home: &Path, content_hash: &str) -> Result<()> {
     let renamed = fs::create_dir_all(home.parent().unwrap_or(home)).and_then(|()| fs::rename(files, home));
     if renamed.is_err() && home.is_dir() {
-        let same = package::content_hash(home)? == content_hash;
+        let same = Contents::of(home)?.hash() == content_hash;
         ensure!(same, "{} holds other files than the package; remove it to install again", home.display());
         return Ok(());
     }

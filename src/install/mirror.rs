@@ -64,25 +64,25 @@ impl fmt::Display for Mirror {
 }
 
 impl Mirror {
-    pub(super) async fn offer(&self, address: &Address, constraint: &Constraint) -> Result<Offer> {
+    pub(super) async fn offer(&self, address: &Address, constraint: &Constraint, warn: fn(&str)) -> Result<Offer> {
         match self {
-            Self::Network(url) => network_offer(url, address, constraint).await,
+            Self::Network(url) => network_offer(url, address, constraint, warn).await,
             Self::Folder(path) => folder_offer(path, address, constraint),
         }
     }
 }
 
-async fn network_offer(mirror: &Url, address: &Address, constraint: &Constraint) -> Result<Offer> {
-    let (http, host) = (Http::new()?, mirror.authority());
+async fn network_offer(mirror: &Url, address: &Address, constraint: &Constraint, warn: fn(&str)) -> Result<Offer> {
+    let http = Http::logged_in(mirror.authority(), warn)?;
     // Without the dot, a host with a port would read as a scheme.
     let provider = mirror.join(&format!("./{address}/"))?;
-    let index = http.json::<Index>(&provider.join("index.json")?, host).await?;
+    let index = http.json::<Index>(&provider.join("index.json")?).await?;
     let versions = index.context("it has no such provider")?.0.versions;
     let version = offer::newest(versions.keys().map(String::as_str), constraint)?;
 
     let platform = layout::platform();
     let absent = || format!("version {version} has no package for {platform}");
-    let release = http.json::<Release>(&provider.join(&format!("{version}.json"))?, host).await?;
+    let release = http.json::<Release>(&provider.join(&format!("{version}.json"))?).await?;
     let (Release { archives }, base) = release.with_context(absent)?;
     let location = Location::Remote(base.join(&archives.get(&platform).with_context(absent)?.url)?);
     let hashes = archives.into_iter().filter_map(|(platform, archive)| Some((platform, archive.hashes?))).collect();
@@ -95,7 +95,7 @@ fn folder_offer(mirror: &Path, address: &Address, constraint: &Constraint) -> Re
     let mut packages = BTreeMap::new();
     for (name, path) in layout::children(&mirror.join(address.to_string())) {
         if let Some((version, _)) = address.archive(&name).filter(|(_, of)| *of == platform) {
-            packages.insert(version.to_owned(), Location::Archive(path));
+            packages.insert(version.to_string(), Location::Archive(path));
         } else if path.join(&platform).is_dir() {
             packages.insert(name, Location::Folder(path.join(&platform)));
         }

@@ -6,6 +6,7 @@
 mod address;
 mod catalog;
 mod constraint;
+mod credentials;
 mod http;
 mod installer;
 mod layout;
@@ -14,6 +15,7 @@ mod mirror;
 mod offer;
 mod package;
 mod registry;
+mod retry;
 mod signature;
 mod supply;
 

@@ -18,12 +18,16 @@ use super::layout;
 const MAX_UNPACKED: u128 = 4 << 30;
 const MAX_ENTRIES: usize = 10_000;
 
+/// The entries of an archive by the bytes of their names. All but folders have the name of an unpacked file.
+pub type Entries = BTreeMap<Vec<u8>, Option<String>>;
+
 /// Writes only plain files, and only below `into`.
-pub fn unpack(archive: &Path, into: &Path) -> Result<()> {
+pub fn unpack(archive: &Path, into: &Path) -> Result<Entries> {
     let mut archive = ZipArchive::new(BufReader::new(File::open(archive)?))?;
     ensure!(archive.len() <= MAX_ENTRIES, "it has more than {MAX_ENTRIES} entries");
     let sizes = (0..archive.len()).map(|index| Ok(u128::from(archive.by_index_raw(index)?.size())));
     ensure!(sizes.sum::<Result<u128>>()? <= MAX_UNPACKED, "it holds more than {} GiB", MAX_UNPACKED >> 30);
+    let mut entries = Entries::new();
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
         let (name, size) = (entry.name()?.into_owned(), entry.size());
@@ -32,15 +36,17 @@ pub fn unpack(archive: &Path, into: &Path) -> Result<()> {
         ensure!(stays_inside, "the entry {name:?} leads out of the package");
         ensure!(!name.contains(char::is_control), "the entry {name:?} has a control character in its name");
         ensure!(!entry.is_symlink(), "the entry {name:?} is a link");
+        let file = Vec::from_iter(name.split('/').filter(|part| !["", "."].contains(part))).join("/");
+        entries.insert(entry.name_raw().to_vec(), (!entry.is_dir()).then(|| file.clone()));
         if !entry.is_dir() {
             let mode = entry.unix_mode().unwrap_or_default();
             // One byte more makes the reader reach the end, where it checks the entry's CRC.
             let written =
-                write(into, &name, mode, entry.take(size + 1)).with_context(|| format!("the entry {name:?}"))?;
+                write(into, &file, mode, entry.take(size + 1)).with_context(|| format!("the entry {name:?}"))?;
             ensure!(written == size, "the entry {name:?} is not of the size that it states");
         }
     }
-    Ok(())
+    Ok(entries)
 }
 
 pub fn copy(folder: &Path, into: &Path) -> Result<()> {
@@ -67,13 +73,34 @@ pub fn archive_hash(archive: &Path) -> io::Result<String> {
     Ok(format!("zh:{}", sha256(archive)?))
 }
 
-/// Terraform's `h1:` hash, of the names and contents of the files.
-pub fn content_hash(folder: &Path) -> io::Result<String> {
-    let mut summary = Sha256::new();
-    for (name, path) in files(folder)? {
-        summary.update(format!("{}  {name}\n", sha256(&path)?));
+/// The sums of the files in a folder, by name.
+pub struct Contents(BTreeMap<String, String>);
+
+impl Contents {
+    pub fn of(folder: &Path) -> io::Result<Self> {
+        let sums = files(folder)?.into_iter().map(|(name, path)| Ok((name, sha256(&path)?)));
+        sums.collect::<io::Result<_>>().map(Self)
     }
-    Ok(format!("h1:{}", BASE64_STANDARD.encode(summary.finalize())))
+
+    /// Terraform's `h1:` hash of a folder, as in a lock file.
+    pub fn hash(&self) -> String {
+        h1(self.0.iter().map(|(name, sum)| (name.as_bytes(), sum)))
+    }
+
+    /// Its `h1:` hash of the archive that they came from, as in a mirror. This counts each name as the archive spells
+    /// it, and a folder as an empty file, so the two differ for an archive with `docs/` or `./LICENSE`.
+    pub fn hash_as(&self, entries: &Entries) -> String {
+        let empty = hex::encode(Sha256::digest([]));
+        let sum = |file: &Option<String>| file.as_ref().and_then(|file| self.0.get(file)).unwrap_or(&empty);
+        h1(entries.iter().map(|(name, file)| (name.as_slice(), sum(file))))
+    }
+}
+
+/// Of names in order, with their sums.
+fn h1<'a>(files: impl Iterator<Item = (&'a [u8], &'a String)>) -> String {
+    let mut summary = Sha256::new();
+    files.for_each(|(name, sum)| summary.update([sum.as_bytes(), b"  ", name, b"\n"].concat()));
+    format!("h1:{}", BASE64_STANDARD.encode(summary.finalize()))
 }
 
 fn sha256(path: &Path) -> io::Result<String> {

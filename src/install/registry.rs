@@ -13,6 +13,10 @@ use super::{
     offer::{self, Location, Offer, Trust},
     signature,
 };
+use crate::status::clipped;
+
+const MAX_WARNINGS: usize = 10;
+const MAX_WARNING_BYTES: usize = 1000;
 
 #[derive(Deserialize)]
 struct Services {
@@ -23,6 +27,8 @@ struct Services {
 #[derive(Deserialize)]
 struct Listing {
     versions: Option<Vec<Release>>,
+    /// Such as that the provider is archived, or has moved.
+    warnings: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -70,17 +76,22 @@ impl Release {
     }
 }
 
-pub async fn offer(address: &Address, constraint: &Constraint) -> Result<Offer> {
-    let (http, host) = (Http::new()?, &address.host);
-    let provider = discover(&http, host).await?.join(&format!("{}/{}/", address.namespace, address.name))?;
-    let listing = http.json::<Listing>(&provider.join("versions")?, host).await?;
-    let releases = listing.context("the registry has no such provider")?.0.versions.unwrap_or_default();
+pub async fn offer(address: &Address, constraint: &Constraint, warn: fn(&str)) -> Result<Offer> {
+    let http = Http::logged_in(&address.host, warn)?;
+    let provider = discover(&http, &address.host).await?.join(&format!("{}/{}/", address.namespace, address.name))?;
+    let listing = http.json::<Listing>(&provider.join("versions")?).await?;
+    let (Listing { versions, warnings }, _) = listing.context("the registry has no such provider")?;
+    for warning in warnings.iter().flatten().take(MAX_WARNINGS) {
+        let one_line = Vec::from_iter(warning.split_whitespace()).join(" ");
+        warn(&format!("the registry says of {address}: {}", clipped(&one_line, MAX_WARNING_BYTES)));
+    }
+    let releases = versions.unwrap_or_default();
     let usable: Vec<&str> = releases.iter().filter(|it| it.may_run_here()).map(|it| it.version.as_str()).collect();
     let version = offer::newest(usable, constraint)?;
 
     let platform = layout::platform();
     let url = provider.join(&format!("{version}/download/{}", platform.replace('_', "/")))?;
-    let found = http.json::<Package>(&url, host).await?;
+    let found = http.json::<Package>(&url).await?;
     let (package, base) = found.with_context(|| format!("version {version} has no package for {platform}"))?;
     let sums = http.bytes(&base.join(&package.shasums_url)?).await?;
     let trust = trust(&http, &package, &base, &sums).await?;
@@ -90,7 +101,7 @@ pub async fn offer(address: &Address, constraint: &Constraint) -> Result<Offer> 
 
 async fn discover(http: &Http, host: &str) -> Result<Url> {
     let url = Url::parse(&format!("https://{host}/.well-known/terraform.json"))?;
-    let found = http.json::<Services>(&url, host).await?.and_then(|(services, base)| Some((services.providers?, base)));
+    let found = http.json::<Services>(&url).await?.and_then(|(services, base)| Some((services.providers?, base)));
     let (providers, base) = found.with_context(|| format!("{host} is not a provider registry"))?;
     Ok(http::folder(base.join(&providers)?))
 }
@@ -113,16 +124,16 @@ fn stated_hashes(sums: &str, package: &Package, address: &Address, version: &Ver
     let is_ours = |(sum, file): &(&str, &str)| *file == package.filename && sum.eq_ignore_ascii_case(&package.shasum);
     ensure!(sums.iter().any(is_ours), "the list of sums does not have the registry's sum for {:?}", package.filename);
     // A signature covers file names, so it also shows that an older release is not passed off as this one.
-    let (version, platform) = (version.to_string(), layout::platform());
-    let named = address.archive(&package.filename);
+    let platform = layout::platform();
+    let is_release = |named: &Version| named.cmp_precedence(version).is_eq();
     ensure!(
-        named.is_none_or(|named| named == (version.as_str(), platform.as_str())),
+        address.archive(&package.filename).is_none_or(|named| is_release(&named.0) && named.1 == platform),
         "the registry offers {:?} as version {version} for {platform}",
         package.filename
     );
     let others = sums.iter().filter_map(|(sum, file)| {
-        address.archive(file).filter(|(of, _)| *of == version).map(|(_, platform)| (platform, *sum))
+        address.archive(file).filter(|(of, _)| is_release(of)).map(|(_, platform)| (platform, *sum))
     });
-    let all = others.chain([(platform.as_str(), package.shasum.as_str())]);
-    Ok(all.map(|(platform, sum)| (platform.to_owned(), [format!("zh:{}", sum.to_lowercase())].into())).collect())
+    let all = others.chain([(platform, package.shasum.as_str())]);
+    Ok(all.map(|(platform, sum)| (platform, [format!("zh:{}", sum.to_lowercase())].into())).collect())
 }

@@ -11,7 +11,7 @@ use std::{
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use parking_lot::Mutex;
-use regex::{Captures, Regex};
+use regex::{Match, Regex};
 
 use super::{stack::Mistake, terminal::harmless};
 use crate::{
@@ -22,6 +22,9 @@ use crate::{
 
 const HIDDEN: &str = "…";
 const MAX_VALUE: usize = 100;
+const MAX_KEY: usize = 64;
+/// How much of a line is looked at. One line of JSON may be the whole file, and the place of all its errors.
+const MAX_LINE: usize = 1024;
 /// How many lines above broken syntax are searched for a sign of a secret.
 const NEAR: usize = 3;
 /// Fields that mean the same for every provider and hold no secret.
@@ -36,13 +39,13 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-static KEY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#""([A-Za-z_][\w-]{0,63})":\s*|([A-Za-z_][\w-]{0,63})(?::\s+|:$|\s+=\s+)"#));
+static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#""[A-Za-z_][\w-]*":\s*|[A-Za-z_][\w-]*(?::\s+|:$|\s+=\s+)"#));
 static BLOCK_HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*(\w{1,32}(?: +"[\w.-]{1,99}")*) *\{"#));
 static SCALAR: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|[\w./+-]+)"#));
-static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)kind\W+secret\b|stringData"#));
+// A Unicode word boundary would send the whole file through the slowest of the regex engines.
+static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)kind\W+secret(?-u:\b)|stringData"#));
 static SECRET_WORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)passw|secret|sensitive|token|key|credential|private|content|value|\bdata\b"));
+    LazyLock::new(|| pattern(r"(?i)passw|secret|sensitive|token|key|credential|private|content|value|(?-u:\bdata\b)"));
 static TEXT_OPENER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[|>][-+\d]*\s*(#.*)?$|<<-?\w"));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,14 +84,16 @@ pub fn of_mistake(mistake: &Mistake) -> Option<String> {
     Some(draw(Level::ERROR, at, safe_line(&lines[at], field, exposure(field, None))?))
 }
 
-/// For a line of unknown meaning: whether it is in a Secret, near what sounds like one, or perhaps inside a text.
+/// For a line of unknown meaning: whether it is too long to tell, in a Secret, near what sounds like one, or perhaps
+/// inside a text.
 fn may_be_secret(lines: &[String], at: usize) -> bool {
     let is_inside = |line: &&String| !line.starts_with("---");
     let above = || lines[..at].iter().rev().take_while(is_inside);
     let opens_text = |line: &String| {
         TEXT_OPENER.is_match(line) || ['"', '\''].iter().any(|quote| line.matches(*quote).count() % 2 == 1)
     };
-    above().chain(lines[at..].iter().take_while(is_inside)).any(|line| SECRET_KIND.is_match(line))
+    lines[at].len() > MAX_LINE
+        || above().chain(lines[at..].iter().take_while(is_inside)).any(|line| SECRET_KIND.is_match(line))
         || above().take(NEAR).chain([&lines[at]]).any(|line| SECRET_WORD.is_match(line))
         || above().filter(|line| !line.trim_start().starts_with('#')).any(opens_text)
 }
@@ -120,22 +125,20 @@ fn safe_line(line: &str, field: &str, exposure: Exposure) -> Option<(String, Ran
     if exposure == Exposure::Nothing {
         return None;
     }
-    let line = line.trim_end();
+    let is_whole = line.len() <= MAX_LINE;
+    let line = line[..line.floor_char_boundary(MAX_LINE)].trim_end();
     let indent = line.len() - line.trim_start_matches([' ', '\t', '-']).len();
     let name = field.parse::<Path>().ok().and_then(|path| Some(path.last()?.text()?.to_owned())).unwrap_or_default();
-    let is_named = |key: &Captures| {
-        let (_, [word]) = key.extract();
-        word == name || names::camel(word) == name
-    };
-    let named = Vec::from_iter(KEY.captures_iter(line).filter(is_named));
-    let leading = KEY.find(line).filter(|key| key.start() == indent);
-    let Some(key) = named.first().and_then(|key| key.get(0)).or(leading) else {
+    let keys = Vec::from_iter(KEY.find_iter(line).filter(|key| word(key).len() <= MAX_KEY));
+    let named = Vec::from_iter(keys.iter().copied().filter(|key| word(key) == name || names::camel(word(key)) == name));
+    let leading = keys.first().copied().filter(|key| key.start() == indent);
+    let Some(key) = named.first().copied().or(leading) else {
         let header = BLOCK_HEADER.captures(line)?;
         return Some((header[0].to_owned(), header.get(1)?.range()));
     };
     let is_leading = key.start() == indent;
     let rest = &line[key.end()..];
-    let is_open = exposure == Exposure::Value && is_leading && named.len() == 1;
+    let is_open = exposure == Exposure::Value && is_whole && is_leading && named.len() == 1;
     let value = SCALAR.find(rest).filter(|_| is_open).map_or("", |value| value.as_str());
     let tail = match &rest[value.len()..] {
         punctuation @ ("" | "," | "{" | "[") => punctuation.to_owned(),
@@ -145,6 +148,11 @@ fn safe_line(line: &str, field: &str, exposure: Exposure) -> Option<(String, Ran
     let lead = if is_leading { line[..indent].replace('\t', "  ") } else { format!("{HIDDEN} ") };
     let pointed = harmless(&format!("{}{}", key.as_str(), clipped(value, MAX_VALUE)));
     Some((format!("{lead}{pointed}{tail}"), lead.len()..lead.len() + pointed.trim_end().len()))
+}
+
+/// A key without its quotes and its separator.
+fn word<'a>(key: &Match<'a>) -> &'a str {
+    key.as_str().trim_matches(|c: char| c.is_whitespace() || "\":=".contains(c))
 }
 
 fn draw(level: Level, at: usize, (line, span): (String, Range<usize>)) -> String {
@@ -176,6 +184,16 @@ mod tests {
         ] {
             assert_eq!(safe_line(line, field, exposure).map(|(text, _)| text).as_deref(), expected, "{line}");
         }
+    }
+
+    #[test]
+    fn only_the_start_of_a_long_line_is_looked_at() {
+        let shown = |line: String| safe_line(&line, "a.length", Value).map(|(text, _)| text);
+        let padding = "é".repeat(MAX_LINE);
+        assert_eq!(shown(format!("length: hunter2, b: {padding}, c: {{length: 1}}")).as_deref(), Some("length: …"));
+        assert_eq!(shown(format!(r#"{{"b": "{padding}", "length": 1}}"#)), None);
+        assert_eq!(shown(format!("{}: 1", "x".repeat(MAX_KEY + 1))), None);
+        assert!(may_be_secret(&[format!("a: {padding}")], 0));
     }
 
     #[test]

@@ -1,23 +1,51 @@
 //! Puts the results of `expressions` among the literal fields.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
 
 use serde_json::Value as Json;
 
-use super::expression::{Expression, size};
+use super::expression::{Expression, Work, size};
 use crate::{
     schema::names,
     status::{Problem, ProblemReason},
-    value::{Path, Step, Value},
+    value::{Entries, Path, Step, Value},
 };
 
 /// For all the results that go into one configuration.
 const MAX_RESULTS_MIB: usize = 16;
 
-/// The values of the inputs, by name.
-pub type Scope = BTreeMap<String, Value>;
+/// The values of an object's inputs, by name. All that is evaluated in it or in a clone shares one limit on work.
+#[derive(Clone, Default)]
+pub struct Scope {
+    values: Entries,
+    pub work: Work,
+}
+
+impl<const N: usize> From<[(String, Value); N]> for Scope {
+    fn from(values: [(String, Value); N]) -> Self {
+        Self { values: values.into(), work: Work::default() }
+    }
+}
+
+impl Deref for Scope {
+    type Target = Entries;
+
+    fn deref(&self) -> &Entries {
+        &self.values
+    }
+}
+
+impl DerefMut for Scope {
+    fn deref_mut(&mut self) -> &mut Entries {
+        &mut self.values
+    }
+}
 
 /// The literal fields with each expression's result in its place. A failed expression leaves an unknown.
+/// So do those after the one that passed the limit on work, which alone has a problem.
 /// `root` is where `expressions` stands in the manifest.
 pub fn evaluate_fields(
     literal: &Json,
@@ -41,7 +69,8 @@ pub fn evaluate_fields(
     });
     let mut room = Some(MAX_RESULTS_MIB << 20);
     for (path, text, field) in placed {
-        let result = if room.is_some() { evaluate(text, scope, &field) } else { Ok(Value::Unknown) };
+        let may_run = room.is_some() && !scope.work.is_past_limit();
+        let result = if may_run { evaluate(text, scope, &field) } else { Ok(Value::Unknown) };
         let value = result.unwrap_or_else(|problem| {
             problems.push(problem);
             Value::Unknown
@@ -73,7 +102,7 @@ pub fn evaluate(text: &str, scope: &Scope, field: &str) -> Result<Value, Problem
             .hint(hint)
             .did_you_mean(names::nearest(name, names())));
     }
-    expression.evaluate(scope).map_err(|error| invalid(error.to_string()))
+    expression.evaluate_within(scope, &scope.work).map_err(|error| invalid(error.to_string()))
 }
 
 fn place(into: &mut Value, path: &[Step], value: Value) -> Result<(), &'static str> {

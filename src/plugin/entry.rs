@@ -122,7 +122,7 @@ impl Entry {
                     return;
                 }
                 tracing::warn!(provider = %process.binary(), "a provider process has crashed or stopped answering");
-                PluginError::Unavailable(process.obituary())
+                PluginError::Unavailable(process.obituary().into())
             }
             // What the provider objected to may be put right at any moment, and has not harmed it.
             (_, Some(PluginError::Rejected(_))) => return self.vacate(Cause::Retry),

@@ -56,7 +56,9 @@ impl Fleet {
         seat: Seat,
     ) -> Result<Arc<Process>, PluginError> {
         let process = self.launch(binary, environment, seat).await.map(Arc::new).map_err(|reason| {
-            PluginError::Unavailable(format!("provider {binary} ({}) did not start: {reason}", binary.path.display()))
+            PluginError::Unavailable(
+                format!("provider {binary} ({}) did not start: {reason}", binary.path.display()).into(),
+            )
         })?;
         let mut processes = self.processes.lock();
         processes.retain(|process| process.strong_count() > 0);

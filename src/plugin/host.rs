@@ -106,7 +106,7 @@ impl Host {
         let key = Key { binary: binary.clone(), config: None, env: Environment::Sealed, lane: Lane::Import };
         let started = tokio::time::timeout(SEALED_START, self.start(&key, Cause::Demand, &schemas, config)).await;
         let waited = humantime::format_duration(SEALED_START);
-        let late = |_| PluginError::Unavailable(format!("provider {binary} was not ready in {waited}"));
+        let late = |_| PluginError::Unavailable(format!("provider {binary} was not ready in {waited}").into());
         Ok(Lease::new(started.map_err(late)??, schemas, None, Borrower::default()))
     }
 
@@ -207,7 +207,7 @@ async fn ask_schemas(process: &Process) -> Result<wire::SchemasReply, PluginErro
     let said = wire_value::reply((), std::mem::take(&mut reply.diagnostics));
     if said.has_errors() {
         let (binary, errors) = (process.binary(), errors(&said.diagnostics));
-        return Err(PluginError::Unavailable(format!("provider {binary} gave no schema: {errors}")));
+        return Err(PluginError::Unavailable(format!("provider {binary} gave no schema: {errors}").into()));
     }
     Ok(reply)
 }
@@ -252,7 +252,7 @@ fn unavailable(error: PluginError) -> PluginError {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, PluginError> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| PluginError::Unavailable(error.to_string()))
+    tokio::task::spawn_blocking(work).await.map_err(|error| PluginError::Unavailable(error.to_string().into()))
 }
 
 async fn sweep(pool: Weak<Pool>) {

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     schema::{ResourceSchema, Schema},
+    status::Message,
     value::{CodecError, Value},
 };
 
@@ -229,7 +230,8 @@ impl Lease {
     fn bad(&self, what: &str, error: &CodecError, diagnostics: &[Diagnostic]) -> PluginError {
         let (binary, errors) = (self.process.binary(), errors(diagnostics));
         let also = if errors.is_empty() { errors } else { format!("; it also reported: {errors}") };
-        PluginError::BadReply(format!("provider {binary} answered the {what} with an unreadable value: {error}{also}"))
+        let answered = format!("provider {binary} answered the {what} with an unreadable value: ");
+        PluginError::BadReply(Message::quoting(answered, format!("{error}{also}")))
     }
 }
 

@@ -39,6 +39,7 @@ pub use schemas::Schemas;
 pub use crate::schema::Diagnostic;
 use crate::{
     install::Binary,
+    status::Message,
     value::{Path, Value},
 };
 
@@ -46,28 +47,35 @@ use crate::{
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PluginError {
     /// The provider refused its configuration.
-    #[error("the provider rejected its configuration: {}", errors(.0))]
+    #[error("{}", self.message())]
     Rejected(Vec<Diagnostic>),
     /// The provider could not start, or the call certainly never reached it.
     #[error("{0}")]
-    Unavailable(String),
+    Unavailable(Message),
     /// The call may have run, but no reply came.
     #[error("{0}")]
-    Lost(String),
+    Lost(Message),
     /// The call ran, but its reply cannot be decoded.
     #[error("{0}")]
-    BadReply(String),
+    BadReply(Message),
 }
 
 impl PluginError {
     fn shutting_down() -> Self {
-        Self::Unavailable("tfbridge is shutting down".into())
+        Self::Unavailable("tfbridge is shutting down".to_owned().into())
+    }
+
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Rejected(said) => Message::quoting("the provider rejected its configuration: ", errors(said)),
+            Self::Unavailable(message) | Self::Lost(message) | Self::BadReply(message) => message.clone(),
+        }
     }
 
     fn preempted(binary: &Binary) -> Self {
         Self::Unavailable(format!(
             "provider {binary} did not answer with this provider config, and had to make room for others in a full pool"
-        ))
+        ).into())
     }
 }
 

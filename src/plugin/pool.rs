@@ -245,7 +245,7 @@ mod tests {
     fn a_failure_is_shared_within_a_lane_only() {
         let pool = Pool::new(PoolLimits::LOCAL);
         let start = |lane, reason: &str| {
-            let failure = async { Err(PluginError::Unavailable(reason.to_owned())) };
+            let failure = async { Err(PluginError::Unavailable(reason.to_owned().into())) };
             block_on(pool.claim(&key(lane, 0)).unwrap().process().get_or(failure)).err().unwrap().to_string()
         };
         assert_eq!(start(Lane::Main, "first"), "first");

@@ -18,7 +18,7 @@ use tokio_util::{
 use tonic::{Code, Status};
 
 use super::{Diagnostic, PluginError, activity::Activity, client::Client, metrics::Metrics, output::Output};
-use crate::install::Binary;
+use crate::{install::Binary, status::Message};
 
 /// The default that providers give their own slowest reads.
 const CALL_DEADLINE: Duration = Duration::from_secs(20 * 60);
@@ -170,7 +170,7 @@ impl Process {
         reply.ok_or_else(|| PluginError::preempted(&self.binary))?.unwrap_or_else(|_| {
             self.life.retired.cancel();
             let waited = humantime::format_duration(CALL_DEADLINE);
-            Err(PluginError::Lost(format!("provider {} did not finish the {what} in {waited}", self.binary)))
+            Err(PluginError::Lost(format!("provider {} did not finish the {what} in {waited}", self.binary).into()))
         })
     }
 
@@ -209,7 +209,7 @@ impl Process {
         if std::iter::successors(status.source(), |&cause| cause.source())
             .any(|cause| cause.is::<tonic::ConnectError>())
         {
-            return PluginError::Unavailable(format!("provider {binary} hung up before the {what}"));
+            return PluginError::Unavailable(format!("provider {binary} hung up before the {what}").into());
         }
         // A status that the provider sent has no source. A dying one may still send `Unavailable`.
         if status.source().is_some() || status.code() == Code::Unavailable {
@@ -220,14 +220,15 @@ impl Process {
                 return PluginError::Lost(self.death(exit, "during", what, alone));
             }
         }
-        PluginError::Lost(format!("the {what} failed in provider {binary}: {} ({:?})", status.message(), status.code()))
+        let failed = format!("the {what} failed in provider {binary} ({:?}): ", status.code());
+        PluginError::Lost(Message::quoting(failed, status.message()))
     }
 
-    fn death(&self, exit: &str, when: &str, what: &str, caused_it: bool) -> String {
+    fn death(&self, exit: &str, when: &str, what: &str, caused_it: bool) -> Message {
         let output = self.life.output.lock();
         match if caused_it { output.crash() } else { output.crash_without_values() } {
-            Some(crash) => format!("provider {} crashed {when} the {what}: {crash}", self.binary),
-            None => format!("provider {} {exit} {when} the {what}", self.binary),
+            Some(crash) => Message::quoting(format!("provider {} crashed {when} the {what}: ", self.binary), crash),
+            None => format!("provider {} {exit} {when} the {what}", self.binary).into(),
         }
     }
 }

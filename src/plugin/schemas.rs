@@ -129,10 +129,11 @@ impl Schemas {
     ) -> Result<Schema, PluginError> {
         let binary = &self.binary;
         let encoded = self.archive.read(span).map_err(|error| {
-            PluginError::Unavailable(format!("cannot read the cached schemas of provider {binary}: {error}"))
+            PluginError::Unavailable(format!("cannot read the cached schemas of provider {binary}: {error}").into())
         })?;
-        decode(&encoded)
-            .map_err(|error| PluginError::BadReply(format!("provider {binary} has a broken schema for {of}: {error}")))
+        decode(&encoded).map_err(|error| {
+            PluginError::BadReply(format!("provider {binary} has a broken schema for {of}: {error}").into())
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{Diagnostic, PluginError, Reply, proto::tfplugin as wire};
 use crate::{
     schema::{ResourceSchema, Schema},
+    status::Message,
     value::{CodecError, Path, Step, Value, json, msgpack},
 };
 
@@ -11,8 +12,9 @@ pub const CAPABILITIES: Option<wire::ClientCapabilities> =
 
 /// Null is encoded too: some providers crash on a field that is left out.
 pub fn encode(value: &Value, schema: &Schema) -> Result<wire::Encoded, PluginError> {
-    let msgpack = msgpack::encode(value, &schema.ty)
-        .map_err(|error| PluginError::Unavailable(format!("a value does not fit the provider's schema: {error}")))?;
+    let msgpack = msgpack::encode(value, &schema.ty).map_err(|error| {
+        PluginError::Unavailable(Message::quoting("a value does not fit the provider's schema: ", error))
+    })?;
     Ok(wire::Encoded { msgpack, json: Vec::new() })
 }
 

@@ -124,7 +124,7 @@ fn resolve(block: &Block, token: &str) -> Option<(Path, String)> {
 impl Translator<'_> {
     pub fn problem(&self, diagnostic: &Diagnostic) -> Problem {
         let reason = self.reason(diagnostic);
-        let text = clipped(&self.secrets.scrub(&full_text(diagnostic)), MAX_TEXT);
+        let text = clipped(&self.scrub(&full_text(diagnostic)), MAX_TEXT);
         let (mut message, first_named) = self.respell(&text, diagnostic, reason);
         let wire =
             Some(diagnostic.path.clone()).filter(|path| !path.is_empty()).or(first_named.filter(|_| self.validating));
@@ -136,14 +136,24 @@ impl Translator<'_> {
         Problem { severity, reason, field, message, hint: String::new() }
     }
 
+    /// The schema's names are public, so a cut in the middle of an attribute's path would give the secret away.
+    fn scrub(&self, text: &str) -> String {
+        let mut cuts = self.secrets.cuts(text);
+        let is_open =
+            |token: &str| resolve(self.block, token).is_some_and(|(wire, _)| wire.iter().all(|it| self.shows(it)));
+        if !cuts.is_empty() {
+            PATH_LIKE.find_iter(text).filter(|token| is_open(token.as_str())).for_each(|path| cuts.spare(path.range()));
+        }
+        cuts.apply()
+    }
+
     /// A map key may be a secret.
+    fn shows(&self, step: &Step) -> bool {
+        !matches!(step, Step::Key(key) if !self.secrets.shows_key(key))
+    }
+
     fn open_part(&self, path: Path) -> Path {
-        Path(
-            path.0
-                .into_iter()
-                .take_while(|step| !matches!(step, Step::Key(key) if self.secrets.scrub(key) != *key))
-                .collect(),
-        )
+        Path(path.0.into_iter().take_while(|step| self.shows(step)).collect())
     }
 
     fn reason(&self, diagnostic: &Diagnostic) -> ProblemReason {
@@ -211,6 +221,22 @@ mod tests {
             path: path.parse().unwrap_or_default(),
         };
         Translator { block: &pool().block, root: "spec", secrets: &secrets, validating: true }.problem(&diagnostic)
+    }
+
+    #[test]
+    fn a_path_is_not_cut_where_it_happens_to_hold_a_secret() {
+        let mut secrets = Secrets::default();
+        secrets.learn_config(&Value::List(["0", "size", "token_wo"].map(|text| Value::from(text).secret()).into()));
+        secrets.learn_config(&Value::Map([("tier-0".to_owned(), "open".into())].into()));
+        let translator = Translator { block: &pool().block, root: "spec", secrets: &secrets, validating: false };
+        for (path, text, expected) in [
+            ("", "node_config.0.disk_size_gb is 0", "spec.nodeConfig.diskSizeGb is (sensitive)"),
+            ("", "got token_wo for labels.size", "got (sensitive) for labels.(sensitive)"),
+            (r#"labels["tier-0"]"#, "bad", r#"spec.labels["tier-0"]: bad"#),
+        ] {
+            let diagnostic = Diagnostic { path: path.parse().unwrap_or_default(), ..Diagnostic::error(text, "") };
+            assert_eq!(translator.problem(&diagnostic).message, expected);
+        }
     }
 
     #[test]

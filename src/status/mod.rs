@@ -3,6 +3,7 @@
 mod conditions;
 pub mod diagnostics;
 mod fit;
+mod message;
 mod problem;
 mod secrets;
 mod spellings;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub use conditions::{Condition, ConditionType, Readiness, Reason};
+pub use message::Message;
 pub use problem::{Problem, ProblemReason, Severity};
 pub use secrets::Secrets;
 

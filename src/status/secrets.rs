@@ -1,11 +1,17 @@
 //! Finding secrets where no mark came with them: echoed in another attribute, or quoted in a provider's text.
 
-use std::collections::{BTreeSet, HashMap};
+mod cuts;
+mod escapes;
+mod search;
+
+use std::collections::BTreeSet;
+
+use cuts::Cuts;
+use search::Haystack;
 
 use super::spellings::{MIN_EMBEDDED, spellings};
 use crate::value::Value;
 
-const HIDDEN: &str = "(sensitive)";
 /// From this length on, a match is no coincidence. Shorter secrets, such as user names, tend to be ordinary words.
 const DISTINCTIVE: usize = 12;
 
@@ -93,10 +99,13 @@ impl Secrets {
     /// The secrets in a view that goes to a provider, with those of the inputs that they were built from.
     fn send(&mut self, view: &Value) -> Texts {
         let Contents { mut secret, secret_keys, open } = Contents::of(view);
-        let built: Vec<String> = secret.iter().chain(&secret_keys).map(|text| text.to_ascii_lowercase()).collect();
-        let is_part =
-            |part: &&String| spellings(part).iter().any(|needle| built.iter().any(|text| holds(text, needle)));
-        secret.extend(self.nearby.iter().filter(|_| !built.is_empty()).filter(is_part).cloned());
+        let built = Vec::from_iter(secret.iter().chain(&secret_keys).map(|text| Haystack::new(text)));
+        let is_part = |part: &&String| {
+            let needles = spellings(part);
+            built.iter().any(|text| holds_any(text, &needles))
+        };
+        let parts = Vec::from_iter(self.nearby.iter().filter(|_| !built.is_empty()).filter(is_part).cloned());
+        secret.extend(parts);
         self.keys.extend(secret_keys);
         self.open.extend(open.iter().map(|text| text.to_ascii_lowercase()));
         secret
@@ -137,36 +146,26 @@ impl Secrets {
         texts.into_iter().filter(|text| !is_open(&text.to_ascii_lowercase())).flat_map(|text| spellings(text)).collect()
     }
 
-    /// Takes every known secret out of a provider's text, and every distinctive piece of one.
+    /// Takes every known secret out of a provider's text or a value, and every distinctive piece of one.
+    ///
+    /// Never for our own words: a cut in a text that anyone can look up gives the secret away.
     pub fn scrub(&self, text: &str) -> String {
-        let folded = text.to_ascii_lowercase();
-        let mut hidden = vec![false; text.len()];
-        // A long secret may be quoted cut short, or a line at a time.
-        let mut pieces: HashMap<&[u8], Vec<usize>> = HashMap::new();
-        for (start, piece) in folded.as_bytes().windows(DISTINCTIVE).enumerate() {
-            pieces.entry(piece).or_default().push(start);
-        }
-        let known = [&self.own, &self.settings, &self.nearby, &self.keys].into_iter().flatten();
-        for needle in known.flat_map(|secret| spellings(secret)) {
-            for (start, _) in folded.match_indices(&needle) {
-                if needle.len() >= MIN_EMBEDDED || stands_alone(text, start, &needle) {
-                    hidden[start..start + needle.len()].fill(true);
-                }
-            }
-            let quoted =
-                needle.as_bytes().windows(DISTINCTIVE).filter_map(|piece| pieces.get_mut(piece).map(std::mem::take));
-            quoted.flatten().for_each(|start| hidden[start..start + DISTINCTIVE].fill(true));
-        }
-        let (mut scrubbed, mut hiding) = (String::new(), false);
-        for (at, character) in text.char_indices() {
-            match (hidden[at], hiding) {
-                (false, _) => scrubbed.push(character),
-                (true, false) => scrubbed.push_str(HIDDEN),
-                (true, true) => {}
-            }
-            hiding = hidden[at];
-        }
-        scrubbed
+        self.cuts(text).apply()
+    }
+
+    pub(super) fn cuts<'a>(&self, text: &'a str) -> Cuts<'a> {
+        let sent = || [&self.own, &self.settings, &self.keys].into_iter().flatten();
+        // A very short secret costs every word like it, and a provider cannot quote one that it never got.
+        let may_be_quoted = |secret: &&String| {
+            let word = secret.trim().to_ascii_lowercase();
+            word.len() >= MIN_EMBEDDED || sent().any(|text| text.to_ascii_lowercase().contains(&word))
+        };
+        Cuts::of(text, sent().chain(self.nearby.iter().filter(may_be_quoted)))
+    }
+
+    /// Whether a map's key may be shown in a path. One that the user wrote openly always may.
+    pub(super) fn shows_key(&self, key: &str) -> bool {
+        self.open.contains(&key.to_ascii_lowercase()) || self.cuts(key).is_empty()
     }
 }
 
@@ -174,8 +173,17 @@ fn holds(text: &str, needle: &str) -> bool {
     if needle.len() < MIN_EMBEDDED { text == needle } else { text.contains(needle) }
 }
 
-fn stands_alone(text: &str, start: usize, found: &str) -> bool {
-    !text[..start].ends_with(char::is_alphanumeric) && !text[start + found.len()..].starts_with(char::is_alphanumeric)
+/// As [`holds`], also through escapes.
+fn holds_any(text: &Haystack, needles: &Texts) -> bool {
+    equals_any(text, needles) || text.contains_any(embeddable(needles))
+}
+
+fn equals_any(text: &Haystack, needles: &Texts) -> bool {
+    needles.iter().any(|needle| text.text().eq_ignore_ascii_case(needle))
+}
+
+fn embeddable(needles: &Texts) -> impl Iterator<Item = &str> {
+    needles.iter().map(String::as_str).filter(|needle| needle.len() >= MIN_EMBEDDED)
 }
 
 struct Needles {
@@ -188,13 +196,11 @@ struct Needles {
 
 impl Needles {
     fn are_in(&self, text: &str) -> bool {
-        let text = text.to_ascii_lowercase();
-        let has_word = |word: &String| {
-            holds(&text, word) && text.match_indices(word).any(|(start, _)| stands_alone(&text, start, word))
-        };
-        self.whole.contains(&text)
-            || self.anywhere.iter().any(|needle| holds(&text, needle))
-            || self.words.iter().any(has_word)
+        let text = Haystack::new(text);
+        equals_any(&text, &self.whole)
+            || holds_any(&text, &self.anywhere)
+            || equals_any(&text, &self.words)
+            || text.contains_word(embeddable(&self.words))
     }
 
     fn mark(&self, value: Value) -> Value {
@@ -231,12 +237,71 @@ mod tests {
             (r#"got "P@SS \"word\"""#, r#"got "(sensitive)""#),
             ("https://u:p%40ss%20%22word%22@host", "https://u:(sensitive)@host"),
             ("body cEBzcyAid29yZCI=", "body (sensitive)="),
-            ("invalid value 'v' für é", "invalid value '(sensitive)' für é"),
+            ("invalid value 'v' für éé", "invalid value '(sensitive)' für éé"),
             ("near: line two is long", "near: (sensitive)"),
             ("cut: line one is l...", "cut: (sensitive)..."),
         ] {
             assert_eq!(secrets.scrub(text), expected);
         }
+    }
+
+    /// One of the ways in which an encoder may write a character.
+    fn escaped(character: char, way: u8) -> String {
+        let bytes = |write: fn(u8) -> String| String::from_iter(character.to_string().bytes().map(write));
+        match (way, character) {
+            (0, _) => bytes(|byte| format!("%{byte:02X}")),
+            (1, _) => bytes(|byte| format!("%{byte:02x}")),
+            (2, _) => bytes(|byte| format!("\\x{byte:02x}")),
+            (3, _) => character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+            (4, _) => format!("&#{};", u32::from(character)),
+            (5, ' ') => "+".to_owned(),
+            (5, '"' | '\\' | '/') => format!("\\{character}"),
+            _ => character.to_string(),
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_mix_of_escapes_is_scrubbed_and_marked(
+            secret in r#"[q%][%&;#+\\"/ 41nué😀]{2,20}[z\\]"#,
+            ways in proptest::collection::vec(0..9_u8, 22),
+            in_json: bool,
+        ) {
+            let written = String::from_iter(secret.chars().zip(ways).map(|(character, way)| escaped(character, way)));
+            let written = if in_json { json!(written).to_string() } else { format!("\"{written}\"") };
+            let (secrets, text) = (knowing(&[&secret]), format!("got {written} here"));
+            let scrubbed = secrets.scrub(&text).replace('"', "");
+            proptest::prop_assert_eq!(scrubbed, "got (sensitive) here", "{}", text);
+            proptest::prop_assert!(secrets.mark_echoes(text.as_str().into()).has_secret());
+        }
+    }
+
+    #[test]
+    fn the_cuts_for_a_very_short_secret_do_not_depend_on_its_value() {
+        let text = "v3.1.0 at 127.0.0.1:5432: the pin is not 1 or 7, got 'abc' (EOF) in user:9@x";
+        for (secrets, expected) in [
+            (["1", "5"], "v3.1.0 at 127.0.0.1:5432: the pin is not # or #, got 'abc' (EOF) in user:#@x"),
+            (["abc", "xyz"], "v3.1.0 at 127.0.0.1:5432: the # is not 1 or 7, got '#' (#) in user:9@x"),
+            (["or", "no"], "v3.1.0 # 127.0.0.1:5432: the pin # not 1 # 7, got 'abc' (EOF) # user:9@x"),
+        ] {
+            for secret in secrets {
+                assert_eq!(knowing(&[secret]).scrub(text), expected.replace('#', "(sensitive)"));
+            }
+        }
+    }
+
+    #[test]
+    fn a_very_short_secret_counts_only_once_it_is_sent() {
+        let mut secrets = Secrets::default();
+        secrets.learn_input(&Value::from("1").secret());
+        assert_eq!(secrets.scrub("bad item 1"), "bad item 1");
+        secrets.learn_config(&Value::from("first,1").secret());
+        assert_eq!(secrets.scrub("bad item 1"), "bad item (sensitive)");
+    }
+
+    #[test]
+    fn a_secret_takes_the_rest_of_its_word_with_it() {
+        assert_eq!(knowing(&["postgres"]).scrub("no PostgreSQL server"), "no (sensitive) server");
     }
 
     #[test]

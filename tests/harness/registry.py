@@ -5,7 +5,9 @@ import io
 import ipaddress
 import json
 import platform
+import socket
 import ssl
+import struct
 import threading
 import zipfile
 from contextlib import suppress
@@ -23,6 +25,8 @@ from harness.process import Scratch
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 PLATFORM = f"linux_{ARCH}"
 OTHER_SUM = "ab" * 32
+RESET = 0
+"""In place of a status: the connection is reset."""
 
 
 def archive(files: dict[str | zipfile.ZipInfo, bytes], compression: int = zipfile.ZIP_DEFLATED) -> bytes:
@@ -54,6 +58,9 @@ class Registry(Scratch):
         """The path and the Authorization header of each."""
         self.breaks: dict[str, int] = {}
         """How many more times the body of a path breaks off halfway."""
+        self.faults: dict[str, list[int]] = {}
+        """The statuses that a path answers with before it works."""
+        self.retry_after: str | None = None
         self._versions: dict[str, list[Json]] = {}
         certificate, key = map(self.write, ("certificate.pem", "key.pem"), _certificate())
         self.env = {"SSL_CERT_FILE": str(certificate), "TFBRIDGE_OFFLINE": "0"}
@@ -79,6 +86,8 @@ class Registry(Scratch):
     def _answer(self, request: BaseHTTPRequestHandler) -> None:
         path = request.path.partition("?")[0]
         self.requests.append((path, request.headers["Authorization"]))
+        if self.faults.get(path):
+            return self._fail(request, self.faults[path].pop(0))
         page = self.pages.get(path)
         body = page if isinstance(page, bytes) else json.dumps(page).encode()
         request.send_response(404 if page is None else 302 if isinstance(page, str) else 200)
@@ -92,12 +101,26 @@ class Registry(Scratch):
             body = body[: len(body) // 2]
         request.wfile.write(body)
 
+    def _fail(self, request: BaseHTTPRequestHandler, status: int) -> None:
+        if status == RESET:
+            request.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            request.connection.close()
+            return
+        request.send_response(status)
+        if self.retry_after:
+            request.send_header("Retry-After", self.retry_after)
+        request.send_header("Content-Length", "0")
+        request.end_headers()
+
     def hits(self, part: str) -> int:
         return sum(part in path for path, _ in self.requests)
 
-    def publish(self, source: str, version: str, content: bytes, signer: Key | None = None) -> Json:
-        """Adds a release of NAMESPACE/NAME, and returns the document about its package, which may be changed."""
-        stem = f"terraform-provider-{source.split('/')[1]}_{version}"
+    def publish(self, source: str, version: str, content: bytes, signer: Key | None = None, spelled: str = "") -> Json:
+        """Adds a release of NAMESPACE/NAME, and returns the document about its package, which may be changed.
+
+        `spelled` is the version as the names of the files have it.
+        """
+        stem = f"terraform-provider-{source.split('/')[1]}_{spelled or version}"
         file, digest, folder = f"{stem}_{PLATFORM}.zip", hashlib.sha256(content).hexdigest(), f"/{source}/{version}"
         sums = f"{OTHER_SUM}  {stem}_darwin_arm64.zip\n{digest}  {file}\n".encode()
         package = {

@@ -125,7 +125,7 @@ impl<'a> Bench<'a> {
         let held = match slot.take().filter(|held| held.as_ref().map_or(true, Lease::is_usable)) {
             Some(held) => held,
             None if self.config.is_none() && self.restarts.fetch_add(1, Ordering::Relaxed) >= UNCONFIGURED_RESTARTS => {
-                Err(PluginError::Unavailable(format!("provider {} keeps crashing", self.binary)))
+                Err(PluginError::Unavailable(format!("provider {} keeps crashing", self.binary).into()))
             }
             None => self.engine.host().sealed(self.binary, self.config.as_ref()).await,
         };

@@ -31,17 +31,17 @@ pub async fn check(bench: &mut Bench<'_>, run: &Run, unit: &Unit, result: &mut S
     secrets.learn(&made.view);
     let (imported, lines) = match ways(check, &made, &mut secrets) {
         Ok(ways) => match bench.progress.reminding("importing", find(bench, run.request_for(unit), ways)).await {
-            Ok(found) => match disagreements(&made, &found, &check.ignore) {
+            Ok(found) => match disagreements(&made, &found, &check.ignore, &secrets) {
                 none if none.is_empty() => (Imported::Held, none),
                 lines => (Imported::Failed, lines),
             },
             // A scenario that gives the ID expects an import.
-            Err(refusals) if check.id.is_some() => (Imported::Failed, refusals.iter().flat_map(complaints).collect()),
-            Err(refusals) => explain(&refusals),
+            Err(refusals) if check.id.is_some() => (Imported::Failed, scrubbed_complaints(&refusals, &secrets)),
+            Err(refusals) => explain(&refusals, &secrets),
         },
         Err(complaint) => (Imported::Failed, vec![complaint]),
     };
-    let lines = lines.iter().map(|line| format!("import: {}", secrets.scrub(line)));
+    let lines = lines.iter().map(|line| format!("import: {line}"));
     match imported {
         Imported::Failed => result.findings.failures.extend(lines),
         _ => result.findings.notes.extend(lines.filter(|line| bench.noted.insert(line.clone()))),
@@ -83,7 +83,11 @@ async fn find(bench: &Bench<'_>, request: Request, ways: Vec<Json>) -> Result<Re
     Err(refusals)
 }
 
-fn explain(refusals: &[Status]) -> (Imported, Vec<String>) {
+fn scrubbed_complaints<'a>(refusals: impl IntoIterator<Item = &'a Status>, secrets: &Secrets) -> Vec<String> {
+    refusals.into_iter().flat_map(complaints).map(|line| secrets.scrub(&line)).collect()
+}
+
+fn explain(refusals: &[Status], secrets: &Secrets) -> (Imported, Vec<String>) {
     let says = |status: &Status, reason| status.errors().any(|error| error.reason == reason);
     if refusals.iter().any(|status| says(status, ProblemReason::NotAllowed)) {
         return (Imported::Unsupported, vec!["not checked, because the type has no import".to_owned()]);
@@ -92,12 +96,13 @@ fn explain(refusals: &[Status]) -> (Imported, Vec<String>) {
     if tried.is_empty() {
         return (Imported::Unnamed, vec!["not checked, because nothing names the object; give import.id".to_owned()]);
     }
-    let mut lines = Vec::from_iter(tried.into_iter().flat_map(complaints));
+    let mut lines = scrubbed_complaints(tried, secrets);
     lines.dedup();
     (Imported::Failed, lines)
 }
 
-fn disagreements(made: &RecordedObject, found: &RecordedObject, ignore: &[Path]) -> Vec<String> {
+fn disagreements(made: &RecordedObject, found: &RecordedObject, ignore: &[Path], secrets: &Secrets) -> Vec<String> {
+    let shown = |value| secrets.scrub(&shown(value));
     let is_ignored = |path: &Path| {
         path.starts_with(&Path::default().child(TIMEOUTS)) || ignore.iter().any(|ignored| ignored.overlaps(path))
     };
@@ -149,7 +154,8 @@ mod tests {
             (json!({"id": "2", "key": "a"}), "tags", r#"id comes back as "2", and not as "1""#),
             (json!({"id": "1", "key": "b"}), "tags", "key is sensitive, and comes back with another value"),
         ] {
-            let lines = disagreements(&object(made.clone()), &object(found), &[ignore.parse().unwrap()]);
+            let lines =
+                disagreements(&object(made.clone()), &object(found), &[ignore.parse().unwrap()], &Secrets::default());
             assert_eq!(lines.concat(), expected);
         }
     }

@@ -1,6 +1,9 @@
-//! Limits on an evaluation. They count work, not time, so an expression that passes once always does.
+//! Limits on evaluation. They count work, not time, so expressions that pass once always do.
 
-use std::cell::Cell;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use super::{ExpressionError, Result, functions::Patterns};
 use crate::value::{MAX_DEPTH, Number, Value};
@@ -13,18 +16,40 @@ const MAX_WORK_BYTES: usize = 64 << 20;
 /// Arithmetic and printing take more than linear time in the digits.
 const DIGIT_BYTES: usize = 4;
 
+/// What the expressions of one object have taken so far. Clones count together.
+#[derive(Clone, Default)]
+pub struct Work(Arc<AtomicUsize>);
+
+impl Work {
+    /// Starts from the same amount, and counts apart from there.
+    pub fn fork(&self) -> Self {
+        Self(Arc::new(self.0.load(Relaxed).into()))
+    }
+
+    pub fn is_past_limit(&self) -> bool {
+        self.0.load(Relaxed) > MAX_WORK_BYTES
+    }
+}
+
+/// That of one evaluation.
 #[derive(Default)]
 pub struct Budget {
-    spent: Cell<usize>,
+    work: Work,
     /// The regular expressions that are already paid for.
     pub patterns: Patterns,
 }
 
 impl Budget {
+    pub fn new(work: &Work) -> Self {
+        Self { work: work.clone(), patterns: Patterns::default() }
+    }
+
     pub fn spend(&self, bytes: usize) -> Result<()> {
-        self.spent.set(self.spent.get().saturating_add(bytes));
-        if self.spent.get() > MAX_WORK_BYTES {
-            return Err(ExpressionError::limit("the expression passes the limit on the work that one may take".into()));
+        // The expressions of an object run one after another, so nothing comes between the load and the store.
+        self.work.0.store(self.work.0.load(Relaxed).saturating_add(bytes), Relaxed);
+        if self.work.is_past_limit() {
+            let complaint = "the expression passes the limit on the work that those of one object may take together";
+            return Err(ExpressionError::limit(complaint.into()));
         }
         Ok(())
     }

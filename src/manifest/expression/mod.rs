@@ -21,6 +21,7 @@ mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use budget::Work;
 pub use error::ExpressionError;
 
 use crate::value::Value;
@@ -62,12 +63,17 @@ impl Expression {
     }
 
     /// The scope must hold every one of [`Self::variables`]: not even `try` excuses a missing one.
-    pub fn evaluate(&self, scope: &BTreeMap<String, Value>) -> Result<Value> {
+    pub fn evaluate_within(&self, scope: &BTreeMap<String, Value>, work: &Work) -> Result<Value> {
         if let Some(missing) = self.variables.iter().find(|name| !scope.contains_key(*name)) {
             let hint = error::suggestion(missing, scope.keys().map(String::as_str));
             return Err(ExpressionError::new(format!("there is no input named {missing}{hint}")));
         }
-        let budget = budget::Budget::default();
+        let budget = budget::Budget::new(work);
         stacker::grow(STACK_BYTES, || walk::Scope::new(scope, &budget).evaluate(&self.root).map(marks::settled))
+    }
+
+    /// For an expression that belongs to no object.
+    pub fn evaluate(&self, scope: &BTreeMap<String, Value>) -> Result<Value> {
+        self.evaluate_within(scope, &Work::default())
     }
 }

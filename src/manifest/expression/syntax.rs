@@ -183,7 +183,12 @@ impl<'a> Reader<'a> {
 }
 
 fn string(text: &str) -> Node {
-    Node::Literal(Value::String(text.nfc().collect()))
+    Node::Literal(Value::String(normalized(text)))
+}
+
+/// In Unicode normal form C, which ASCII is already.
+pub(super) fn normalized(text: &str) -> String {
+    if text.is_ascii() { text.to_owned() } else { text.nfc().collect() }
 }
 
 /// The parser's own number is a float, so this reads the source text.

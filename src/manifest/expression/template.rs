@@ -5,12 +5,11 @@ use hcl::edit::{
     expr::Expression,
     template::{Directive, Element, ForDirective, HeredocTemplate, IfDirective, Strip, Template},
 };
-use unicode_normalization::UnicodeNormalization;
 
 use super::{
     Result,
     error::fail,
-    syntax::{Loop, Node, Reader},
+    syntax::{Loop, Node, Reader, normalized},
 };
 
 #[derive(Clone, Debug)]
@@ -27,6 +26,14 @@ enum Place {
     Quotes,
     DirectiveInQuotes,
     Heredoc,
+}
+
+impl Node {
+    /// The template that a text is if it has no tag. The parser takes far longer to find that out.
+    pub fn plain_template(text: &str) -> Option<Self> {
+        let has_tag = text.contains("${") || text.contains("%{");
+        (!has_tag).then(|| Self::Template(vec![Part::Text(normalized(text))]))
+    }
 }
 
 impl Reader<'_> {
@@ -126,7 +133,7 @@ fn stripped(mut pieces: Vec<String>, start: bool, end: bool) -> impl Iterator<It
     if let Some(last) = pieces.last_mut().filter(|_| end) {
         *last = last.trim_end().to_owned();
     }
-    pieces.into_iter().map(|piece| Part::Text(piece.nfc().collect()))
+    pieces.into_iter().map(|piece| Part::Text(normalized(&piece)))
 }
 
 /// Removes the indentation that all lines share. Blank lines neither count nor change.

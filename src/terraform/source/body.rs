@@ -103,6 +103,9 @@ fn reader(source: &str) -> Reader<'_> {
 
 /// Reads text in which `${...}` and `%{...}` have their meaning.
 pub fn template(text: &str) -> Result<Node, String> {
+    if let Some(plain) = Node::plain_template(text) {
+        return Ok(plain);
+    }
     let parsed = parser::parse_template(text).map_err(|error| {
         format!("syntax error at line {} of the template: {}", error.location().line(), error.message())
     })?;
