@@ -261,3 +261,48 @@ def test_users_extend_the_table_and_a_broken_file_is_named(binary, tmp_path):
         assert "never closed" in problem["message"]
         table.write_text('version: 1\nformats:\n  random_bytes: ["{base64}"]\n')
         assert local.run("apply", stack)["bytes"]["atProvider"]["length"] == 3
+
+
+def written(local, config, kind, id_):
+    """The manifest that `tfbridge import` prints."""
+    result = local.call("import", kind, local.stack([config], "config.yaml"), "--id", id_, "--name", "it", "-o", "json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_a_written_manifest_brings_a_lost_object_back_under_its_name(local, moto):
+    iam, config = moto.client("iam"), moto.provider_config()
+    iam.create_role(RoleName="comes-back", AssumeRolePolicyDocument=TRUST)
+    stack = [config, written(local, config, "aws.IamRole", "comes-back")]
+    assert condition(local.run("apply", stack)["it"], "Synced") == SYNCED
+    iam.delete_role(RoleName="comes-back")
+    assert ids(local.run("apply", stack)) == {"it": "comes-back"}
+
+
+def test_a_written_manifest_keeps_aws_names_and_not_the_configs_region(local, moto):
+    moto.client("s3").create_bucket(Bucket="kept-name")
+    group = moto.client("ec2").create_security_group(GroupName="kept-name", Description="Managed by Terraform")
+    moto.client("logs", "eu-west-1").create_log_group(logGroupName="/kept/name")
+    for kind, id_, fields in [
+        ("aws.S3Bucket", "kept-name", {"bucket": "kept-name"}),
+        ("aws.SecurityGroup", group["GroupId"], {"name": "kept-name"}),
+        ("aws.CloudwatchLogGroup", "/kept/name@eu-west-1", {"name": "/kept/name", "region": "eu-west-1"}),
+    ]:
+        assert written(local, moto.provider_config(), kind, id_)["spec"]["forProvider"] == fields
+
+
+def test_a_written_manifest_keeps_the_parts_of_a_google_id(local, gcp):
+    add_pool(gcp)
+    found = written(local, gcp.provider_config(), "google.ContainerNodePool", "demo/europe-west1/main/workers")
+    assert found["spec"]["forProvider"] == POOL
+
+
+def test_a_written_manifest_keeps_kubernetes_and_postgresql_names(local, plane, namespace, postgres):
+    postgres.sql("create schema kept")
+    found = written(local, postgres.provider_config(), "postgresql.Schema", "postgres.kept")
+    assert found["spec"]["forProvider"] == {"name": "kept", "database": "postgres"}
+    for name, metadata in (("plain", {}), ("made-x1", {"generateName": "made-"})):
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name} | metadata}
+        plane.kubectl("create", "-n", namespace, "-f", local.write("map.json", json.dumps(body)))
+        found = written(local, plane.provider_config(), "kubernetes.ConfigMapV1", f"{namespace}/{name}")
+        assert found["spec"]["forProvider"] == {"metadata": {"name": name, "namespace": namespace} | metadata}

@@ -1,4 +1,4 @@
-"""Three-way ownership with the real aws provider: what the spec sets is enforced, and the rest is left alone."""
+"""Three-way ownership with real providers: what the spec sets is enforced, and the rest is left alone."""
 
 import json
 
@@ -182,3 +182,38 @@ def test_provider_errors_come_all_at_once_in_the_users_spelling(runs):
         ("namePrefix", "Conflict"),
     }
     assert not [problem for problem in problems if "_" in problem["message"]]
+
+
+def test_ignoring_a_place_inside_a_set_gets_a_warning_and_stops_nothing(local, moto):
+    rules = [{"protocol": "tcp", "fromPort": port, "toPort": port, "cidrBlocks": ["10.0.0.0/8"]} for port in (80, 443)]
+    lifecycle = {"ignoreChanges": ["egress", "ingress[0].description"]}
+    group = aws("SecurityGroup", "g", {"name": "ignored-in-set", "ingress": rules}, lifecycle=lifecycle)
+    for verb, reason in (("validate", "Valid"), ("apply", "UpToDate")):
+        status = local.run(verb, [moto.provider_config(), group])["g"]
+        assert (local.last.returncode, condition(status, "Synced")[1]) == (0, reason)
+        found = [(problem["severity"], problem["field"]) for problem in status["problems"]]
+        assert found == [("Warning", "spec.lifecycle.ignoreChanges[1]")]
+
+
+def test_a_held_value_that_the_provider_overrides_is_let_go(local, plane, namespace):
+    def apply(**data):
+        body = {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": "m", "namespace": namespace},
+            "data": data,
+        }
+        fields = {"manifest": body, "fieldManager": {"forceConflicts": True}}
+        status = local.run("apply", [plane.provider_config(), manifest("kubernetes", "Manifest", "m", fields)])["m"]
+        assert (condition(status, "Synced"), drift(status)) == (("True", "UpToDate"), {}), status
+        return status["atProvider"]["object"]
+
+    def edit(**patch):
+        plane.kubectl("patch", "-n", namespace, "configmap/m", "--type=merge", "-p", json.dumps(patch))
+
+    apply(a="1", b="1")
+    edit(data={"a": "by hand"})
+    assert apply(a="1", b="1")["data"] == {"a": "1", "b": "1"}
+    edit(data={"a": None}, metadata={"labels": {"by": "hand"}})
+    mended = apply(a="1", b="2")
+    assert (mended["data"], mended["metadata"]["labels"]) == ({"a": "1", "b": "2"}, {"by": "hand"})

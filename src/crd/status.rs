@@ -69,8 +69,8 @@ fn plan() -> Json {
         ("field", text("Its path in the manifest, or under status.atProvider.")),
         ("before", any("The value now.")),
         ("after", any("The value afterwards.")),
-        ("sensitive", typed("boolean", "Neither value is shown.")),
-        ("unknown", typed("boolean", "The new value is known only after the change.")),
+        ("sensitive", typed("boolean", "A value, or the parts of it that read (sensitive), is not shown.")),
+        ("unknown", typed("boolean", "The new value, or a part of it, is known only after the change.")),
         ("cause", text(cause)),
         ("forcesReplacement", typed("boolean", "This change needs a new remote object.")),
     ];

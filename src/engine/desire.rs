@@ -9,11 +9,15 @@ use super::{
 };
 use crate::{
     manifest::{Mode, config},
-    plan::{changes::Asked, id::digest_of_text, ignore::Ignored},
+    plan::{
+        changes::{Asked, Today},
+        id::digest_of_text,
+        ignore::Ignored,
+    },
     plugin::Lease,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
-    value::Value,
+    value::{Path, Value},
 };
 
 pub struct Desire {
@@ -42,12 +46,23 @@ impl Pass<'_> {
         }
         self.secrets.learn_config(&written.view);
         let (ignored, ignoring) = Ignored::parse(block, &spec.lifecycle.ignore_changes);
+        let (ignoring, warnings): (Vec<_>, Vec<_>) = ignoring.into_iter().partition(Problem::is_error);
+        self.findings.warnings.extend(warnings);
         // Tried on an object of unknowns, so that a mistyped key is found before anything is made.
         let wanted = spec.write_secret.as_ref().filter(|_| !inputs.scope.work.is_past_limit());
         let keys = wanted.and_then(|it| write_secret::contents(it, block.unknown_view(), &inputs.scope.work).err());
-        self.findings.work = inputs.scope.work;
+        self.findings.work = inputs.scope.work.clone();
+        let mut asked = Asked::new(block, &written.value, raw);
+        let last = &mut self.record.last_applied;
+        if let Some(stored) = &self.record.current {
+            asked.inherited = last.inherited.note_tags(block, &stored.view);
+        }
+        if last.has_expressions() && last.config != asked.config && inputs.blocked.is_none() {
+            let today = Today { reader: object, spec, scope: inputs.scope };
+            asked.moved = moved_by_inputs(last.clone(), block.clone(), today, written.view.clone()).await;
+        }
         Desire {
-            asked: Asked::new(block, &written.value, raw),
+            asked,
             written: written.value,
             view: written.view,
             ignored,
@@ -101,6 +116,12 @@ impl Pass<'_> {
         );
         Some(digest_of_text(self.record.key.as_bytes(), &seen))
     }
+}
+
+/// Runs expressions where they hold up no other object. If that is cut short, any change may be an input's.
+async fn moved_by_inputs(last: Asked, block: Block, today: Today, now: Value) -> Vec<Path> {
+    let work = tokio::task::spawn_blocking(move || last.moved_by_inputs(&block, &today, &now));
+    work.await.unwrap_or_else(|_| vec![Path::default()])
 }
 
 impl Desire {

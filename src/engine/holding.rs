@@ -3,13 +3,15 @@
 use super::{
     desire::Desire,
     pass::{Pass, Target},
+    resolve::Connection,
     stop::{Step, Stop},
 };
 use crate::{
     manifest::{Mode, UnsetFields},
     plan::{
         action,
-        ownership::{Holds, Ownership},
+        checks::Violation,
+        ownership::{Holds, Inherited, Ownership},
     },
     plugin::{Instance, Planned},
     status::{Reason, diagnostics},
@@ -29,16 +31,16 @@ impl Pass<'_> {
         prior: &Instance,
     ) -> Step<(Holds, Planned)> {
         let (block, mut holds) = (target.block(), Holds::default());
-        let unheld = self.plan_held(target, desire, written, prior, &holds).await;
+        let unheld = self.plan_held(target, desire, written, prior, &mut holds).await;
         if self.spec.lifecycle.unset_fields == UnsetFields::Enforce {
             return Ok((holds, unheld?));
         }
         // An observer owns nothing, so a field that it no longer names is no difference.
-        let last = match self.spec.lifecycle.mode {
-            Mode::Observe => serde_json::Value::Null,
-            _ => self.record.last_applied.config.clone(),
+        let (last, inherited) = match self.spec.lifecycle.mode {
+            Mode::Observe => Default::default(),
+            _ => (self.record.last_applied.config.clone(), self.inherited(target)),
         };
-        let whole = Ownership { block, written, last: &last, prior: &prior.state };
+        let whole = Ownership { block, written, last: &last, prior: &prior.state, inherited: &inherited };
         let mut planned;
         (holds, planned) = match unheld {
             Err(stop) if stop.reason == Reason::PlanFailed => {
@@ -49,7 +51,7 @@ impl Pass<'_> {
         for _ in 0..MAX_ROUNDS {
             let (pinned, masked, state) =
                 (holds.pin(written.clone()), holds.mask(prior.state.clone()), &planned.instance.state);
-            let ownership = Ownership { block, written: &pinned, last: &last, prior: &masked };
+            let ownership = Ownership { written: &pinned, prior: &masked, ..whole };
             let forcing = action::forcing(block, &masked, state, &planned.requires_replace);
             let (certain, mut doubtful): (Vec<_>, Vec<_>) = ownership
                 .resets(state)
@@ -59,7 +61,8 @@ impl Pass<'_> {
             doubtful.retain(|reset| !holds.has_seen(reset) && reset.is_known());
             if !moved && !doubtful.is_empty() {
                 // A computed field may follow an edit. It is held only if it would change without one.
-                let at_rest = self.plan_held(target, desire, &ownership.at_rest(), prior, &holds).await.ok();
+                let at_rest =
+                    self.plan_held(target, desire, &ownership.at_rest(), prior, &mut holds.clone()).await.ok();
                 doubtful.retain(|reset| {
                     at_rest.as_ref().is_some_and(|plan| plan.instance.state.at(&reset.path) != masked.at(&reset.path))
                 });
@@ -71,15 +74,23 @@ impl Pass<'_> {
             if !moved {
                 break;
             }
-            planned = match self.plan_held(target, desire, written, prior, &holds).await {
+            planned = match self.plan_held(target, desire, written, prior, &mut holds).await {
                 // Some providers refuse even to plan with both sides of a conflict.
                 Err(_) if self.release_conflicts(target, whole, &mut holds).await => {
-                    self.plan_held(target, desire, written, prior, &holds).await?
+                    self.plan_held(target, desire, written, prior, &mut holds).await?
                 }
                 held => held?,
             };
         }
         Ok((holds, planned))
+    }
+
+    /// What the provider config gives the object now, or gave it at the last apply.
+    fn inherited(&self, target: &Target) -> Inherited {
+        let Connection { provider, settings, .. } = &target.connection;
+        let adopted = self.record.present().is_some_and(|stored| stored.adopted);
+        let remembered = self.record.last_applied.inherited.clone();
+        remembered.with_settings(target.block(), &provider.settings.block, &settings.view, adopted)
     }
 
     /// For a provider that refused to plan: holds the unset fields that it cannot do without, if that helps.
@@ -97,10 +108,10 @@ impl Pass<'_> {
         }
         self.release_conflicts(target, ownership, &mut holds).await;
         let mut planned =
-            self.plan_held(target, desire, ownership.written, prior, &holds).await.map_err(|_| refusal)?;
+            self.plan_held(target, desire, ownership.written, prior, &mut holds).await.map_err(|_| refusal)?;
         for path in holds.held().into_iter().cloned().collect::<Vec<_>>() {
-            let fewer = holds.without(&path);
-            if let Ok(plan) = self.plan_held(target, desire, ownership.written, prior, &fewer).await {
+            let mut fewer = holds.without(&path);
+            if let Ok(plan) = self.plan_held(target, desire, ownership.written, prior, &mut fewer).await {
                 (holds, planned) = (fewer, plan);
             }
         }
@@ -127,27 +138,33 @@ impl Pass<'_> {
         losers.iter().filter(|path| holds.release(path)).count() > 0
     }
 
+    /// Lets go of the held values that the provider overrides. That breaks no rule, since the user did not write them.
     async fn plan_held(
         &mut self,
         target: &Target,
         desire: &Desire,
         written: &Value,
         prior: &Instance,
-        holds: &Holds,
+        holds: &mut Holds,
     ) -> Step<Planned> {
-        let (block, prior) = (
-            target.block(),
-            Instance {
+        let block = target.block();
+        loop {
+            let prior = Instance {
                 state: holds.mask(prior.state.clone()),
                 private: prior.private.clone(),
                 identity: prior.identity.clone(),
-            },
-        );
-        let config = block.fill_absent(desire.ignored.in_config(block, &prior.state, holds.pin(written.clone())));
-        let mut planned = self.plan(target, &prior, &config).await?;
-        if planned.legacy {
-            planned.instance.state = desire.ignored.in_plan(&prior.state, planned.instance.state);
+            };
+            let config = block.fill_absent(desire.ignored.in_config(block, &prior.state, holds.pin(written.clone())));
+            let (mut planned, violations) = self.plan_unchecked(target, &prior, &config).await?;
+            let overridden = |Violation(path, _): &&Violation| holds.pinned(path).is_some() && holds.release(path);
+            if !planned.legacy && violations.iter().filter(overridden).count() > 0 {
+                continue;
+            }
+            self.check_plan(block, &planned, &config, violations)?;
+            if planned.legacy {
+                planned.instance.state = desire.ignored.in_plan(&prior.state, planned.instance.state);
+            }
+            return Ok(planned);
         }
-        Ok(planned)
     }
 }

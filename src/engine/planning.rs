@@ -10,8 +10,9 @@ use crate::{
     manifest::Mode,
     plan::{
         action,
-        changes::{self, Difference, differences},
+        changes::{self, Difference, differences, partial::refined},
         checks::{Violation, plan_violations},
+        ownership::Holds,
         proposed::proposed_new,
     },
     plugin::{Instance, Planned},
@@ -66,8 +67,11 @@ impl Pass<'_> {
         };
         let (holds, planned) = self.plan_update(target, desire, &written, &observed.instance).await?;
         let prior = holds.mask(observed.instance.state.clone());
-        self.findings.drift =
-            holds.held().into_iter().map(|path| drift(block.view_path(path), &observed.view)).collect();
+        self.findings.drift = holds.held().into_iter().map(|path| drift(block, path, &holds, &observed.view)).collect();
+        let remote = self.record.remote_changes.clone();
+        self.record
+            .remote_changes
+            .retain(|path| !self.record.last_applied.inherited.only_seems_changed(block, path, &remote));
         let forcing = action::forcing(block, &prior, &planned.instance.state, &planned.requires_replace);
         let action = action::choose(&prior, &planned.instance.state, &forcing);
         let (changes, view) = if action == Action::None {
@@ -75,7 +79,8 @@ impl Pass<'_> {
         } else {
             let after = marked(block, &planned.instance.state, &desire.view, &mut self.secrets)
                 .marked_as_before(&observed.view);
-            (differences(&block.view(&prior).marked_like(&observed.view), &after), after)
+            let before = block.view(&prior).marked_like(&observed.view);
+            (differences(&before, &refined(after.clone(), &desire.view)), after)
         };
         if action == Action::Replace {
             let forcing: Vec<Path> = forcing.iter().map(|path| block.view_path(path)).collect();
@@ -109,7 +114,7 @@ impl Pass<'_> {
         };
         Ok(Proposal {
             action,
-            changes: differences(&before, &view),
+            changes: differences(&before, &refined(view.clone(), &desire.view)),
             view,
             call: Call { prior: Value::Null, planned, config },
         })
@@ -117,24 +122,54 @@ impl Pass<'_> {
 
     /// One plan call, checked. A null `config` plans a deletion.
     pub async fn plan(&mut self, target: &Target, prior: &Instance, config: &Value) -> Step<Planned> {
+        let (planned, violations) = self.plan_unchecked(target, prior, config).await?;
+        self.check_plan(target.block(), &planned, config, violations).map(|()| planned)
+    }
+
+    /// One plan call, and where it breaks the rules if anybody is going to ask.
+    pub(super) async fn plan_unchecked(
+        &mut self,
+        target: &Target,
+        prior: &Instance,
+        config: &Value,
+    ) -> Step<(Planned, Vec<Violation>)> {
         let block = target.block();
         let proposed = proposed_new(block, &prior.state, config);
         let planned =
             self.accept(target.lease.plan(&target.schema, prior, &proposed, config).await, block, Reason::PlanFailed)?;
-        let state = &planned.instance.state;
-        // The plugin SDK is excused from the rules, but not from planning an object where one is wanted.
-        let excused = planned.legacy && state.is_null() == config.is_null();
-        if !excused || self.engine.is_auditing {
-            let problems = violations_as_problems(block, plan_violations(block, &prior.state, config, state), excused);
-            check(problems, Reason::PlanFailed, &mut self.findings.warnings)?;
-        }
-        Ok(planned)
+        let violations = match is_excused(&planned, config) && !self.engine.is_auditing {
+            true => Vec::new(),
+            false => plan_violations(block, &prior.state, config, &planned.instance.state),
+        };
+        Ok((planned, violations))
+    }
+
+    pub(super) fn check_plan(
+        &mut self,
+        block: &Block,
+        planned: &Planned,
+        config: &Value,
+        violations: Vec<Violation>,
+    ) -> Step<()> {
+        let problems = violations_as_problems(block, violations, is_excused(planned, config));
+        check(problems, Reason::PlanFailed, &mut self.findings.warnings)
     }
 }
 
-fn drift(path: Path, view: &Value) -> Drift {
-    let sensitive = (0..path.len()).any(|end| matches!(view.at(&path[..end]), Some(Value::Secret(_))))
-        || view.at(&path).is_some_and(Value::has_secret);
-    let value = view.at(&path).map(Value::public).filter(|value| !sensitive && !value.is_null());
+/// The plugin SDK is excused from the rules, but not from planning an object where one is wanted.
+fn is_excused(planned: &Planned, config: &Value) -> bool {
+    planned.legacy && planned.instance.state.is_null() == config.is_null()
+}
+
+fn drift(block: &Block, held: &Path, holds: &Holds, view: &Value) -> Drift {
+    let path = block.view_path(held);
+    let mut value = view.at(&path).cloned().unwrap_or_default();
+    // Only some entries of a map may be held.
+    if let (Value::Map(entries), Some(Value::Map(pinned))) = (&mut value, holds.pinned(held)) {
+        entries.retain(|key, _| pinned.contains_key(key));
+    }
+    let sensitive =
+        (0..path.len()).any(|end| matches!(view.at(&path[..end]), Some(Value::Secret(_)))) || value.has_secret();
+    let value = Some(value.public()).filter(|value| !sensitive && !value.is_null());
     Drift { field: path.under(FOR_PROVIDER), value, sensitive }
 }

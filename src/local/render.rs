@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     manifest::ObjectRef,
+    plan::changes::partial::{SENSITIVE, UNKNOWN},
     status::{
         AT_PROVIDER, Action, Cause, Change, ConditionType, Drift, FOR_PROVIDER, PlanSummary, Problem, Reason, Status,
     },
@@ -96,8 +97,9 @@ fn value(json: &Json) -> String {
 fn changes(plan: &PlanSummary) -> Vec<String> {
     let (computed, written): (Vec<_>, Vec<_>) =
         plan.changes.iter().partition(|found| found.field.starts_with(AT_PROVIDER));
-    let (blank, computed): (Vec<_>, Vec<_>) =
-        computed.into_iter().partition(|found| found.unknown && found.before.is_none() && !found.forces_replacement);
+    let (blank, computed): (Vec<_>, Vec<_>) = computed.into_iter().partition(|found| {
+        found.unknown && found.before.is_none() && found.after.is_none() && !found.forces_replacement
+    });
     let mut lines: Vec<_> = written.into_iter().chain(computed).map(|found| change(found, plan.action)).collect();
     if !blank.is_empty() {
         let name = |found: &Change| {
@@ -110,14 +112,21 @@ fn changes(plan: &PlanSummary) -> Vec<String> {
     lines
 }
 
+/// One side of a change, in which what stands for a hidden part is not quoted like text.
+fn side(change: &Change, json: Option<&Json>) -> Option<String> {
+    let text = value(json.filter(|json| !json.is_null())?);
+    let placeholders = [(change.unknown, UNKNOWN), (change.sensitive, SENSITIVE)].into_iter().filter(|(is, _)| *is);
+    Some(placeholders.fold(text, |text, (_, word)| text.replace(&format!("\"{word}\""), word)))
+}
+
 fn change(change: &Change, action: Action) -> String {
-    let before = change.before.as_ref().filter(|json| !json.is_null()).map(value);
-    let after = change.after.as_ref().filter(|json| !json.is_null()).map(value);
-    let after = if change.unknown { Some(paint(DIM, "(known after apply)")) } else { after };
-    let hidden = if change.unknown { "(sensitive, known after apply)" } else { "(sensitive)" };
+    let [before, after] = [&change.before, &change.after].map(|json| side(change, json.as_ref()));
+    let is_hidden = change.sensitive && before.is_none() && after.is_none();
+    let after = after.or_else(|| change.unknown.then(|| paint(DIM, UNKNOWN)));
+    let hidden = if change.unknown { "(sensitive, known after apply)" } else { SENSITIVE };
     let (mark, values) = match (before, after) {
-        _ if change.sensitive && action == Action::Create => (paint(GREEN, "+"), paint(DIM, hidden)),
-        _ if change.sensitive => (paint(YELLOW, "~"), paint(DIM, hidden)),
+        _ if is_hidden && action == Action::Create => (paint(GREEN, "+"), paint(DIM, hidden)),
+        _ if is_hidden => (paint(YELLOW, "~"), paint(DIM, hidden)),
         (Some(before), Some(after)) => (paint(YELLOW, "~"), format!("{before} -> {after}")),
         (None, Some(after)) => (paint(GREEN, "+"), after),
         (before, None) => (paint(RED, "-"), before.unwrap_or_else(|| "null".to_owned())),
@@ -139,7 +148,7 @@ fn change(change: &Change, action: Action) -> String {
 
 fn drift(drift: &Drift) -> String {
     let shown =
-        if drift.sensitive { paint(DIM, "(sensitive)") } else { value(drift.value.as_ref().unwrap_or(&Json::Null)) };
+        if drift.sensitive { paint(DIM, SENSITIVE) } else { value(drift.value.as_ref().unwrap_or(&Json::Null)) };
     format!("= {}: {shown}{}", short(&drift.field), paint(DIM, "  # drift: not in the spec, left alone"))
 }
 

@@ -1,11 +1,12 @@
 //! Field-level changes between two views, and why each is there.
 
+mod asked;
+pub mod partial;
+mod recipe;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value as Json;
-use sha2::{Digest, Sha256};
-
+pub use self::{asked::Asked, recipe::Today};
 use crate::{
     schema::Block,
     status::{AT_PROVIDER, Cause, Change, FOR_PROVIDER},
@@ -94,43 +95,6 @@ pub fn of_replacement(
     all
 }
 
-/// What the user asked for at an apply.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Asked {
-    /// The evaluated `forProvider`, without write-only values and without nulls.
-    pub config: Json,
-    /// For each field that expressions set, a digest of all that the user wrote for it.
-    pub sources: BTreeMap<String, String>,
-}
-
-impl Asked {
-    pub fn new(block: &Block, written: &Value, spec: &Json) -> Self {
-        let mut sources: BTreeMap<String, Sha256> = BTreeMap::new();
-        for (target, text) in spec["expressions"].as_object().into_iter().flatten() {
-            let (Ok(path), Some(text)) = (target.parse::<Path>().map(|path| path.before_index()), text.as_str()) else {
-                continue;
-            };
-            let inputs: Json = spec["inputs"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(name, _)| text.contains(*name))
-                .map(|(name, input)| (name, input.clone()))
-                .collect();
-            let literal = path.iter().filter_map(Step::text).fold(&spec["forProvider"], |json, key| &json[key]);
-            sources
-                .entry(path.to_string())
-                .or_default()
-                .update(serde_json::json!([target, text, inputs, literal]).to_string());
-        }
-        Self {
-            config: block.view(&block.without_write_only(written.clone())).without_null_fields().reveal(),
-            sources: sources.into_iter().map(|(path, digest)| (path, hex::encode(&digest.finalize()[..8]))).collect(),
-        }
-    }
-}
-
 /// What has changed since the last apply, outside the provider.
 pub struct Causes<'a> {
     edits: Vec<(Path, Cause)>,
@@ -139,32 +103,29 @@ pub struct Causes<'a> {
 
 impl<'a> Causes<'a> {
     pub fn new(last: &Asked, now: &Asked, remote: &'a [Path]) -> Self {
-        let untouched = now.sources.iter().filter(|(path, digest)| last.sources.get(*path) == Some(digest));
-        let untouched: Vec<Path> = untouched.filter_map(|(path, _)| path.parse().ok()).collect();
-        let cause = |path: &Path| {
-            if untouched.iter().any(|source| path.starts_with(source)) { Cause::Input } else { Cause::Spec }
-        };
+        // With nothing applied to compare with, all of a spec is new.
+        let is_moved = |path: &Path| !last.config.is_null() && now.moved.iter().any(|moved| moved.overlaps(path));
+        let cause = |path: &Path| if is_moved(path) { Cause::Input } else { Cause::Spec };
         let edits = differences(&Value::from(&last.config), &Value::from(&now.config));
         Self { edits: edits.into_iter().map(|edit| (edit.path.clone(), cause(&edit.path))).collect(), remote }
     }
 
+    /// Where an edit and an input meet in one change, as in a set, either could be what forces a replacement.
     pub fn of(&self, path: &Path) -> Cause {
         let edited = |wanted| self.edits.iter().any(|(edit, cause)| *cause == wanted && edit.overlaps(path));
         let remote = || self.remote.iter().any(|changed| changed.overlaps(path)).then_some(Cause::Remote);
-        [Cause::Spec, Cause::Input].into_iter().find(|cause| edited(*cause)).or_else(remote).unwrap_or(Cause::Provider)
+        [Cause::Input, Cause::Spec].into_iter().find(|cause| edited(*cause)).or_else(remote).unwrap_or(Cause::Provider)
     }
 }
 
 impl Difference {
     pub fn show(&self, block: &Block, causes: &Causes) -> Change {
-        let sensitive = self.before.has_secret() || self.after.has_secret();
-        let shown =
-            |value: &Value| Some(value.public()).filter(|json| !sensitive && !json.is_null() && value.is_known());
+        let [before, after] = partial::shown(&self.before, &self.after);
         Change {
             field: self.path.under(if block.is_computed_only(&self.path) { AT_PROVIDER } else { FOR_PROVIDER }),
-            before: shown(&self.before),
-            after: shown(&self.after),
-            sensitive,
+            before,
+            after,
+            sensitive: self.before.has_secret() || self.after.has_secret(),
             unknown: !self.after.is_known(),
             cause: causes.of(&self.path),
             forces_replacement: self.forces_replacement,
@@ -174,7 +135,7 @@ impl Difference {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value as Json, json};
 
     use super::*;
     use crate::schema::fixtures::{pool, wire};
@@ -183,8 +144,8 @@ mod tests {
         differences(&pool().block.view(&wire(before)), &pool().block.view(&wire(after)))
     }
 
-    fn asked(config: Json, spec: Json) -> Asked {
-        Asked::new(&pool().block, &wire(config), &spec)
+    fn asked(config: Json) -> Asked {
+        Asked::new(&pool().block, &wire(config), &Json::Null)
     }
 
     #[test]
@@ -225,19 +186,12 @@ mod tests {
 
     #[test]
     fn each_change_has_its_cause() {
-        let spec = |zone: &str, input: &str| json!({"inputs": {"db": {"secret": {"name": input}}}, "expressions": {"name": "db.name", "zone": zone}});
-        let last = asked(json!({"name": "a", "zone": "z", "enabled": true}), spec("db.zone", "one"));
-        let now = asked(json!({"name": "b", "zone": "y"}), spec("db.region", "one"));
+        let last = asked(json!({"name": "a", "zone": "z", "enabled": true}));
+        let mut now = asked(json!({"name": "b", "zone": "y"}));
+        now.moved = vec!["name".parse().unwrap()];
         let remote = ["description".parse().unwrap(), "enabled".parse().unwrap()];
         let causes = Causes::new(&last, &now, &remote);
         let found = ["name", "zone", "enabled", "description", "arn"].map(|path| causes.of(&path.parse().unwrap()));
         assert_eq!(found, [Cause::Input, Cause::Spec, Cause::Spec, Cause::Remote, Cause::Provider]);
-        let repointed = asked(json!({"name": "b"}), spec("db.zone", "two"));
-        assert_eq!(Causes::new(&last, &repointed, &[]).of(&"name".parse().unwrap()), Cause::Spec);
-    }
-
-    #[test]
-    fn write_only_values_are_not_remembered() {
-        assert_eq!(asked(json!({"name": "a", "token_wo": "t"}), json!({})).config, json!({"name": "a", "rule": []}));
     }
 }

@@ -142,14 +142,7 @@ fn why_replace(plan: &PlanSummary, facts: Facts) -> String {
         return "Its creation failed partway, so the object must be replaced.".to_owned();
     }
     let described = forcing(plan).map(|change| {
-        let shown = |value: &Option<serde_json::Value>| {
-            value.as_ref().map_or("unset".to_owned(), |json| clipped(&json.to_string(), 80))
-        };
-        let values = match (change.sensitive, change.unknown) {
-            (true, _) => "(sensitive)".to_owned(),
-            (_, true) => format!("from {} to a value known after apply", shown(&change.before)),
-            _ => format!("from {} to {}", shown(&change.before), shown(&change.after)),
-        };
+        let values = super::changes::partial::in_words(change);
         let cause = match change.cause {
             Cause::Spec => "the spec was edited",
             Cause::Input => "an input changed",

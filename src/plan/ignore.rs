@@ -1,7 +1,7 @@
 //! `lifecycle.ignoreChanges`: the provider is told that the user wants what is already there.
 
 use crate::{
-    schema::Block,
+    schema::{Block, Shape},
     status::{Problem, ProblemReason},
     value::{Path, Step, Value},
 };
@@ -17,6 +17,7 @@ pub struct Ignored {
 }
 
 impl Ignored {
+    /// Some of the problems may be only warnings.
     pub fn parse(block: &Block, entries: &[String]) -> (Self, Vec<Problem>) {
         let (mut ignored, mut problems) = (Self::default(), Vec::new());
         for (index, entry) in entries.iter().enumerate() {
@@ -24,7 +25,10 @@ impl Ignored {
             match entry.parse::<Path>().map(|path| block.wire_path(&path)) {
                 _ if entry == ALL => ignored.all = true,
                 Ok(Ok((_, fields))) if fields.iter().any(|field| field.is_computed_only()) => {}
-                Ok(Ok((path, _))) => ignored.paths.push(path),
+                Ok(Ok((path, _))) => {
+                    problems.extend(set_on_the_way(block, &path).map(|set| inside_set(field, &set)));
+                    ignored.paths.push(path);
+                }
                 Ok(Err(missing)) => {
                     let problem = Problem::at(
                         ProblemReason::UnknownField,
@@ -59,9 +63,33 @@ impl Ignored {
     }
 }
 
+/// The manifest's path of the first set that a wire path leads into. A single block is none, however it is held.
+fn set_on_the_way(block: &Block, path: &Path) -> Option<Path> {
+    let mut field = block.by_name(path.first()?.text()?)?;
+    let mut shape = &field.shape;
+    for (at, step) in path.iter().enumerate().skip(1) {
+        shape = match shape {
+            Shape::Set(_) if !field.is_wrapped() => return Some(block.view_path(&path[..at])),
+            Shape::Object(inside) => {
+                field = inside.by_name(step.text()?)?;
+                &field.shape
+            }
+            other => other.element(step)?,
+        };
+    }
+    None
+}
+
+fn inside_set(field: String, set: &Path) -> Problem {
+    let complaint = format!("{set} is a set, whose items have no order, so nothing is ignored once it has several");
+    Problem::at(ProblemReason::InvalidValue, field, complaint)
+        .hint(format!("List {set} to ignore all of it."))
+        .warning()
+}
+
 fn copy(prior: &Value, into: &mut Value, path: &Path) -> Option<()> {
-    let crosses_set =
-        (0..path.len()).any(|end| matches!(into.at(&path[..end]), Some(Value::Set(items)) if items.len() > 1));
+    let has_several = |side: &Value, end| matches!(side.at(&path[..end]), Some(Value::Set(items)) if items.len() > 1);
+    let crosses_set = (0..path.len()).any(|end| has_several(prior, end) || has_several(into, end));
     match path.split_last()? {
         _ if crosses_set => {}
         (Step::Key(key), map) => {
@@ -106,6 +134,19 @@ mod tests {
                 "{entry}"
             );
         }
+    }
+
+    #[test]
+    fn a_path_into_a_set_gets_a_warning_and_takes_no_other_items_value() {
+        let entries = ["rule", "nodeConfig.tags[0]", "rule[0]", "rule[0].note"].map(String::from);
+        let (_, problems) = Ignored::parse(&pool().block, &entries);
+        let found = Vec::from_iter(problems.iter().map(|problem| (problem.field.as_str(), problem.is_error())));
+        assert_eq!(found, [("spec.lifecycle.ignoreChanges[2]", false), ("spec.lifecycle.ignoreChanges[3]", false)]);
+
+        let prior = wire(json!({"rule": [{"from_port": 1, "note": "a"}, {"from_port": 2, "note": "b"}]}));
+        let config = wire(json!({"rule": [{"from_port": 2, "note": "b"}]}));
+        let (ignored, _) = Ignored::parse(&pool().block, &entries[3..]);
+        assert_eq!(ignored.in_config(&pool().block, &prior, config.clone()), config);
     }
 
     #[test]

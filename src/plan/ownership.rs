@@ -3,8 +3,11 @@
 //! Only a provider's plan shows which fields it would reset. So the engine plans, asks [`Ownership::resets`],
 //! holds those fields with [`Holds::advance`], and plans again until nothing moves.
 
+mod inherited;
+
 use serde_json::Value as Json;
 
+pub use self::inherited::Inherited;
 use crate::{
     schema::{Block, Field},
     value::{Path, Step, Value},
@@ -18,6 +21,7 @@ pub struct Ownership<'a> {
     /// The last applied config, with the manifest's names.
     pub last: &'a Json,
     pub prior: &'a Value,
+    pub inherited: &'a Inherited,
 }
 
 /// A field that was never set and that a plan would change.
@@ -63,7 +67,7 @@ impl<'a> Ownership<'a> {
     fn inside(&self, field: &'a Field) -> Option<Self> {
         let block = field.single()?;
         let [written, prior] = [self.written, self.prior].map(|side| only(field, side.get(&field.name)));
-        Some(Self { block, written: written?, last: &self.last[&field.key], prior: prior? })
+        Some(Self { block, written: written?, last: &self.last[&field.key], prior: prior?, inherited: self.inherited })
     }
 
     fn owns(&self, field: &Field) -> bool {
@@ -79,12 +83,13 @@ impl<'a> Ownership<'a> {
     fn collect(&self, planned: &Value, path: &Path, found: &mut Vec<Reset>) {
         for field in self.block.fields().iter().filter(|field| !field.is_computed_only() && !field.write_only) {
             let (prior, planned) = (self.prior.get(&field.name), planned.get(&field.name));
-            if prior == planned {
+            if prior == planned || path.is_empty() && self.inherited.moves(field, prior, planned) {
                 continue;
             }
             let path = path.child(&field.name);
             if !self.owns(field) {
                 let kept = if field.is_block() && prior.is_blank() { Value::Null } else { as_config(field, prior) };
+                let Some(kept) = self.inherited.leave(self.block, field, kept, planned) else { continue };
                 found.push(Reset {
                     path,
                     kept,
@@ -184,6 +189,14 @@ impl Holds {
             self.0.push((path.clone(), Hold::Released));
         }
         released
+    }
+
+    /// The value in the configuration of the held field that this path leads to or into.
+    pub fn pinned(&self, path: &Path) -> Option<&Value> {
+        self.0.iter().find_map(|(held, hold)| match hold {
+            Hold::Pinned { value, .. } if path.starts_with(held) => Some(value),
+            _ => None,
+        })
     }
 
     pub fn pin(&self, config: Value) -> Value {

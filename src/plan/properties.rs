@@ -45,7 +45,7 @@ proptest! {
         let written = written_as(&schema, json!({}));
         let plan = |config: Value| proposed_new(&schema.block, &prior, &schema.block.fill_absent(config));
         let first = plan(written.clone());
-        holds.advance(Ownership { block: &schema.block, written: &written, last: &Json::Null, prior: &prior }.resets(&first), &first);
+        holds.advance(Ownership { block: &schema.block, written: &written, last: &Json::Null, prior: &prior, inherited: &Inherited::default() }.resets(&first), &first);
         prop_assert_eq!(&plan(holds.pin(written)), &prior);
     }
 

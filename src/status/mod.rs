@@ -69,10 +69,10 @@ pub struct Change {
     pub before: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after: Option<Json>,
-    /// Neither value is shown.
+    /// The values are secret, or the parts of them that have a placeholder.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sensitive: bool,
-    /// The new value is known only after apply.
+    /// The new value is known only after apply, or the parts of it that have a placeholder.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unknown: bool,
     pub cause: Cause,

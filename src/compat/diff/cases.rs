@@ -66,8 +66,8 @@ pub fn of_object(object: &Rehearsed, old: &str, new: &str) -> Case {
 fn change(change: &Change) -> String {
     let value = |json: &Option<Json>| clipped(&json.as_ref().unwrap_or(&Json::Null).to_string(), MAX_VALUE);
     let values = match (change.sensitive, change.unknown) {
-        (true, _) => "(sensitive)".to_owned(),
-        (_, true) => format!("{} -> (known after apply)", value(&change.before)),
+        (true, _) if change.before.is_none() && change.after.is_none() => "(sensitive)".to_owned(),
+        (_, true) if change.after.is_none() => format!("{} -> (known after apply)", value(&change.before)),
         _ => format!("{} -> {}", value(&change.before), value(&change.after)),
     };
     let forces = if change.forces_replacement { ", forces replacement" } else { "" };

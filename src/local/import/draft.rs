@@ -64,6 +64,20 @@ pub fn optional_paths(block: &Block) -> Vec<Vec<&Field>> {
     paths
 }
 
+/// The draft with the candidate for a field at the top or in a single block there.
+pub fn with(draft: &Draft, candidates: &Draft, path: &[&Field]) -> Draft {
+    let mut larger = draft.clone();
+    let Some((top, inner)) = path.split_first() else { return larger };
+    match (candidates.get(&top.key), inner, larger.get_mut(&top.key)) {
+        (Some(entry), [], _) => drop(larger.insert(top.key.clone(), entry.clone())),
+        (Some(Entry::Literal(whole)), [field], Some(Entry::Literal(Json::Object(block)))) => {
+            block.extend(whole.get(&field.key).map(|value| (field.key.clone(), value.clone())));
+        }
+        _ => {}
+    }
+    larger
+}
+
 /// The draft without that field, in every item of a repeated block.
 pub fn without(draft: &Draft, path: &[&Field]) -> Draft {
     let mut smaller = draft.clone();

@@ -1,6 +1,7 @@
-//! `import`: prints the smallest manifest that matches a remote object. It only plans, and keeps no record.
+//! `import`: prints the smallest manifest that matches and names a remote object. It only plans, and keeps no record.
 
 mod draft;
+mod naming;
 mod search;
 
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode, sync::Arc};
@@ -66,10 +67,7 @@ pub async fn execute(job: &Job, engine: &Engine) -> anyhow::Result<ExitCode> {
     if job.name.is_none() && !id_is_secret {
         subject.id.name = name_from(&job.id).unwrap_or(subject.id.name);
     }
-    let (block, plan) =
-        (&schema.state.block, async |draft: &Draft| subject.plan(subject.manifest(draft), draft).await.status);
-    let candidates = draft::candidates(block, &view);
-    let best = Progress::default().reminding("Trying fields", search::smallest(block, &candidates, plan)).await;
+    let best = Progress::default().reminding("Trying fields", subject.search(&schema, &view)).await?;
     let mut manifest = subject.manifest(&best.draft);
     if id_is_secret {
         manifest["spec"]["import"]["id"] = SECRET_ID.into();
@@ -154,6 +152,25 @@ impl Subject<'_> {
             metadata["namespace"] = namespace.as_str().into();
         }
         json!({"apiVersion": self.id.api_version(), "kind": self.id.kind, "metadata": metadata, "spec": spec})
+    }
+
+    async fn search(&self, schema: &ResourceSchema, view: &Value) -> anyhow::Result<search::Best> {
+        let plan = async |draft: &Draft| self.plan(self.manifest(draft), draft).await.status;
+        let candidates = draft::candidates(&schema.state.block, view);
+        let best = search::smallest(&schema.state.block, &candidates, &plan).await;
+        let table = self.engine.format_table().map_err(|problem| anyhow::Error::msg(problem.message))?;
+        let mut names = naming::names(schema, table.formats(&schema.type_name), &self.job.id, view);
+        // A part that a create gets right by itself, such as the provider config's region, needs no field.
+        let created = self.created(&best.draft).await;
+        names.retain(|name| naming::value_in(&created, name) != naming::value_in(view, name));
+        Ok(search::named(best, &candidates, &names, &plan).await)
+    }
+
+    /// What the draft would make if the object were lost. Null if that cannot be planned.
+    async fn created(&self, draft: &Draft) -> Arc<Value> {
+        let mut manifest = self.manifest(draft);
+        manifest["spec"]["import"].take();
+        self.plan(manifest, draft).await.planned.unwrap_or_default()
     }
 
     /// The object with its secret marks. An observer needs none of the required fields.

@@ -1,7 +1,11 @@
 //! Finds the fewest fields that match an object. Only the provider's plan knows defaults and conflicts, so it judges.
 
-use super::draft::{self, Draft, Entry};
+use super::{
+    draft::{self, Draft, Entry},
+    naming::Name,
+};
 use crate::{
+    plan::changes::partial::without_blanks,
     schema::Block,
     status::{FOR_PROVIDER, Status},
 };
@@ -50,6 +54,29 @@ pub async fn smallest(block: &Block, candidates: &Draft, plan: impl AsyncFn(&Dra
         }
     }
     search.best
+}
+
+/// Adds each name that the plan takes without a new error or change.
+pub async fn named(
+    mut best: Best,
+    candidates: &Draft,
+    names: &[Name<'_>],
+    plan: impl AsyncFn(&Draft) -> Status,
+) -> Best {
+    let faults = |status: &Status| {
+        let (errors, changes, _) = distance(status);
+        (errors, changes)
+    };
+    for name in names {
+        let draft = draft::with(&best.draft, candidates, name);
+        if draft != best.draft {
+            let status = plan(&draft).await;
+            if faults(&status) <= faults(&best.status) {
+                best = Best { draft, status };
+            }
+        }
+    }
+    best
 }
 
 impl<F: AsyncFn(&Draft) -> Status> Search<F> {
@@ -102,15 +129,5 @@ impl<F: AsyncFn(&Draft) -> Status> Search<F> {
             Some(lean) => self.attempt(lean, false).await,
             None => false,
         }
-    }
-}
-
-fn without_blanks(json: &serde_json::Value) -> serde_json::Value {
-    use serde_json::Value::{Array, Object};
-    let is_set = |(_, value): &(&String, &serde_json::Value)| !crate::value::Value::from(*value).is_blank();
-    match json {
-        Array(items) => items.iter().map(without_blanks).collect(),
-        Object(entries) => entries.iter().filter(is_set).map(|(key, it)| (key.clone(), without_blanks(it))).collect(),
-        other => other.clone(),
     }
 }

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     plan::proposed::proposed_new,
-    schema::fixtures::{pool, wire, written_as},
+    schema::fixtures::{STRING, attribute, pool, wire, written_as},
 };
 
 /// Plans as a provider does whose `description` and `node_config.image` have defaults,
@@ -29,7 +29,9 @@ fn settle(spec: Json, last: Json, cloud: Json, defaults: bool, forced_zone: Opti
     for _ in 0..5 {
         let (config, masked) = (holds.pin(written.clone()), holds.mask(prior.clone()));
         let planned = provider_plan(&masked, &config, defaults, forced_zone);
-        let resets = Ownership { block: &schema.block, written: &config, last: &last, prior: &masked }.resets(&planned);
+        let inherited = &Inherited::default();
+        let resets = Ownership { block: &schema.block, written: &config, last: &last, prior: &masked, inherited }
+            .resets(&planned);
         if !holds.advance(resets, &planned) {
             let changes = crate::plan::changes::differences(&schema.block.view(&masked), &schema.block.view(&planned));
             let changed: Vec<_> = changes.iter().map(|change| change.path.to_string()).collect();
@@ -99,6 +101,21 @@ fn a_computed_field_that_the_provider_insists_on_is_a_change() {
 }
 
 #[test]
+fn a_computed_field_follows_the_setting_of_its_name_unless_the_object_was_adopted() {
+    let schema = pool();
+    let settings = Block::new(["zone", "description"].map(|name| attribute(name, STRING, "o")).into());
+    let (written, prior) = (written_as(&schema, json!({})), wire(json!({"zone": "a", "description": "x"})));
+    let held = |adopted| {
+        let inherited = &Inherited::default().with_settings(&schema.block, &settings, &Value::Null, adopted);
+        let ownership =
+            Ownership { block: &schema.block, written: &written, last: &Json::Null, prior: &prior, inherited };
+        Vec::from_iter(ownership.resets(&wire(json!({"zone": "b"}))).iter().map(|reset| reset.path.to_string()))
+    };
+    assert_eq!(held(false), ["description"]);
+    assert_eq!(held(true), ["description", "zone"]);
+}
+
+#[test]
 fn at_rest_undoes_the_edits_and_sets_nothing_new() {
     let schema = pool();
     let written = written_as(&schema, json!({"name": "new", "node_config": [{"image": "new"}]}));
@@ -110,6 +127,7 @@ fn at_rest_undoes_the_edits_and_sets_nothing_new() {
         written: &written,
         last: &json!({"enabled": true, "name": "old"}),
         prior: &prior,
+        inherited: &Inherited::default(),
     };
     assert_eq!(
         ownership.at_rest(),
