@@ -4,7 +4,9 @@
 //! below imports only from the groups above it.
 
 // Pure rules.
+mod claim;
 mod crd;
+mod graph;
 mod import_id;
 mod manifest;
 mod plan;

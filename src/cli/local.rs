@@ -128,6 +128,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         paths: files.paths,
         variables: files.variables,
         state: common.state.clone(),
+        cache: common.cache()?,
         destroy,
         prune: choices.prune,
         approvals: choices.approve,

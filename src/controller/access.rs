@@ -1,6 +1,6 @@
 //! A cluster's objects and records, for commands that run outside the controller.
 
-use std::{collections::HashSet, path::PathBuf, time::Duration};
+use std::{collections::{BTreeMap, HashSet}, path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
@@ -24,7 +24,7 @@ use super::{
     leases::Leases,
     records::{Records, Stored},
 };
-use crate::{manifest::ObjectRef, schema::names};
+use crate::{graph::Links, manifest::ObjectRef, schema::names};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const CONCURRENT_LISTS: usize = 8;
@@ -52,6 +52,17 @@ pub struct Access {
     records: Records,
     /// The groups whose kinds are registered.
     discovered: Mutex<HashSet<String>>,
+}
+
+/// The records of a cluster, as their Secrets describe them.
+pub struct Recorded(pub BTreeMap<ObjectRef, Links>);
+
+impl Recorded {
+    pub fn holders<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a ObjectRef> {
+        let label = envelope::digest(claim);
+        let holds = move |links: &Links| links.claims.iter().any(|held| held == claim || *held == label);
+        self.0.iter().filter(move |(_, links)| holds(links)).map(|(owner, _)| owner)
+    }
 }
 
 impl Address {
@@ -189,26 +200,20 @@ impl Access {
     }
 
     /// The resources that have a record.
-    pub async fn recorded(&self) -> anyhow::Result<Vec<ObjectRef>> {
+    pub async fn recorded(&self) -> anyhow::Result<Recorded> {
         let secrets = Api::<Secret>::namespaced(self.cluster.client(), self.records.namespace());
         let list = secrets.list_metadata(&ListParams::default().labels(RECORD_LABEL)).await.map_err(ApiError::from)?;
-        let owners = list.iter().filter_map(|secret| envelope::owner_of_head(&json!({"metadata": secret.metadata})));
+        let heads = list.iter().map(|secret| json!({"metadata": secret.metadata}));
+        let owners = heads.filter_map(|head| Some((envelope::owner_of_head(&head)?, envelope::links(&head))));
         // Their names become paths in a state folder.
         let is_named = |id: &ObjectRef| {
             [&id.group, &id.kind.to_lowercase(), &id.namespace, &id.name].into_iter().all(|part| cluster::is_name(part))
         };
-        let mut owners = Vec::from_iter(owners.filter(is_named));
-        owners.sort();
-        Ok(owners)
+        Ok(Recorded(owners.filter(|(id, _)| is_named(id)).collect()))
     }
 
     pub async fn record(&self, id: &ObjectRef) -> anyhow::Result<Option<Stored>> {
         Ok(self.records.read(id).await?)
-    }
-
-    /// Whose record has this claim, other than that of `id`.
-    pub async fn claimant(&self, id: &ObjectRef, claim: &str) -> anyhow::Result<Option<String>> {
-        Ok(self.records.adopt(id, claim, async { Ok(()) }).await?)
     }
 
     /// Swaps `old` for the record. With `exclusive`, says instead whose record has the claim, if another's does.
@@ -217,16 +222,17 @@ impl Access {
         id: &ObjectRef,
         old: Option<&Stored>,
         record: &Bytes,
-        claim: Option<&str>,
+        (claim, links): (Option<&str>, &Links),
         exclusive: bool,
-    ) -> anyhow::Result<Option<String>> {
+    ) -> anyhow::Result<Option<ObjectRef>> {
         let (cluster, namespace) = (self.cluster.clone(), self.records.namespace().to_owned());
         let identity = format!("push-{:08x}", fastrand::u32(..));
         let leases = Leases { cluster: cluster.clone(), namespace: namespace.clone(), identity, duration: TIMEOUT };
         let records = Records::new(cluster, namespace, Some(leases));
-        let write = async { records.write(id, old, record, Labels { claim, ..Labels::default() }).await.map(drop) };
+        let labels = Labels { claim, links: Some(links), ..Labels::default() };
+        let write = async { records.write(id, old, record, labels).await.map(drop) };
         let result = match claim.filter(|_| exclusive) {
-            Some(claim) => records.adopt(id, claim, write).await,
+            Some(claim) => records.adopt(claim, |other| other == id, write).await,
             None => write.await.map(|()| None),
         };
         match result {

@@ -13,7 +13,10 @@ use flate2::{
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::manifest::{ObjectRef, annotation};
+use crate::{
+    graph::Links,
+    manifest::{ObjectRef, annotation},
+};
 
 const FORMAT: &str = "1";
 /// A Secret holds 1 MiB.
@@ -23,8 +26,12 @@ const PARTS_ANNOTATION: &str = "tfbridge.dev/parts";
 pub const UNFINISHED_ANNOTATION: &str = "tfbridge.dev/unfinished";
 const WORKER_ANNOTATION: &str = "tfbridge.dev/worker";
 const OWNER_ANNOTATION: &str = "tfbridge.dev/owner";
+const CLAIMS_ANNOTATION: &str = "tfbridge.dev/claims";
+const READS_ANNOTATION: &str = "tfbridge.dev/reads";
+const EVICTING_ANNOTATION: &str = "tfbridge.dev/evicting";
 /// On the head and its parts: the name of the head.
 pub const RECORD_LABEL: &str = "tfbridge.dev/record";
+/// A digest of the claim by ID.
 pub const CLAIM_LABEL: &str = "tfbridge.dev/claim";
 
 /// Short enough for a name or a label.
@@ -50,13 +57,14 @@ pub struct Envelope {
 #[derive(Clone, Copy, Default)]
 pub struct Labels<'a> {
     pub claim: Option<&'a str>,
+    pub links: Option<&'a Links>,
     /// Who wrote it. Empty if that is not known.
     pub worker: &'a str,
     pub unfinished: bool,
 }
 
 pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result<Envelope> {
-    let Labels { claim, worker, unfinished } = labels;
+    let Labels { claim, links, worker, unfinished } = labels;
     let mut packed = Vec::new();
     GzEncoder::new(record, Compression::fast()).read_to_end(&mut packed)?;
     let (head_name, contents) = (head_name(owner), digest(&packed));
@@ -86,11 +94,38 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
     if let Some(claim) = claim {
         metadata["labels"][CLAIM_LABEL] = digest(claim).into();
     }
+    if let Some(Links { claims, reads, is_evicting }) = links {
+        let reads = Vec::from_iter(reads.iter().map(identity)).join(",");
+        let evicting = if *is_evicting { "true" } else { "" }.to_owned();
+        let all = [(CLAIMS_ANNOTATION, claims.join(",")), (READS_ANNOTATION, reads), (EVICTING_ANNOTATION, evicting)];
+        for (key, text) in all.into_iter().filter(|(_, text)| !text.is_empty()) {
+            metadata["annotations"][key] = text.into();
+        }
+    }
     Ok(Envelope { head, parts })
 }
 
+fn list<'a>(head: &'a Json, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    annotation(head, key).into_iter().flat_map(|items| items.split(','))
+}
+
+/// The head of a record of format 1 has only the label, which then stands among the claims.
+pub fn links(head: &Json) -> Links {
+    let label = head["metadata"]["labels"][CLAIM_LABEL].as_str().filter(|_| annotation(head, CLAIMS_ANNOTATION).is_none());
+    Links {
+        claims: list(head, CLAIMS_ANNOTATION).chain(label).map(str::to_owned).collect(),
+        reads: list(head, READS_ANNOTATION).filter_map(named).collect(),
+        is_evicting: annotation(head, EVICTING_ANNOTATION).is_some(),
+    }
+}
+
+/// Whether the claim is among those of [`links`].
+pub fn holds(links: &Links, claim: &str) -> bool {
+    links.claims.iter().any(|held| held == claim) || links.claims.contains(&digest(claim))
+}
+
 pub fn part_names(head: &Json) -> Vec<String> {
-    annotation(head, PARTS_ANNOTATION).into_iter().flat_map(|names| names.split(',')).map(str::to_owned).collect()
+    list(head, PARTS_ANNOTATION).map(str::to_owned).collect()
 }
 
 /// Whether the engine asked to be called again with this record, perhaps to carry out a long change.
@@ -102,8 +137,9 @@ pub fn worker(head: &Json) -> Option<&str> {
     annotation(head, WORKER_ANNOTATION).filter(|worker| !worker.is_empty())
 }
 
-fn named_owner(secret: &Json) -> Option<ObjectRef> {
-    match Vec::from_iter(annotation(secret, OWNER_ANNOTATION)?.split('/'))[..] {
+/// The inverse of [`identity`].
+fn named(identity: &str) -> Option<ObjectRef> {
+    match Vec::from_iter(identity.split('/'))[..] {
         [group, kind, namespace, name] => Some(ObjectRef::new(group, kind, namespace, name)),
         _ => None,
     }
@@ -111,13 +147,7 @@ fn named_owner(secret: &Json) -> Option<ObjectRef> {
 
 /// `None` for a part.
 pub fn owner_of_head(secret: &Json) -> Option<ObjectRef> {
-    named_owner(secret).filter(|owner| secret["metadata"]["name"] == head_name(owner))
-}
-
-/// Whose record it is, in words.
-pub fn owner(head: &Json) -> String {
-    let words = |owner: ObjectRef| format!("{owner} in the namespace {}", owner.namespace);
-    named_owner(head).map_or_else(|| "another object".to_owned(), words)
+    named(annotation(secret, OWNER_ANNOTATION)?).filter(|owner| secret["metadata"]["name"] == head_name(owner))
 }
 
 impl Envelope {
@@ -151,9 +181,17 @@ mod tests {
     fn a_stored_sample_of_format_1_is_found_and_read() {
         assert_eq!(head_name(&pet()), "record-85ebab1170fd2c53e5aab4cd84c74998d09bf83f");
         let annotations = json!({"tfbridge.dev/format": "1", "tfbridge.dev/owner": "random.tfbridge.dev/Pet/team/cat"});
-        let head = json!({"metadata": {"annotations": annotations}, "data": {"record": "H4sIAAAAAAAAA8svSCwsTQUAhnaLCAYAAAA="}});
-        assert_eq!(owner(&head), "Pet/cat in the namespace team");
+        let labels = json!({"tfbridge.dev/claim": digest("a claim")});
+        let head = json!({"metadata": {"name": head_name(&pet()), "labels": labels, "annotations": annotations}, "data": {"record": "H4sIAAAAAAAAA8svSCwsTQUAhnaLCAYAAAA="}});
+        assert!(owner_of_head(&head) == Some(pet()) && holds(&links(&head), "a claim"));
         assert_eq!(Envelope { head, parts: Vec::new() }.open().unwrap(), b"opaque");
+    }
+
+    #[test]
+    fn the_head_tells_the_links_of_its_record() {
+        let sent = Links { claims: vec!["a".into(), "b".into()], reads: vec![pet()], is_evicting: true };
+        let labels = Labels { claim: Some("a"), links: Some(&sent), ..Labels::default() };
+        assert_eq!(links(&seal(&pet(), b"opaque", labels).unwrap().head), sent);
     }
 
     #[test]

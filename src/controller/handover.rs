@@ -1,6 +1,6 @@
 //! Changes that outlast a replica's right to an object, because it lost the Lease or the object left its shard.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{
@@ -12,8 +12,9 @@ use serde_json::{Value as Json, json};
 
 use super::{
     Context, Error,
+    claims::Inquiry,
     envelope::{self, RECORD_LABEL},
-    index::Job,
+    index::{Job, RECORD_WATCH, Wakes},
     queue::{Again, Lane},
     records::Stored,
     report, store,
@@ -21,6 +22,7 @@ use super::{
 };
 use crate::{
     engine::{Request, Verb},
+    graph::Links,
     manifest::ObjectRef,
 };
 
@@ -51,13 +53,17 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Again, Error> 
     let metadata = json!({"name": key.name, "namespace": key.namespace});
     let bare = || json!({"apiVersion": key.api_version(), "kind": key.kind, "metadata": metadata});
     let manifest = Arc::new(context.cluster.get(key).await?.unwrap_or_else(bare));
-    let request = Request { manifest, record: Some(own.record.clone()), join_only: true, ..Request::default() };
-    let outcome = context.bridge.run(Verb::Apply, &request).await?;
+    let mut request = Request { manifest, record: Some(own.record.clone()), join_only: true, ..Request::default() };
+    let mut inquiry = Inquiry::default();
+    let outcome = loop {
+        let outcome = context.bridge.run(Verb::Apply, &request).await?;
+        if !inquiry.finds_rivals(context, key, &mut request, &outcome).await? {
+            break outcome;
+        }
+    };
     // The record stays this worker's until the status is written, which so cannot undo the next owner's.
     store::outcome(context, key, &mut stored, &outcome, true).await?;
-    if let Some(done) = outcome.done {
-        report::done(context, key, &request.manifest, done).await;
-    }
+    report::effects(context, key, &request.manifest, &outcome).await;
     if outcome.operation.is_some() && stored.is_some() {
         report::status(context, key, &request.manifest, outcome.status).await?;
     }
@@ -79,7 +85,9 @@ pub async fn finish_all(context: &Context) {
 pub async fn follow_records(context: Arc<Context>) {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Secret"));
     let api = Api::<Metadata>::namespaced_with(context.cluster.client(), context.records.namespace(), &resource);
-    let mut events = watch::events(api, Config::default().labels(RECORD_LABEL), "the records".into());
+    let mut events = watch::events(api, Config::default().labels(RECORD_LABEL), RECORD_WATCH.into());
+    // Those that were known before the list under way, and that it has not shown yet.
+    let (mut known, mut unlisted) = (HashSet::new(), HashSet::new());
     while let Some(event) = events.next().await {
         let (secret, lane, exists) = match event {
             Event::InitApply(secret) => (secret, Lane::Routine, true),
@@ -87,18 +95,39 @@ pub async fn follow_records(context: Arc<Context>) {
             Event::Delete(secret) => (secret, Lane::Urgent, false),
             Event::Init => {
                 context.copies.forget_records();
+                unlisted.extend(known.drain());
                 continue;
             }
-            Event::InitDone => continue,
+            Event::InitDone => {
+                unlisted.drain().for_each(|owner| note_links(&context, &owner, &Links::default(), true));
+                context.index.lock().set_listed(RECORD_WATCH, true);
+                continue;
+            }
         };
-        take_in(&context, &json!({"metadata": secret.metadata}), lane, exists);
+        let head = json!({"metadata": secret.metadata});
+        context.copies.note_record(&head, exists);
+        let Some(owner) = envelope::owner_of_head(&head) else { continue };
+        let links = if exists { envelope::links(&head) } else { Links::default() };
+        note_links(&context, &owner, &links, !exists || lane == Lane::Routine);
+        unlisted.remove(&owner);
+        match links == Links::default() {
+            true => known.remove(&owner),
+            false => known.insert(owner.clone()),
+        };
+        take_in(&context, owner, &head, lane, exists);
     }
 }
 
-fn take_in(context: &Context, head: &Json, lane: Lane, exists: bool) {
-    context.copies.note_record(head, exists);
-    let Some(owner) = envelope::owner_of_head(head) else { return };
+fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_final: bool) {
+    let has_let_go = context.claims.note(owner, &links.claims, is_final);
+    context.update(|index| {
+        let blocked = if has_let_go { index.families.blocked_by(owner) } else { Vec::new() };
+        let wakes = blocked.into_iter().map(|other| (Job::Reconcile(other), Lane::Urgent));
+        Wakes::from_iter(wakes.chain(index.put_record(owner, links)))
+    });
+}
 
+fn take_in(context: &Context, owner: ObjectRef, head: &Json, lane: Lane, exists: bool) {
     let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
     context.workers.note(&owner, worker.filter(|_| unfinished && exists));
     let is_own = worker == Some(&context.workers.own());

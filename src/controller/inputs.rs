@@ -55,13 +55,20 @@ impl Inputs {
         holds::take(context, &related).await?;
 
         let deleting = summary::is_deleting(&manifest);
+        let sources = context.index.lock().evicting_upstream(key);
+        let evicting = try_join_all(sources.iter().map(|source| look_up(context, source, Source::Live))).await?;
         let index = context.index.lock();
+        let may_be_read = !deleting && (!index.is_complete() || index.has_readers(key));
         let request = Request {
             manifest,
             related,
-            cycle: index.cycle(key),
-            readers: if deleting { index.blocking_readers(key) } else { Vec::new() },
-            keep_deposed: !deleting && (!index.is_complete() || index.has_readers(key)),
+            cycle: index.dependencies.cycle(key),
+            readers: if deleting { index.dependencies.blocking_readers(key) } else { Vec::new() },
+            successors: if deleting { index.families.successors(key) } else { Vec::new() },
+            evicting: evicting.into_iter().flatten().collect(),
+            keep_deposed: may_be_read,
+            wants_forecast: may_be_read,
+            only_listed_types: true,
             digest_key: context.digest_key.clone(),
             ..Request::default()
         };
@@ -70,13 +77,14 @@ impl Inputs {
 
     /// Equal for two requests that would get the same answer from an unchanged cloud.
     pub fn fingerprint(&self) -> u64 {
-        let Request { manifest, related, cycle, readers, .. } = &self.request;
+        let Request { manifest, related, cycle, readers, successors, evicting, .. } = &self.request;
         let related = BTreeMap::from_iter(
             related
                 .iter()
                 .map(|(key, found)| (key, (summary::content_fingerprint(key.class(), &found.object), &found.record))),
         );
-        summary::fingerprint((summary::request_fingerprint(manifest), related, cycle, readers))
+        let evicting = Vec::from_iter(evicting.iter().map(|source| (&source.object["status"], &source.record)));
+        summary::fingerprint((summary::request_fingerprint(manifest), related, cycle, readers, successors, evicting))
     }
 }
 

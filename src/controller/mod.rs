@@ -4,13 +4,14 @@
 //! whatever leads to a change is read from the API server first.
 
 mod access;
+mod claims;
 mod cluster;
 mod config;
 mod copies;
 mod decode;
-mod deposed;
 mod election;
 mod envelope;
+mod families;
 mod handover;
 mod holds;
 mod index;
@@ -21,11 +22,13 @@ mod monitor;
 mod places;
 mod provider;
 mod queue;
+mod readers;
 mod records;
 mod report;
 mod resource;
 mod schedule;
 mod shard;
+mod slow;
 mod store;
 mod summary;
 mod watch;
@@ -45,12 +48,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
-    access::{Access, Address},
+    access::{Access, Address, Recorded},
     monitor::Monitor,
     records::Stored,
     shard::{Selector, Shard},
 };
 use self::{
+    claims::Claims,
     cluster::{ApiError, Cluster},
     copies::Copies,
     election::Election,
@@ -67,7 +71,7 @@ const FINALIZER: &str = "tfbridge.dev/remote-object";
 const FALLBACK_STATE_NAMESPACE: &str = "tfbridge";
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// How long the first lists may take before work starts without them.
-const LIST_PATIENCE: Duration = Duration::from_secs(60);
+const LIST_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Options {
     pub state_namespace: Option<String>,
@@ -94,6 +98,7 @@ struct Context {
     /// What each resource's last provider round was based on.
     seen: Mutex<HashMap<ObjectRef, resource::Seen>>,
     copies: Copies,
+    claims: Claims,
     shard: Shard,
     election: Option<Election>,
     workers: Workers,
@@ -160,7 +165,7 @@ pub async fn run(
     }
     let listed = work::eventually(LIST_PATIENCE, || context.index.lock().is_complete());
     if stop.run_until_cancelled(listed).await == Some(false) {
-        tracing::warn!("some kinds cannot be listed; nothing is deleted until they can");
+        tracing::warn!("some kinds cannot be listed; nothing is deleted or replaced until they can");
     }
     tracing::info!("the controller is running");
     context.monitor.attach(&context);
@@ -241,6 +246,7 @@ async fn connect(
         queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
         copies: Copies::default(),
+        claims: Claims::default(),
         shard,
         monitor,
         hold_finalizer,

@@ -12,7 +12,7 @@ use super::{
     leases::{Leases, renewed},
     summary,
 };
-use crate::manifest::ObjectRef;
+use crate::{graph::Links, manifest::ObjectRef};
 
 const DIGEST_KEY_SECRET: &str = "tfbridge-digest-key";
 
@@ -21,6 +21,7 @@ pub struct Stored {
     pub record: Bytes,
     pub unfinished: bool,
     pub version: String,
+    pub links: Links,
     worker: Option<String>,
     parts: Vec<String>,
 }
@@ -29,7 +30,11 @@ impl Stored {
     fn new(head: &Json, record: Bytes) -> Self {
         let version = head["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let (unfinished, worker) = (envelope::is_unfinished(head), envelope::worker(head).map(str::to_owned));
-        Self { record, unfinished, version, worker, parts: envelope::part_names(head) }
+        Self { record, unfinished, version, links: envelope::links(head), worker, parts: envelope::part_names(head) }
+    }
+
+    pub fn holds(&self, claim: &str) -> bool {
+        envelope::holds(&self.links, claim)
     }
 
     /// A copy that holds no spare memory.
@@ -179,19 +184,20 @@ impl Records {
         Ok(())
     }
 
-    /// Runs `store` while no other adoption can take the claim, in any shard. If another record has it, says whose.
+    /// Runs `store` while no other adoption can take the claim, in any shard. If a record that is not `known` has the
+    /// claim, says whose instead.
     pub async fn adopt(
         &self,
-        owner: &ObjectRef,
         claim: &str,
+        known: impl Fn(&ObjectRef) -> bool,
         store: impl Future<Output = Result<(), Error>>,
-    ) -> Result<Option<String>, Error> {
+    ) -> Result<Option<ObjectRef>, Error> {
         let (_alone, claim) = (self.adopting.lock().await, envelope::digest(claim));
         let store_if_free = async {
             let claimants = self.cluster.labelled(SECRETS, &self.namespace, CLAIM_LABEL, &claim).await?;
-            match claimants.iter().find(|head| name_of(head) != envelope::head_name(owner)) {
-                Some(other) => Ok(Some(envelope::owner(other))),
+            match claimants.iter().filter_map(envelope::owner_of_head).find(|other| !known(other)) {
                 None => store.await.map(|()| None),
+                other => Ok(other),
             }
         };
         let Some(leases) = &self.leases else { return store_if_free.await };

@@ -9,7 +9,7 @@ use super::{
     summary::{is_settled, status_of},
 };
 use crate::{
-    engine::Done,
+    engine::{Done, Outcome},
     manifest::{self, Class, ObjectRef},
     status::{ConditionType, Problem, ProblemReason, Readiness, Reason, Status, clipped},
 };
@@ -81,6 +81,27 @@ pub fn hold_back(status: &mut Status, manifest: &Json, reason: Reason, message: 
     }
 }
 
+/// Says what the object waits for while the engine has no answer, and keeps the rest of its status.
+pub async fn waiting(
+    context: &Context,
+    key: &ObjectRef,
+    object: &Arc<Json>,
+    reason: Reason,
+    message: &str,
+) -> Result<(), Error> {
+    status(context, key, object, interim(object, reason, message)).await.map(drop)
+}
+
+fn interim(object: &Json, reason: Reason, message: &str) -> Status {
+    let (observed_generation, now) = (manifest::generation(object), now());
+    let mut status = Status { observed_generation, problems: Vec::new(), plan: None, ..status_of(object) };
+    if status.condition(ConditionType::Ready).is_none() {
+        status.set_ready(Readiness::Unknown, &now);
+    }
+    status.set_synced(reason, message, &now);
+    status
+}
+
 /// Says in the status why the engine could not be asked, and keeps the rest of it.
 pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Result<(), Error> {
     let Some(object) = context.cluster.get(key).await? else { return Ok(()) };
@@ -89,20 +110,28 @@ pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Resul
         Error::UnreadableRecord { .. } => (Reason::InvalidRecord, ProblemReason::InvalidRecord),
         Error::Api(_) | Error::Endless => (Reason::ApplyFailed, ProblemReason::ProviderError),
     };
-    let (message, now) = (error.to_string(), now());
-    let mut status = Status {
-        observed_generation: manifest::generation(&object),
-        problems: vec![Problem::error(problem, "", clipped(&message, MAX_NOTE))],
-        plan: None,
-        ..status_of(&object)
-    };
-    if status.condition(ConditionType::Ready).is_none() {
-        status.set_ready(Readiness::Unknown, &now);
-    }
-    status.set_synced(reason, &message, &now);
+    let message = error.to_string();
+    let problems = vec![Problem::error(problem, "", clipped(&message, MAX_NOTE))];
+    let status = Status { problems, ..interim(&object, reason, &message) };
     let kept = ["version", "kinds"].into_iter().filter(|_| key.class() == Class::Provider);
     let details = kept.filter_map(|field| Some((field, object["status"].get(field)?.clone()))).collect();
     status_with(context, key, &object.into(), status, details).await.map(drop)
+}
+
+/// Publishes what a call did, once its record is stored.
+pub async fn effects(context: &Context, key: &ObjectRef, object: &Json, outcome: &Outcome) {
+    if let Some(what) = outcome.done {
+        done(context, key, object, what).await;
+    }
+    for id in &outcome.untracked {
+        untracked(context, key, object, id).await;
+    }
+}
+
+pub async fn untracked(context: &Context, key: &ObjectRef, object: &Json, id: &str) {
+    let note = format!("The remote object {id:?} is no longer tracked, and was not deleted");
+    tracing::warn!("{note}");
+    event(context, key, object, true, "Untracked", &note).await;
 }
 
 pub async fn done(context: &Context, key: &ObjectRef, object: &Json, done: Done) {
@@ -113,6 +142,7 @@ pub async fn done(context: &Context, key: &ObjectRef, object: &Json, done: Done)
         Done::Deleted => "Deleted the remote object",
         Done::DeletedOld => "Deleted the remote object that was replaced",
         Done::Abandoned => "Left the remote object in place",
+        Done::HandedOver => "Left the remote object to the resource that manages it",
     };
     tracing::info!("{note}");
     event(context, key, object, false, &format!("{done:?}"), note).await;

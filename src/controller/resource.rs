@@ -1,31 +1,36 @@
 //! Drives one managed resource through the engine's protocol.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value as Json, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     Context, Error, FINALIZER,
+    claims::Inquiry,
     copies::Copy,
-    deposed, handover,
-    index::Job,
+    handover,
+    index::{Job, RECORD_WATCH},
     inputs::{Inputs, Source},
     queue::{Again, Lane, Place, Turn},
+    readers,
     records::Stored,
-    report, store,
+    report, slow, store,
     summary::{finalizers, is_deleting, version},
     work::{LONG_BACK_OFF, WHEN_LISTED},
     written,
 };
 use crate::{
     engine::{Done, Next, Outcome, RecordChange, Verb},
+    graph::{self, Fate, Forecast},
     manifest::{Class, ObjectRef, Spec},
-    status::{Reason, Status},
+    status::{Action, Reason, Status},
 };
 
 /// Far more than a replacement takes.
 const MAX_ROUNDS: usize = 32;
+/// The first list of a new CRD ends sooner, and is not worth a status.
+const LIST_TIME: Duration = Duration::from_secs(5);
 
 /// What the last provider round was based on. A wake-up that changes none of it needs no other.
 pub struct Seen {
@@ -57,8 +62,10 @@ struct Pass<'a> {
     is_copied: bool,
     lane: Lane,
     record_changed: bool,
-    /// The readers were found to have left the old object of a replacement.
-    readers_moved: bool,
+    /// The fingerprint of the inputs under which the readers were found to have left the old object of a replacement.
+    readers_moved: Option<u64>,
+    /// For [`slow::attend`].
+    basis: u64,
 }
 
 pub async fn reconcile(
@@ -80,7 +87,8 @@ pub async fn reconcile(
         is_copied: false,
         lane: turn.lane,
         record_changed: false,
-        readers_moved: false,
+        readers_moved: None,
+        basis: 0,
     };
     let result = pass.run(turn.due).await;
     if pass.record_changed {
@@ -154,6 +162,7 @@ impl Pass<'_> {
 
     /// Reads the object, what it needs and its record, if it is this replica's to work on.
     async fn load(&mut self, source: Source) -> Result<Flow<Inputs>, Error> {
+        self.basis = self.context.index.lock().call_fingerprint(self.key);
         let (object, stored) = (source == Source::Index).then(|| self.copied()).flatten().unzip();
         self.is_copied = object.is_some();
         let object = if self.is_copied { object } else { self.context.cluster.get(self.key).await? };
@@ -182,7 +191,31 @@ impl Pass<'_> {
             tracing::debug!("waiting for the replica that started a change");
             return Ok(Flow::Stop(handover::WHEN_FREE));
         }
+        // Its own record decides this, since the index may not know yet that it is evicting.
+        let is_evicting = self.stored.as_ref().is_some_and(|stored| stored.links.is_evicting);
+        if inputs.verb == Verb::Apply && (is_evicting || !inputs.request.evicting.is_empty()) {
+            if !self.context.index.lock().is_complete() {
+                return self.wait_for_lists(&self.object).await;
+            }
+            inputs.request.readers = self.context.index.lock().dependencies.standing_downstream(self.key);
+        }
         Ok(Flow::Go(inputs))
+    }
+
+    /// Why it cannot be told whether the object has readers, once that has lasted.
+    fn unlisted(&self) -> Option<String> {
+        let watch = self.context.index.lock().overdue(LIST_TIME)?;
+        Some(format!(
+            "Nothing is deleted or replaced while the controller cannot list {watch}, because a reader of this object \
+             may be among them. Its log has the cause, which is usually a missing permission."
+        ))
+    }
+
+    async fn wait_for_lists<T>(&self, object: &Arc<Json>) -> Result<Flow<T>, Error> {
+        if let Some(message) = self.unlisted() {
+            report::waiting(self.context, self.key, object, Reason::WaitingForReaders, &message).await?;
+        }
+        Ok(Flow::Stop(WHEN_LISTED))
     }
 
     /// Puts the finalizer on the object before anything else happens.
@@ -202,7 +235,7 @@ impl Pass<'_> {
                 return self.abandon(&object, "its CRD is being deleted").await;
             }
             if !self.context.index.lock().is_complete() {
-                return Ok(Flow::Stop(WHEN_LISTED));
+                return self.wait_for_lists(&object).await;
             }
         }
         Inputs::gather(self.context, key, object, &self.extra_needs, source).await.map(Flow::Go)
@@ -211,13 +244,17 @@ impl Pass<'_> {
     async fn abandon<T>(&self, object: &Json, why: &str) -> Result<Flow<T>, Error> {
         tracing::warn!("leaving the remote object and its record, because {why}");
         report::done(self.context, self.key, object, Done::Abandoned).await;
+        if let Some(id) = object["status"]["id"].as_str() {
+            report::untracked(self.context, self.key, object, id).await;
+        }
         self.context.cluster.set_finalizer(self.key, object, FINALIZER, false).await?;
         Ok(Flow::Stop(Again::Never))
     }
 
     /// Calls the engine with one set of inputs. `Go` asks for another round with fresh ones.
     async fn round(&mut self, mut inputs: Inputs) -> Result<Flow<()>, Error> {
-        inputs.request.keep_deposed &= !std::mem::take(&mut self.readers_moved);
+        inputs.request.keep_deposed &= self.readers_moved.take().is_none_or(|moved| moved != inputs.fingerprint());
+        let mut inquiry = Inquiry::default();
         if self.stored.as_ref().is_some_and(|stored| stored.unfinished)
             && (!self.try_to_apply() || inputs.source == Source::Index)
         {
@@ -229,11 +266,20 @@ impl Pass<'_> {
                 return self.hand_over().await;
             }
             inputs.request.record = self.stored.as_ref().map(|stored| stored.record.clone());
-            let Some(outcome) = self.call(&inputs).await? else { return Ok(Flow::Stop(Again::Never)) };
+            let mut outcome = match self.call(&inputs).await? {
+                Ok(outcome) => outcome,
+                Err(flow) => return Ok(flow),
+            };
             let is_result = outcome.operation.is_some();
             // A call without an operation has changed nothing, so its outcome can still be dropped.
             if !is_result && !self.is_owner() {
                 return self.hand_over().await;
+            }
+            if let Some(forecast) = outcome.forecast.take() {
+                match self.find_casualties(&mut inputs, forecast).await? {
+                    Flow::Go(()) => continue,
+                    stop => return Ok(stop),
+                }
             }
             if !is_result && let Some(flow) = self.reconsider(&inputs, &outcome).await {
                 return Ok(flow);
@@ -241,13 +287,10 @@ impl Pass<'_> {
             if self.is_copied && self.is_outdated_for(&outcome).await? {
                 return Ok(Flow::Go(()));
             }
-            if let Some(owner) = self.store(&outcome).await? {
-                inputs.request.claimed_by = Some(owner);
+            if !self.store(&mut inputs, &outcome, &mut inquiry).await? {
                 continue;
             }
-            if let Some(done) = outcome.done {
-                report::done(self.context, self.key, &self.object, done).await;
-            }
+            report::effects(self.context, self.key, &self.object, &outcome).await;
             if outcome.next != Next::Continue {
                 return self.conclude(&inputs, outcome).await;
             }
@@ -260,11 +303,32 @@ impl Pass<'_> {
         Err(Error::Endless)
     }
 
-    /// `None` if a stop came first. Only a call that may carry out a change is waited for.
-    async fn call(&self, inputs: &Inputs) -> Result<Option<Outcome>, Error> {
+    /// Only a call that may carry out a change is waited for. Any other gives way to a stop, and to newer inputs.
+    async fn call(&self, inputs: &Inputs) -> Result<Result<Outcome, Flow<()>>, Error> {
         let call = self.context.bridge.run(inputs.verb, &inputs.request);
-        let may_change = self.stored.as_ref().is_some_and(|stored| stored.unfinished);
-        Ok(if may_change { Some(call.await) } else { self.context.stop.run_until_cancelled(call).await }.transpose()?)
+        if self.stored.as_ref().is_some_and(|stored| stored.unfinished) {
+            return Ok(Ok(call.await?));
+        }
+        tokio::select! {
+            outcome = call => Ok(Ok(outcome?)),
+            () = self.context.stop.cancelled() => Ok(Err(Flow::Stop(Again::Never))),
+            () = slow::attend(self.context, self.key, &self.object, self.basis) => Ok(Err(Flow::Go(()))),
+        }
+    }
+
+    /// Puts into the request what a replacement does to the readers.
+    async fn find_casualties(&self, inputs: &mut Inputs, forecast: Forecast) -> Result<Flow<()>, Error> {
+        if !self.context.index.lock().is_complete() {
+            return self.wait_for_lists(&self.object).await;
+        }
+        tokio::select! {
+            found = readers::casualties(self.context, self.key, forecast) => {
+                (inputs.request.casualties, inputs.request.wants_forecast) = (found?, false);
+                Ok(Flow::Go(()))
+            }
+            () = self.context.stop.cancelled() => Ok(Flow::Stop(Again::Never)),
+            () = slow::attend(self.context, self.key, &self.object, self.basis) => Ok(Flow::Stop(Again::After(Duration::ZERO))),
+        }
     }
 
     /// Returns whether the object still asks for what `inputs` do. A status that cannot be written holds up no intent.
@@ -291,6 +355,9 @@ impl Pass<'_> {
         if !unsupplied.is_empty() || (acts && inputs.source == Source::Index) {
             self.extra_needs.extend(unsupplied);
             return Some(Flow::Go(()));
+        }
+        if !outcome.assumed_free.is_empty() && !self.context.index.lock().is_listed(RECORD_WATCH) {
+            return Some(Flow::Stop(WHEN_LISTED));
         }
         // An intent is stored only if it can be carried out at once: one that is left lying looks like a lost result.
         if outcome.next == Next::Continue && !self.try_to_apply() {
@@ -326,75 +393,98 @@ impl Pass<'_> {
         Flow::Go(())
     }
 
-    /// Stores the record and then acknowledges it. If another record has its claim, returns whose instead.
-    async fn store(&mut self, outcome: &Outcome) -> Result<Option<String>, Error> {
-        let (context, key) = (self.context, self.key);
+    /// Stores the record and then acknowledges it. Returns false instead if the engine must hear of a rival first.
+    async fn store(&mut self, inputs: &mut Inputs, outcome: &Outcome, inquiry: &mut Inquiry) -> Result<bool, Error> {
+        let (context, key, request) = (self.context, self.key, &mut inputs.request);
         // After a result, the record stays this worker's until the status is written, whoever owns the object by then.
         let unfinished = outcome.next == Next::Continue || outcome.operation.is_some();
-        if unfinished && outcome.operation.is_none() {
+        let is_intent = unfinished && outcome.operation.is_none();
+        if is_intent {
             context.workers.announce().await?;
         }
+        if inquiry.finds_rivals(context, key, request, outcome).await? {
+            return Ok(false);
+        }
+        // The watch may not have shown yet what another shard has just stored.
+        let is_risky = outcome.adopted || (is_intent && inputs.verb == Verb::Delete && context.shard.is_one_of_several());
         let store = store::outcome(context, key, &mut self.stored, outcome, unfinished);
-        let owner = match outcome.claim.as_ref().filter(|_| outcome.adopted) {
-            Some(claim) => context.records.adopt(key, claim, store).await?,
-            None => store.await.map(|()| None)?,
-        };
-        self.record_changed |= owner.is_none() && outcome.record != RecordChange::Keep;
-        Ok(owner)
+        if let Some(claim) = outcome.claim.as_ref().filter(|claim| is_risky && outcome.assumed_free.contains(claim)) {
+            let known = |other: &ObjectRef| other == key || inquiry.knows(request, &(claim.clone(), other.clone()));
+            let found = context.records.adopt(claim, known, store).await;
+            if let Some(owner) = found.inspect_err(|_| context.claims.release(key))? {
+                context.claims.release(key);
+                inquiry.look_into(context, key, request, (claim.clone(), owner)).await?;
+                return Ok(false);
+            }
+        } else {
+            store.await?;
+        }
+        self.record_changed |= outcome.record != RecordChange::Keep;
+        Ok(true)
     }
 
-    async fn conclude(&mut self, inputs: &Inputs, mut outcome: Outcome) -> Result<Flow<()>, Error> {
-        let mut waits = false;
-        if outcome.has_deposed && inputs.request.keep_deposed && matches!(outcome.next, Next::Wait(_)) {
-            if !self.context.index.lock().is_complete() {
-                return Ok(Flow::Stop(WHEN_LISTED));
-            }
-            let Some(reader) = deposed::unmoved_reader(self.context, self.key).await? else {
-                self.readers_moved = true;
-                return Ok(Flow::Go(()));
-            };
-            let message = format!("The old object of a replacement is kept until {reader} is up to date.");
-            report::hold_back(&mut outcome.status, &self.object, Reason::WaitingForReaders, &message);
-            (waits, outcome.next) = (true, Next::Retry);
-        }
-        let reported = self.report(inputs, outcome).await;
+    async fn conclude(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<Flow<()>, Error> {
+        let Some(reported) = self.report(inputs, outcome).await.transpose() else { return Ok(Flow::Go(())) };
         store::release(self.context, self.key, &mut self.stored).await?;
         let (again, seen) = reported?;
-        // What the readers do is in no fingerprint.
-        if let Some(seen) = seen.filter(|_| !waits) {
-            self.remember(seen);
-        }
+        seen.into_iter().for_each(|seen| self.remember(seen));
         Ok(Flow::Stop(again))
     }
 
-    async fn report(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<(Again, Option<Seen>), Error> {
-        let (context, key, object) = (self.context, self.key, &self.object);
+    /// Writes the Secret and the status. `None` if the old object of a replacement can go first.
+    async fn report(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<Option<(Again, Option<Seen>)>, Error> {
+        let (context, key, object, request) = (self.context, self.key, &self.object, &inputs.request);
         let mut again = match outcome.next {
             Next::Gone => {
                 context.cluster.set_finalizer(key, object, FINALIZER, false).await?;
-                return Ok((Again::Never, None));
+                return Ok(Some((Again::Never, None)));
             }
+            // A reader that could not be planned may well be next time.
+            Next::Wait(_) if request.casualties.iter().any(|it| it.fate == Fate::AtRisk) => Again::BackOff(LONG_BACK_OFF),
             Next::Wait(interval) => Again::After(interval),
             Next::Retry | Next::Continue => Again::BackOff(LONG_BACK_OFF),
         };
         let mut status = outcome.status;
         let mut secret = None;
-        if let Some(wanted) = outcome.secret.filter(|_| inputs.verb == Verb::Apply) {
+        // Before the readers are asked, since some of them learn of the new object only through it.
+        if let Some(wanted) = outcome.secret {
             let (seen, refusal) = written::write(context, key, object, &wanted).await?;
             secret = Some(seen);
-            if let Some(problem) = refusal {
+            if let Some(problem) = refusal.filter(|_| inputs.verb == Verb::Apply) {
                 report::hold_back(&mut status, object, Reason::SecretNotWritten, &problem.message);
                 status.problems.push(problem);
                 again = Again::BackOff(LONG_BACK_OFF);
             }
         }
+        if outcome.has_deposed && request.keep_deposed && matches!(outcome.next, Next::Wait(_)) {
+            let Some(message) = self.why_old_object_stays().await? else {
+                self.readers_moved = Some(inputs.fingerprint());
+                return Ok(None);
+            };
+            report::hold_back(&mut status, object, Reason::WaitingForReaders, &message);
+            again = Again::BackOff(LONG_BACK_OFF);
+        }
         if !self.is_copied {
             let Some(object) = report::status(context, key, object, status).await? else {
-                return Ok((Again::Never, None));
+                return Ok(Some((Again::Never, None)));
             };
             written::remove_earlier(context, key, &object).await?;
             self.object = object;
         }
-        Ok((again, Some(Seen { inputs: inputs.fingerprint(), record: None, secret, copy: None })))
+        // What its rivals and its readers do is in no fingerprint.
+        let stands_alone = request.rivals.is_empty() && !outcome.has_deposed && !self.awaits_replacement();
+        let seen = Seen { inputs: inputs.fingerprint(), record: None, secret, copy: None };
+        Ok(Some((again, stands_alone.then_some(seen))))
+    }
+
+    fn awaits_replacement(&self) -> bool {
+        self.object["status"]["plan"]["action"] == json!(Action::Replace)
+    }
+
+    async fn why_old_object_stays(&self) -> Result<Option<String>, Error> {
+        if !self.context.index.lock().is_complete() {
+            return Ok(self.unlisted().or_else(|| Some(graph::old_object_stays("its readers"))));
+        }
+        Ok(readers::unmoved_reader(self.context, self.key).await?.map(graph::old_object_stays))
     }
 }

@@ -19,8 +19,9 @@ pub async fn outcome(
     match &outcome.record {
         RecordChange::Keep => {}
         RecordChange::Write(record) => {
-            let labels = Labels { claim: outcome.claim.as_deref(), worker: &worker, unfinished };
-            *stored = Some(work::persist(|| records.write(key, old, record, labels)).await?);
+            let labels = Labels { claim: outcome.claim.as_deref(), links: Some(&outcome.links), worker: &worker, unfinished };
+            let written = work::persist(|| records.write(key, old, record, labels)).await;
+            *stored = Some(written.inspect_err(|_| context.claims.release(key))?);
         }
         RecordChange::Remove => {
             work::persist(|| records.remove(key, old)).await?;

@@ -6,8 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::{
-    manifest::{self, Class, ObjectRef, Spec},
-    schema::names,
+    manifest::{self, Class},
     status::{Reason, Status},
 };
 
@@ -17,10 +16,6 @@ pub fn is_deleting(object: &Json) -> bool {
 
 pub fn finalizers(object: &Json) -> impl Iterator<Item = &str> {
     object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Json::as_str)
-}
-
-pub fn is_config(object: &ObjectRef) -> bool {
-    matches!(object.class(), Class::ProviderConfig | Class::ClusterProviderConfig)
 }
 
 pub fn status_of(object: &Json) -> Status {
@@ -67,19 +62,4 @@ pub fn content_fingerprint(class: Class, object: &Json) -> u64 {
         Class::ProviderConfig | Class::ClusterProviderConfig | Class::Foreign => [&Json::Null; 2],
     };
     fingerprint((&metadata["uid"], &metadata["generation"], content))
-}
-
-/// The Secret that a resource's `writeSecret` names.
-pub fn secret_to_write(resource: &ObjectRef, manifest: &Json) -> Option<ObjectRef> {
-    let wanted = Spec::parse(manifest, Class::Resource).0.write_secret?;
-    Some(ObjectRef::new("", "Secret", &resource.namespace, &wanted.name))
-}
-
-/// The resource that controls a Secret in this namespace, and its uid.
-pub fn writer_of<'a>(namespace: &str, secret: &'a Json) -> Option<(ObjectRef, &'a Json)> {
-    let owners = secret["metadata"]["ownerReferences"].as_array()?;
-    let owner = owners.iter().find(|owner| owner["controller"] == true)?;
-    let (group, _) = owner["apiVersion"].as_str()?.split_once('/')?;
-    names::provider_of(group)?;
-    Some((ObjectRef::new(group, owner["kind"].as_str()?, namespace, owner["name"].as_str()?), &owner["uid"]))
 }

@@ -5,12 +5,13 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{
     Context, Error,
-    summary::{content_fingerprint, is_settled, secret_to_write, writer_of},
+    cluster::ApiError,
+    summary::{content_fingerprint, is_deleting, is_settled, status_of},
 };
 use crate::{
     engine::WrittenSecret,
-    manifest::{Class, ObjectRef},
-    status::{Problem, ProblemReason},
+    manifest::{self, Class, ObjectRef, PREVENT_DESTROY_ANNOTATION, secret_to_write, writer_of, written_by},
+    status::{Problem, ProblemReason, Reason},
     value::Value,
 };
 
@@ -59,26 +60,20 @@ pub async fn write(
     let data = data_of(&wanted.values);
     let existing = context.cluster.get(&key).await?;
     let untouched = Seen::of(&key, existing.as_ref());
+    let owners = written_by(resource, &manifest["metadata"]["uid"]);
     let result = match existing {
-        Some(secret) if !is_owned(resource, manifest, &secret) => {
+        Some(secret) if is_owned(resource, manifest, &secret) && secret["data"] == data => return Ok((untouched, None)),
+        Some(secret) if is_owned(resource, manifest, &secret) => swap(context, &key, &secret, data, None).await,
+        Some(secret) if !is_deleting(manifest) && is_given_up(context, &key, &secret).await? => {
+            swap(context, &key, &secret, data, Some(owners)).await
+        }
+        Some(_) => {
             let complaint = format!("the Secret {} exists and does not belong to {resource}", key.name);
             let problem = Problem::at(ProblemReason::Conflict, FIELD, complaint);
             return Ok((untouched, Some(problem.hint("Choose another name, or delete that Secret."))));
         }
-        Some(secret) if secret["data"] == data => return Ok((untouched, None)),
-        Some(mut secret) => {
-            secret["data"] = data;
-            context.cluster.replace(&key, &secret).await
-        }
         None => {
-            let owner = json!({
-                "apiVersion": resource.api_version(),
-                "kind": resource.kind,
-                "name": resource.name,
-                "uid": manifest["metadata"]["uid"],
-                "controller": true,
-            });
-            let metadata = json!({"name": key.name, "ownerReferences": [owner]});
+            let metadata = json!({"name": key.name, "ownerReferences": owners});
             context.cluster.create(&key, &json!({"metadata": metadata, "data": data})).await
         }
     };
@@ -89,12 +84,33 @@ pub async fn write(
     }
 }
 
+/// A patch, because a PUT would take from other managers their labels and annotations.
+async fn swap(context: &Context, key: &ObjectRef, secret: &Json, data: Json, owners: Option<Json>) -> Result<Json, ApiError> {
+    let removed = secret["data"].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Json::Null));
+    let data = Json::from_iter(removed.chain(data.as_object().cloned().into_iter().flatten()));
+    let mut patch = json!({"metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]}, "data": data});
+    if let Some(owners) = owners {
+        patch["metadata"]["ownerReferences"] = owners;
+    }
+    context.cluster.patch(key, &patch).await
+}
+
+/// Whether its writer is gone, or goes as soon as the Secret's readers have another. Waiting for that would never end.
+async fn is_given_up(context: &Context, key: &ObjectRef, secret: &Json) -> Result<bool, Error> {
+    let Some((writer, _)) = writer_of(&key.namespace, secret) else { return Ok(false) };
+    Ok(context.cluster.get(&writer).await?.is_none_or(|writer| {
+        is_deleting(&writer)
+            && status_of(&writer).reason() == Some(Reason::WaitingForReaders)
+            && !manifest::is_flagged(&writer, PREVENT_DESTROY_ANNOTATION)
+    }))
+}
+
 /// Deletes the Secrets that a resource wrote under other names, once its current spec has been carried out.
 pub async fn remove_earlier(context: &Context, resource: &ObjectRef, manifest: &Json) -> Result<(), Error> {
-    let written = context.index.lock().secrets_written_by(resource);
+    let written = Vec::from_iter(context.index.lock().dependencies.secrets_written_by(resource).cloned());
     for key in written {
         if is_settled(manifest)
-            && secret_to_write(resource, manifest).as_ref() != Some(&key)
+            && secret_to_write(manifest).as_ref() != Some(&key)
             && let Some(secret) = context.cluster.get(&key).await?
             && is_owned(resource, manifest, &secret)
         {

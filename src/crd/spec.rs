@@ -100,8 +100,10 @@ fn lifecycle() -> Json {
     let mode = "Manage (the default) applies changes. Observe never changes or deletes. \
                 With Approve, every change and delete waits for the annotation tfbridge.dev/approve.";
     let replace = "When a change needs a new remote object: Approve (the default) waits for the annotation \
-                   tfbridge.dev/approve, Auto goes ahead if edits to the spec are the only cause, and Never refuses.";
-    let order = "Whether a replacement deletes the old object first (the default) or creates the new one first.";
+                   tfbridge.dev/approve, Auto goes ahead for the causes in replaceOn, and Never refuses.";
+    let causes = "The causes for which replace: Auto goes ahead. [Spec] if absent.";
+    let order = "DestroyFirst (the default) deletes the old object first, and CreateFirst last. \
+                 ReadersFirst begins with the readers in status.plan.alsoReplaces, on the same approval.";
     let recreate = "When the remote object has vanished: Auto (the default) creates it again, and Approve waits.";
     let deletion = "Delete (the default) deletes the remote object with this one. \
                     Abandon spares it, and also one that is being replaced.";
@@ -112,7 +114,8 @@ fn lifecycle() -> Json {
         [
             ("mode", choice(&["Manage", "Observe", "Approve"], mode)),
             ("replace", choice(&["Approve", "Auto", "Never"], replace)),
-            ("replaceOrder", choice(&["DestroyFirst", "CreateFirst"], order)),
+            ("replaceOn", list(causes, choice(&["Spec", "Input", "Remote", "Provider"], ""))),
+            ("replaceOrder", choice(&["DestroyFirst", "CreateFirst", "ReadersFirst"], order)),
             ("recreate", choice(&["Auto", "Approve"], recreate)),
             ("deletion", choice(&["Delete", "Abandon"], deletion)),
             ("unsetFields", choice(&["Ignore", "Enforce"], unset)),

@@ -32,6 +32,7 @@ pub fn resource(at_provider: Json) -> Json {
             list("Fields never set in the spec, left alone though Terraform would reset them.", object("", drift)),
         ),
         ("import", object("Help with spec.import.", [formats])),
+        ("recordSerial", typed("integer", "Of the newest record. An older one, as from a backup, stops the object.")),
     ];
     object("What the bridge last saw and did. Nothing here is secret.", common().into_iter().chain(own))
 }
@@ -74,12 +75,15 @@ fn plan() -> Json {
         ("cause", text(cause)),
         ("forcesReplacement", typed("boolean", "This change needs a new remote object.")),
     ];
+    let reader = [("kind", text("")), ("name", text("")), ("namespace", text(""))];
     object(
         "What is left to do.",
         [
             ("id", text("To approve this plan, set the annotation tfbridge.dev/approve to this.")),
             ("action", text("None, Create, Update, Replace or Delete.")),
             ("changes", list("The fields that would change.", object("", change))),
+            ("alsoReplaces", list("The readers that this replacement would take with it.", object("", reader))),
+            ("refused", typed("boolean", "No approval releases this plan.")),
         ],
     )
 }

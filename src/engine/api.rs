@@ -3,16 +3,18 @@
 //! The engine stores nothing. A caller drives one object like this:
 //!
 //! 1. Call [`Engine::run`](super::Engine::run) with the manifest, its record and the objects that it needs.
-//! 2. Carry out [`Outcome::record`] with a compare-and-swap, durably.
-//! 3. Only then acknowledge [`Outcome::operation`] and write the status.
-//! 4. While [`Outcome::next`] is [`Next::Continue`], go back to 1 with the new record.
+//! 2. If another record holds one of [`Outcome::assumed_free`], or there is a [`Outcome::forecast`], drop the outcome
+//!    and call again with [`Request::rivals`] or [`Request::casualties`].
+//! 3. Carry out [`Outcome::record`] with a compare-and-swap, durably.
+//! 4. Only then acknowledge [`Outcome::operation`] and write the status.
+//! 5. While [`Outcome::next`] is [`Next::Continue`], go back to 1 with the new record.
 //!
 //! A change takes two calls. The first changes nothing and returns a record that holds the intent.
 //! The second, made with that record, carries it out. Repeating the second call joins the running
 //! operation or returns its result again, until the result is acknowledged.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -21,6 +23,7 @@ use bytes::Bytes;
 use serde_json::Value as Json;
 
 use crate::{
+    graph::{Casualty, Forecast, Links, Successor},
     manifest::ObjectRef,
     status::{Action, Status},
     value::Value,
@@ -51,10 +54,26 @@ pub struct Request {
     pub approvals: Vec<String>,
     /// The cycle of inputs that this object is part of, beginning with it.
     pub cycle: Vec<ObjectRef>,
-    /// The objects that still read this one. A deletion waits for them.
+    /// On deletion, the objects that still read this one. During a replacement that deletes readers first, those that
+    /// read it, directly or not, and still have a remote object.
     pub readers: Vec<ObjectRef>,
     /// Set when repeating a call whose [`Outcome::adopted`] claim turned out to be taken: who has it.
     pub claimed_by: Option<String>,
+    /// The other records that hold claims which an earlier call took to be free.
+    pub rivals: Vec<Rival>,
+    /// On deletion, the resources of its family that have yet to get their object.
+    pub successors: Vec<Successor>,
+    /// It has readers. A replacement then stops with an [`Outcome::forecast`], from which to find the `casualties`.
+    pub wants_forecast: bool,
+    pub casualties: Vec<Casualty>,
+    /// Turns a plan into the question what these changes of its sources would do to the object.
+    pub forecasts: BTreeMap<ObjectRef, Forecast>,
+    /// The resources upstream whose records say [`Links::is_evicting`].
+    pub evicting: Vec<Related>,
+    /// A new object must be of a type that its Provider lists in `spec.resources`.
+    pub only_listed_types: bool,
+    /// For a caller that keeps no status: the [`Status::record_serial`] that it saw last.
+    pub last_serial: Option<u64>,
     /// A private key that keeps plan ids from revealing secrets before the object has a record.
     pub digest_key: Bytes,
     /// The command line that a waiting plan's message tells a person to repeat with `--approve`.
@@ -69,6 +88,17 @@ pub struct Request {
     pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.
     pub shown: Option<Shown>,
+}
+
+/// Another record with a claim.
+#[derive(Clone)]
+pub struct Rival {
+    pub claim: String,
+    pub owner: ObjectRef,
+    /// Its resource is being deleted, and is not paused.
+    pub is_leaving: bool,
+    /// Only for a rival in the same namespace, since nothing is handed to another.
+    pub record: Option<Bytes>,
 }
 
 /// An object that the manifest needs.
@@ -105,10 +135,18 @@ pub struct Outcome {
     pub done: Option<Done>,
     /// What the Secret of `spec.writeSecret` should hold.
     pub secret: Option<WrittenSecret>,
-    /// Names the remote object that the record manages. No two records may have the same claim.
+    /// Names by its ID the remote object that the record manages.
     pub claim: Option<String>,
     /// The claim is new and was not made by a create: check that it is free before storing `record`.
     pub adopted: bool,
+    /// Of the record as it is afterwards. Those of a plan also claim the name of an object that it would make.
+    pub links: Links,
+    /// This outcome holds only if no other record has one of these claims, but for the request's rivals.
+    pub assumed_free: Vec<String>,
+    /// The answer to [`Request::wants_forecast`] or to [`Request::forecasts`].
+    pub forecast: Option<Forecast>,
+    /// The IDs of the remote objects that the record no longer tracks, although they were not deleted.
+    pub untracked: Vec<String>,
     /// Every object that the engine looks up for this manifest, supplied or not.
     pub needs: BTreeSet<ObjectRef>,
     /// From `Plan`: the object as readers would see it afterwards, with unknowns and secret marks.
@@ -147,6 +185,8 @@ pub enum Done {
     /// The old object of a replacement was deleted.
     DeletedOld,
     Abandoned,
+    /// Another record has the remote object now.
+    HandedOver,
 }
 
 #[derive(Clone)]

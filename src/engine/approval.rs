@@ -12,18 +12,19 @@ use super::{
     stop::{Step, Stop},
 };
 use crate::{
-    manifest,
+    graph::Fate,
+    manifest::{self, ObjectRef},
     plan::{
         changes::{Asked, Causes, Difference},
         gate::{self, Facts},
         id::plan_id,
     },
     schema::Block,
-    status::{Action, PlanSummary, Problem, ProblemReason, Reason},
+    status::{AT_PROVIDER, Action, AlsoReplaced, Cause, Change, PlanSummary, Problem, ProblemReason, Reason},
     value::{Path, Value},
 };
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     /// Puts a plan into the status, with its id.
     pub fn summarise(
         &mut self,
@@ -38,6 +39,52 @@ impl Pass<'_> {
             return;
         }
         let record = &self.record;
+        let config = desire.map_or(&Value::Null, |desire| &desire.view);
+        let proposed = changes.iter().filter(|change| !block.is_computed_only(&change.path));
+        let proposed: Vec<_> =
+            proposed.map(|change| json!([change.path, change.after.reveal(), change.forces_replacement])).collect();
+        // Until something was applied, the record may be one that a plan made up and dropped, key and all.
+        let key = if record.last_applied.config.is_null() { &self.request.digest_key[..] } else { record.key.as_bytes() };
+        // A resource that is restored from a backup has a new uid.
+        let life = json!([self.request.manifest["metadata"]["uid"], record.current.as_ref().map(|it| &it.view["id"])]);
+        let mut facts =
+            json!([self.object, life, action, record.approved_attempts, config.reveal(), proposed, settings.public()]);
+        let readers = if action == Action::Replace { self.listed_readers() } else { Vec::new() };
+        let is_for_deposed = action == Action::Delete && !self.is_deleting();
+        // Left out where there is none of them, so that an id in Git keeps naming its plan.
+        if record.restored.is_some() || !readers.is_empty() || is_for_deposed {
+            let order = (!readers.is_empty()).then_some(self.spec.lifecycle.replace_order);
+            facts = json!([facts, record.restored, readers, order, is_for_deposed]);
+        }
+        let id = plan_id(
+            key,
+            &facts,
+            config.has_secret() || changes.iter().any(|change| change.after.has_secret() && change.after.is_known()),
+        );
+        let shown = |ObjectRef { kind, name, namespace, .. }| AlsoReplaced { kind, name, namespace };
+        let also_replaces = readers.into_iter().map(shown).collect();
+        let changes = self.shown_changes(block, action, changes, desire);
+        self.findings.plan = Some(PlanSummary { id, action, changes, also_replaces, refused: false });
+    }
+
+    /// Those that a replacement takes with it, or is already deleting.
+    fn listed_readers(&self) -> Vec<ObjectRef> {
+        let casualties = self.request.casualties.iter().filter(|reader| reader.fate != Fate::Leaving);
+        let evicted = self.record.eviction.as_ref().map(|eviction| eviction.readers.clone());
+        let mut readers = evicted.unwrap_or_else(|| casualties.map(|reader| reader.object.clone()).collect());
+        readers.sort();
+        readers
+    }
+
+    /// With their causes.
+    pub fn shown_changes(
+        &self,
+        block: &Block,
+        action: Action,
+        changes: &[Difference],
+        desire: Option<&Desire>,
+    ) -> Vec<Change> {
+        let record = &self.record;
         let (nothing, everything) = (Asked::default(), [Path::default()]);
         let (last, remote) = match (action, &record.current) {
             (Action::Create, None) => (&nothing, &[][..]),
@@ -45,60 +92,49 @@ impl Pass<'_> {
             _ => (&record.last_applied, &record.remote_changes[..]),
         };
         let causes = Causes::new(last, desire.map_or(last, |desire| &desire.asked), remote);
-        let config = desire.map_or(&Value::Null, |desire| &desire.view);
-        let proposed = changes.iter().filter(|change| !block.is_computed_only(&change.path));
-        let proposed: Vec<_> =
-            proposed.map(|change| json!([change.path, change.after.reveal(), change.forces_replacement])).collect();
-        // Until something was applied, the record may be one that a plan made up and dropped, key and all.
-        let (key, uid) = match record.last_applied.config.is_null() {
-            true => (&self.request.digest_key[..], &self.request.manifest["metadata"]["uid"]),
-            false => (record.key.as_bytes(), &serde_json::Value::Null),
+        let show = |change: &Difference| match change.show(block, &causes) {
+            // Only the provider sets it, as when it finds a certificate due for renewal.
+            shown if shown.forces_replacement && shown.field.starts_with(AT_PROVIDER) => {
+                Change { cause: Cause::Provider, ..shown }
+            }
+            shown => shown,
         };
-        let life = json!([uid, record.current.as_ref().map(|stored| &stored.view["id"])]);
-        let facts =
-            json!([self.object, life, action, record.approved_attempts, config.reveal(), proposed, settings.public()]);
-        let id = plan_id(
-            key,
-            &facts,
-            config.has_secret() || changes.iter().any(|change| change.after.has_secret() && change.after.is_known()),
-        );
-        self.findings.plan = Some(PlanSummary {
-            id,
-            action,
-            changes: changes.iter().map(|change| change.show(block, &causes)).collect(),
-        });
+        changes.iter().map(show).collect()
     }
 
-    pub fn facts(&self, target: &Target) -> Facts {
+    pub fn facts(&self, target: &Target) -> Facts<'a> {
         let current = self.record.current.as_ref();
         Facts {
             vanished: current.is_some_and(|stored| stored.missing),
-            config_changed: current.is_some_and(|stored| self.config_changed(target, stored)),
+            config_changed: current.is_some_and(|stored| stored.missing && self.config_changed(target, stored)),
             adopted: current.is_some_and(|stored| stored.adopted),
             tainted: current.is_some_and(|stored| stored.tainted),
             // Its approval covered the spec that the old object was deleted for.
-            replacing: self.record.replacing && self.record.unsettled.is_some(),
+            replacing: self.record.replacing
+                && (self.record.unsettled.is_some() || self.record.evicted == Some(self.spec_digest())),
+            casualties: &self.request.casualties,
             ..Facts::default()
         }
+    }
+
+    pub fn is_approved(&self, plan: &PlanSummary) -> bool {
+        let mut named = manifest::approvals(&self.request.manifest).chain(self.request.approvals.iter().map(|id| &**id));
+        let was_confirmed = self.request.shown.as_ref().is_some_and(|shown| shown.approved && shown.covers(plan));
+        !plan.id.is_empty() && (was_confirmed || named.any(|id| id == plan.id))
     }
 
     /// Stops unless the plan in the findings may go ahead. Returns whether that takes an approval.
     pub fn pass_gate(&mut self, facts: Facts) -> Step<bool> {
         let plan = self.findings.plan.clone().unwrap_or_default();
-        let named = manifest::approvals(&self.request.manifest)
-            .chain(self.request.approvals.iter().map(String::as_str))
-            .any(|id| !id.is_empty() && id == plan.id);
-        let approved = named
-            || self
-                .request
-                .shown
-                .as_ref()
-                .is_some_and(|shown| shown.approved && !plan.id.is_empty() && shown.covers(&plan));
+        let approved = self.is_approved(&plan);
         let Some(held) =
             gate::hold(&plan, &self.spec.lifecycle, Facts { approved, create_lost: self.create_is_lost(), ..facts })
         else {
             return Ok(approved);
         };
+        if let Some(plan) = &mut self.findings.plan {
+            plan.refused = plan.action == Action::Replace && held.reason.is_stalled() && held.approval.is_none();
+        }
         let command =
             held.approval.map(|lead| format!(" {lead}: {}", self.approve_command(&plan.id))).unwrap_or_default();
         let mut stop = match (held.reason, self.unsettled()) {
@@ -122,7 +158,7 @@ impl Pass<'_> {
         self.record.unsettled.as_ref().filter(|_| !self.record.replacing && !self.is_deleting())
     }
 
-    fn approve_command(&self, id: &str) -> String {
+    pub fn approve_command(&self, id: &str) -> String {
         let object = &self.object;
         match (&self.request.command, self.engine.setting) {
             (Some(command), _) => format!("{command} --approve {id}"),

@@ -1,47 +1,49 @@
-//! One step towards deletion, and the deletion of the old objects of replacements.
-
-use serde_json::Value as Json;
+//! One step towards deletion.
 
 use super::{
     Done, Next,
     execute::Work,
+    observe::Observed,
     pass::{Pass, Target},
     planning::Call,
+    record::DeletionStep,
     stop::{Step, Stop},
 };
 use crate::{
-    manifest::{self, Deletion, Mode, PREVENT_DESTROY_ANNOTATION},
+    claim::Claims,
+    graph::first_of,
+    manifest::{self, Mode, PREVENT_DESTROY_ANNOTATION},
     plan::gate::Facts,
-    plugin::{Instance, Lane},
+    plugin::Instance,
     schema::Block,
-    status::{Action, PlanSummary, Problem, ProblemReason, Readiness, Reason},
+    status::{Action, PlanSummary, Problem, ProblemReason, Reason},
     value::Value,
 };
 
-/// Whether a field that the spec has no place for says, in our words or another controller's, to keep the object.
-fn asks_to_spare(value: &Json) -> bool {
-    match value {
-        Json::String(text) => ["abandon", "observe", "orphan", "retain"].contains(&text.to_lowercase().as_str()),
-        Json::Object(entries) => entries.values().any(asks_to_spare),
-        _ => false,
-    }
-}
+/// The fields of `lifecycle` whose value cannot ask to keep the object.
+const HARMLESS: [&str; 7] =
+    ["interval", "ignoreChanges", "replace", "replaceOn", "replaceOrder", "recreate", "unsetFields"];
 
 impl Pass<'_> {
     pub async fn delete(&mut self) -> Step<Stop> {
-        if self.record.current.is_none() && self.record.deposed.is_empty() && !self.create_is_lost() {
+        if self.has_nothing_to_delete() {
             return Ok(self.conclude(None, "There is no remote object."));
         }
+        self.record.eviction = None;
         self.mend_spec()?;
-        if let (Some(reader), true) = (self.request.readers.first(), self.may_act()) {
-            let more = Some(self.request.readers.len() - 1)
-                .filter(|more| *more > 0)
-                .map(|more| format!(" and {more} more"))
-                .unwrap_or_default();
-            return Ok(Stop::new(
-                Reason::WaitingForReaders,
-                format!("The deletion waits for {reader}{more}, which read this object."),
-            ));
+        // The claims of format 1 cannot tell a successor, and a hand-over waits for no reader and no approval.
+        let is_outdated = self.record.present().is_some_and(|stored| stored.claims.is_format_1);
+        if is_outdated && !self.request.successors.is_empty() && !self.spec.lifecycle.spares_remote() {
+            let target = self.own_target().await?;
+            self.refresh_to_delete(&target).await?;
+        }
+        self.hand_over()?;
+        if let Some(stop) = self.conclude_hand_over() {
+            return Ok(stop);
+        }
+        if let Some(readers) = first_of(&self.request.readers).filter(|_| self.may_act()) {
+            let message = format!("The deletion waits for {readers}, which read this object.");
+            return Ok(Stop::new(Reason::WaitingForReaders, message));
         }
         if self.spec.lifecycle.spares_remote() {
             return Ok(self.conclude(Some(Done::Abandoned), "The remote object is left as it is."));
@@ -51,13 +53,14 @@ impl Pass<'_> {
             let problem = Problem::at(ProblemReason::NotAllowed, field, "forbids deleting the remote object");
             return Err(Stop::problem(Reason::InvalidSpec, problem));
         }
-        let provider = self.own_provider().await?;
-        let schema = self.resource_schema(&provider)?;
-        let config = self.own_config(&self.spec.provider_config_ref);
-        let connection = self.connect(provider, &config).await?;
-        let target = Target { schema, lease: self.lease(&connection, Lane::Main).await?, connection };
-        self.note_config_warnings(&target.connection, &target.lease);
-        let observed = self.refresh(&target, &Value::Null).await?;
+        let target = self.own_target().await?;
+        let mut observed = self.refresh_to_delete(&target).await?;
+        if self.hand_over()? {
+            observed = None;
+        }
+        if let Some(stop) = self.conclude_hand_over() {
+            return Ok(stop);
+        }
         if let Some(stop) = self.recover_lost_create(&target).await? {
             return Ok(stop);
         }
@@ -73,8 +76,40 @@ impl Pass<'_> {
             return Ok(stop);
         }
         let Some(observed) = observed else { return Ok(self.conclude(None, "The remote object is already gone.")) };
+        if let Some(stop) = self.lift_guards(&target, &observed).await? {
+            return Ok(stop);
+        }
         let call = self.plan_destroy(&target, observed.instance).await?;
+        self.record.deletion = Some(DeletionStep::Delete);
         self.prepare(&target, call, Work::Delete, approved)
+    }
+
+    fn has_nothing_to_delete(&self) -> bool {
+        self.record.objects().next().is_none() && !self.create_is_lost()
+    }
+
+    /// `None` unless the last object has just been left to another record.
+    fn conclude_hand_over(&mut self) -> Option<Stop> {
+        let keeper = self.findings.keeper.clone().filter(|_| self.has_nothing_to_delete())?;
+        Some(self.conclude(Some(Done::HandedOver), &format!("The remote object stays, because {keeper} manages it.")))
+    }
+
+    /// Reads the current object and renews its claims, by which a record that also has it is then found.
+    pub async fn refresh_to_delete(&mut self, target: &Target) -> Step<Option<Observed>> {
+        let has_moved = self.has_moved(target);
+        let Some(observed) = self.refresh(target, &Value::Null).await? else { return Ok(None) };
+        let claims = if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(&observed) };
+        if has_moved && let Some(rival) = self.opponent(claims.exclusive().cloned()) {
+            return Err(self.found_anothers(rival));
+        }
+        let is_unclaimed = self.record.current.as_ref().is_some_and(|stored| stored.claims.all().next().is_none());
+        // Taking them would make the owner see a rival too.
+        if is_unclaimed && let Some(owner) = self.opponent(target.claims_of_created(&claims, &observed.instance)) {
+            self.leave_to(owner);
+            return Ok(None);
+        }
+        self.record.current.iter_mut().for_each(|stored| stored.claims = claims.clone());
+        Ok(Some(observed))
     }
 
     fn conclude(&mut self, done: Option<Done>, message: &str) -> Stop {
@@ -87,21 +122,17 @@ impl Pass<'_> {
     }
 
     /// Takes from the record what a broken spec fails to say, and never errs towards deleting.
-    fn mend_spec(&mut self) -> Step<()> {
+    pub fn mend_spec(&mut self) -> Step<()> {
         let broken = |prefix: &str| self.spec_problems.iter().any(|problem| problem.field.starts_with(prefix));
         if self.spec_problems.is_empty() {
             return Ok(());
         }
-        let harmless = ["interval", "ignoreChanges", "replace", "replaceOrder", "recreate", "unsetFields"]
-            .map(|key| format!("spec.lifecycle.{key}"));
-        let is_unclear = |field: &String| match field.strip_prefix("spec.") {
-            Some(key) if key.starts_with("life") => {
-                !harmless.iter().any(|known| field.split('[').next() == Some(known))
-            }
-            Some(key) => asks_to_spare(&self.request.manifest["spec"][key]),
-            None => false,
+        // Another controller's way to say "keep it", such as `managementPolicies`, is an unknown field here.
+        let is_unclear = |problem: &Problem| match problem.field.strip_prefix("spec.lifecycle") {
+            Some(rest) => !HARMLESS.iter().any(|key| rest.split(['.', '[']).nth(1) == Some(key)),
+            None => problem.reason == ProblemReason::UnknownField,
         };
-        let unclear = self.spec_problems.iter().any(|problem| is_unclear(&problem.field));
+        let unclear = self.spec_problems.iter().any(is_unclear);
         if broken("spec.provider") {
             self.spec.provider_config_ref = self.record.provider_config.clone();
         }
@@ -122,7 +153,7 @@ impl Pass<'_> {
         }
         let desire = self.desire(target.block()).await;
         let Some(observed) = self.adopt(target, &desire).await? else { return Ok(None) };
-        self.take_claim(target, &observed)?;
+        self.take_claims(target, &observed, false)?;
         Ok(self.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
     }
 
@@ -141,58 +172,4 @@ impl Pass<'_> {
         })
     }
 
-    /// Finishes a create-first replacement, once the new object is whole.
-    pub async fn retire_deposed(&mut self, target: &Target) -> Step<Option<Stop>> {
-        let lifecycle = &self.spec.lifecycle;
-        let due = self.record.readiness() == Readiness::Available
-            && lifecycle.mode != Mode::Observe
-            && !self.create_is_lost();
-        if self.record.deposed.is_empty() || !due || self.request.keep_deposed {
-            return Ok(None);
-        }
-        if !self.may_act() {
-            return Ok(Some(Stop::new(
-                Reason::ChangesPending,
-                "The old object of a replacement is still to be deleted.",
-            )));
-        }
-        if lifecycle.deletion == Deletion::Abandon {
-            self.record.deposed.clear();
-        }
-        self.delete_deposed(target).await
-    }
-
-    /// Prepares the deletion of the next old object that still exists.
-    async fn delete_deposed(&mut self, target: &Target) -> Step<Option<Stop>> {
-        while let Some(mut old) = self.record.deposed.last().cloned() {
-            let is_current = self.record.present().is_some_and(|current| current.is_same_object(&old));
-            let found = if is_current { None } else { self.read(target, &mut old, &Value::Null).await? };
-            match found {
-                // A lost create stays on record until the deletion ends, so this intent cannot take its place.
-                Some(_) if self.create_is_lost() => {
-                    self.record.intent = None;
-                    self.record.approved_attempts += 1;
-                }
-                Some((observed, _)) => {
-                    let call = self.plan_destroy(target, observed.instance).await?;
-                    return self.prepare(target, call, Work::DeleteDeposed, false).map(Some);
-                }
-                None if !is_current && self.config_changed(target, &old) => self.confirm_deposed_is_gone(target)?,
-                None => drop(self.record.deposed.pop()),
-            }
-        }
-        Ok(None)
-    }
-
-    fn confirm_deposed_is_gone(&mut self, target: &Target) -> Step<()> {
-        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.settings.view);
-        let old = |stop: Stop| Stop { message: format!("The old object of a replacement: {}", stop.message), ..stop };
-        self.pass_gate(Facts { vanished: true, config_changed: true, ..Facts::default() }).map_err(old)?;
-        self.record.deposed.pop();
-        if !self.is_deleting() {
-            self.record.approved_attempts += 1;
-            self.findings.plan = Some(PlanSummary::default());
-        }
-        Ok(())
-    }
 }

@@ -7,16 +7,19 @@ use super::{
     observe::{Observed, marked, settled},
     pass::Target,
     planning::{Call, violations_as_problems},
-    record::{Record, Stored, Unsettled},
+    record::{Record, Unsettled},
     resolve::Connection,
     stop::{Stop, problems_of},
+    stored::Stored,
 };
 use crate::{
+    claim::{Location, Rules},
+    manifest::ObjectRef,
     plan::{changes::Asked, checks::result_violations},
-    plugin::{Applied, Borrower, Haste, Host, Lease, PluginError, Reply, Reservation},
+    plugin::{Applied, Borrower, Haste, Host, Instance, Lease, PluginError, Reply, Reservation},
     schema::ResourceSchema,
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
-    value::Value,
+    value::{Value, json},
 };
 
 pub struct Job {
@@ -25,6 +28,11 @@ pub struct Job {
     pub reservation: Reservation,
     pub schema: Arc<ResourceSchema>,
     pub connection: Connection,
+    pub location: Arc<Location>,
+    /// The resources that the spec reads.
+    pub reads: Vec<ObjectRef>,
+    /// What the result adds that no other record may hold.
+    pub new_claims: Vec<String>,
     /// With the intent.
     pub record: Record,
     pub secrets: Secrets,
@@ -49,6 +57,10 @@ pub enum Work {
     DeleteForReplacement {
         asked: Asked,
     },
+    /// For the replacement of an object that it reads. `spec` is the digest for [`Record::evicted`].
+    DeleteForSource {
+        spec: String,
+    },
     /// The last in the record.
     DeleteDeposed,
 }
@@ -63,6 +75,7 @@ pub enum Old {
 
 pub struct Finished {
     pub record: Record,
+    pub new_claims: Vec<String>,
     pub done: Option<Done>,
     pub stop: Stop,
 }
@@ -82,6 +95,7 @@ impl Work {
             Self::Update { .. } => "Updating the remote object.",
             Self::Delete => "Deleting the remote object.",
             Self::DeleteForReplacement { .. } | Self::DeleteDeposed => "Deleting the old object of a replacement.",
+            Self::DeleteForSource { .. } => "Deleting the remote object, because one that it reads is being replaced.",
         }
     }
 
@@ -90,7 +104,7 @@ impl Work {
             Self::Create { .. } => Done::Created,
             Self::Update { .. } => Done::Updated,
             Self::Delete => Done::Deleted,
-            Self::DeleteForReplacement { .. } | Self::DeleteDeposed => Done::DeletedOld,
+            Self::DeleteForReplacement { .. } | Self::DeleteForSource { .. } | Self::DeleteDeposed => Done::DeletedOld,
         }
     }
 }
@@ -101,9 +115,9 @@ impl Job {
         let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
         // Whatever is tried after a failure is a new attempt, which may take a new approval.
         if !succeeded && stop.reason != Reason::ProviderUnavailable {
-            self.record.unsettled = None;
+            (self.record.unsettled, self.record.evicted) = (None, None);
         }
-        Finished { record: self.record, done: succeeded.then(|| self.work.done()), stop }
+        Finished { record: self.record, new_claims: self.new_claims, done: succeeded.then(|| self.work.done()), stop }
     }
 
     async fn attempt(&mut self) -> Stop {
@@ -114,7 +128,8 @@ impl Job {
         let reply = lease.apply(&self.schema, &self.call.prior, &self.call.planned, &self.call.config).await;
         match reply {
             Ok(reply) => {
-                self.take(&Target { schema: self.schema.clone(), connection: self.connection.clone(), lease }, reply)
+                let (schema, connection) = (self.schema.clone(), self.connection.clone());
+                self.take(&Target { schema, connection, lease, location: self.location.clone() }, reply)
             }
             Err(error @ (PluginError::Unavailable(_) | PluginError::Rejected(_))) => self.never_started(&error),
             Err(error) => self.lost(Stop::unavailable(&error, &self.secrets)),
@@ -160,7 +175,11 @@ impl Job {
         let succeeded = problems.iter().all(|problem| !problem.is_error());
         match observed {
             Some(observed) => {
-                if let Err(stop) = self.keep(target, &observed, succeeded) {
+                let kept = match self.work {
+                    Work::Update { .. } if failed => self.keep_doubtful(target, observed.instance),
+                    _ => self.keep(target, &observed, succeeded),
+                };
+                if let Err(stop) = kept {
                     return self.lost(stop);
                 }
             }
@@ -198,7 +217,7 @@ impl Job {
         if matches!(self.work, Work::DeleteDeposed) { self.record.deposed.last() } else { self.record.current.as_ref() }
     }
 
-    fn observed(&mut self, target: &Target, instance: crate::plugin::Instance) -> Observed {
+    fn observed(&mut self, target: &Target, instance: Instance) -> Observed {
         let instance = settled(target.block(), instance);
         let before = self.subject().map(Stored::view).unwrap_or_default();
         let config = match &self.work {
@@ -214,24 +233,44 @@ impl Job {
     /// Stores returned state, also beside an error.
     fn keep(&mut self, target: &Target, observed: &Observed, succeeded: bool) -> Result<(), Stop> {
         let new = target.store(observed, &self.record.key)?;
-        let flags = self.subject().map(|stored| (stored.tainted, stored.adopted)).unwrap_or_default();
-        let record = &mut self.record;
+        let (claims, record) = (target.claims(observed), &mut self.record);
         match self.work {
             Work::Create { old, .. } => {
-                let previous = record.present().cloned();
-                let is_same = previous.as_ref().is_some_and(|previous| previous.is_same_object(&new));
+                // Only a cloud can be slow to show an object. A logical one that reads as gone has expired.
+                let now = (!Rules::of(&self.schema.type_name).logical).then(|| jiff::Timestamp::now().as_second());
+                let new = Stored { tainted: !succeeded, claims, unseen_since: now, ..new };
+                let is_same = record.present().map(|previous| previous.is_same_object(&new));
                 // A failed create that names the old object must not taint it.
-                if is_same && !succeeded {
+                if is_same == Some(true) && !succeeded {
                     return Ok(());
                 }
-                record.deposed.extend(previous.filter(|_| old == Old::Depose && !is_same));
-                record.current = Some(Stored { tainted: !succeeded, ..new });
-                record.claim = target.claim(&observed.instance);
+                if is_same == Some(false) && old == Old::Depose {
+                    record.depose();
+                }
+                self.new_claims = target.claims_of_created(&new.claims, &observed.instance);
+                record.current = Some(new);
                 record.replacing &= succeeded;
             }
-            Work::DeleteDeposed => record.deposed.last_mut().into_iter().for_each(|slot| *slot = new.clone()),
-            _ => record.current = Some(Stored { tainted: flags.0, adopted: flags.1, ..new }),
+            Work::DeleteDeposed => record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone())),
+            Work::Update { .. } => record.current = record.current.as_ref().map(|it| Stored { claims, ..it.updated(new) }),
+            _ => record.current = record.current.as_ref().map(|current| current.updated(new)),
         }
+        Ok(())
+    }
+
+    /// The plugin SDK answers a failed update with the planned values. The next read mends those that the cloud
+    /// returns, but the others, such as a password's version, would pass for applied. So they get their prior values.
+    fn keep_doubtful(&mut self, target: &Target, reported: Instance) -> Result<(), Stop> {
+        let (prior, planned) = (&self.call.prior, &self.call.planned.state);
+        let state = target.block().object(|field| {
+            let was_to_change = prior.get(&field.name) != planned.get(&field.name);
+            let is_doubtful = was_to_change && !field.is_computed_only() && field.name != "id";
+            if is_doubtful { prior } else { &reported.state }.get(&field.name).clone()
+        });
+        let encoded = json::encode(&reported.state, &self.schema.state.ty).ok();
+        let observed = self.observed(target, Instance { state, ..reported });
+        let new = Stored { reported: encoded, ..target.store(&observed, &self.record.key)? };
+        self.record.current = self.record.current.as_ref().map(|current| current.updated(new));
         Ok(())
     }
 
@@ -243,8 +282,9 @@ impl Job {
         match self.work.clone() {
             Work::Delete => return Stop::new(Reason::Deleted, "The remote object is deleted."),
             Work::DeleteDeposed => drop(record.deposed.pop()),
+            Work::DeleteForSource { spec } => record.note_evicted(spec),
             Work::DeleteForReplacement { asked } => {
-                (record.current, record.claim, record.replacing) = (None, None, true);
+                (record.current, record.eviction, record.replacing) = (None, None, true);
                 record.unsettled =
                     Some(Unsettled { config: record.digest_of(&asked), applies: earlier, time, replaced: true });
             }
@@ -253,7 +293,11 @@ impl Job {
                     || matches!(self.work, Work::Create { old: Old::Depose | Old::Abandon, .. });
                 let config = record.digest_of(&asked);
                 record.unsettled = Some(Unsettled { config, applies: earlier.saturating_add(1), time, replaced });
-                (record.last_applied, record.remote_changes) = (asked, Vec::new());
+                (record.last_applied, record.remote_changes, record.evicted) = (asked, Vec::new(), None);
+                // An edit that only lifts a guard leaves the object with the sources that it had.
+                if record.deletion.is_none() {
+                    record.settle_reads(&self.reads);
+                }
             }
         }
         Stop::new(Reason::Applying, "Checking the result.").then(Next::Continue)

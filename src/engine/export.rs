@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::record::{Record, Stored};
+use super::{record::Record, stored::Stored};
 use crate::{
     manifest::{DEFAULT_NAMESPACE, Mode, ObjectRef, ReplaceOrder},
     schema::Block,

@@ -1,17 +1,22 @@
 //! Adopting an object that already exists.
 
+use serde_json::json;
+
 use super::{
     Done,
     desire::Desire,
     import_name::Named,
     observe::{Observed, marked, settled},
     pass::{Pass, Target},
-    record::Stored,
+    record::ImportCheck,
     stop::{Step, Stop, problems_of},
+    stored::Stored,
 };
 use crate::{
+    claim::Claims,
     import_id::{Format, Refusal, Table, classify},
     manifest::{IfMissing, Import, Mode},
+    plan::id::digest,
     plugin::{Instance, Lane, Lease, PluginError, Reply},
     schema::{Diagnostic, ResourceSchema},
     status::{Problem, ProblemReason, Reason, Secrets, diagnostics::full_text},
@@ -68,14 +73,108 @@ pub fn error_text(diagnostics: &[Diagnostic]) -> String {
 
 impl Pass<'_> {
     /// Imports, if the spec asks for it and the record has no state or has lost the result of a create.
+    /// An import that was edited also takes the place of an object that has vanished.
     pub async fn adopt(&mut self, target: &Target, desire: &Desire) -> Step<Option<Observed>> {
-        let observing = self.spec.lifecycle.mode == Mode::Observe;
-        let lost = self.create_is_lost();
-        let vacant = self.record.current.is_none() && !self.record.replacing;
-        let import = self.spec.import.clone().or_else(|| observing.then(Import::default));
-        let Some(import) = import.filter(|_| vacant || lost) else { return Ok(None) };
+        let Some(import) = self.wanted_import() else { return Ok(None) };
+        let is_due = match &self.record.current {
+            None => !self.record.replacing,
+            Some(stored) => stored.missing && import.is_explicit() && !self.is_checked(target, desire, &import),
+        };
+        if !is_due && !self.create_is_lost() {
+            return Ok(None);
+        }
+        let found = self.find_stored(target, desire, &import).await?;
+        self.note_import(target, desire, &import, false);
+        // After a lost create-first replacement, the import may still name the old object.
+        let Some((observed, stored)) = found.filter(|(_, stored)| !self.is_current(stored)) else { return Ok(None) };
+        if self.record.present().is_some() {
+            self.record.depose();
+        }
+        (self.record.intent, self.record.replacing) = (None, false);
+        Ok(Some(self.take_imported(observed, stored)))
+    }
+
+    /// An observer owns nothing, so it turns to whichever object its spec names now.
+    pub async fn follow_import(&mut self, target: &Target, desire: &Desire) -> Step<Option<Observed>> {
+        let (Some(import), Some(stored)) = (self.wanted_import(), &self.record.current) else { return Ok(None) };
+        let was_looked_up = stored.adopted || self.spec.import.is_some();
+        let is_due = self.spec.lifecycle.mode == Mode::Observe && was_looked_up && desire.written.is_known();
+        if !is_due || self.is_checked(target, desire, &import) {
+            return Ok(None);
+        }
+        let found = match self.find_stored(target, desire, &import).await {
+            // The ID may be taken out of the spec once it has served.
+            Err(stop) if !import.is_explicit() && stop.problems.iter().any(|it| it.reason == ProblemReason::MissingField) => {
+                self.findings.import_formats.clear();
+                None
+            }
+            found => found?,
+        };
+        self.note_import(target, desire, &import, false);
+        let other = found.filter(|(_, stored)| !self.is_current(stored));
+        Ok(other.map(|(observed, stored)| self.take_imported(observed, stored)))
+    }
+
+    /// Warns if `spec.import` has come to name another object than the managed one, which it does not displace.
+    pub async fn compare_import(&mut self, target: &Target, desire: &Desire) -> Step<()> {
+        let Some(import) = self.spec.import.clone().filter(Import::is_explicit) else { return Ok(()) };
+        if !self.is_checked(target, desire, &import) && desire.written.is_known() {
+            let found = self.find_stored(target, desire, &import).await;
+            self.findings.import_formats.clear();
+            match found {
+                Ok(found) => {
+                    let is_other = found.is_none_or(|(_, stored)| !self.is_current(&stored));
+                    self.note_import(target, desire, &import, is_other);
+                }
+                Err(stop) if stop.problems.iter().any(|it| it.reason != ProblemReason::ProviderError) => {
+                    self.note_import(target, desire, &import, true);
+                }
+                // A failure that may pass says nothing about the ID.
+                Err(_) => return Ok(()),
+            }
+        }
+        if self.record.import.as_ref().is_some_and(|check| check.is_other) {
+            let complaint = "does not name the object that this resource manages, and has no effect while there is one";
+            let hint = "To manage another object, set lifecycle.deletion to Abandon, then delete this resource and create it again.";
+            self.findings.warnings.push(Problem::at(ProblemReason::Conflict, IMPORT_FIELD, complaint).hint(hint).warning());
+        }
+        Ok(())
+    }
+
+    fn wanted_import(&self) -> Option<Import> {
+        self.spec.import.clone().or_else(|| (self.spec.lifecycle.mode == Mode::Observe).then(Import::default))
+    }
+
+    fn is_current(&self, found: &Stored) -> bool {
+        self.record.present().is_some_and(|current| current.is_same_object(found))
+    }
+
+    fn take_imported(&mut self, observed: Observed, stored: Stored) -> Observed {
+        // The claims are taken once they are known to be free.
+        self.record.current = Some(Stored { adopted: true, claims: Claims::default(), ..stored });
+        self.findings.done = Some(Done::Imported);
+        observed
+    }
+
+    /// Stands for all that chooses the object. A managed object's own fields do not: they are edited to change it.
+    fn import_digest(&self, target: &Target, desire: &Desire, import: &Import) -> String {
+        let is_built = import.id.is_none() && self.spec.lifecycle.mode == Mode::Observe;
+        let parts = is_built.then(|| json!([desire.asked.config, target.location]));
+        digest(self.record.key.as_bytes(), &json!([import.id, import.fields, parts]))
+    }
+
+    fn is_checked(&self, target: &Target, desire: &Desire, import: &Import) -> bool {
+        self.record.import.as_ref().is_some_and(|check| check.digest == self.import_digest(target, desire, import))
+    }
+
+    fn note_import(&mut self, target: &Target, desire: &Desire, import: &Import, is_other: bool) {
+        self.record.ensure_key();
+        self.record.import = Some(ImportCheck { digest: self.import_digest(target, desire, import), is_other });
+    }
+
+    async fn find_stored(&mut self, target: &Target, desire: &Desire, import: &Import) -> Step<Option<(Observed, Stored)>> {
         let table = self.engine.format_table().map_err(refused)?;
-        let found = self.find(target, desire, &import, &table).await;
+        let found = self.find(target, desire, import, &table).await;
         if found.as_ref().is_err_and(|stop| stop.reason == Reason::ImportFailed) {
             self.list_formats(target, &table).await;
         }
@@ -84,16 +183,8 @@ impl Pass<'_> {
         let observed =
             Observed { view: marked(target.block(), &instance.state, &desire.view, &mut self.secrets), instance };
         self.record.ensure_key();
-        let stored = Stored { adopted: true, ..target.store(&observed, &self.record.key)? };
-        // After a lost create-first replacement, the import may still name the old object.
-        if self.record.present().is_some_and(|old| old.is_same_object(&stored)) {
-            return Ok(None);
-        }
-        let old = self.record.current.replace(stored).filter(|old| !old.missing);
-        self.record.deposed.extend(old);
-        (self.record.intent, self.record.replacing, self.record.claim) = (None, false, None);
-        self.findings.done = Some(Done::Imported);
-        Ok(Some(observed))
+        let stored = Stored { claims: target.claims(&observed), ..target.store(&observed, &self.record.key)? };
+        Ok(Some((observed, stored)))
     }
 
     /// The object that `import` names. `None` means that the pass goes on without one.
@@ -117,7 +208,7 @@ impl Pass<'_> {
         } else if reply.value.is_some() {
             return Ok(reply.value);
         }
-        if may_create || self.create_is_lost() {
+        if may_create || self.create_is_lost() || (self.record.current.is_some() && !observing) {
             return Ok(None);
         }
         let complaint = format!("no remote object has {}", lookup.described(&self.secrets));
@@ -191,23 +282,6 @@ impl Pass<'_> {
                 self.findings.import_formats.push(format);
             }
         }
-    }
-
-    /// Takes the claim on an object that was just read, unless it is only observed.
-    pub fn take_claim(&mut self, target: &Target, observed: &Observed) -> Step<()> {
-        let claim = target.claim(&observed.instance).filter(|_| self.spec.lifecycle.mode != Mode::Observe);
-        let is_new = claim.is_some() && self.record.claim.is_none();
-        if let Some(owner) = self.request.claimed_by.as_ref().filter(|_| is_new) {
-            let problem = Problem::at(
-                ProblemReason::Conflict,
-                IMPORT_FIELD,
-                format!("{owner} already manages this remote object"),
-            );
-            self.forget_changes();
-            return Err(refused(problem.hint("Set lifecycle.mode to Observe to read it without managing it.")));
-        }
-        (self.record.claim, self.findings.adopted) = (claim, is_new);
-        Ok(())
     }
 }
 

@@ -1,6 +1,9 @@
 //! The values that expressions read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
@@ -69,9 +72,9 @@ impl Pass<'_> {
                 (Input::Data(source), _) => data.add(name, source),
                 (_, Ok(target)) => {
                     let target = target.unwrap_or_default();
-                    inputs
-                        .pending
-                        .extend(self.request.related.get(&target).is_some_and(is_pending).then(|| name.clone()));
+                    if self.foreseen(&target).is_some() || self.request.related.get(&target).is_some_and(is_pending) {
+                        inputs.pending.insert(name.clone());
+                    }
                     inputs.add(name, self.object_input(&target));
                 }
                 (_, Err(complaint)) => {
@@ -115,7 +118,18 @@ impl Pass<'_> {
         inputs.blocked.map_or(Ok(fields), Err)
     }
 
-    fn object_input(&self, target: &ObjectRef) -> Step<Value> {
+    /// What a forecast says that a resource, or the Secret that one writes, will hold.
+    fn foreseen(&self, target: &ObjectRef) -> Option<&Value> {
+        let forecasts = self.forecasts?;
+        let beside = forecasts.iter().filter(|(writer, _)| writer.namespace == target.namespace);
+        let mut secrets = beside.filter_map(|(_, forecast)| forecast.secret.as_ref());
+        match target.class() {
+            Class::Secret => secrets.find(|(name, _)| *name == target.name).map(|(_, values)| &**values),
+            _ => forecasts.get(target).map(|forecast| &*forecast.view),
+        }
+    }
+
+    fn object_input(&mut self, target: &ObjectRef) -> Step<Value> {
         let waiting = |why: &str| Stop::waiting(format!("Waiting for {target}, which {why}."));
         let related = self.request.related.get(target);
         if self.verb == Verb::Validate {
@@ -124,7 +138,18 @@ impl Pass<'_> {
                 _ => related.and_then(|related| related.planned.as_deref()).cloned().unwrap_or(Value::Unknown),
             });
         }
+        if let Some(foreseen) = self.foreseen(target) {
+            return Ok(as_recorded(foreseen.clone()));
+        }
         let related = related.ok_or_else(|| waiting("does not exist"))?;
+        // Until its writer is made again, a Secret still has the values of the object that was deleted.
+        if self.record.evicted.is_some()
+            && related.planned.is_none()
+            && let Some((writer, _)) = manifest::writer_of(&target.namespace, &related.object)
+        {
+            self.findings.needs.push(writer.clone());
+            self.object_input(&writer)?;
+        }
         match (&related.planned, target.class()) {
             (Some(planned), _) => Ok(as_recorded(Value::clone(planned))),
             (_, Class::Resource) => self.resource_input(related).map_err(|why| waiting(&why)),
@@ -141,27 +166,24 @@ impl Pass<'_> {
         let record =
             related.record.as_deref().map(Record::decode).transpose().map_err(|_| "has an unreadable record")?;
         let view = record.as_ref().and_then(Record::ready_view).ok_or("is not Ready")?;
-        // Credentials are all that a deletion needs of it.
-        if self.is_deleting() {
+        if self.reads_records {
             return Ok(view);
         }
-        let status = related
-            .status
-            .clone()
-            .or_else(|| Status::deserialize(&related.object["status"]).ok().map(Into::into))
-            .unwrap_or_default();
-        let (changing, has_deposed) =
-            record.map_or((false, false), |record| (record.intent.is_some(), !record.deposed.is_empty()));
+        let (status, record) = (status_of(related), record.unwrap_or_default());
+        let (changing, has_deposed) = (record.intent.is_some(), !record.deposed.is_empty());
         match status.reason() {
             _ if !status.is_ready() => Err("is not Ready".into()),
             _ if status.observed_generation != manifest::generation(&related.object) => {
                 Err("has an edit that is not yet applied".into())
             }
+            // A new reader would be in the way of the deletion that comes next.
+            _ if record.eviction.is_some() && self.record.present().is_none() => Err("is being replaced".into()),
             // Its old object may be deletable only once its readers have moved to the new one.
             Some(Applying | ApplyFailed) if has_deposed => Ok(view),
             _ if changing => Err("is being changed".into()),
             Some(
-                reason @ (Applying | ApplyFailed | PlanFailed | InvalidSpec | WaitingForDependency | DependencyCycle),
+                reason @ (Planning | Applying | NotYetVisible | ApplyFailed | PlanFailed | ImportFailed | Conflict
+                | InvalidSpec | WaitingForDependency | DependencyCycle),
             ) => Err(format!("reports {reason:?}")),
             _ if self.engine.setting != Setting::Cluster && status.errors().next().is_some() => {
                 Err("has errors".into())
@@ -169,6 +191,10 @@ impl Pass<'_> {
             _ => Ok(view),
         }
     }
+}
+
+pub fn status_of(related: &Related) -> Arc<Status> {
+    related.status.clone().unwrap_or_else(|| Status::deserialize(&related.object["status"]).unwrap_or_default().into())
 }
 
 /// A planned view in the form that its record will have, so that a plan and an apply evaluate alike.

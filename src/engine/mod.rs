@@ -2,6 +2,7 @@
 //!
 //! One call is a [`pass::Pass`]. It gathers (`resolve`, `inputs`, `desire`), observes (`observe`, `import`),
 //! plans (`planning`, `holding`) and decides (`reconcile`, `delete`, `approval`).
+//! What concerns other records is in `claims` and `locate`, `foresee` and `eviction`, and `deposed`.
 //! Changes run apart from any call (`prepare`, `operations`, `execute`).
 //! `take_over` and `export` turn the instances of a Terraform state file into records and back.
 
@@ -30,6 +31,14 @@ mod report;
 mod resolve;
 mod settings;
 mod stop;
+mod claims;
+mod deposed;
+mod eviction;
+mod foresee;
+mod guards;
+mod locate;
+mod restore;
+mod stored;
 mod summary;
 mod take_over;
 mod validate;
@@ -79,6 +88,7 @@ pub struct Engine {
     operations: Arc<Operations>,
     probes: Arc<import_formats::Probes>,
     recent: Arc<settings::Recent>,
+    accounts: Arc<locate::Accounts>,
     is_auditing: bool,
 }
 
@@ -92,6 +102,7 @@ impl Engine {
             operations: Arc::new(Operations::new()),
             probes: Arc::default(),
             recent: Arc::default(),
+            accounts: Arc::default(),
             is_auditing: false,
         }
     }
@@ -124,6 +135,13 @@ impl Engine {
     pub async fn run(&self, verb: Verb, request: Request) -> Outcome {
         let mut pass = Pass::new(self, verb, &request);
         let (Ok(stop) | Err(stop)) = Box::pin(pass.run()).await;
+        pass.finish(stop)
+    }
+
+    /// Reads the record's object for its claims, with no use for the spec. The outcome's record must not be stored.
+    pub async fn survey(&self, request: Request) -> Outcome {
+        let mut pass = Pass { reads_records: true, ..Pass::new(self, Verb::Plan, &request) };
+        let (Ok(stop) | Err(stop)) = Box::pin(pass.survey()).await;
         pass.finish(stop)
     }
 

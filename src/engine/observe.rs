@@ -1,17 +1,17 @@
 //! From a stored object to the remote one as it is now, and back into the record.
 
 use serde_json::{Value as Json, json};
-use sha2::{Digest, Sha256};
 
 use super::{
+    Next,
     pass::{Pass, Target, invalid_record},
-    record::Stored,
-    resolve::{Connection, Provider},
+    resolve::Provider,
     stop::{Step, Stop},
+    stored::Stored,
 };
 use crate::{
     install::Binary,
-    plan::{changes::differences, skew},
+    plan::{changes::differences, id::digest, skew},
     plugin::Instance,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets},
@@ -19,6 +19,8 @@ use crate::{
 };
 
 const MAX_REMOTE_CHANGES: usize = 200;
+/// How long a new object may stay invisible in an eventually consistent cloud.
+const VISIBLE_WITHIN_SECONDS: u64 = 300;
 
 /// A remote object as just read.
 pub struct Observed {
@@ -46,7 +48,7 @@ impl Target {
             &self.schema,
             &observed.instance,
             &observed.view,
-            self.connection.digest(key),
+            self.location_digest(key),
         );
         let bug = |error| {
             Problem::error(
@@ -58,21 +60,9 @@ impl Target {
         stored.map_err(|error| Stop::problem(Reason::ProviderUnavailable, bug(error)))
     }
 
-    pub fn claim(&self, instance: &Instance) -> Option<String> {
-        claim(&self.schema, &self.connection, instance)
+    pub fn location_digest(&self, key: &str) -> String {
+        digest(key.as_bytes(), &json!(self.location))
     }
-}
-
-/// Names a remote object across records. A global name is enough; an ID counts together with the provider's settings.
-pub fn claim(schema: &ResourceSchema, connection: &Connection, instance: &Instance) -> Option<String> {
-    let text = |name| instance.state.get(name).as_str().filter(|text| !["", "-", "none"].contains(text));
-    let name = match (text("arn").or_else(|| text("self_link")), text("id")) {
-        (Some(global), id) => json!([global, id]),
-        (None, Some(id)) => json!([id, instance.state.get("region").reveal(), connection.settings.public]),
-        (None, None) if instance.identity.is_null() => return None,
-        (None, None) => json!([instance.identity.reveal(), connection.settings.public]),
-    };
-    Some(hex::encode(&Sha256::digest(format!("{} {name}", schema.type_name))[..20]))
 }
 
 fn is_from_newer(stored: &Stored, binary: &Binary) -> bool {
@@ -164,19 +154,37 @@ impl Pass<'_> {
             // With no spec to go by, what was shown so far is still no secret.
             self.secrets.learn_config(&stored.view());
         }
-        let before = self.load(target, stored).await?;
-        let instance =
-            self.accept(target.lease.read(&target.schema, &before).await, target.block(), Reason::ReadFailed)?;
+        let mut reply = self.load_and_read(target, stored).await;
+        // The failed update may have changed what the object is found by.
+        if let Some(state) = stored.reported.clone()
+            && !reply.as_ref().is_ok_and(|(_, found)| !found.state.is_null())
+        {
+            reply = self.load_and_read(target, &Stored { state, ..stored.clone() }).await;
+        }
+        let (before, instance) = reply?;
         if instance.state.is_null() {
+            let now = jiff::Timestamp::now().as_second();
+            if stored.unseen_since.is_some_and(|since| now.abs_diff(since) < VISIBLE_WITHIN_SECONDS) {
+                let message = format!(
+                    "The object was created, but no read has found it yet. It counts as gone {} minutes after its creation.",
+                    VISIBLE_WITHIN_SECONDS / 60
+                );
+                return Err(Stop::new(Reason::NotYetVisible, message).then(Next::Retry));
+            }
             stored.missing = true;
             return Ok(None);
         }
         let instance = settled(target.block(), instance);
         let view = marked(target.block(), &instance.state, config, &mut self.secrets).marked_like(&stored.view());
         let observed = Observed { instance, view };
-        *stored =
-            Stored { tainted: stored.tainted, adopted: stored.adopted, ..target.store(&observed, &self.record.key)? };
-        Ok(Some((observed, before.state)))
+        *stored = stored.updated(target.store(&observed, &self.record.key)?);
+        Ok(Some((observed, before)))
+    }
+
+    async fn load_and_read(&mut self, target: &Target, stored: &Stored) -> Step<(Value, Instance)> {
+        let before = self.load(target, stored).await?;
+        let found = self.accept(target.lease.read(&target.schema, &before).await, target.block(), Reason::ReadFailed)?;
+        Ok((before.state, found))
     }
 
     /// Reads the current object, if the record has one.
@@ -205,8 +213,15 @@ impl Pass<'_> {
         Ok(Some(observed))
     }
 
-    /// Whether a stored object was last seen through other provider settings.
+    /// Whether a stored object may have been last seen in another location.
     pub fn config_changed(&self, target: &Target, stored: &Stored) -> bool {
-        stored.seen_through != target.connection.digest(&self.record.key)
+        let key = &self.record.key;
+        stored.seen_through != target.location_digest(key) && stored.seen_through != target.connection.digest(key)
+    }
+
+    /// Whether the current object is known to have been last seen in another location.
+    pub fn has_moved(&self, target: &Target) -> bool {
+        let is_located = |stored: &&Stored| !stored.seen_through.is_empty() && !stored.claims.is_format_1;
+        self.record.current.as_ref().filter(is_located).is_some_and(|stored| self.config_changed(target, stored))
     }
 }

@@ -1,21 +1,26 @@
 //! One call to the engine for one object: what it works with, and what every verb does first.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Deserialize;
 
 use super::{
     Done, Engine, Request, Verb,
     operations::Found,
     record::Record,
+    report::Opened,
     resolve::{Connection, Provider},
     stop::{Step, Stop, check, translate},
 };
 use crate::{
+    claim::{Claims, Location},
+    graph::Forecast,
     manifest::{self, Class, ObjectRef, Spec, expression::Work},
     plugin::{Borrower, Haste, Lease, PluginError, Reply},
     schema::{Block, ResourceSchema, names},
     statefile::address::ADDRESS_ANNOTATION,
     status::{
-        Action, Drift, FOR_PROVIDER, PlanSummary, Problem, ProblemReason, Reason, Secrets, diagnostics::Translator,
+        Action, Drift, FOR_PROVIDER, PlanSummary, Problem, ProblemReason, Reason, Secrets, Status, diagnostics::Translator,
     },
     value::Value,
 };
@@ -30,10 +35,18 @@ pub struct Pass<'a> {
     pub spec_problems: Vec<Problem>,
     /// The next record.
     pub record: Record,
+    /// What the record of the request held, if there is one.
+    pub opened: Option<Opened>,
+    /// The status in the manifest.
+    pub last_status: Status,
     /// Whether `record` may take the place of the one in the request.
     pub may_write: bool,
     /// Data inputs stay unknown, because no cloud may be called.
     pub offline: bool,
+    /// A resource input is read from its record, whatever its status says, because no change will be made from it.
+    pub reads_records: bool,
+    /// What takes the place of some inputs.
+    pub forecasts: Option<&'a BTreeMap<ObjectRef, Forecast>>,
     pub secrets: Secrets,
     /// The provider configs being resolved, outermost first.
     pub resolving: Vec<ObjectRef>,
@@ -54,6 +67,14 @@ pub struct Findings {
     pub planned: Option<Value>,
     /// What the object's expressions have taken.
     pub work: Work,
+    pub forecast: Option<Forecast>,
+    pub assumed_free: Vec<String>,
+    /// The claim by name of the object that the plan would make.
+    pub reserves: Option<String>,
+    /// Who has the object that a deletion lets go of, in words.
+    pub keeper: Option<String>,
+    /// What was looked up although the manifest does not name it.
+    pub needs: Vec<ObjectRef>,
 }
 
 /// A resource type on a configured, running provider.
@@ -62,6 +83,7 @@ pub struct Target {
     pub schema: Arc<ResourceSchema>,
     pub connection: Connection,
     pub lease: Lease,
+    pub location: Arc<Location>,
 }
 
 impl Target {
@@ -74,7 +96,8 @@ impl<'a> Pass<'a> {
     pub fn new(engine: &'a Engine, verb: Verb, request: &'a Request) -> Self {
         let object = ObjectRef::of(&request.manifest).unwrap_or_default();
         let (spec, spec_problems) = Spec::parse(&request.manifest, object.class());
-        let (record, secrets, findings) = (Record::new(object.clone()), Secrets::default(), Findings::default());
+        let (record, secrets) = (Record::new(object.clone()), Secrets::default());
+        let findings = Findings { warnings: manifest::annotation_warnings(&request.manifest), ..Findings::default() };
         Self {
             engine,
             verb,
@@ -83,8 +106,12 @@ impl<'a> Pass<'a> {
             spec,
             spec_problems,
             record,
+            opened: None,
+            last_status: Status::deserialize(&request.manifest["status"]).unwrap_or_default(),
             may_write: false,
             offline: false,
+            reads_records: matches!(verb, Verb::Delete | Verb::PlanDelete) || !request.forecasts.is_empty(),
+            forecasts: None,
             secrets,
             resolving: Vec::new(),
             findings,
@@ -133,7 +160,13 @@ impl<'a> Pass<'a> {
         if self.is_deleting() {
             return self.delete().await;
         }
+        if let Some(evictor) = self.evictor() {
+            return self.make_way(evictor).await;
+        }
         self.refuse_excess()?;
+        if self.verb == Verb::Plan && !self.request.forecasts.is_empty() {
+            return self.foresee().await;
+        }
         self.reconcile().await
     }
 
@@ -158,37 +191,12 @@ impl<'a> Pass<'a> {
         self.record.intent.is_some()
     }
 
-    fn open_record(&mut self) -> Step<()> {
-        if let Some(bytes) = &self.request.record {
-            let record = Record::decode(bytes).map_err(invalid_record)?;
-            if record.object != self.object {
-                return Err(invalid_record(format!(
-                    "the record is that of {} in namespace {}",
-                    record.object, record.object.namespace
-                )));
-            }
-            record.current.iter().chain(&record.deposed).for_each(|stored| self.secrets.learn(&stored.view()));
-            self.record = record;
-        } else if self.request.manifest["status"]["id"].is_string() && self.spec.import.is_none() && !self.is_deleting()
-        {
-            // Going on would make the object twice. A deletion goes on, because its own last step removes the record.
-            let problem = Problem::error(
-                ProblemReason::InvalidRecord,
-                "",
-                "the status names a remote object, but its record is missing",
-            );
-            let hint = "Restore the record, or name the object in spec.import. To make a new one, delete this resource and create it again.";
-            return Err(Stop::problem(Reason::InvalidRecord, problem.hint(hint)).then(super::Next::Retry));
-        }
-        self.may_write = true;
-        Ok(())
-    }
-
     /// Goes back to the record of the request.
     pub fn forget_changes(&mut self) {
         let stored = self.request.record.as_deref().and_then(|bytes| Record::decode(bytes).ok());
         self.record = stored.unwrap_or_else(|| Record::new(self.object.clone()));
         self.findings.done = None;
+        self.may_write = false;
     }
 
     /// Carries out, joins or gives up the change that the record announces.
@@ -204,7 +212,12 @@ impl<'a> Pass<'a> {
                     self.record = finished.record.clone();
                     self.findings.done = finished.done;
                     self.findings.operation = Some(intent.operation);
-                    return Err(finished.stop.clone());
+                    let Some(rival) = self.opponent(finished.new_claims.clone()) else {
+                        return Err(finished.stop.clone());
+                    };
+                    // The state stays: without it, the next pass would create and overwrite again.
+                    self.record.current.iter_mut().for_each(|stored| stored.claims = Claims::default());
+                    return Err(rival.conflict("manages the remote object on which the create landed"));
                 }
             }
             Found::NeverStarted => {
@@ -234,12 +247,21 @@ impl<'a> Pass<'a> {
     pub fn remember_spec(&mut self) {
         if self.spec_problems.is_empty() && !self.is_deleting() {
             self.record.lifecycle = self.spec.lifecycle.clone();
-            self.record.reads = manifest::inputs_of(&self.request.manifest);
-            self.record.reads.retain(|read| read.class() == Class::Resource);
             if let Some(address) = manifest::annotation(&self.request.manifest, ADDRESS_ANNOTATION) {
                 address.clone_into(&mut self.record.terraform.address);
             }
         }
+    }
+
+    /// The resources that the spec leads to: directly, through provider configs, or as the writers of Secrets.
+    pub fn reads(&self) -> Vec<ObjectRef> {
+        let object = |wanted: &ObjectRef| self.request.related.get(wanted).map(|found| &found.object);
+        let resource = |need: ObjectRef| match need.class() {
+            Class::Resource => Some(need),
+            Class::Secret => Some(manifest::writer_of(&need.namespace, object(&need)?)?.0),
+            _ => None,
+        };
+        manifest::needs(&self.request.manifest, object).into_iter().filter_map(resource).collect()
     }
 
     /// The schema of this object's type, if this provider can take on its state.

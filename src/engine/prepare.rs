@@ -11,7 +11,8 @@ use super::{
     stop::{Step, Stop},
 };
 use crate::{
-    manifest::{Deletion, ReplaceOrder},
+    manifest::Deletion,
+    plan::gate,
     plugin::Reservation,
     status::{Action, Reason},
 };
@@ -33,13 +34,13 @@ impl Pass<'_> {
             (Action::Replace, _) if lifecycle.deletion == Deletion::Abandon => {
                 (proposal.call, Work::Create { asked, config, old: Old::Abandon })
             }
-            // A half-made object would only be in its successor's way.
-            (Action::Replace, Some(old)) if lifecycle.replace_order == ReplaceOrder::DestroyFirst || tainted => {
+            (Action::Replace, Some(old)) if gate::destroys_first(lifecycle, tainted) => {
                 (self.plan_destroy(&target, old.instance).await?, Work::DeleteForReplacement { asked })
             }
             (Action::Replace, _) => (proposal.call, Work::Create { asked, config, old: Old::Depose }),
             _ => (proposal.call, Work::Create { asked, config, old: Old::Gone }),
         };
+        self.record.reserved = self.findings.reserves.clone();
         self.prepare(&target, call, work, approved)
     }
 
@@ -55,10 +56,14 @@ impl Pass<'_> {
         self.record.approved_attempts += u64::from(approved);
         self.record.intent =
             Some(Intent { operation: operation.clone(), action: work.action(), approved, failure: None });
+        let (reads, location, new_claims) = (self.reads(), target.location.clone(), Vec::new());
+        if work.action() != Action::Delete {
+            self.record.add_reads(&reads);
+        }
         let (host, schema, connection) = (self.engine.host.clone(), target.schema.clone(), target.connection.clone());
         let (reservation, record) = (Reservation::new(target.lease.clone()), self.record.clone());
         let (secrets, is_auditing) = (self.secrets.clone(), self.engine.is_auditing);
-        let job = Job { host, reservation, schema, connection, record, secrets, call, work, is_auditing };
+        let job = Job { host, reservation, schema, connection, location, reads, new_claims, record, secrets, call, work, is_auditing };
         operations.prepare(operation, self.occasion(), job);
         Ok(Stop::new(Reason::Applying, message).then(Next::Continue))
     }

@@ -1,25 +1,22 @@
 //! The record: all that is known of one managed resource. It holds secrets.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, value::RawValue};
 
-use super::export::InTerraform;
+use super::{export::InTerraform, stored::Stored};
 use crate::{
-    install::Binary,
+    graph::Links,
     manifest::{ConfigRef, Lifecycle, ObjectRef},
     plan::{changes::Asked, id::digest},
-    plugin::Instance,
-    schema::ResourceSchema,
     status::{Action, Readiness},
-    value::{CodecError, Path, Value, json},
+    value::Path,
 };
 
 /// Raise it with any change that an earlier release could not read, and keep a sample of each in `samples/`.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Optional parts must be written as null: a record that had lost `current` would pass for one with nothing created.
+/// Those with a default are absent from format 1.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Record {
@@ -31,6 +28,7 @@ pub struct Record {
     /// The last one that found or changed the object, whatever the spec has named since.
     pub provider_config: ConfigRef,
     pub lifecycle: Lifecycle,
+    /// The resources that its remote objects were made from, whatever the spec has named since.
     pub reads: Vec<ObjectRef>,
     /// Part of every plan id, which is what makes an approval good only once.
     pub approved_attempts: u64,
@@ -49,44 +47,69 @@ pub struct Record {
     /// The applies since a plan last found nothing to do.
     #[serde(deserialize_with = "Option::deserialize")]
     pub unsettled: Option<Unsettled>,
-    #[serde(deserialize_with = "Option::deserialize")]
-    pub claim: Option<String>,
+    /// Where format 1 has the claim of `current`.
+    #[serde(default, skip_serializing)]
+    claim: Option<String>,
     pub terraform: InTerraform,
     /// A keyed digest of the last config to which the provider's validation had nothing to say. It only saves a call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub validated: Option<String>,
+    /// Rises with every change, also from one record of an object to the next. Zero before the first.
+    #[serde(default)]
+    pub serial: u64,
+    /// The serial past which it was last accepted although it was older. Part of every plan id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<u64>,
+    /// Of the resource in a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// The claim by name of the object that a change under way will make.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
+    /// Its object was deleted for a source's replacement, whose approval covers the spec with this keyed digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evicted: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<ImportCheck>,
+    /// What was last started towards deleting the current object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion: Option<DeletionStep>,
 }
 
-/// One remote object.
+/// A replacement that may go ahead once its readers are deleted.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Eviction {
+    /// A keyed digest of the config that it is for.
+    pub config: String,
+    /// Each comes after its sources.
+    pub readers: Vec<ObjectRef>,
+    /// Readers that are being deleted anyway.
+    pub leaving: Vec<ObjectRef>,
+}
+
+/// What `spec.import` named when it was last looked up.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Stored {
-    pub provider_source: String,
-    pub provider_version: String,
-    pub schema_version: i64,
-    /// As in a Terraform state file.
-    pub state: Box<RawValue>,
-    /// Base64.
-    pub private: String,
-    pub identity: Option<StoredIdentity>,
-    /// The state with the manifest's names, so that status and readers need no provider.
-    pub view: Json,
-    pub secret_paths: Vec<Path>,
-    /// A keyed digest of the provider settings through which it was last seen.
-    pub seen_through: String,
-    /// Its creation failed partway.
-    pub tainted: bool,
-    /// It was imported.
-    pub adopted: bool,
-    /// The last read did not find it. The state stays, in case the next one does.
-    pub missing: bool,
+pub struct ImportCheck {
+    /// A keyed digest of all that it went by.
+    pub digest: String,
+    /// That is not the record's object.
+    pub is_other: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StoredIdentity {
-    pub version: i64,
-    pub value: Box<RawValue>,
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum DeletionStep {
+    Edit,
+    Delete,
+}
+
+impl Eviction {
+    pub fn waits_for(&self, reader: &ObjectRef) -> bool {
+        self.readers.contains(reader) || self.leaving.contains(reader)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -125,7 +148,7 @@ impl Record {
             format: u32,
         }
         match serde_json::from_slice::<Self>(bytes) {
-            Ok(record) if record.format == FORMAT => Ok(record),
+            Ok(record) if (1..=FORMAT).contains(&record.format) => Ok(record.migrated()),
             decoded => Err(match (serde_json::from_slice(bytes), decoded) {
                 (Ok(Version { format }), _) if format > FORMAT => {
                     format!("the record has format {format}, from a newer tfbridge; this one reads up to {FORMAT}")
@@ -134,6 +157,13 @@ impl Record {
                 _ => "the record is corrupt".to_owned(),
             }),
         }
+    }
+
+    fn migrated(mut self) -> Self {
+        if let (Some(claim), Some(current)) = (self.claim.take(), &mut self.current) {
+            (current.claims.id, current.claims.is_format_1) = (Some(claim), true);
+        }
+        Self { format: FORMAT, ..self }
     }
 
     pub fn encode(&self) -> Bytes {
@@ -159,12 +189,49 @@ impl Record {
         digest(self.key.as_bytes(), &asked.config)
     }
 
-    /// Calls off a create-first replacement that has no new object, once the spec is the old object's again.
-    /// A create would only collide with that object.
-    pub fn reinstate_deposed(&mut self, asked: &Asked) {
-        let is_called_off = self.current.is_none() && self.intent.is_none() && self.last_applied.config == asked.config;
-        if let Some(old) = self.deposed.pop_if(|_| is_called_off) {
-            (self.current, self.replacing, self.unsettled) = (Some(old), false, None);
+    pub fn objects(&self) -> impl Iterator<Item = &Stored> {
+        self.current.iter().chain(&self.deposed)
+    }
+
+    pub fn claim(&self) -> Option<String> {
+        self.current.as_ref()?.claims.id.clone()
+    }
+
+    pub fn links(&self) -> Links {
+        let mut claims = Vec::new();
+        for claim in self.objects().flat_map(|stored| stored.claims.all()).chain(&self.reserved) {
+            claims.extend((!claims.contains(claim)).then(|| claim.clone()));
+        }
+        Links { claims, reads: self.reads.clone(), is_evicting: self.eviction.is_some() }
+    }
+
+    pub fn add_reads(&mut self, reads: &[ObjectRef]) {
+        self.reads.extend_from_slice(reads);
+        self.reads.sort();
+        self.reads.dedup();
+    }
+
+    /// For when the current object is made from `reads` alone. An old object still holds on to its own sources.
+    pub fn settle_reads(&mut self, reads: &[ObjectRef]) {
+        if self.deposed.is_empty() {
+            self.reads.clear();
+        }
+        self.add_reads(reads);
+    }
+
+    /// Makes the current object an old one, to be deleted once its successor is whole.
+    pub fn depose(&mut self) {
+        let old = self.current.take().map(|old| Stored { asked: Some(self.last_applied.clone()), ..old });
+        self.deposed.extend(old);
+    }
+
+    /// Drops what only a change under way, or an object, has a use for.
+    pub fn tidy(&mut self) {
+        if self.intent.is_none() && !self.replacing && self.eviction.is_none() {
+            self.reserved = None;
+        }
+        if self.intent.is_none() && self.objects().next().is_none() {
+            self.reads.clear();
         }
     }
 
@@ -191,55 +258,6 @@ impl Record {
     }
 }
 
-impl Stored {
-    pub fn new(
-        binary: &Binary,
-        schema: &ResourceSchema,
-        instance: &Instance,
-        view: &Value,
-        seen_through: String,
-    ) -> Result<Self, CodecError> {
-        let identity = schema.identity.as_ref().filter(|_| !instance.identity.is_null()).and_then(|identity| {
-            Some(StoredIdentity {
-                version: identity.version,
-                value: json::encode(&instance.identity, &identity.ty).ok()?,
-            })
-        });
-        Ok(Self {
-            provider_source: binary.source.clone(),
-            provider_version: binary.version.clone(),
-            schema_version: schema.state.version,
-            state: json::encode(&instance.state, &schema.state.ty)?,
-            private: STANDARD.encode(&instance.private),
-            identity,
-            view: view.reveal(),
-            secret_paths: view.secret_paths(),
-            seen_through,
-            tainted: false,
-            adopted: false,
-            missing: false,
-        })
-    }
-
-    pub fn private(&self) -> Option<Vec<u8>> {
-        STANDARD.decode(&self.private).ok()
-    }
-
-    /// With its secret marks.
-    pub fn view(&self) -> Value {
-        Value::from(&self.view).with_secrets(&self.secret_paths)
-    }
-
-    /// Whether both name one remote object, so that deleting the old would delete the new.
-    pub fn is_same_object(&self, other: &Self) -> bool {
-        let differs = |key: &str| {
-            (!self.view[key].is_null() && !other.view[key].is_null()).then(|| self.view[key] != other.view[key])
-        };
-        let identity_differs = || Some(self.identity.as_ref()?.value.get() != other.identity.as_ref()?.value.get());
-        !differs("id").or_else(identity_differs).or_else(|| differs("arn")).or_else(|| differs("name")).unwrap_or(true)
-    }
-}
-
 pub fn random_hex() -> String {
     let mut bytes = [0; 16];
     #[expect(clippy::expect_used, reason = "nothing can be kept private without randomness")]
@@ -249,11 +267,12 @@ pub fn random_hex() -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value as Json, json};
 
     use super::*;
 
-    const SAMPLE: &str = include_str!("samples/record-1.json");
+    const FORMAT_1: &str = include_str!("samples/record-1.json");
+    const SAMPLE: &str = include_str!("samples/record-2.json");
 
     fn sample() -> Json {
         serde_json::from_str(SAMPLE).unwrap()
@@ -268,7 +287,19 @@ mod tests {
     }
 
     #[test]
-    fn a_record_of_format_1_decodes_whole_and_encodes_the_same() {
+    fn a_record_of_format_1_loses_nothing_when_it_is_migrated() {
+        let mut expected: Json = serde_json::from_str(FORMAT_1).unwrap();
+        assert!(is_filled(&expected));
+        let claim = expected.as_object_mut().unwrap().remove("claim");
+        expected["current"]["claims"] = json!({"id": claim, "isFormat1": true});
+        expected["deposed"][0]["claims"] = json!({});
+        (expected["format"], expected["serial"]) = (json!(2), json!(0));
+        let encoded = Record::decode(FORMAT_1.as_bytes()).unwrap().encode();
+        assert_eq!(serde_json::from_slice::<Json>(&encoded).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_record_of_format_2_decodes_whole_and_encodes_the_same() {
         assert!(is_filled(&sample()));
         let record = Record::decode(SAMPLE.as_bytes()).unwrap();
         let encoded = record.encode();
@@ -296,8 +327,8 @@ mod tests {
             (SAMPLE.replace("\"current\"", "\"hunter2\""), "corrupt"),
             (edited("approvedAttempts", json!("hunter2")), "corrupt"),
             (edited("format", json!(0)), "corrupt"),
-            (edited("format", json!(2)), "format 2, from a newer tfbridge"),
-            (json!({"format": 2, "sealed": "hunter2"}).to_string(), "format 2, from a newer tfbridge"),
+            (edited("format", json!(3)), "format 3, from a newer tfbridge"),
+            (json!({"format": 3, "sealed": "hunter2"}).to_string(), "format 3, from a newer tfbridge"),
         ] {
             let error = Record::decode(text.as_bytes()).err().unwrap();
             assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
@@ -306,7 +337,8 @@ mod tests {
 
     #[test]
     fn a_record_that_lacks_a_part_is_refused() {
-        for key in sample().as_object().unwrap().keys().filter(|key| *key != "validated") {
+        let first: Json = serde_json::from_str(FORMAT_1).unwrap();
+        for key in first.as_object().unwrap().keys().filter(|key| !["validated", "claim"].contains(&key.as_str())) {
             let mut record = sample();
             record.as_object_mut().unwrap().remove(key);
             assert!(Record::decode(record.to_string().as_bytes()).is_err(), "{key}");

@@ -2,43 +2,111 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-
 use super::{
-    Next, Outcome, RecordChange, Setting, Verb, WrittenSecret, pass::Pass, stop::Stop, summary::now, write_secret,
+    Done, Next, Outcome, RecordChange, Setting, Verb, WrittenSecret, pass::Pass, record::Record, stop::Stop,
+    summary::now, write_secret,
 };
 use crate::{
-    manifest,
-    status::{Condition, ImportHelp, Readiness, Reason, Status},
+    graph::Links,
+    manifest::{self, Mode},
+    status::{Action, ImportHelp, Readiness, Reason, Status},
 };
 
 /// A status has to fit in an object, however wrong its spec is.
 const MAX_PROBLEMS: usize = 100;
 
+/// What a pass found in the record, as far as its end is compared with that.
+#[derive(Clone, Default)]
+pub struct Opened {
+    serial: u64,
+    progress: Progress,
+    ids: Vec<String>,
+    claim: Option<String>,
+    links: Links,
+}
+
+/// Differs between two records of which the older must not take the place of the newer.
+type Progress = (Option<String>, u64, bool, Option<u64>, usize, Option<String>);
+
+impl From<&Record> for Opened {
+    fn from(record: &Record) -> Self {
+        let ids = Vec::from_iter(record.objects().filter_map(|stored| stored.public_id()).map(str::to_owned));
+        let operation = record.intent.as_ref().map(|intent| intent.operation.clone());
+        let (evicts, objects) = (record.eviction.is_some(), record.objects().count());
+        let progress = (operation, record.approved_attempts, evicts, record.restored, objects, ids.first().cloned());
+        Self { serial: record.serial, progress, ids, claim: record.claim(), links: record.links() }
+    }
+}
+
 impl Pass<'_> {
     pub fn finish(mut self, mut stop: Stop) -> Outcome {
         let secret = self.secret(&mut stop);
         let next = stop.next.unwrap_or_else(|| self.next_after(stop.reason));
-        let status = self.status(stop);
+        self.record.tidy();
+        let (before, mut after) = (self.opened.take().unwrap_or_default(), Opened::from(&self.record));
+        if after.progress != before.progress {
+            // The time lets it pass the serials of this object's earlier records, of which nothing else is left.
+            let now = jiff::Timestamp::now().as_millisecond().unsigned_abs();
+            after.serial = now.max(before.serial.max(self.last_serial().unwrap_or_default()) + 1);
+        }
+        self.record.serial = after.serial;
+        let record = self.record_change(next);
+        let untracked = if self.may_write && self.may_act() { self.untracked(&before, &after, next) } else { Vec::new() };
+        let kept = match &record {
+            RecordChange::Remove => Opened::default(),
+            _ if self.may_write => after,
+            _ => before.clone(),
+        };
+        // The record of a plan may be dropped, and a status must never be ahead of the stored one.
+        let serial = if self.may_act() { kept.serial } else { before.serial };
+        let status = self.status(stop, Some(serial).filter(|serial| *serial > 0));
+        let mut links = kept.links;
+        links.claims.extend(self.findings.reserves.filter(|name| self.verb == Verb::Plan && !links.claims.contains(name)));
         let related = &self.request.related;
+        let mut needs = manifest::needs(&self.request.manifest, |wanted| related.get(wanted).map(|found| &found.object));
+        needs.extend(self.findings.needs);
+        self.findings.assumed_free.sort();
+        self.findings.assumed_free.dedup();
         Outcome {
             status,
-            record: self.record_change(next),
+            record,
             next,
             operation: self.findings.operation,
             done: self.findings.done,
             secret,
-            claim: self.record.claim,
+            claim: kept.claim,
             adopted: self.findings.adopted,
-            needs: manifest::needs(&self.request.manifest, |wanted| related.get(wanted).map(|found| &found.object)),
+            links,
+            assumed_free: self.findings.assumed_free,
+            forecast: self.findings.forecast,
+            untracked,
+            needs,
             planned: self.findings.planned.map(Arc::new),
             has_deposed: !self.record.deposed.is_empty(),
         }
     }
 
+    fn untracked(&self, before: &Opened, after: &Opened, next: Next) -> Vec<String> {
+        let is_observer = self.spec.lifecycle.mode == Mode::Observe;
+        match (self.findings.done, next) {
+            _ if is_observer => Vec::new(),
+            (Some(Done::Deleted | Done::DeletedOld | Done::Updated | Done::HandedOver), _) => Vec::new(),
+            // The status was the last trace of it, unless that says that the deletion was under way.
+            (_, Next::Gone) if self.request.record.is_none() => {
+                let was_deleting = self.last_status.action() == Action::Delete;
+                Vec::from_iter(self.last_status.id.clone().filter(|_| !was_deleting))
+            }
+            (_, Next::Gone) => before.ids.clone(),
+            // A read may change the ID of the same object.
+            (None, _) if before.ids.len() <= after.ids.len() => Vec::new(),
+            _ => before.ids.iter().filter(|id| !after.ids.contains(id)).cloned().collect(),
+        }
+    }
+
     fn secret(&self, stop: &mut Stop) -> Option<WrittenSecret> {
-        let wanted =
-            self.spec.write_secret.as_ref().filter(|_| !self.is_deleting() && stop.reason != Reason::Paused)?;
+        // The garbage collector takes the Secret as soon as a foreground deletion is asked for, even if that is refused.
+        let is_idle = matches!(stop.reason, Reason::Paused | Reason::Deleted | Reason::InvalidRecord | Reason::Conflict);
+        let wanted = self.spec.write_secret.as_ref().filter(|_| !is_idle)?;
         let view = self.findings.planned.clone().or_else(|| self.record.ready_view())?;
         let failed = |problems| {
             if stop.reason == Reason::UpToDate {
@@ -57,7 +125,7 @@ impl Pass<'_> {
         }
     }
 
-    fn status(&mut self, stop: Stop) -> Status {
+    fn status(&mut self, stop: Stop, record_serial: Option<u64>) -> Status {
         let manifest = &self.request.manifest;
         let mut problems = stop.problems;
         problems.append(&mut self.findings.warnings);
@@ -67,7 +135,8 @@ impl Pass<'_> {
         let formats = std::mem::take(&mut self.findings.import_formats);
         let mut status = Status {
             observed_generation: manifest::generation(manifest),
-            conditions: Vec::<Condition>::deserialize(&manifest["status"]["conditions"]).unwrap_or_default(),
+            conditions: std::mem::take(&mut self.last_status.conditions),
+            record_serial,
             plan: self.findings.plan.take(),
             drift: std::mem::take(&mut self.findings.drift),
             problems,
@@ -79,7 +148,7 @@ impl Pass<'_> {
             _ if self.verb == Verb::Validate => {}
             Reason::InvalidRecord => {
                 // It may be the last trace of the remote object.
-                status.id = manifest["status"]["id"].as_str().map(str::to_owned);
+                (status.id, status.record_serial) = (self.last_status.id.take(), self.last_serial().or(Some(0)));
                 status.set_ready(Readiness::Unknown, &now);
             }
             Reason::Deleted => status.set_ready(Readiness::NotCreated, &now),

@@ -4,6 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::record::Record;
 use crate::{
+    graph::Links,
     manifest::ObjectRef,
     status::{Action, Status},
     value::Value,
@@ -16,10 +17,15 @@ pub struct RecordSummary {
     /// `id`, `atProvider` and the Ready condition, as last seen.
     pub status: Status,
     pub claim: Option<String>,
-    /// The resources that it read when it was last applied.
-    pub reads: Vec<ObjectRef>,
+    pub links: Links,
+    pub serial: u64,
+    /// Its claims are of format 1, so only a read tells which other resources ask for its object.
+    pub is_outdated: bool,
+    /// The readers that its replacement deletes first, each after its sources, and then those that it waits for.
+    pub evicts: Vec<ObjectRef>,
     /// A manifest with the stored provider config and lifecycle: enough to delete with.
     pub manifest: Json,
+    pub has_objects: bool,
     pub deposed: usize,
     /// A change was started and its result is not in the record.
     pub pending: Option<Action>,
@@ -30,7 +36,8 @@ impl RecordSummary {
         let record = Record::decode(record)?;
         let mut status = Status::default();
         record.describe(&mut status, &now());
-        let object = &record.object;
+        let object = record.object.clone();
+        let has_objects = record.objects().next().is_some();
         Ok(Self {
             manifest: json!({
                 "apiVersion": object.api_version(),
@@ -38,12 +45,16 @@ impl RecordSummary {
                 "metadata": {"name": object.name, "namespace": object.namespace},
                 "spec": {"providerConfigRef": record.provider_config, "lifecycle": record.lifecycle},
             }),
+            claim: record.claim(),
+            links: record.links(),
+            serial: record.serial,
+            is_outdated: record.current.as_ref().is_some_and(|stored| stored.claims.is_format_1),
+            has_objects,
+            evicts: record.eviction.map(|it| [it.readers, it.leaving].concat()).unwrap_or_default(),
             provider_version: record.current.map(|stored| stored.provider_version).unwrap_or_default(),
-            object: record.object,
+            object,
             type_name: record.type_name,
             status,
-            claim: record.claim,
-            reads: record.reads,
             deposed: record.deposed.len(),
             pending: record.intent.map(|intent| intent.action),
         })

@@ -6,16 +6,16 @@ use serde_json::{Value as Json, value::RawValue};
 
 use super::{
     Engine, Outcome, Request, Verb,
-    observe::{claim, marked},
+    observe::marked,
     pass::Pass,
-    record::{Stored, StoredIdentity},
     stop::{Step, Stop, check},
+    stored::{Stored, StoredIdentity},
 };
 use crate::{
+    claim::Claimer,
     install::Binary,
     manifest::Mode,
     plan::skew,
-    plugin,
     schema::{Block, ResourceSchema},
     statefile::{Instance, Remote},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
@@ -53,17 +53,20 @@ impl Pass<'_> {
             self.record.deposed.push(stored);
         }
         if let Some(remote) = &instance.current {
-            let (stored, view) = self.stored(remote, binary, &schema, &desire.view);
-            let identity = remote.identity.as_ref().map(|(_, raw)| untyped(raw)).unwrap_or_default();
-            let found = plugin::Instance { state: untyped(&remote.attributes), identity, private: Vec::new() };
-            self.record.claim =
-                claim(&schema, &connection, &found).filter(|_| self.spec.lifecycle.mode != Mode::Observe);
+            let (mut stored, view) = self.stored(remote, binary, &schema, &desire.view);
+            if self.spec.lifecycle.mode != Mode::Observe {
+                let identity = remote.identity.as_ref().map(|(_, raw)| untyped(raw)).unwrap_or_default();
+                let location = &connection.stated_location(&schema).unwrap_or_default();
+                let claimer = Claimer { schema: &schema, location, settings: &connection.settings.view };
+                stored.claims = claimer.of_object(&view, &identity);
+            }
             (self.record.current, self.record.last_applied) = (Some(stored), desire.asked);
             self.findings.planned = Some(view);
         }
         self.record.ensure_key();
         self.record.provider_config = self.spec.provider_config_ref.clone();
         self.remember_spec();
+        self.record.add_reads(&self.reads());
         self.record.terraform.inherit(instance);
         self.may_write = true;
         Ok(Stop::new(Reason::UpToDate, ""))
@@ -98,7 +101,7 @@ impl Pass<'_> {
             tainted: remote.tainted,
             // The files may have been edited since Terraform last applied them.
             adopted: true,
-            missing: false,
+            ..Stored::default()
         };
         (stored, view)
     }

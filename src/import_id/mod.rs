@@ -1,5 +1,6 @@
 //! Import IDs: what a provider's refusal means, which formats it states, and how an ID is built.
 
+mod arguments;
 pub mod build;
 mod fill;
 mod format;
@@ -11,6 +12,7 @@ mod table;
 
 use std::sync::LazyLock;
 
+pub use arguments::{arguments, arguments_of_id};
 pub use format::{Format, has_empty_part};
 pub use refusal::{Probe, Refusal, classify, probes};
 use regex::Regex;

@@ -19,6 +19,7 @@ use super::{
     remote::{Preview, Source},
     render,
     run::{Context, Goal, Run, Unit},
+    serials::Serials,
     signals,
     stack::{Mistake, Stack},
     store::Store,
@@ -48,6 +49,7 @@ pub struct Job {
     pub paths: Vec<PathBuf>,
     pub variables: Variables,
     pub state: PathBuf,
+    pub cache: PathBuf,
     /// Delete the resources in the files.
     pub destroy: bool,
     /// Delete those that have a record and no manifest.
@@ -132,6 +134,10 @@ async fn perform(
     let written = if job.destroy { Goal::Delete } else { Goal::Converge };
     let absent = if job.prune { Goal::Delete } else { Goal::LeaveAlone };
     let run = started.insert(Run::of_resources(context, stack, written, absent)?);
+    let serials = Serials::read(&job.cache, &job.state);
+    if job.cluster.is_none() {
+        serials.tell(run);
+    }
     let mut protected = protection::refusals(run, &lowered.protected);
     protected.extend(protection::implied_moves(run));
     if !protected.is_empty() {
@@ -146,6 +152,7 @@ async fn perform(
     }
     unless_stopped(run, run.context.progress.reminding("Planning", run.plan())).await?;
     if let Some(cluster) = &run.context.cluster {
+        run.flag_unseen_readers().await;
         run.units.iter().for_each(|unit| cluster.flag_provisional_id(unit));
     }
     let units = listed(run);
@@ -153,7 +160,9 @@ async fn perform(
     report_leftovers(job, run);
     match job.task {
         Task::Apply { yes } => {
-            let code = apply(job, run, yes).await?;
+            let code = apply(job, run, yes).await;
+            serials.keep(run);
+            let code = code?;
             if code != ExitCode::SUCCESS || job.destroy || lowered.outputs.is_empty() {
                 return Ok(code);
             }

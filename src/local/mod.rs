@@ -2,7 +2,6 @@
 
 mod command;
 mod excerpt;
-mod graph;
 pub mod import;
 pub mod load;
 pub mod markdown;
@@ -13,6 +12,7 @@ mod protection;
 pub mod remote;
 pub mod render;
 pub mod run;
+mod serials;
 pub mod signals;
 pub mod stack;
 pub mod state;

@@ -119,7 +119,7 @@ fn item(id: &ObjectRef, summary: &RecordSummary) -> Json {
     item["record"] = json!({
         "type": summary.type_name,
         "providerVersion": summary.provider_version,
-        "reads": summary.reads.iter().map(ObjectRef::to_string).collect::<Vec<_>>(),
+        "reads": summary.links.reads.iter().map(ObjectRef::to_string).collect::<Vec<_>>(),
         "deposed": summary.deposed,
         "pending": summary.pending,
     });

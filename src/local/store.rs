@@ -7,10 +7,12 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
+    sync::{Arc, Weak},
 };
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use crate::manifest::ObjectRef;
 
@@ -22,16 +24,17 @@ const CONVERTED: &str = "converted";
 #[derive(Clone)]
 pub struct Store {
     root: PathBuf,
+    own_lock: Arc<Mutex<Weak<File>>>,
 }
 
 /// Held until it is dropped or the process ends, however it ends.
 pub struct Lock {
-    _file: File,
+    _file: Arc<File>,
 }
 
 impl Store {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned() }
+        Self { root: root.to_owned(), own_lock: Arc::default() }
     }
 
     pub fn path(&self, id: &ObjectRef) -> PathBuf {
@@ -59,7 +62,14 @@ impl Store {
         if !ignore.exists() {
             replace(&ignore, GITIGNORE.as_bytes()).with_context(cannot)?;
         }
+        let file = Arc::new(file);
+        *self.own_lock.lock() = Arc::downgrade(&file);
         Ok(Lock { _file: file })
+    }
+
+    pub fn is_locked_elsewhere(&self) -> bool {
+        let is_taken = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        self.own_lock.lock().strong_count() == 0 && File::open(self.root.join("lock")).is_ok_and(is_taken)
     }
 
     pub fn list(&self) -> anyhow::Result<Vec<ObjectRef>> {
@@ -219,7 +229,7 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     create_folder(parent(path))?;
     let mut file = tempfile::NamedTempFile::new_in(parent(path))?;
     file.write_all(content)?;

@@ -1,5 +1,6 @@
 //! What users write: objects, their specs, and the way from a spec to a provider's configuration.
 
+mod annotations;
 pub mod config;
 pub mod expression;
 pub mod fields;
@@ -8,10 +9,7 @@ mod object;
 mod references;
 mod spec;
 
+pub use annotations::*;
 pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation, approvals, generation, is_flagged};
-pub use references::{find_cycle, inputs_of, needs, needs_of};
+pub use references::{find_cycle, needs, needs_of, secret_to_write, writer_of, written_by};
 pub use spec::*;
-
-pub const APPROVE_ANNOTATION: &str = "tfbridge.dev/approve";
-pub const PREVENT_DESTROY_ANNOTATION: &str = "tfbridge.dev/prevent-destroy";
-pub const PAUSED_ANNOTATION: &str = "tfbridge.dev/paused";

@@ -71,6 +71,10 @@ impl ObjectRef {
         if self.group.is_empty() { "v1".to_owned() } else { format!("{}/{}", self.group, names::VERSION) }
     }
 
+    pub fn is_config(&self) -> bool {
+        matches!(self.class(), Class::ProviderConfig | Class::ClusterProviderConfig)
+    }
+
     pub fn class(&self) -> Class {
         match (self.group.as_str(), self.kind.as_str()) {
             ("", "Secret") => Class::Secret,

@@ -71,9 +71,25 @@ fn targets(object: &ObjectRef, spec: &Spec) -> Vec<ObjectRef> {
     spec.inputs.values().filter_map(|input| input.target(object).ok().flatten()).collect()
 }
 
-/// The resources, Secrets and ConfigMaps that a manifest's inputs name.
-pub fn inputs_of(manifest: &Json) -> Vec<ObjectRef> {
-    parsed(manifest).map(|(object, spec)| targets(&object, &spec)).unwrap_or_default()
+/// The Secret that a resource's `writeSecret` names.
+pub fn secret_to_write(manifest: &Json) -> Option<ObjectRef> {
+    let (object, name) = (ObjectRef::of(manifest)?, manifest["spec"]["writeSecret"]["name"].as_str()?);
+    (object.class() == Class::Resource).then(|| ObjectRef::new("", "Secret", &object.namespace, name))
+}
+
+/// The resource that controls a Secret in this namespace, and its uid.
+pub fn writer_of<'a>(namespace: &str, secret: &'a Json) -> Option<(ObjectRef, &'a Json)> {
+    let owners = secret["metadata"]["ownerReferences"].as_array()?;
+    let owner = owners.iter().find(|owner| owner["controller"] == true)?;
+    let (group, kind) = (group_of(owner["apiVersion"].as_str()?), owner["kind"].as_str()?);
+    let writer = ObjectRef::new(group, kind, namespace, owner["name"].as_str()?);
+    (writer.class() == Class::Resource).then_some((writer, &owner["uid"]))
+}
+
+/// The `ownerReferences` of a Secret that this resource writes.
+pub fn written_by(writer: &ObjectRef, uid: &Json) -> Json {
+    let (api_version, ObjectRef { kind, name, .. }) = (writer.api_version(), writer);
+    serde_json::json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true}])
 }
 
 /// What a resource or a provider config names directly: inputs, provider configs and Providers.
@@ -104,8 +120,7 @@ pub fn needs<J: AsRef<Json>>(manifest: &Json, config: impl Fn(&ObjectRef) -> Opt
     let mut needed = BTreeSet::new();
     let mut pending = Vec::from_iter(needs_of(manifest));
     while let Some(next) = pending.pop() {
-        let is_config = matches!(next.class(), Class::ProviderConfig | Class::ClusterProviderConfig);
-        if needed.insert(next.clone()) && is_config {
+        if needed.insert(next.clone()) && next.is_config() {
             pending.extend(config(&next).iter().flat_map(|found| needs_of(found.as_ref())));
         }
     }

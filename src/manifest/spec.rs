@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::{Class, ObjectRef, limits};
 use crate::{
     schema::names,
-    status::{Problem, ProblemReason},
+    status::{Cause, Problem, ProblemReason},
     value::Path,
 };
 
@@ -119,6 +119,13 @@ pub struct Import {
     pub if_missing: IfMissing,
 }
 
+impl Import {
+    /// Whether it says more about the object than `forProvider` does.
+    pub fn is_explicit(&self) -> bool {
+        self.id.is_some() || self.fields.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum IfMissing {
     #[default]
@@ -131,6 +138,9 @@ pub enum IfMissing {
 pub struct Lifecycle {
     pub mode: Mode,
     pub replace: Replace,
+    /// The causes for which `replace: Auto` goes ahead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace_on: Option<Vec<Cause>>,
     pub replace_order: ReplaceOrder,
     pub recreate: Recreate,
     pub deletion: Deletion,
@@ -151,7 +161,7 @@ macro_rules! choices {
 choices! {
     Mode { Manage, Observe, Approve }
     Replace { Approve, Auto, Never }
-    ReplaceOrder { DestroyFirst, CreateFirst }
+    ReplaceOrder { DestroyFirst, CreateFirst, ReadersFirst }
     Recreate { Auto, Approve }
     Deletion { Delete, Abandon }
     UnsetFields { Ignore, Enforce }
@@ -166,6 +176,10 @@ impl Lifecycle {
     fn checked_interval(&self) -> Option<Duration> {
         let Some(text) = &self.interval else { return Some(DEFAULT_INTERVAL) };
         humantime::parse_duration(text).ok().filter(|interval| (MIN_INTERVAL..=MAX_INTERVAL).contains(interval))
+    }
+
+    pub fn replace_on(&self) -> &[Cause] {
+        self.replace_on.as_deref().unwrap_or(&[Cause::Spec])
     }
 
     /// Whether deleting the manifest leaves the remote object alone.
@@ -267,6 +281,10 @@ impl Spec {
 }
 
 impl ProviderSpec {
+    pub fn lists(&self, type_name: &str) -> bool {
+        self.resources.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(type_name))
+    }
+
     pub fn parse(provider: &Json) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader::default();
         let spec =

@@ -3,24 +3,39 @@
 use std::time::Duration;
 
 use crate::{
-    manifest::{Lifecycle, Mode, Recreate, Replace},
+    graph::{Casualty, Fate},
+    manifest::{Deletion, Lifecycle, Mode, Recreate, Replace, ReplaceOrder},
     status::{Action, Cause, Change, PlanSummary, Reason, clipped},
 };
 
 /// What the record says about an object, as far as it bears on going ahead.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Facts {
+pub struct Facts<'a> {
     pub approved: bool,
     /// A create was started and its result is lost.
     pub create_lost: bool,
     pub vanished: bool,
     /// The object was last seen through other provider settings.
     pub config_changed: bool,
-    /// It was imported and has never been replaced.
+    /// It was imported or restored, and has not been replaced since.
     pub adopted: bool,
     pub tainted: bool,
     /// The old object of this replacement is already deleted.
     pub replacing: bool,
+    /// The deletion is that of an object from which the spec went back to its predecessor.
+    pub reverted: bool,
+    /// The readers that a replacement affects.
+    pub casualties: &'a [Casualty],
+}
+
+/// Whether a replacement deletes the old object before there is a new one.
+pub fn destroys_first(lifecycle: &Lifecycle, tainted: bool) -> bool {
+    // A half-made object would only be in its successor's way.
+    lifecycle.deletion != Deletion::Abandon && (tainted || lifecycle.replace_order != ReplaceOrder::CreateFirst)
+}
+
+pub fn evicts_readers(lifecycle: &Lifecycle) -> bool {
+    lifecycle.deletion != Deletion::Abandon && lifecycle.replace_order == ReplaceOrder::ReadersFirst
 }
 
 #[derive(Debug, PartialEq)]
@@ -39,11 +54,14 @@ const LOST: &str = "A create was started and its result was lost, so the remote 
     Look for it. If it exists, name it in spec.import.";
 const ELSEWHERE: &str = "The remote object was not found right after its provider config changed, so it may \
     still exist in another account or region. If so, change the config back.";
+const REVERTED: &str = "The spec went back to the old object of a replacement. The object that had replaced it still \
+    exists, and may have been used.";
 
 pub fn hold(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<Held> {
     let deleting = plan.action == Action::Delete;
     let on_missing =
         Some(if deleting { "If it is gone, finish the deletion" } else { "If it is gone, go on without it" });
+    let protected = listed_readers(facts, |reader| reader.is_protected && destroys_first(lifecycle, facts.tainted));
     match plan.action {
         Action::None if !facts.create_lost => None,
         _ if lifecycle.mode == Mode::Observe => held(
@@ -61,6 +79,16 @@ pub fn hold(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<H
             None,
         ),
         Action::Replace if lifecycle.replace == Replace::Never => held(Reason::CreateOutcomeUnknown, LOST, None),
+        Action::Replace if !protected.is_empty() => held(
+            Reason::ReplacementRequired,
+            format!(
+                "{} That could destroy {protected}, whose prevent-destroy or replace: Never no approval overrides. \
+                 Lift that, or set lifecycle.replaceOrder to CreateFirst.{}",
+                why_replace(plan, facts),
+                ways_to_keep(facts)
+            ),
+            None,
+        ),
         _ if facts.approved => None,
         _ if facts.create_lost => held(Reason::CreateOutcomeUnknown, LOST, Some("If it does not, go on")),
         _ if facts.vanished && facts.config_changed => held(Reason::RemoteMissing, ELSEWHERE, on_missing),
@@ -70,6 +98,7 @@ pub fn hold(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<H
             Some("To create it again"),
         ),
         Action::Create if facts.replacing => None,
+        Action::Delete if facts.reverted => held(Reason::ApprovalRequired, REVERTED, Some("To delete it")),
         Action::Replace => replacement(plan, lifecycle, facts),
         Action::Delete if facts.vanished => None,
         action if lifecycle.mode == Mode::Approve => held(
@@ -93,25 +122,48 @@ fn ways_to_keep(facts: Facts) -> &'static str {
     }
 }
 
+/// Whether the lifecycle lets an object be replaced for these causes with no approval.
+pub fn is_automatic(lifecycle: &Lifecycle, adopted: bool, mut causes: impl Iterator<Item = Cause>) -> bool {
+    (lifecycle.replace, lifecycle.mode, adopted) == (Replace::Auto, Mode::Manage, false)
+        && causes.all(|cause| lifecycle.replace_on().contains(&cause))
+}
+
 fn replacement(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<Held> {
+    let waiting = listed_readers(facts, |reader| !reader.is_automatic && evicts_readers(lifecycle));
+    let is_due = is_automatic(lifecycle, facts.adopted, forcing(plan).map(|change| change.cause));
     let not_automatic = match (lifecycle.replace, lifecycle.mode) {
+        _ if is_due && waiting.is_empty() => return None,
+        _ if is_due => format!(" It is not automatic, because {waiting} would not be replaced without an approval."),
         (Replace::Auto, Mode::Manage) if facts.adopted => {
-            " The first replacement of an imported object is never automatic."
+            " The first replacement of an imported or restored object is never automatic.".to_owned()
         }
-        (Replace::Auto, Mode::Manage) if forcing(plan).any(|change| change.cause != Cause::Spec) => {
-            " Only an edit to the spec replaces automatically."
+        (Replace::Auto, Mode::Manage) => {
+            format!(" Only the causes in lifecycle.replaceOn, {:?}, replace automatically.", lifecycle.replace_on())
         }
-        (Replace::Auto, Mode::Manage) => return None,
-        _ => "",
+        _ => String::new(),
     };
+    let evicts = evicts_readers(lifecycle) && facts.casualties.iter().any(|reader| reader.fate == Fate::Replaced);
     held(
         Reason::ReplacementRequired,
         format!("{}{not_automatic}{}", why_replace(plan, facts), ways_to_keep(facts)),
-        Some("To replace it"),
+        Some(if evicts { "To replace it and its readers, which are deleted first" } else { "To replace it" }),
     )
 }
 
-fn forcing(plan: &PlanSummary) -> impl Iterator<Item = &Change> {
+fn listed_readers(facts: Facts, is_meant: impl Fn(&Casualty) -> bool) -> String {
+    listed(facts.casualties.iter().filter(|it| is_meant(it)).map(|reader| reader.object.to_string()).collect(), ", ")
+}
+
+/// The sentences that say what goes with a replacement, each with a space before it.
+pub fn also_replaces(facts: Facts) -> String {
+    let sentence = |(fate, lead): (Fate, &str)| {
+        let readers = listed_readers(facts, |reader| reader.fate == fate);
+        if readers.is_empty() { readers } else { format!(" {lead} {readers}.") }
+    };
+    [(Fate::Replaced, "That also replaces"), (Fate::AtRisk, "It may also take with it")].map(sentence).concat()
+}
+
+pub fn forcing(plan: &PlanSummary) -> impl Iterator<Item = &Change> {
     plan.changes.iter().filter(|change| change.forces_replacement)
 }
 
@@ -139,7 +191,7 @@ pub fn fields(plan: &PlanSummary) -> String {
 
 fn why_replace(plan: &PlanSummary, facts: Facts) -> String {
     if facts.tainted {
-        return "Its creation failed partway, so the object must be replaced.".to_owned();
+        return format!("Its creation failed partway, so the object must be replaced.{}", also_replaces(facts));
     }
     let described = forcing(plan).map(|change| {
         let values = super::changes::partial::in_words(change);
@@ -151,7 +203,7 @@ fn why_replace(plan: &PlanSummary, facts: Facts) -> String {
         };
         format!("{} {values}, because {cause}", change.field)
     });
-    format!("The object must be replaced to change {}.", listed(described.collect(), "; "))
+    format!("The object must be replaced to change {}.{}", listed(described.collect(), "; "), also_replaces(facts))
 }
 
 #[cfg(test)]
@@ -169,10 +221,10 @@ mod tests {
             forces_replacement: action == Action::Replace,
             ..Change::default()
         };
-        PlanSummary { id: "id".into(), action, changes: vec![change] }
+        PlanSummary { id: "id".into(), action, changes: vec![change], ..PlanSummary::default() }
     }
 
-    fn facts(words: &str) -> Facts {
+    fn facts(words: &str) -> Facts<'static> {
         let has = |word| words.contains(word);
         Facts {
             approved: has("approved"),
@@ -182,6 +234,8 @@ mod tests {
             adopted: has("adopted"),
             tainted: has("tainted"),
             replacing: has("replacing"),
+            reverted: has("reverted"),
+            casualties: &[],
         }
     }
 
@@ -200,6 +254,10 @@ mod tests {
             (Replace, Cause::Input, json!({"replace": "Auto"}), "", Some(ReplacementRequired)),
             (Replace, Cause::Remote, json!({"replace": "Auto"}), "", Some(ReplacementRequired)),
             (Replace, Cause::Provider, json!({"replace": "Auto"}), "", Some(ReplacementRequired)),
+            (Replace, Cause::Input, json!({"replace": "Auto", "replaceOn": ["Input"]}), "", None),
+            (Replace, Cause::Spec, json!({"replace": "Auto", "replaceOn": ["Input"]}), "", Some(ReplacementRequired)),
+            (Replace, Cause::Input, json!({"replaceOn": ["Input"]}), "", Some(ReplacementRequired)),
+            (Delete, Cause::Spec, json!({}), "reverted", Some(ApprovalRequired)),
             (Replace, Cause::Spec, json!({"replace": "Auto"}), "adopted", Some(ReplacementRequired)),
             (Replace, Cause::Spec, json!({"replace": "Auto", "mode": "Approve"}), "", Some(ReplacementRequired)),
             (Replace, Cause::Spec, json!({"replace": "Never"}), "approved", Some(ReplacementRequired)),
@@ -224,6 +282,28 @@ mod tests {
         ] {
             let found = hold(&plan(action, cause), &serde_json::from_value(lifecycle.clone()).unwrap(), facts(words));
             assert_eq!(found.map(|held| held.reason), expected, "{action:?} {cause:?} {lifecycle} {words}");
+        }
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn readers_hold_a_replacement_as_its_order_says() {
+        // `None` goes ahead, and `Some` says whether an approval would help.
+        for (lifecycle, words, (is_protected, is_automatic), expected) in [
+            (json!({}), "approved", (true, false), Some(false)),
+            (json!({"replaceOrder": "ReadersFirst"}), "approved", (true, false), Some(false)),
+            (json!({"replaceOrder": "CreateFirst"}), "approved", (true, false), None),
+            (json!({"replaceOrder": "CreateFirst"}), "approved tainted", (true, false), Some(false)),
+            (json!({"deletion": "Abandon"}), "approved", (true, false), None),
+            (json!({"replace": "Auto"}), "", (false, false), None),
+            (json!({"replace": "Auto", "replaceOrder": "ReadersFirst"}), "", (false, false), Some(true)),
+            (json!({"replace": "Auto", "replaceOrder": "ReadersFirst"}), "", (false, true), None),
+            (json!({"replaceOrder": "ReadersFirst"}), "approved", (false, false), None),
+        ] {
+            let reader = Casualty { object: Default::default(), fate: Fate::Replaced, is_protected, is_automatic };
+            let facts = Facts { casualties: &[reader], ..facts(words) };
+            let found = hold(&plan(Action::Replace, Cause::Spec), &serde_json::from_value(lifecycle.clone()).unwrap(), facts);
+            assert_eq!(found.map(|held| held.approval.is_some()), expected, "{lifecycle} {words}");
         }
     }
 

@@ -8,6 +8,7 @@ mod server;
 mod service;
 mod socket;
 mod wire;
+mod wire_graph;
 
 use std::path::Path;
 

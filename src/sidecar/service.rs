@@ -43,6 +43,9 @@ impl Service {
     async fn logged(&self, verb: Verb, request: engine::Request) -> Outcome {
         let ObjectRef { group, kind, namespace, name } = ObjectRef::of(&request.manifest).unwrap_or_default();
         let outcome = self.engine.run(verb, request).await;
+        for id in &outcome.untracked {
+            tracing::warn!(group, kind, namespace, name, id, "the remote object is no longer tracked");
+        }
         match outcome.done {
             Some(done) => tracing::info!(?verb, group, kind, namespace, name, ?done, "answered"),
             None => tracing::debug!(?verb, group, kind, namespace, name, next = ?outcome.next, "answered"),

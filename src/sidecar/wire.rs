@@ -6,9 +6,10 @@ use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value as Json, json};
 
-use super::pb;
+use super::{pb, wire_graph::named};
 use crate::{
     engine::{Done, Next, Outcome, RecordChange, Related, Request, WrittenSecret},
+    graph::Links,
     install::Binary,
     manifest::{Class, ObjectRef},
     value::Value,
@@ -46,12 +47,12 @@ pub fn object(field: &str, text: &str) -> Result<(ObjectRef, Json), Malformed> {
     Ok((ObjectRef::of(&object).ok_or_else(nameless)?, object))
 }
 
-fn text(value: &impl Serialize) -> String {
+pub fn text(value: &impl Serialize) -> String {
     #[expect(clippy::expect_used, reason = "every map that is sent has text keys")]
     serde_json::to_string(value).expect("it serialises")
 }
 
-fn record(bytes: Vec<u8>) -> Option<Bytes> {
+pub fn record(bytes: Vec<u8>) -> Option<Bytes> {
     (!bytes.is_empty()).then(|| bytes.into())
 }
 
@@ -93,6 +94,18 @@ impl From<&Request> for pb::ResourceRequest {
             keep_deposed: request.keep_deposed,
             join_only: request.join_only,
             routine: request.routine,
+            rivals: request.rivals.iter().map(Into::into).collect(),
+            successors: request.successors.iter().map(Into::into).collect(),
+            wants_forecast: request.wants_forecast,
+            casualties: request.casualties.iter().map(Into::into).collect(),
+            forecasts: Vec::from_iter(request.forecasts.iter().map(|(source, forecast)| pb::SourceForecast {
+                source: Some(source.into()),
+                forecast: Some(forecast.into()),
+            })),
+            evicting: Vec::from_iter(
+                request.evicting.iter().filter_map(|it| Some(related_object(&ObjectRef::of(&it.object)?, it))),
+            ),
+            only_listed_types: request.only_listed_types,
         }
     }
 }
@@ -111,18 +124,23 @@ fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject
     pb::RelatedObject { object: text(&object), record: related.record.clone().unwrap_or_default().into() }
 }
 
+fn related_objects(field: &str, all: Vec<pb::RelatedObject>) -> Result<Vec<(ObjectRef, Related)>, Malformed> {
+    let related = all.into_iter().enumerate().map(|(index, related)| {
+        let (reference, object) = object(&format!("{field}[{index}].object"), &related.object)?;
+        Ok((reference, Related { object: Arc::new(object), record: record(related.record), ..Related::default() }))
+    });
+    related.collect()
+}
+
 impl TryFrom<pb::ResourceRequest> for Request {
     type Error = Malformed;
 
     fn try_from(request: pb::ResourceRequest) -> Result<Self, Malformed> {
-        let related = request.related.into_iter().enumerate().map(|(index, related)| {
-            let (reference, object) = object(&format!("related[{index}].object"), &related.object)?;
-            Ok((reference, Related { object: Arc::new(object), record: record(related.record), ..Related::default() }))
-        });
+        let forecast = |it: pb::SourceForecast| Ok((named(it.source), it.forecast.unwrap_or_default().try_into()?));
         Ok(Self {
             manifest: Arc::new(object("manifest", &request.manifest)?.1),
             record: record(request.record),
-            related: related.collect::<Result<_, Malformed>>()?,
+            related: related_objects("related", request.related)?.into_iter().collect(),
             approvals: request.approvals,
             cycle: request.cycle.into_iter().map(Into::into).collect(),
             readers: request.readers.into_iter().map(Into::into).collect(),
@@ -131,6 +149,13 @@ impl TryFrom<pb::ResourceRequest> for Request {
             keep_deposed: request.keep_deposed,
             join_only: request.join_only,
             routine: request.routine,
+            rivals: request.rivals.into_iter().map(Into::into).collect(),
+            successors: request.successors.into_iter().map(Into::into).collect(),
+            wants_forecast: request.wants_forecast,
+            casualties: request.casualties.into_iter().map(Into::into).collect(),
+            forecasts: request.forecasts.into_iter().map(forecast).collect::<Result<_, Malformed>>()?,
+            evicting: related_objects("evicting", request.evicting)?.into_iter().map(|(_, source)| source).collect(),
+            only_listed_types: request.only_listed_types,
             ..Self::default()
         })
     }
@@ -157,6 +182,7 @@ impl From<Outcome> for pb::ResourceResponse {
             Some(Done::Deleted) => pb::Done::Deleted,
             Some(Done::DeletedOld) => pb::Done::DeletedOld,
             Some(Done::Abandoned) => pb::Done::Abandoned,
+            Some(Done::HandedOver) => pb::Done::HandedOver,
         };
         Self {
             status: text(&outcome.status),
@@ -171,6 +197,12 @@ impl From<Outcome> for pb::ResourceResponse {
             adopted: outcome.adopted,
             needs: outcome.needs.iter().map(Into::into).collect(),
             has_deposed: outcome.has_deposed,
+            claims: outcome.links.claims,
+            reads: outcome.links.reads.iter().map(Into::into).collect(),
+            is_evicting: outcome.links.is_evicting,
+            assumed_free: outcome.assumed_free,
+            forecast: outcome.forecast.as_ref().map(Into::into),
+            untracked: outcome.untracked,
         }
     }
 }
@@ -200,6 +232,7 @@ impl TryFrom<pb::ResourceResponse> for Outcome {
             pb::Done::Deleted => Some(Done::Deleted),
             pb::Done::DeletedOld => Some(Done::DeletedOld),
             pb::Done::Abandoned => Some(Done::Abandoned),
+            pb::Done::HandedOver => Some(Done::HandedOver),
         };
         let record = match (pb::RecordChange::try_from(response.record_change), record(response.record)) {
             (Ok(pb::RecordChange::Keep), _) => RecordChange::Keep,
@@ -223,6 +256,14 @@ impl TryFrom<pb::ResourceResponse> for Outcome {
             adopted: response.adopted,
             needs: response.needs.into_iter().map(Into::into).collect(),
             has_deposed: response.has_deposed,
+            links: Links {
+                claims: response.claims,
+                reads: response.reads.into_iter().map(Into::into).collect(),
+                is_evicting: response.is_evicting,
+            },
+            assumed_free: response.assumed_free,
+            forecast: response.forecast.map(TryInto::try_into).transpose()?,
+            untracked: response.untracked,
             ..Self::default()
         })
     }

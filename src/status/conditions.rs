@@ -49,12 +49,20 @@ pub enum Reason {
     /// Only `validate` gives this: it has not looked at the remote object.
     Valid,
     ChangesPending,
+    /// The provider takes long over the first look at a new spec.
+    Planning,
     Applying,
+    /// The object was created, and no read has found it yet.
+    NotYetVisible,
     Deleted,
     InvalidSpec,
     InvalidRecord,
     WaitingForDependency,
     WaitingForReaders,
+    /// A deletion waits for a resource that may be this one renamed.
+    WaitingForSuccessor,
+    /// Another record has the remote object.
+    Conflict,
     DependencyCycle,
     ApprovalRequired,
     ReplacementRequired,
@@ -84,6 +92,7 @@ impl Reason {
             self,
             InvalidSpec
                 | InvalidRecord
+                | Conflict
                 | DependencyCycle
                 | ApprovalRequired
                 | ReplacementRequired
@@ -108,6 +117,17 @@ impl Status {
 
     pub fn is_ready(&self) -> bool {
         self.condition(ConditionType::Ready).is_some_and(Condition::is_true)
+    }
+
+    /// Whether it speaks of a remote object that exists or may exist, which only a record can account for.
+    pub fn implies_record(&self) -> bool {
+        let ready = self.condition(ConditionType::Ready);
+        let is = |readiness: Readiness| ready.is_some_and(|ready| ready.reason == format!("{readiness:?}"));
+        self.id.is_some()
+            || is(Readiness::Available)
+            || is(Readiness::Tainted)
+            || (is(Readiness::Unknown) && self.record_serial.is_some())
+            || self.reason() == Some(Reason::CreateOutcomeUnknown)
     }
 
     /// The reason of the Synced condition.

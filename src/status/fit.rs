@@ -73,6 +73,7 @@ impl Status {
         if let Some(plan) = &mut self.plan {
             plan.changes.sort_by_key(|change| !change.forces_replacement);
             halve(&mut plan.changes);
+            halve(&mut plan.also_replaces);
         }
         halve(&mut self.drift);
         halve(&mut self.problems);

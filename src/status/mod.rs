@@ -39,16 +39,33 @@ pub struct Status {
     pub problems: Vec<Problem>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub import: Option<ImportHelp>,
+    /// Of the newest record that was stored. It shows when an older one has been restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record_serial: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct PlanSummary {
     /// What an approval names. Empty when there is nothing to do.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub id: String,
     pub action: Action,
     pub changes: Vec<Change>,
+    /// The readers that a replacement would take with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_replaces: Vec<AlsoReplaced>,
+    /// No approval releases it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AlsoReplaced {
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

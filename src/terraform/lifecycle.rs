@@ -25,7 +25,7 @@ pub struct Lifecycle {
 }
 
 pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, Mistake> {
-    let mut spec = json!({"unsetFields": "Enforce"});
+    let mut spec = json!({"unsetFields": "Enforce", "replaceOrder": "ReadersFirst"});
     let blocks = resource.block.body.blocks("lifecycle", 0)?;
     let block = match &blocks[..] {
         [] => return Ok(Lifecycle { spec, prevents_destroy: false, place: None }),

@@ -106,7 +106,7 @@ impl Scene {
         self.stack = cluster.place(std::mem::take(&mut self.stack)).map_err(refusal)?;
         self.written.extend(self.stack.objects.keys().cloned());
         // Records come first: an object that is made in between must not seem to have lost its manifest.
-        let mut recorded = cluster.access.recorded().await?;
+        let mut recorded = Vec::from_iter(cluster.access.recorded().await?.0.into_keys());
         recorded.retain(|id| namespace.is_none_or(|only| id.namespace == only));
         cluster.add_live(&mut self.stack, namespace).await?;
         let wanted = ObjectRef::provider(provider);

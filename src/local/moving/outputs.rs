@@ -67,7 +67,7 @@ impl Formula {
     }
 
     async fn evaluate(&self, records: &[(ObjectRef, Bytes)], engine: &Engine) -> Option<Value> {
-        let reads = manifest::inputs_of(&self.manifest);
+        let reads = manifest::needs_of(&self.manifest);
         let resources = records.iter().filter(|(id, _)| reads.contains(id)).map(|(id, record)| {
             (id.clone(), Related { planned: engine::recorded_view(record).map(Arc::new), ..Related::default() })
         });

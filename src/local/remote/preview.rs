@@ -9,10 +9,11 @@ use std::{
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value as Json;
+use tokio::sync::OnceCell;
 
 use super::status_of;
 use crate::{
-    controller::{Access, Address},
+    controller::{Access, Address, Recorded},
     engine::{RecordSummary, Related},
     local::{
         run::Unit,
@@ -35,6 +36,7 @@ pub struct Preview {
     pub digest_key: Bytes,
     namespace: String,
     found: HashMap<ObjectRef, Found>,
+    recorded: OnceCell<Recorded>,
 }
 
 struct Found {
@@ -48,7 +50,12 @@ impl Preview {
     pub async fn connect(source: &Source) -> anyhow::Result<Self> {
         let access = Access::connect(&source.address).await?;
         let namespace = source.namespace.clone().unwrap_or_else(|| access.default_namespace.clone());
-        Ok(Self { digest_key: access.digest_key().await?, access, namespace, found: HashMap::new() })
+        Ok(Self { digest_key: access.digest_key().await?, access, namespace, found: HashMap::new(), recorded: OnceCell::new() })
+    }
+
+    /// Listed once, and only if a plan needs to know of other records.
+    pub async fn recorded(&self) -> anyhow::Result<&Recorded> {
+        self.recorded.get_or_try_init(|| self.access.recorded()).await
     }
 
     /// Puts the objects where `kubectl apply` would.
@@ -151,7 +158,10 @@ async fn look_up(access: &Access, id: ObjectRef) -> anyhow::Result<(ObjectRef, F
 fn merge(stack: &mut Stack, id: &ObjectRef, live: &Json) {
     if let Some(written) = stack.objects.get_mut(id) {
         // Both outlast a `kubectl apply`, and a first plan's id depends on the uid.
-        let metadata = &mut Arc::make_mut(&mut written.manifest)["metadata"];
+        let manifest = Arc::make_mut(&mut written.manifest);
+        // The status tells of a record that is lost or too old.
+        manifest["status"] = live["status"].clone();
+        let metadata = &mut manifest["metadata"];
         metadata["uid"] = live["metadata"]["uid"].clone();
         let annotations = &mut metadata["annotations"];
         if let Some(approval) = manifest::annotation(live, APPROVE_ANNOTATION)

@@ -78,7 +78,7 @@ pub async fn transfer(job: Transfer) -> anyhow::Result<ExitCode> {
 async fn choose(job: &Transfer, access: &Access, store: &Store) -> anyhow::Result<Vec<ObjectRef>> {
     let (mut all, place) = match job.direction {
         Direction::Push => (access.digest_key().await.and(store.list())?, job.state.display().to_string()),
-        Direction::Pull => (access.recorded().await?, format!("{} (see --state-namespace)", access.url)),
+        Direction::Pull => (access.recorded().await?.0.into_keys().collect(), format!("{} (see --state-namespace)", access.url)),
     };
     all.retain(|id| job.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace));
     if let Some(wanted) = &job.resource {
@@ -133,10 +133,11 @@ impl Mover<'_> {
             let is_held = self.displace(old, "the cluster")? == claim;
             let exclusive = !is_held && claim.as_ref().is_some_and(|claim| !self.pushed_claims.contains(claim));
             moved.backup = self.back_up(id, old)?;
+            let links = &RecordSummary::of(&record).map_err(anyhow::Error::msg)?.links;
             if let Some(owner) =
-                self.access.put_record(id, stored.as_ref(), &record, claim.as_deref(), exclusive).await?
+                self.access.put_record(id, stored.as_ref(), &record, (claim.as_deref(), links), exclusive).await?
             {
-                bail!("{owner} already manages this remote object in the cluster");
+                bail!("{owner} in the namespace {} already manages this remote object in the cluster", owner.namespace);
             }
         }
         self.pushed_claims.extend(claim);

@@ -2,99 +2,106 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Goal, Run, Unit, View};
+use super::{Direction, Goal, Run, Unit, View};
 use crate::{
-    engine::{Request, Verb},
-    local::graph::{Graph, Order},
+    engine::{Done, Request, Verb},
+    graph::{Dependencies, Successor, family},
     manifest::ObjectRef,
     status::{ProblemReason, Reason},
 };
 
 impl Run {
     pub(super) async fn plan_deletions(self: &Arc<Self>) {
-        // The records of resources that are about to be applied do not yet say what they will read.
-        let Some(graph) = self.deletion_graph(|unit| unit.goal != Goal::Converge) else { return };
-        self.spare_renamed();
-        let plan = |run: Arc<Self>, at: usize| {
-            let readers = run.remaining_readers(&graph, at, |reader| reader.goal != Goal::Delete || is_held(reader));
-            run.plan_deletion(at, readers)
-        };
-        self.each(&graph, Order::ReadersFirst, Goal::Delete, plan).await;
+        if self.units.iter().all(|unit| unit.goal != Goal::Delete) {
+            return;
+        }
+        // A resource whose plan goes ahead will have let go of what only its record reads.
+        let lets_go = |unit: &Unit| unit.goal == Goal::Converge && !is_held(unit) && may_go_ahead(unit);
+        let dependencies = Arc::new(self.dependencies_by(|unit| !lets_go(unit)));
+        self.spare_namesakes();
+        let plan = |run: Arc<Self>, at: usize| run.plan_deletion(at, dependencies.clone());
+        self.each(&self.order_by(&dependencies), Direction::ReadersFirst, Goal::Delete, plan).await;
     }
 
-    async fn plan_deletion(self: Arc<Self>, at: usize, readers: Vec<ObjectRef>) {
+    async fn plan_deletion(self: Arc<Self>, at: usize, dependencies: Arc<Dependencies>) {
         let unit = &self.units[at];
         if is_held(unit) {
             return;
         }
-        let Some(outcome) = self.ask(at, Verb::PlanDelete, self.request(unit, View::Recorded)).await else { return };
+        let request = Request { successors: self.successors(unit), ..self.request(unit, View::Recorded) };
+        let Some(outcome) = self.ask(at, Verb::PlanDelete, request).await else { return };
+        let readers = self.remaining_readers(&dependencies, unit, |reader| reader.goal != Goal::Delete || is_held(reader));
         let mut state = unit.state();
+        state.hands_over = outcome.done == Some(Done::HandedOver) && !outcome.has_deposed;
         state.note(outcome);
-        if let Some(reader) =
-            readers.first().filter(|_| state.record.is_some() && state.status.errors().next().is_none())
-        {
+        let is_due = state.record.is_some() && state.status.errors().next().is_none() && !state.hands_over;
+        if let Some(reader) = readers.first().filter(|_| is_due) {
             state.hold(Reason::WaitingForReaders, &format!("{reader} reads this object and is not being deleted."));
         }
+        drop(state);
+        let is_spared = is_held(unit);
+        unit.state().is_spared = is_spared;
     }
 
     pub(super) async fn delete(self: &Arc<Self>) {
-        let Some(graph) = self.deletion_graph(|_| true) else { return };
+        if self.units.iter().all(|unit| unit.goal != Goal::Delete || !unit.has_record()) {
+            return;
+        }
+        let dependencies = Arc::new(self.dependencies_by(|_| true));
         let delete = |run: Arc<Self>, at: usize| {
-            let readers = run.remaining_readers(&graph, at, |_| true);
-            async move {
-                let unit = &run.units[at];
-                // What was shown as impossible is not tried: nobody agreed to it.
-                if !is_held(unit) {
-                    let request =
-                        Request { readers, shown: Some(run.shown(unit)), ..run.request(unit, View::Recorded) };
-                    run.drive(at, Verb::Delete, request).await;
-                }
-            }
+            let dependencies = dependencies.clone();
+            async move { run.delete_one(at, &dependencies).await }
         };
-        self.each(&graph, Order::ReadersFirst, Goal::Delete, delete).await;
+        self.each(&self.order_by(&dependencies), Direction::ReadersFirst, Goal::Delete, delete).await;
     }
 
-    /// What the manifests read, and what the chosen units read when they were last applied.
-    fn deletion_graph(&self, with_record: impl Fn(&Unit) -> bool) -> Option<Graph> {
-        let reads = |unit: &Unit| {
-            let recorded = with_record(unit).then(|| unit.summary()).flatten();
-            let ids =
-                recorded.into_iter().flat_map(|summary| summary.reads).chain(unit.needs.iter().cloned()).collect();
-            self.sources(&ids).collect()
-        };
-        self.units
-            .iter()
-            .any(|unit| unit.goal == Goal::Delete)
-            .then(|| Graph::new(self.units.iter().map(reads).collect()))
+    pub(super) async fn delete_one(&self, at: usize, dependencies: &Dependencies) {
+        let unit = &self.units[at];
+        // What was shown as impossible is not tried: nobody agreed to it.
+        let is_spared = unit.state().is_spared;
+        if is_spared || unit.status().errors().next().is_some() || unit.state().is_synced() {
+            return;
+        }
+        let readers = self.remaining_readers(dependencies, unit, |reader| {
+            reader.goal != Goal::Delete || reader.has_record()
+        });
+        let (successors, shown) = (self.successors(unit), Some(unit.state().shown.clone()));
+        self.drive(at, Verb::Delete, Request { readers, successors, shown, ..self.request(unit, View::Recorded) }).await;
     }
 
-    fn remaining_readers(&self, graph: &Graph, at: usize, stays: impl Fn(&Unit) -> bool) -> Vec<ObjectRef> {
-        let readers = graph.readers[at].iter().map(|&reader| &self.units[reader]);
-        let exists = |reader: &Unit| reader.unreadable.is_some() || reader.state().record.is_some();
-        readers.filter(|reader| exists(reader) && stays(reader)).map(|reader| reader.id.clone()).collect()
+    fn remaining_readers(&self, dependencies: &Dependencies, unit: &Unit, stays: impl Fn(&Unit) -> bool) -> Vec<ObjectRef> {
+        let mut readers = dependencies.blocking_readers(&unit.id);
+        readers.retain(|reader| self.unit(reader).is_some_and(&stays));
+        readers
     }
 
-    /// A misspelt kind, or a rename by import, makes a record look unwanted although it is not.
-    fn spare_renamed(&self) {
+    fn successors(&self, unit: &Unit) -> Vec<Successor> {
+        let own = family(&unit.id);
+        let unsettled = self.units.iter().filter(|it| it.goal == Goal::Converge && !it.state().is_synced());
+        let akin = unsettled.filter(|it| family(&it.id) == own);
+        akin.filter_map(|it| Successor::of(&it.manifest, &it.status())).collect()
+    }
+
+    /// A misspelt kind makes a record look unwanted although it is not.
+    fn spare_namesakes(&self) {
         let failed = self.units.iter().filter(|unit| unit.goal == Goal::Converge && is_held(unit));
         let unborn = failed.filter(|unit| unit.state().record.is_none());
         let namesakes: HashMap<_, _> = unborn.map(|unit| ((&unit.id.namespace, &unit.id.name), &unit.id)).collect();
         for unit in self.units.iter().filter(|unit| unit.goal == Goal::Delete) {
-            let mut state = unit.state();
-            let message = match (&state.wanted_by, namesakes.get(&(&unit.id.namespace, &unit.id.name))) {
-                (Some(heir), _) => format!(
-                    "not pruned, because {heir} imports its object; to hand it over, run: tfbridge state rm {}",
-                    unit.id
-                ),
-                (None, Some(namesake)) => format!("not pruned while {namesake}, which may be meant for it, has errors"),
-                (None, None) => continue,
-            };
-            state.fail(Reason::WaitingForReaders, ProblemReason::Conflict, message);
+            if let Some(namesake) = namesakes.get(&(&unit.id.namespace, &unit.id.name)) {
+                let message = format!("not pruned while {namesake}, which may be meant for it, has errors");
+                unit.state().fail(Reason::WaitingForReaders, ProblemReason::Conflict, message);
+            }
         }
     }
 }
 
 fn is_held(unit: &Unit) -> bool {
     let status = unit.status();
-    status.errors().next().is_some() || status.reason() == Some(Reason::WaitingForReaders)
+    status.errors().next().is_some() || matches!(status.reason(), Some(Reason::WaitingForReaders | Reason::WaitingForSuccessor))
+}
+
+/// A person may still approve a waiting plan at the prompt, so only a refusal is final.
+fn may_go_ahead(unit: &Unit) -> bool {
+    !unit.awaits_person() || unit.awaited_approval().is_some()
 }

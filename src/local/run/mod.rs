@@ -4,14 +4,17 @@ mod apply;
 mod delete;
 mod evaluate;
 mod plan;
+mod readers;
+mod rivals;
 mod step;
 mod take_over;
 mod unit;
+mod walk;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     io,
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use anyhow::bail;
@@ -21,8 +24,8 @@ use serde_json::json;
 
 pub use unit::{Goal, Unit};
 
+use self::walk::{Direction, walk};
 use super::{
-    graph::{Graph, Order},
     progress::Progress,
     remote::Preview,
     signals::Stop,
@@ -31,6 +34,7 @@ use super::{
 };
 use crate::{
     engine::{self, Engine, Related, Request},
+    graph::{Dependencies, Needs, Order, Owners},
     manifest::{self, Class, ObjectRef},
 };
 
@@ -61,9 +65,13 @@ pub struct Run {
     pub units: Vec<Unit>,
     stack: Stack,
     index: HashMap<ObjectRef, usize>,
-    graph: Graph,
-    /// Which unit manages each remote object. Only an import needs it, so it is built late.
-    claims: OnceLock<Mutex<HashMap<String, usize>>>,
+    /// By the specs and by the records as they were when the run began.
+    dependencies: Dependencies,
+    /// By the specs alone.
+    order: Order,
+    /// The claims of the records, and during the plan also those that it would store.
+    owners: Mutex<Owners>,
+    forecasts: readers::Forecasts,
 }
 
 /// Which values of its inputs a reader is given.
@@ -113,32 +121,51 @@ impl Run {
                 manifest::needs(&unit.manifest, |id| stack.objects.get(id).map(|found| found.manifest.clone()));
         }
         let index = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
-        let mut run = Self { context, units, stack, index, graph: Graph::default(), claims: OnceLock::new() };
-        let inputs: Vec<Vec<usize>> = run.units.iter().map(|unit| run.sources(&unit.needs).collect()).collect();
-        run.graph = Graph::new(inputs.clone());
-        for knot in &run.graph.knots {
+        let (dependencies, order, owners, forecasts) = Default::default();
+        let mut run = Self { context, units, stack, index, dependencies, order, owners, forecasts };
+        run.dependencies = run.dependencies_by(|_| true);
+        run.order = Order::new(run.units.iter().map(|it| run.numbers(run.dependencies.inputs(&it.id))).collect());
+        for knot in &run.order.knots {
             if knot.len() > MAX_CYCLE {
                 bail!("{} and {} other resources read each other in a cycle", run.units[knot[0]].id, knot.len() - 1);
             }
             for &member in knot {
-                let reads = |id: &ObjectRef| {
-                    let inside = inputs[run.index[id]].iter().filter(|input| knot.contains(input));
-                    inside.map(|&input| run.units[input].id.clone()).collect::<Vec<_>>()
-                };
-                run.units[member].cycle = manifest::find_cycle(&run.units[member].id, reads);
+                run.units[member].cycle = run.dependencies.cycle(&run.units[member].id);
             }
         }
+        run.reset_claims();
         Ok(Arc::new(run))
     }
 
-    /// The resources behind these objects: themselves, or the writers of Secrets.
-    fn sources<'a>(&'a self, ids: &'a BTreeSet<ObjectRef>) -> impl Iterator<Item = usize> + 'a {
-        let resources = ids.iter().map(|id| self.stack.writers.get(id).unwrap_or(id));
-        resources.filter(|id| id.class() == Class::Resource).filter_map(|id| self.index.get(id).copied())
+    /// Between the units that have not been deleted. `with_record` says whose records count beside their specs.
+    fn dependencies_by(&self, with_record: impl Fn(&Unit) -> bool) -> Dependencies {
+        let mut dependencies = Dependencies::default();
+        for config in self.stack.objects.values().filter(|object| object.id.is_config()) {
+            dependencies.set_needs(&config.id, Needs::of(&config.manifest, false));
+        }
+        for (secret, writer) in &self.stack.writers {
+            dependencies.set_writer(secret, Some(writer.clone()));
+        }
+        for unit in self.units.iter().filter(|unit| unit.goal == Goal::Converge || unit.has_record()) {
+            dependencies.set_needs(&unit.id, Needs::of(&unit.manifest, unit.goal == Goal::Delete));
+            if with_record(unit) {
+                dependencies.set_applied(&unit.id, unit.state().summary.links.reads.clone());
+            }
+        }
+        dependencies
+    }
+
+    /// The positions of those that are units.
+    fn numbers<'a>(&self, ids: impl IntoIterator<Item = &'a ObjectRef>) -> Vec<usize> {
+        ids.into_iter().filter_map(|id| self.index.get(id).copied()).collect()
+    }
+
+    pub fn unit(&self, id: &ObjectRef) -> Option<&Unit> {
+        self.index.get(id).map(|&at| &self.units[at])
     }
 
     pub fn inputs(&self, at: usize) -> impl Iterator<Item = &Unit> {
-        self.graph.inputs[at].iter().map(|&input| &self.units[input])
+        self.order.inputs[at].iter().map(|&input| &self.units[input])
     }
 
     pub fn object(&self, id: &ObjectRef) -> Option<&Object> {
@@ -151,7 +178,7 @@ impl Run {
     }
 
     /// Visits the units that have this goal, until a stop is asked for.
-    async fn each<F>(self: &Arc<Self>, graph: &Graph, order: Order, goal: Goal, visit: impl Fn(Arc<Self>, usize) -> F)
+    async fn each<F>(self: &Arc<Self>, order: &Order, direction: Direction, goal: Goal, visit: impl Fn(Arc<Self>, usize) -> F)
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -164,11 +191,13 @@ impl Run {
                 }
             }
         };
-        graph.walk(order, self.context.parallelism, visit).await;
+        walk(order, direction, self.context.parallelism, visit).await;
     }
 
     fn request(&self, unit: &Unit, view: View) -> Request {
-        let related = unit.needs.iter().filter_map(|id| Some((id.clone(), self.related(id, view)?))).collect();
+        let writers = unit.needs.iter().filter_map(|id| self.stack.writers.get(id));
+        let related = unit.needs.iter().chain(writers).filter_map(|id| Some((id.clone(), self.related(id, view)?)));
+        let (related, last_serial) = (related.collect(), unit.state().last_serial);
         Request {
             manifest: unit.manifest.clone(),
             record: unit.state().record.clone(),
@@ -178,6 +207,8 @@ impl Run {
             command: self.context.cluster.is_none().then(|| self.context.command.clone()),
             digest_key: self.context.cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default(),
             retry_now: true,
+            only_listed_types: self.context.cluster.is_some(),
+            last_serial,
             ..Request::default()
         }
     }
@@ -210,8 +241,9 @@ impl Run {
             View::Recorded => engine::written_secret(&writer.manifest, state.record.as_ref()?)?,
             _ => state.secret.clone().filter(|_| state.status.errors().next().is_none())?,
         };
-        let object =
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": id.name, "namespace": id.namespace}});
+        let owners = manifest::written_by(&writer.id, &serde_json::Value::Null);
+        let metadata = json!({"name": id.name, "namespace": id.namespace, "ownerReferences": owners});
+        let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
         Some(Related { object: Arc::new(object), planned: Some(secret.values), ..Related::default() })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Goal, Run, Unit, View};
+use super::{Direction, Goal, Run, Unit, View};
 use crate::{
-    engine::{Done, Verb},
-    local::{graph::Order, load},
+    engine::{Done, Request, Verb},
+    local::load,
     status::Reason,
 };
 
@@ -16,12 +16,13 @@ impl Run {
             let outcome = run.context.engine.run(Verb::Validate, run.request(unit, View::Planned)).await;
             unit.state().note(outcome);
         };
-        self.each(&self.graph, Order::InputsFirst, Goal::Converge, validate).await;
+        self.each(&self.order, Direction::InputsFirst, Goal::Converge, validate).await;
         self.find_schemas().await;
     }
 
     pub async fn plan(self: &Arc<Self>) {
-        self.each(&self.graph, Order::InputsFirst, Goal::Converge, Self::plan_one).await;
+        self.survey_claims().await;
+        self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::plan_one).await;
         self.plan_deletions().await;
         self.find_schemas().await;
     }
@@ -38,7 +39,9 @@ impl Run {
 
     async fn plan_one(self: Arc<Self>, at: usize) {
         let unit = &self.units[at];
-        let Some(mut outcome) = self.ask(at, Verb::Plan, self.request(unit, View::Planned)).await else { return };
+        let wants_forecast = self.dependencies.readers(&unit.id).next().is_some();
+        let request = Request { wants_forecast, ..self.request(unit, View::Planned) };
+        let Some(mut outcome) = self.ask(at, Verb::Plan, request).await else { return };
         let waits = outcome.status.reason() == Some(Reason::WaitingForDependency);
         let deferred = waits && self.inputs(at).any(|input| input.has_changes());
         let mut state = unit.state();
@@ -46,5 +49,7 @@ impl Run {
         state.imports = outcome.adopted || outcome.done == Some(Done::Imported);
         state.unsaved = std::mem::take(&mut outcome.record);
         state.note(outcome);
+        drop(state);
+        self.note_evictions(unit);
     }
 }

@@ -3,26 +3,30 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
-use super::{Run, Unit};
+use super::{Context, Run, Unit};
 use crate::{
     engine::{Done, Next, Outcome, RecordChange, Request, Shown, Verb},
-    local::{store, terminal},
+    local::store,
     status::{Action, ProblemReason, Reason},
 };
 
+/// How long a run waits for a new object to become visible. A later run goes on waiting.
+const VISIBILITY_PATIENCE: Duration = Duration::from_secs(60);
+const VISIBILITY_POLL: Duration = Duration::from_secs(2);
+
 impl Run {
-    /// One call, with its claim checked. `None` if the record cannot be read, which the unit's status then says.
+    /// One call, repeated until the engine knows its rivals and readers.
+    /// `None` if the record cannot be read, which the unit's status then says.
     pub(super) async fn ask(&self, at: usize, verb: Verb, request: Request) -> Option<Outcome> {
-        let (unit, engine) = (&self.units[at], &self.context.engine);
+        let unit = &self.units[at];
         let file = || match &self.context.cluster {
             Some(cluster) => format!("in {}", cluster.access.url),
             None => self.context.store.path(&unit.id).display().to_string(),
         };
-        if self.context.cluster.as_ref().is_some_and(|cluster| cluster.is_busy(&unit.id)) {
+        if let Some(who) = self.who_changes(unit, verb) {
             unit.state().busy = true;
-            unit.state().hold(Reason::Applying, "The cluster is changing it now. Plan again when that has finished.");
+            unit.state().hold(Reason::Applying, &format!("{who} is changing it now. Plan again when that has finished."));
             return None;
         }
         if let Some(why) = &unit.unreadable {
@@ -30,17 +34,7 @@ impl Run {
             unit.state().fail(Reason::InvalidRecord, ProblemReason::InvalidRecord, message);
             return None;
         }
-        let mut outcome = engine.run(verb, request.clone()).await;
-        let claimed_by = match self.rival(at, &outcome) {
-            Some(owner) => {
-                owner.state().wanted_by = Some(unit.id.clone());
-                Some(format!("{} in namespace {}", owner.id, owner.id.namespace))
-            }
-            None => self.rival_in_cluster(unit, &outcome).await,
-        };
-        if claimed_by.is_some() {
-            outcome = engine.run(verb, Request { claimed_by, ..request }).await;
-        }
+        let mut outcome = self.answer(unit, verb, request).await;
         for problem in
             outcome.status.problems.iter_mut().filter(|problem| problem.reason == ProblemReason::InvalidRecord)
         {
@@ -49,21 +43,33 @@ impl Run {
         Some(outcome)
     }
 
-    async fn rival_in_cluster(&self, unit: &Unit, outcome: &Outcome) -> Option<String> {
-        let (cluster, claim) = (self.context.cluster.as_ref()?, outcome.claim.as_ref().filter(|_| outcome.adopted)?);
-        cluster.access.claimant(&unit.id, claim).await.unwrap_or_else(|error| {
-            terminal::warn(&format!("{}: cannot tell whether another resource manages its object: {error:#}", unit.id));
-            None
-        })
+    fn who_changes(&self, unit: &Unit, verb: Verb) -> Option<&'static str> {
+        let Context { cluster, store, .. } = &self.context;
+        match cluster {
+            Some(cluster) => cluster.is_busy(&unit.id).then_some("The cluster"),
+            None if !matches!(verb, Verb::Plan | Verb::PlanDelete) || !unit.state().summary.is_pending => None,
+            // The other run may have finished since the record was read.
+            None => (store.is_locked_elsewhere() || store.read(&unit.id).ok().flatten() != unit.state().record)
+                .then_some("Another run"),
+        }
     }
 
-    /// Takes an adopted claim for the unit, or returns who has it.
-    fn rival(&self, at: usize, outcome: &Outcome) -> Option<&Unit> {
-        let claim = outcome.claim.clone().filter(|_| outcome.adopted || outcome.done == Some(Done::Created))?;
-        let recorded = || self.units.iter().enumerate().filter_map(|(at, unit)| Some((unit.summary()?.claim?, at)));
-        let claims = self.claims.get_or_init(|| Mutex::new(recorded().collect()));
-        let owner = *claims.lock().entry(claim).or_insert(at);
-        (outcome.adopted && owner != at).then(|| &self.units[owner])
+    async fn answer(&self, unit: &Unit, verb: Verb, mut request: Request) -> Outcome {
+        let began = Instant::now();
+        loop {
+            let mut outcome = self.context.engine.run(verb, request.clone()).await;
+            if let Some(forecast) = outcome.forecast.take() {
+                (request.casualties, request.wants_forecast) = (Box::pin(self.casualties(unit, forecast)).await, false);
+                unit.state().casualties.clone_from(&request.casualties);
+            } else if outcome.status.reason() == Some(Reason::NotYetVisible) && began.elapsed() < VISIBILITY_PATIENCE {
+                let pause = tokio::time::sleep(VISIBILITY_POLL);
+                if self.context.stop.asked.run_until_cancelled(pause).await.is_none() {
+                    return outcome;
+                }
+            } else if !self.finds_rivals(unit, verb, &mut request, &outcome).await {
+                return outcome;
+            }
+        }
     }
 
     /// Calls the engine until it has no next step, and stores each record before the next call.
@@ -73,16 +79,19 @@ impl Run {
         let first = progress.reminding(&working, self.ask(at, verb, request.clone())).await;
         // A call without an operation has changed nothing, so its intent can be dropped.
         let goes_on = |outcome: &Outcome| outcome.operation.is_some() || !stop.asked.is_cancelled();
-        let Some(mut outcome) = first.filter(goes_on) else { return };
+        let Some(mut outcome) = first.filter(goes_on) else { return self.restore_claims(unit) };
         let mut since = Instant::now();
         loop {
             let (next, done, operation) = (outcome.next, outcome.done, outcome.operation.take());
             let doing = doing(&outcome).map(|doing| format!("{}: {doing}", unit.id));
-            let change = std::mem::take(&mut outcome.record);
+            let (change, untracked) = (std::mem::take(&mut outcome.record), std::mem::take(&mut outcome.untracked));
             unit.state().note(outcome);
             unit.state().done.extend(done);
             if !self.save(unit, &change, operation.is_some()).await {
-                return;
+                return self.restore_claims(unit);
+            }
+            for id in untracked {
+                progress.say(&format!("{}: the remote object {id:?} is no longer tracked, and was not deleted", unit.id));
             }
             operation.inspect(|operation| self.context.engine.acknowledge(operation));
             if let Some(done) = done {
@@ -90,11 +99,10 @@ impl Run {
                 since = Instant::now();
             }
             // An intent that is stored and not carried out would look like a lost result.
-            let has_intent = || unit.summary().is_some_and(|summary| summary.pending.is_some());
-            if next != Next::Continue || stop.insisted.is_cancelled() && !has_intent() {
+            if next != Next::Continue || stop.insisted.is_cancelled() && !unit.state().summary.is_pending {
                 return;
             }
-            if matches!(done, Some(Done::Created | Done::Updated)) {
+            if verb == Verb::Apply && matches!(done, Some(Done::Created | Done::Updated)) {
                 request.shown = Some(Shown::default());
             }
             request.record = unit.state().record.clone();
@@ -120,7 +128,7 @@ impl Run {
             move || store.put(&id, record.as_deref())
         });
         let Err(error) = write.await.unwrap_or_else(|panic| Err(panic.into())) else {
-            unit.state().record = record;
+            unit.state().set_record(record);
             return true;
         };
         let mut message = format!("cannot write the record {}: {error}", store.path(id).display());
@@ -167,5 +175,6 @@ fn past(done: Done) -> &'static str {
         Done::Deleted => "deleted",
         Done::DeletedOld => "deleted the old object",
         Done::Abandoned => "forgotten, and the remote object left alone",
+        Done::HandedOver => "handed over",
     }
 }

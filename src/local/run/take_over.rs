@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Goal, Run, View};
-use crate::{local::graph::Order, manifest::ObjectRef, statefile::Instance};
+use super::{Direction, Goal, Run, View};
+use crate::{manifest::ObjectRef, statefile::Instance};
 
 impl Run {
     /// Leaves each record in its unit's `unsaved`.
@@ -19,6 +19,6 @@ impl Run {
                 state.note(outcome);
             }
         };
-        self.each(&self.graph, Order::InputsFirst, Goal::Converge, take_over).await;
+        self.each(&self.order, Direction::InputsFirst, Goal::Converge, take_over).await;
     }
 }

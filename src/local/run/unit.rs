@@ -7,7 +7,8 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value as Json;
 
 use crate::{
-    engine::{Done, Outcome, RecordChange, RecordSummary, WrittenSecret},
+    engine::{Done, Outcome, RecordChange, RecordSummary, Shown, WrittenSecret},
+    graph::{Casualty, Links},
     local::stack::{Object, Origin},
     manifest::{self, Class, Lifecycle, ObjectRef, Replace, Spec},
     schema::ResourceSchema,
@@ -33,13 +34,30 @@ pub struct Unit {
     pub(super) cycle: Vec<ObjectRef>,
     /// Why the engine cannot even be asked about the record.
     pub(super) unreadable: Option<String>,
+    /// Held while it is deleted out of turn, which the replacements of two sources may both ask for.
+    pub(super) making_way: tokio::sync::Mutex<()>,
     state: Mutex<State>,
+}
+
+/// What the run needs to know of a record without opening it again.
+#[derive(Clone, Default)]
+pub struct Summary {
+    pub links: Links,
+    pub serial: u64,
+    pub is_outdated: bool,
+    pub is_pending: bool,
+    pub evicts: Vec<ObjectRef>,
 }
 
 #[derive(Default)]
 pub struct State {
     /// What is on disk.
     pub record: Option<Bytes>,
+    pub summary: Summary,
+    /// A record of format 1 as it would be after a read, for a resource that takes its object over.
+    pub surveyed: Option<Bytes>,
+    /// Of the newest record that an earlier run stored here.
+    pub last_serial: Option<u64>,
     pub status: Arc<Status>,
     /// What the plan would store.
     pub unsaved: RecordChange,
@@ -54,12 +72,20 @@ pub struct State {
     pub confirmed: bool,
     /// The apply left it exactly as its readers' plans saw it.
     pub untouched: bool,
-    /// Another resource tried to import its remote object.
-    pub wanted_by: Option<ObjectRef>,
+    /// Its deletion leaves the remote object to another record.
+    pub hands_over: bool,
+    /// The plan showed that it cannot be deleted.
+    pub is_spared: bool,
+    /// The readers that the plan's replacement affects.
+    pub casualties: Vec<Casualty>,
+    /// The source whose replacement, if it goes ahead, deletes this object first.
+    pub evicted_by: Option<ObjectRef>,
+    /// The plan as it was when the apply began.
+    pub shown: Shown,
     pub done: Vec<Done>,
     /// Of every call so far, whereas `status` has only the last one's.
     pub warnings: Vec<Problem>,
-    /// In a preview: the cluster is carrying out a change, so there is nothing to plan against yet.
+    /// A cluster or another run is carrying out a change, so there is nothing to plan against yet.
     pub busy: bool,
     /// Says which values a problem's excerpt may show.
     pub schema: Option<Arc<ResourceSchema>>,
@@ -93,6 +119,8 @@ impl Unit {
     }
 
     fn new(record: io::Result<Option<Bytes>>, id: ObjectRef, goal: Goal) -> Self {
+        let (unreadable, mut state) = (record.as_ref().err().map(io::Error::to_string), State::default());
+        state.set_record(record.ok().flatten());
         Self {
             id,
             manifest: Arc::default(),
@@ -100,8 +128,9 @@ impl Unit {
             goal,
             needs: BTreeSet::new(),
             cycle: Vec::new(),
-            unreadable: record.as_ref().err().map(io::Error::to_string),
-            state: Mutex::new(State { record: record.ok().flatten(), ..State::default() }),
+            unreadable,
+            making_way: Default::default(),
+            state: Mutex::new(state),
         }
     }
 
@@ -118,6 +147,10 @@ impl Unit {
         RecordSummary::of(&record).ok()
     }
 
+    pub(super) fn has_record(&self) -> bool {
+        self.unreadable.is_some() || self.state().record.is_some()
+    }
+
     pub fn lifecycle(&self) -> Lifecycle {
         Spec::parse(&self.manifest, Class::Resource).0.lifecycle
     }
@@ -125,7 +158,7 @@ impl Unit {
     /// The id of its plan, if that waits and an approval would release it.
     pub fn awaited_approval(&self) -> Option<String> {
         let status = self.status();
-        let plan = status.plan.as_ref().filter(|plan| !plan.id.is_empty() && awaits_person(&status))?;
+        let plan = status.plan.as_ref().filter(|plan| !plan.id.is_empty() && !plan.refused && awaits_person(&status))?;
         (plan.action != Action::Replace || self.lifecycle().replace != Replace::Never).then(|| plan.id.clone())
     }
 
@@ -157,11 +190,21 @@ fn awaits_person(status: &Status) -> bool {
     let message = status.condition(ConditionType::Synced).map_or("", |synced| &synced.message);
     match status.reason() {
         Some(NotConverging) => message.contains("--approve") || message.contains(manifest::APPROVE_ANNOTATION),
+        Some(InvalidRecord) => status.plan.is_some(),
         reason => matches!(reason, Some(ReplacementRequired | ApprovalRequired | RemoteMissing | CreateOutcomeUnknown)),
     }
 }
 
 impl State {
+    pub(super) fn set_record(&mut self, record: Option<Bytes>) {
+        let summary = record.as_deref().and_then(|record| RecordSummary::of(record).ok());
+        self.summary = summary.map_or_else(Summary::default, |found| {
+            let RecordSummary { links, serial, is_outdated, evicts, pending, .. } = found;
+            Summary { links, serial, is_outdated, is_pending: pending.is_some(), evicts }
+        });
+        (self.record, self.surveyed) = (record, None);
+    }
+
     pub(super) fn record_after(&self, change: &RecordChange) -> Option<Bytes> {
         match change {
             RecordChange::Keep => self.record.clone(),

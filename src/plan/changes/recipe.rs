@@ -97,7 +97,7 @@ impl Today {
         let present = |(name, input)| Some((self.source(input, &self.scope)?, self.scope.get(name)?));
         let present: Vec<(Source, &Value)> = self.spec.inputs.iter().filter_map(present).collect();
         let mut waiting = Vec::from_iter(inputs.iter().map(|(name, input)| (name, input, reads(input))));
-        let mut found = Scope::new();
+        let mut found = Scope::default();
         while let Some(next) = waiting.iter().position(|(.., reads)| reads.iter().all(|it| found.contains_key(it))) {
             let (name, input, _) = waiting.swap_remove(next);
             let source = self.source(input, &found);

@@ -11,7 +11,7 @@ use crate::{
 /// The ConfigMap `site` holds `tier`, any other holds its own name, and a data source gives back its arguments.
 fn evaluated(spec: &Json, tier: &Value) -> (Asked, Today, Value) {
     let (parsed, _) = Spec::parse(&json!({"spec": spec}), Class::Resource);
-    let mut scope = BTreeMap::new();
+    let mut scope = crate::manifest::fields::Scope::default();
     for (name, input) in &parsed.inputs {
         if let Input::ConfigMap(map) = input {
             let tier = if map.name == "site" { tier.clone() } else { map.name.as_str().into() };

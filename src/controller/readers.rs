@@ -1,0 +1,92 @@
+//! What only the plans of an object's readers can tell: what its replacement does to them, and whether they have moved.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    Context, Error,
+    inputs::{Inputs, Source},
+    records::Stored,
+    summary::is_deleting,
+};
+use crate::{
+    engine::{Outcome, Verb},
+    graph::{Cascade, Casualty, Forecast, Reader, Standing},
+    manifest::{Class, ObjectRef},
+    status::Reason,
+};
+
+const CONCURRENT_PLANS: usize = 8;
+
+type Forecasts = BTreeMap<ObjectRef, Forecast>;
+
+pub async fn casualties(context: &Context, key: &ObjectRef, forecast: Forecast) -> Result<Vec<Casualty>, Error> {
+    let mut cascade = Cascade::new(&context.index.lock().dependencies, key, forecast);
+    while let Some(wave) = cascade.next_wave() {
+        let found = stream::iter(wave).map(|(reader, forecasts)| foresee(context, reader, forecasts));
+        let found: Vec<_> = found.buffered(CONCURRENT_PLANS).try_collect().await?;
+        found.into_iter().flatten().for_each(|(object, reader, forecast)| cascade.note(object, &reader, forecast));
+    }
+    Ok(cascade.casualties())
+}
+
+async fn foresee(
+    context: &Context,
+    key: ObjectRef,
+    forecasts: Forecasts,
+) -> Result<Option<(ObjectRef, Reader, Option<Forecast>)>, Error> {
+    let Some((reader, stored)) = look_up(context, &key).await? else { return Ok(None) };
+    let forecast = match stored.filter(|_| reader.is_plannable(&forecasts)) {
+        Some(stored) => plan(context, &key, &reader, stored, forecasts).await?.forecast,
+        None => None,
+    };
+    Ok(Some((key, reader, forecast)))
+}
+
+/// The first reader that may still use the old object.
+pub async fn unmoved_reader(context: &Context, key: &ObjectRef) -> Result<Option<ObjectRef>, Error> {
+    let readers = context.index.lock().dependencies.blocking_readers(key);
+    for reader in readers.into_iter().filter(|reader| reader.class() == Class::Resource) {
+        if !has_moved(context, &reader).await? {
+            return Ok(Some(reader));
+        }
+    }
+    Ok(None)
+}
+
+/// Only a plan tells: a reader's status does not say which values it was about, and another shard may write it.
+async fn has_moved(context: &Context, reader: &ObjectRef) -> Result<bool, Error> {
+    let Some((found, stored)) = look_up(context, reader).await? else { return Ok(true) };
+    let (has_record, is_observer) = (found.has_record, found.is_observer());
+    let mut standing = Standing { has_record, is_observer, is_in_sync: false, has_deposed: false };
+    if let Some(stored) = stored.filter(|stored| !stored.unfinished && !found.is_leaving && !is_observer) {
+        let outcome = plan(context, reader, &found, stored, Forecasts::new()).await?;
+        standing.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
+        standing.has_deposed = outcome.has_deposed;
+    }
+    Ok(standing.has_moved())
+}
+
+/// With its record, if that can be read.
+async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, Option<Stored>)>, Error> {
+    let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
+    let (has_record, stored) = match context.records.read(key).await {
+        Err(Error::UnreadableRecord { .. }) => (true, None),
+        stored => stored.map(|stored| (stored.is_some(), stored))?,
+    };
+    Ok(Some((Reader { is_leaving: is_deleting(&object), manifest: Arc::new(object), has_record }, stored)))
+}
+
+async fn plan(
+    context: &Context,
+    key: &ObjectRef,
+    reader: &Reader,
+    stored: Stored,
+    forecasts: Forecasts,
+) -> Result<Outcome, Error> {
+    let extra = context.index.lock().extra_needs(key);
+    let mut request = Inputs::gather(context, key, reader.manifest.clone(), &extra, Source::Live).await?.request;
+    (request.record, request.forecasts) = (Some(stored.record), forecasts);
+    Ok(context.bridge.run(Verb::Plan, &request).await?)
+}

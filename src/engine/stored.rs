@@ -1,0 +1,154 @@
+//! One remote object, as a record holds it.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, value::RawValue};
+
+use crate::{
+    claim::Claims,
+    install::Binary,
+    plan::changes::Asked,
+    plugin::Instance,
+    schema::ResourceSchema,
+    value::{CodecError, Path, Value, json},
+};
+
+/// The attributes that name an object, and those that say where that name counts.
+const NAMES: [&str; 4] = ["id", "arn", "selfLink", "name"];
+const PLACES: [&str; 7] = ["region", "zone", "location", "project", "namespace", "path", "filename"];
+
+/// The parts with a default are absent from format 1.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Stored {
+    pub provider_source: String,
+    pub provider_version: String,
+    pub schema_version: i64,
+    /// As in a Terraform state file.
+    pub state: Box<RawValue>,
+    /// Base64.
+    pub private: String,
+    pub identity: Option<StoredIdentity>,
+    /// The state with the manifest's names, so that status and readers need no provider.
+    pub view: Json,
+    pub secret_paths: Vec<Path>,
+    /// A keyed digest of the location where it was last seen; in format 1, of all the provider settings.
+    /// Empty if nothing shows that the provider config reaches it.
+    pub seen_through: String,
+    /// Its creation failed partway.
+    pub tainted: bool,
+    /// It was imported, handed over or restored, so the spec may differ from it through no edit.
+    pub adopted: bool,
+    /// The last read did not find it. The state stays, in case the next one does.
+    pub missing: bool,
+    /// Empty while it is only observed, or another record has it.
+    #[serde(default)]
+    pub claims: Claims,
+    /// When it was created, in seconds since the Unix epoch, as long as no read has found it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unseen_since: Option<i64>,
+    /// The state that a failed update returned. Until the next read, `state` has the earlier values of what it was to change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported: Option<Box<RawValue>>,
+    /// For an old object: what was last applied to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Asked>,
+    /// For an old object: the spec went back from it to its predecessor, and nobody has approved its deletion.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reverted: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoredIdentity {
+    pub version: i64,
+    pub value: Box<RawValue>,
+}
+
+impl Stored {
+    pub fn new(
+        binary: &Binary,
+        schema: &ResourceSchema,
+        instance: &Instance,
+        view: &Value,
+        seen_through: String,
+    ) -> Result<Self, CodecError> {
+        let identity = schema.identity.as_ref().filter(|_| !instance.identity.is_null()).and_then(|identity| {
+            Some(StoredIdentity {
+                version: identity.version,
+                value: json::encode(&instance.identity, &identity.ty).ok()?,
+            })
+        });
+        Ok(Self {
+            provider_source: binary.source.clone(),
+            provider_version: binary.version.clone(),
+            schema_version: schema.state.version,
+            state: json::encode(&instance.state, &schema.state.ty)?,
+            private: STANDARD.encode(&instance.private),
+            identity,
+            view: view.reveal(),
+            secret_paths: view.secret_paths(),
+            seen_through,
+            ..Self::default()
+        })
+    }
+
+    /// The same object with the state of `newer`.
+    pub fn updated(&self, newer: Self) -> Self {
+        let Self { tainted, adopted, reverted, .. } = *self;
+        Self { tainted, adopted, reverted, claims: self.claims.clone(), asked: self.asked.clone(), ..newer }
+    }
+
+    /// Its ID, unless it has none or that is secret.
+    pub fn public_id(&self) -> Option<&str> {
+        let is_secret = self.secret_paths.iter().any(|path| path.overlaps(&Path::default().child("id")));
+        self.view["id"].as_str().filter(|_| !is_secret)
+    }
+
+    pub fn private(&self) -> Option<Vec<u8>> {
+        STANDARD.decode(&self.private).ok()
+    }
+
+    /// With its secret marks.
+    pub fn view(&self) -> Value {
+        Value::from(&self.view).with_secrets(&self.secret_paths)
+    }
+
+    /// Whether both name one remote object, so that deleting the old would delete the new.
+    /// Equal IDs are not enough: many are unique only in a region, or are a hash of the content.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        if let (Some(own), Some(others)) = (&self.claims.name, &other.claims.name) {
+            return own == others;
+        }
+        let equal = |key: &str| {
+            let (own, others) = (&self.view[key], &other.view[key]);
+            (!own.is_null() && !others.is_null()).then(|| own == others)
+        };
+        let identity = self.identity.as_ref().zip(other.identity.as_ref());
+        let identity = identity.map(|(own, others)| own.value.get() == others.value.get());
+        let by_name = Vec::from_iter(NAMES.into_iter().filter_map(equal).chain(identity));
+        !by_name.is_empty() && by_name.into_iter().chain(PLACES.into_iter().filter_map(equal)).all(|is_equal| is_equal)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_difference_in_name_or_place_outranks_an_equal_id() {
+        for (one, other, expected) in [
+            (json!({"id": "a", "tags": 1}), json!({"id": "a", "tags": 2}), true),
+            (json!({"id": "a", "arn": "x"}), json!({"id": "a"}), true),
+            (json!({"id": "a", "arn": "x"}), json!({"id": "a", "arn": "y"}), false),
+            (json!({"id": "a", "region": "x"}), json!({"id": "a", "region": "y"}), false),
+            (json!({"id": "a", "filename": "x"}), json!({"id": "a", "filename": "y"}), false),
+            (json!({"region": "x"}), json!({"region": "x"}), false),
+        ] {
+            let stored = |view: &Json| Stored { view: view.clone(), ..Stored::default() };
+            assert_eq!(stored(&one).is_same_object(&stored(&other)), expected, "{one} {other}");
+        }
+    }
+}

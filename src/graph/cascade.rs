@@ -1,0 +1,204 @@
+//! What a replacement takes with it.
+//!
+//! Only a reader's own plan tells whether it can follow its source in place. So a driver plans the readers against a
+//! forecast of the new object, then their readers against the forecasts that this gives, and so on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value as Json;
+
+use super::{Dependencies, Order};
+use crate::{
+    manifest::{self, Class, Lifecycle, Mode, ObjectRef, PREVENT_DESTROY_ANNOTATION, Replace, Spec},
+    value::Value,
+};
+
+/// An object as its readers would see it after a change that has not been made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Forecast {
+    pub effect: Effect,
+    pub view: Arc<Value>,
+    /// The name and the values of the Secret that it writes.
+    pub secret: Option<(String, Arc<Value>)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// It could not be planned, or its provider config would point elsewhere.
+    #[default]
+    Unknown,
+    Unchanged,
+    Updated,
+    Replaced {
+        /// The old object goes before there is a new one.
+        destroys: bool,
+        /// Its own lifecycle would let that go ahead with no approval.
+        is_automatic: bool,
+    },
+}
+
+/// A reader that a replacement affects.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Casualty {
+    pub object: ObjectRef,
+    pub fate: Fate,
+    pub is_protected: bool,
+    pub is_automatic: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Replaced,
+    /// It may be lost with the old object. It is listed and its protection counts, but it is never deleted first.
+    AtRisk,
+    /// It is being deleted anyway, so it is not listed.
+    Leaving,
+}
+
+/// What a driver knows of a reader without planning it.
+#[derive(Clone)]
+pub struct Reader {
+    pub manifest: Arc<Json>,
+    pub has_record: bool,
+    pub is_leaving: bool,
+}
+
+/// Whether no approval lets its remote object be destroyed by a replacement.
+fn is_protected(manifest: &Json) -> bool {
+    manifest::is_flagged(manifest, PREVENT_DESTROY_ANNOTATION)
+        || Spec::parse(manifest, Class::Resource).0.lifecycle.replace == Replace::Never
+}
+
+/// One walk from a replaced object through all that reads it.
+pub struct Cascade {
+    /// The last comes first. Each reader stands with its sources, which are all in earlier waves.
+    waves: Vec<Vec<(ObjectRef, Vec<ObjectRef>)>>,
+    changed: BTreeMap<ObjectRef, Forecast>,
+    casualties: Vec<Casualty>,
+}
+
+impl Cascade {
+    pub fn new(dependencies: &Dependencies, source: &ObjectRef, forecast: Forecast) -> Self {
+        let readers = Vec::from_iter(BTreeSet::from_iter(dependencies.downstream(source)));
+        let numbers = |reader| dependencies.sources(reader).filter_map(|it| readers.binary_search(&it).ok()).collect();
+        let order = Order::new(readers.iter().map(|reader| numbers(reader)).collect());
+        let mut waiting = Vec::from_iter(order.inputs.iter().map(Vec::len));
+        let mut wave = Vec::from_iter((0..readers.len()).filter(|&at| waiting[at] == 0));
+        let mut waves = Vec::new();
+        while !wave.is_empty() {
+            let with_sources = |&at: &usize| (readers[at].clone(), dependencies.sources(readers[at]).cloned().collect());
+            waves.push(wave.iter().map(with_sources).collect());
+            let mut next = Vec::new();
+            for &reader in wave.iter().flat_map(|&at| &order.readers[at]) {
+                waiting[reader] -= 1;
+                next.extend((waiting[reader] == 0).then_some(reader));
+            }
+            wave = next;
+        }
+        waves.reverse();
+        Self { waves, changed: BTreeMap::from([(source.clone(), forecast)]), casualties: Vec::new() }
+    }
+
+    /// The readers to look at next, each with the forecasts of its sources that change. Give each to [`Self::note`].
+    pub fn next_wave(&mut self) -> Option<Vec<(ObjectRef, BTreeMap<ObjectRef, Forecast>)>> {
+        let forecast = |source: ObjectRef| self.changed.get(&source).cloned().map(|forecast| (source, forecast));
+        let wave = self.waves.pop()?.into_iter();
+        let wave = wave.map(|(reader, sources)| (reader, BTreeMap::from_iter(sources.into_iter().filter_map(forecast))));
+        Some(wave.filter(|(_, forecasts)| !forecasts.is_empty()).collect())
+    }
+
+    /// `forecast` is the result of planning the reader. It is not looked at unless [`Reader::is_plannable`].
+    pub fn note(&mut self, object: ObjectRef, reader: &Reader, forecast: Option<Forecast>) {
+        if !reader.has_record || reader.is_observer() {
+            return;
+        }
+        let forecast = forecast.unwrap_or_default();
+        let (fate, is_automatic) = match forecast.effect {
+            _ if reader.is_leaving => (Some(Fate::Leaving), true),
+            Effect::Unknown => (Some(Fate::AtRisk), false),
+            Effect::Replaced { is_automatic, .. } if reader.lifecycle().spares_remote() => {
+                (Some(Fate::AtRisk), is_automatic)
+            }
+            Effect::Replaced { is_automatic, .. } => (Some(Fate::Replaced), is_automatic),
+            Effect::Updated => (None, true),
+            Effect::Unchanged => return,
+        };
+        // Deleting a resource is no replacement, so `replace: Never` does not stand in its way.
+        let is_protected = match reader.is_leaving {
+            true => manifest::is_flagged(&reader.manifest, PREVENT_DESTROY_ANNOTATION),
+            false => is_protected(&reader.manifest),
+        };
+        self.casualties.extend(fate.map(|fate| Casualty { object: object.clone(), fate, is_protected, is_automatic }));
+        self.changed.insert(object, forecast);
+    }
+
+    /// Each comes after its sources.
+    pub fn casualties(self) -> Vec<Casualty> {
+        self.casualties
+    }
+}
+
+impl Reader {
+    fn lifecycle(&self) -> Lifecycle {
+        Spec::parse(&self.manifest, Class::Resource).0.lifecycle
+    }
+
+    pub fn is_observer(&self) -> bool {
+        self.lifecycle().mode == Mode::Observe
+    }
+
+    pub fn is_plannable(&self, forecasts: &BTreeMap<ObjectRef, Forecast>) -> bool {
+        let is_foreseen = forecasts.values().all(|forecast| forecast.effect != Effect::Unknown);
+        is_foreseen && self.has_record && !self.is_leaving && !self.is_observer()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{
+        super::dependencies::tests::{graph, key},
+        *,
+    };
+
+    #[test]
+    fn the_walk_goes_on_through_what_changes_and_stops_at_what_does_not() {
+        let graph = graph(&[
+            ("tagged", "vpc"),
+            ("subnet", "vpc tagged"),
+            ("same", "vpc"),
+            ("behind-same", "same"),
+            ("broken", "subnet"),
+            ("behind-broken", "broken"),
+            ("unborn", "vpc"),
+            ("-leaving", "vpc"),
+        ]);
+        let of = |effect| Forecast { effect, ..Forecast::default() };
+        let replaced = of(Effect::Replaced { destroys: true, is_automatic: false });
+        let (mut cascade, mut planned) = (Cascade::new(&graph, &key("vpc"), replaced.clone()), Vec::new());
+        while let Some(wave) = cascade.next_wave() {
+            for (object, forecasts) in wave {
+                let name = object.name.as_str();
+                let lifecycle = json!({"replace": if name == "behind-broken" { "Never" } else { "Auto" }});
+                let manifest = Arc::new(json!({"spec": {"lifecycle": lifecycle}}));
+                let reader = Reader { manifest, has_record: name != "unborn", is_leaving: graph.is_deleting(&object) };
+                let forecast = reader.is_plannable(&forecasts).then(|| match name {
+                    "tagged" => of(Effect::Updated),
+                    "subnet" => replaced.clone(),
+                    "same" => of(Effect::Unchanged),
+                    _ => of(Effect::Unknown),
+                });
+                planned.extend(forecast.is_some().then(|| format!("{name}:{}", forecasts.len())));
+                cascade.note(object, &reader, forecast);
+            }
+        }
+        assert_eq!(planned, ["same:1", "tagged:1", "subnet:2", "broken:1"]);
+        let found = cascade.casualties().into_iter().map(|it| format!("{} {:?} {}", it.object.name, it.fate, it.is_protected));
+        let expected = ["leaving Leaving false", "subnet Replaced false", "broken AtRisk false", "behind-broken AtRisk true"];
+        assert_eq!(Vec::from_iter(found), expected);
+    }
+}

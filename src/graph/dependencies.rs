@@ -1,0 +1,287 @@
+//! Who reads whom.
+//!
+//! A resource reads another if its spec leads there, directly, through provider configs or through a Secret that the
+//! other writes. It also does so for as long as its record says that its remote object was made from the other.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value as Json;
+
+use super::edges::Edges;
+use crate::manifest::{self, Class, ObjectRef};
+
+/// What one manifest says about others.
+#[derive(Clone, Default, PartialEq)]
+pub struct Needs {
+    pub named: Vec<ObjectRef>,
+    /// The Secret of `writeSecret`.
+    pub writes: Option<ObjectRef>,
+    pub is_deleting: bool,
+    /// It is a provider config whose users cannot all be seen, so it counts as a reader itself.
+    pub stands_in: bool,
+}
+
+impl Needs {
+    pub fn of(manifest: &Json, is_deleting: bool) -> Self {
+        let named = manifest::needs_of(manifest).into_iter().collect();
+        Self { named, writes: manifest::secret_to_write(manifest), is_deleting, stands_in: false }
+    }
+}
+
+/// What is known of a reader of an object that was replaced create-first.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    pub has_record: bool,
+    pub is_observer: bool,
+    /// A plan against the new object finds nothing to do.
+    pub is_in_sync: bool,
+    /// It has an old object of its own, which was made from the old object of its source.
+    pub has_deposed: bool,
+}
+
+impl Standing {
+    /// Whether the old object may go, as far as this reader is concerned.
+    pub fn has_moved(self) -> bool {
+        !self.has_record || self.is_observer || (self.is_in_sync && !self.has_deposed)
+    }
+}
+
+#[derive(Default)]
+pub struct Dependencies {
+    named: Edges,
+    /// What the engine looked up besides, such as the provider config in a record.
+    looked_up: Edges,
+    applied: Edges,
+    /// From a resource to the Secret that its spec says to write.
+    writes: Edges,
+    /// From a Secret to the resource that did write it.
+    written_by: Edges,
+    deleting: HashSet<ObjectRef>,
+    stand_ins: HashSet<ObjectRef>,
+}
+
+/// What `step` reaches from `start`, going on only from what `passes`. Lazy, so that a search can stop early.
+fn reach<'a, I: Iterator<Item = &'a ObjectRef>>(
+    start: &'a ObjectRef,
+    step: impl Fn(&'a ObjectRef) -> I,
+    passes: impl Fn(&ObjectRef) -> bool,
+) -> impl Iterator<Item = &'a ObjectRef> {
+    let mut seen = HashSet::new();
+    let mut pending = vec![step(start)];
+    std::iter::from_fn(move || {
+        loop {
+            match pending.last_mut()?.next() {
+                None => drop(pending.pop()),
+                Some(next) if seen.insert(next) => {
+                    pending.extend(passes(next).then(|| step(next)));
+                    return Some(next);
+                }
+                Some(_) => {}
+            }
+        }
+    })
+}
+
+fn is_resource(object: &ObjectRef) -> bool {
+    object.class() == Class::Resource
+}
+
+fn flag(set: &mut HashSet<ObjectRef>, key: &ObjectRef, on: bool) {
+    if on { set.insert(key.clone()) } else { set.remove(key) };
+}
+
+impl Dependencies {
+    pub fn needs(&self, key: &ObjectRef) -> Needs {
+        Needs {
+            named: self.named.targets(key).to_vec(),
+            writes: self.writes.targets(key).first().cloned(),
+            is_deleting: self.is_deleting(key),
+            stands_in: self.stand_ins.contains(key),
+        }
+    }
+
+    /// The default is for an object that is gone.
+    pub fn set_needs(&mut self, key: &ObjectRef, needs: Needs) {
+        self.named.set(key, needs.named);
+        self.writes.set(key, Vec::from_iter(needs.writes));
+        flag(&mut self.deleting, key, needs.is_deleting);
+        flag(&mut self.stand_ins, key, needs.stands_in);
+    }
+
+    pub fn named(&self, key: &ObjectRef) -> &[ObjectRef] {
+        self.named.targets(key)
+    }
+
+    pub fn looked_up(&self, key: &ObjectRef) -> &[ObjectRef] {
+        self.looked_up.targets(key)
+    }
+
+    pub fn set_looked_up(&mut self, key: &ObjectRef, objects: Vec<ObjectRef>) {
+        self.looked_up.set(key, objects);
+    }
+
+    pub fn applied(&self, key: &ObjectRef) -> &[ObjectRef] {
+        self.applied.targets(key)
+    }
+
+    /// They count only while the resource exists: a record that was left behind holds nothing up.
+    pub fn set_applied(&mut self, key: &ObjectRef, reads: Vec<ObjectRef>) {
+        self.applied.set(key, reads);
+    }
+
+    pub fn writer(&self, secret: &ObjectRef) -> Option<&ObjectRef> {
+        self.written_by.targets(secret).first()
+    }
+
+    pub fn set_writer(&mut self, secret: &ObjectRef, writer: Option<ObjectRef>) {
+        self.written_by.set(secret, Vec::from_iter(writer));
+    }
+
+    pub fn secrets_written_by<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.written_by.origins(key)
+    }
+
+    pub fn is_deleting(&self, key: &ObjectRef) -> bool {
+        self.deleting.contains(key)
+    }
+
+    /// Everything that some object looks up or writes, whether it exists or not.
+    pub fn needed(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.named.all_targets().chain(self.looked_up.all_targets()).chain(self.writes.all_targets())
+    }
+
+    /// The objects whose own pass looks this one up.
+    pub fn direct_dependents<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.named.origins(key).chain(self.looked_up.origins(key))
+    }
+
+    /// The objects that may come to another result when this one changes.
+    pub fn dependents<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        reach(key, |at| self.direct_dependents(at), ObjectRef::is_config).chain(self.writes.origins(key))
+    }
+
+    /// All that a pass over this object looks up.
+    pub fn suppliers<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        reach(key, |at| self.named.targets(at).iter().chain(self.looked_up.targets(at)), ObjectRef::is_config)
+    }
+
+    fn step_up<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        [&self.named, &self.applied, &self.written_by].map(|edges| edges.targets(at)).into_iter().flatten()
+    }
+
+    fn step_down<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        // Every manifest names its Provider, so a resource that names nothing does not exist.
+        let applied = self.applied.origins(at).filter(|reader| !self.named(reader).is_empty());
+        self.named.origins(at).chain(applied).chain(self.written_by.origins(at))
+    }
+
+    /// The resources that its spec leads to, which have to be applied before it.
+    pub fn inputs<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        let step = |at| self.named.targets(at).iter().chain(self.written_by.targets(at));
+        reach(key, step, |at| !is_resource(at)).filter(|at| is_resource(at))
+    }
+
+    /// The resources that it reads.
+    pub fn sources<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        reach(key, |at| self.step_up(at), |at| !is_resource(at)).filter(|at| is_resource(at))
+    }
+
+    /// The resources that read it.
+    pub fn readers<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        reach(key, |at| self.step_down(at), |at| !is_resource(at)).filter(move |at| is_resource(at) && *at != key)
+    }
+
+    /// Its sources, theirs, and so on, with all that lies between.
+    pub fn upstream<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        reach(key, |at| self.step_up(at), |_| true)
+    }
+
+    /// Its readers, theirs, and so on.
+    pub fn downstream<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        reach(key, |at| self.step_down(at), |_| true).filter(move |at| is_resource(at) && *at != key)
+    }
+
+    /// Those of [`Self::downstream`] that have a remote object. Members of a cycle do not wait for each other.
+    pub fn standing_downstream(&self, key: &ObjectRef) -> Vec<ObjectRef> {
+        let upstream: HashSet<_> = self.upstream(key).collect();
+        let standing = self.downstream(key).filter(|at| !self.applied(at).is_empty() && !upstream.contains(at));
+        Vec::from_iter(BTreeSet::from_iter(standing.cloned()))
+    }
+
+    /// The readers that its deletion waits for. Where two that are being deleted read each other, neither waits.
+    pub fn blocking_readers(&self, key: &ObjectRef) -> Vec<ObjectRef> {
+        let upstream: HashSet<_> = self.upstream(key).collect();
+        let blocks = |reader: &&ObjectRef| match is_resource(reader) {
+            true => *reader != key && !(upstream.contains(reader) && self.is_deleting(reader)),
+            false => self.stand_ins.contains(reader) && !upstream.contains(reader),
+        };
+        let readers = reach(key, |at| self.step_down(at), |at| !is_resource(at));
+        Vec::from_iter(BTreeSet::from_iter(readers.filter(blocks).cloned()))
+    }
+
+    /// The shortest chain of specs that leads from `key` back to it. A Secret need not exist to be part of one.
+    pub fn cycle(&self, key: &ObjectRef) -> Vec<ObjectRef> {
+        manifest::find_cycle(key, |at| self.named(at).iter().chain(self.writes.origins(at)).cloned().collect::<Vec<_>>())
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    pub fn key(name: &str) -> ObjectRef {
+        match name {
+            "secret" => ObjectRef::new("", "Secret", "", name),
+            "config" => ObjectRef::new("a.tfbridge.dev", "ProviderConfig", "", name),
+            _ => ObjectRef::new("a.tfbridge.dev", "Db", "", name),
+        }
+    }
+
+    fn keys(names: &str) -> Vec<ObjectRef> {
+        names.split_whitespace().map(key).collect()
+    }
+
+    /// Each entry is an object and what its spec names. A `-` before its name says that it is being deleted.
+    pub fn graph(specs: &[(&str, &str)]) -> Dependencies {
+        let mut graph = Dependencies::default();
+        for (name, named) in specs {
+            let named = [keys(named), vec![ObjectRef::provider("a")]].concat();
+            let needs = Needs { named, is_deleting: name.starts_with('-'), ..Needs::default() };
+            graph.set_needs(&key(name.trim_start_matches('-')), needs);
+        }
+        graph
+    }
+
+    #[test]
+    fn a_reader_is_found_through_a_config_and_a_written_secret() {
+        let mut graph = graph(&[("admin", ""), ("config", "secret"), ("app", "config"), ("far", "app")]);
+        assert_eq!(graph.blocking_readers(&key("admin")), []);
+        graph.set_writer(&key("secret"), Some(key("admin")));
+        assert_eq!(graph.blocking_readers(&key("admin")), keys("app"));
+        assert_eq!(Vec::from_iter(graph.inputs(&key("app")).cloned()), keys("admin"));
+        assert_eq!(Vec::from_iter(graph.downstream(&key("admin")).cloned()), keys("app far"));
+    }
+
+    #[test]
+    fn what_was_applied_counts_while_the_reader_exists() {
+        let mut graph = graph(&[("left", ""), ("right", ""), ("app", "right")]);
+        graph.set_applied(&key("app"), keys("left"));
+        assert_eq!(graph.blocking_readers(&key("left")), keys("app"));
+        assert_eq!(Vec::from_iter(graph.inputs(&key("app")).cloned()), keys("right"));
+        graph.set_needs(&key("app"), Needs::default());
+        assert_eq!(graph.blocking_readers(&key("left")), []);
+    }
+
+    #[test]
+    fn members_of_a_cycle_wait_for_each_other_only_while_one_stays() {
+        assert_eq!(graph(&[("-a", "b"), ("b", "a")]).blocking_readers(&key("a")), keys("b"));
+        assert_eq!(graph(&[("-a", "b"), ("-b", "a")]).blocking_readers(&key("a")), []);
+    }
+
+    #[test]
+    fn a_cycle_through_a_secret_is_found_before_it_is_written() {
+        let mut graph = graph(&[("b", "secret")]);
+        graph.set_needs(&key("a"), Needs { named: keys("b"), writes: Some(key("secret")), ..Needs::default() });
+        assert_eq!(graph.cycle(&key("a")), keys("a b secret"));
+    }
+}

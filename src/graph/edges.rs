@@ -1,0 +1,43 @@
+//! Edges that can be followed both ways.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::manifest::ObjectRef;
+
+#[derive(Default)]
+pub struct Edges {
+    targets: HashMap<ObjectRef, Vec<ObjectRef>>,
+    origins: HashMap<ObjectRef, BTreeSet<ObjectRef>>,
+}
+
+impl Edges {
+    /// Replaces the edges that start at `origin`.
+    pub fn set(&mut self, origin: &ObjectRef, targets: Vec<ObjectRef>) {
+        if self.targets(origin) == targets {
+            return;
+        }
+        for old in self.targets.remove(origin).unwrap_or_default() {
+            if self.origins.get_mut(&old).is_some_and(|origins| origins.remove(origin) && origins.is_empty()) {
+                self.origins.remove(&old);
+            }
+        }
+        for target in &targets {
+            self.origins.entry(target.clone()).or_default().insert(origin.clone());
+        }
+        if !targets.is_empty() {
+            self.targets.insert(origin.clone(), targets);
+        }
+    }
+
+    pub fn targets(&self, origin: &ObjectRef) -> &[ObjectRef] {
+        self.targets.get(origin).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn origins<'a>(&'a self, target: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.origins.get(target).into_iter().flatten()
+    }
+
+    pub fn all_targets(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.origins.keys()
+    }
+}

@@ -1,0 +1,42 @@
+//! The rules between objects, for every driver: who reads whom and in what order they go, who owns a remote object,
+//! what a replacement takes with it, and when its old object may go.
+
+mod cascade;
+mod dependencies;
+mod edges;
+mod order;
+mod owners;
+mod successors;
+
+pub use cascade::{Cascade, Casualty, Effect, Fate, Forecast, Reader};
+pub use dependencies::{Dependencies, Needs, Standing};
+pub use order::Order;
+pub use owners::Owners;
+pub use successors::{Successor, family};
+
+use crate::manifest::ObjectRef;
+
+/// How a record bears on other objects. A driver keeps it beside the record, which it need not open.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Links {
+    /// The claims that it holds. The first is by ID, if there is such a one.
+    pub claims: Vec<String>,
+    /// The resources that its remote objects were made from. Empty while it has none.
+    pub reads: Vec<ObjectRef>,
+    /// It has begun a replacement that deletes its readers first.
+    pub is_evicting: bool,
+}
+
+/// `Pet/a and 2 more`. `None` for no objects.
+pub fn first_of<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Option<String> {
+    let mut objects = objects.into_iter();
+    let first = objects.next()?;
+    Some(match objects.count() {
+        0 => first.to_string(),
+        more => format!("{first} and {more} more"),
+    })
+}
+
+pub fn old_object_stays(reader: impl std::fmt::Display) -> String {
+    format!("The old object of a replacement is kept until it is no longer needed by {reader}.")
+}
