@@ -5,6 +5,7 @@ import os
 import pytest
 
 from fake_provider import FakeProvider
+from fake_provider.site import Site
 from harness import BIN, BINARY, Bridge, ControlPlane, FakeGcp, Local, Moto, Postgres, Scratch, Tofu
 from harness.network import isolate
 
@@ -50,6 +51,12 @@ def local(binary):
 def fake():
     with FakeProvider() as installed:
         yield installed
+
+
+@pytest.fixture
+def site(binary):
+    with FakeProvider() as fake, Local([fake.plugins], fake.folder / "cache") as local:
+        yield Site(fake, local)
 
 
 @pytest.fixture

@@ -44,11 +44,6 @@ def after(name):
     return {"other": {"resource": {"kind": "Pet", "name": name}}}
 
 
-def records(plane, namespace):
-    path = f"/api/v1/namespaces/tfbridge/secrets?labelSelector=tfbridge.dev/namespace%3D{namespace}"
-    return plane.request("GET", path)["items"]
-
-
 def event_reasons(plane, namespace):
     return {event["reason"] for event in plane.items(namespace, "v1", "Event")}
 
@@ -64,7 +59,7 @@ def test_create_update_and_delete(plane, namespace, iam):
     assert condition(found["status"], "Ready") == ("True", "Available")
     assert found["status"]["atProvider"]["arn"].endswith(f"user/{namespace}")
     assert (found["spec"], found["metadata"]["generation"]) == (app["spec"], 1)
-    [record] = records(plane, namespace)
+    [record] = plane.records(namespace)
     assert record["metadata"]["annotations"]["tfbridge.dev/owner"].endswith(f"/IamUser/{namespace}/{namespace}")
 
     plane.apply(namespace, user(namespace, {"Name": "y"}))
@@ -73,7 +68,7 @@ def test_create_update_and_delete(plane, namespace, iam):
 
     plane.delete(namespace, app)
     assert namespace not in users(iam)
-    assert records(plane, namespace) == []
+    assert plane.records(namespace) == []
     assert event_reasons(plane, namespace) >= {"Created", "Updated", "Deleted"}
 
 
@@ -210,7 +205,7 @@ def test_credentials_are_held_only_while_they_are_needed(plane, namespace, moto)
         plane.settled(namespace, item)
     plane.delete(None, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
     assert {name for name in users(moto.client("iam")) if name.startswith(namespace)} == {f"{namespace}-kept"}
-    assert records(plane, namespace) == []
+    assert plane.records(namespace) == []
 
 
 def test_a_record_too_large_for_one_secret_is_split(plane, namespace):
@@ -219,21 +214,21 @@ def test_a_record_too_large_for_one_secret_is_split(plane, namespace):
 
     plane.apply(namespace, blob(600_000))
     plane.settled(namespace, blob(0))
-    stored = records(plane, namespace)
+    stored = plane.records(namespace)
     assert len(stored) > 1
     assert sum(len(base64.b64decode(part["data"]["record"])) for part in stored) > 1 << 20
     plane.apply(namespace, blob(8))
     plane.settled(namespace, blob(0))
-    assert len(records(plane, namespace)) == 1
+    assert len(plane.records(namespace)) == 1
     plane.delete(namespace, blob(0))
-    assert records(plane, namespace) == []
+    assert plane.records(namespace) == []
 
 
 def test_a_damaged_record_is_never_overwritten(plane, namespace):
     cat = pet("cat")
     plane.apply(namespace, cat)
     name = plane.settled(namespace, cat)["status"]["id"]
-    [record] = records(plane, namespace)
+    [record] = plane.records(namespace)
     stored = secret(record["metadata"]["name"])
     plane.patch("tfbridge", stored, {"stringData": {"record": "damaged"}})
     plane.apply(namespace, pet("cat", lifecycle={"interval": "1h"}))

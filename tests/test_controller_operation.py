@@ -62,11 +62,6 @@ def crd(name):
     return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}}
 
 
-def records(plane, namespace):
-    path = f"/api/v1/namespaces/tfbridge/secrets?labelSelector=tfbridge.dev/namespace%3D{namespace}"
-    return plane.request("GET", path)["items"]
-
-
 def counted(plane, *verbs, resources):
     """How many such requests the API server has answered."""
     lines = plane.request("GET", "/metrics").splitlines()
@@ -91,7 +86,7 @@ def test_kinds_come_without_a_restart_and_stay_deletable(plane, namespace, start
     plane.apply(None, RANDOM)
     assert plane.settled(None, RANDOM)["status"]["kinds"] == 1
     plane.delete(namespace, number)
-    assert records(plane, namespace) == []
+    assert plane.records(namespace) == []
     assert plane.get(None, crd("integers.random.tfbridge.dev"))
 
 
@@ -112,7 +107,7 @@ def test_a_provider_outlives_its_objects(plane, namespace, start):
     plane.delete(None, RANDOM, wait=False)
     assert plane.get(None, RANDOM)
     plane.delete(namespace, pet("cat"))
-    assert records(plane, namespace) == []
+    assert plane.records(namespace) == []
     plane.gone(None, RANDOM)
 
 
@@ -128,7 +123,7 @@ def test_deleting_a_crd_abandons_its_objects(plane, namespace, start, tmp_path):
     old = plane.get(None, files)["metadata"]["uid"]
     plane.delete(None, files, wait=False)
     plane.until(None, files, "be installed again", lambda found: found["metadata"]["uid"] != old)
-    assert path.exists() and len(records(plane, namespace)) == 1
+    assert path.exists() and len(plane.records(namespace)) == 1
 
     plane.until(None, files, "be served", lambda found: condition(found["status"], "Established")[0] == "True")
     plane.apply(namespace, file)
@@ -187,8 +182,8 @@ def test_a_drift_check_notices_a_record_that_was_touched(plane, namespace, start
     cat = pet("cat", lifecycle={"interval": "1s"})
     plane.apply(namespace, cat)
     plane.settled(namespace, cat)
-    wait("the record to be finished", lambda: "tfbridge.dev/unfinished" not in str(records(plane, namespace)))
-    [record] = records(plane, namespace)
+    wait("the record to be finished", lambda: "tfbridge.dev/unfinished" not in str(plane.records(namespace)))
+    [record] = plane.records(namespace)
     stored = secret(record["metadata"]["name"])
     if harm == "edit":
         plane.patch("tfbridge", stored, {"stringData": {"record": "damaged"}})

@@ -12,12 +12,15 @@ import yaml
 from harness import (
     BIN,
     BINARY,
+    CACHE,
     ROOT,
     ApiError,
     Bridge,
     ControlPlane,
     condition,
     manifest,
+    message,
+    plugin_flags,
     provider,
     provider_config,
     secret,
@@ -109,11 +112,6 @@ def follow_docs(plane, heading, **variables):
 
 def written_key(plane, namespace):
     return secret_values(plane.until(namespace, secret("key"), "be written", bool))["privateKeyPem"]
-
-
-def records(plane, namespace):
-    path = f"/api/v1/namespaces/tfbridge/secrets?labelSelector=tfbridge.dev/namespace%3D{namespace}"
-    return plane.request("GET", path)["items"]
 
 
 def namespace_object(name):
@@ -228,7 +226,7 @@ def test_a_namespaced_installation_works_with_its_own_rights_and_has_no_more(bin
         plane.gone(namespace, secret("key"))
         for item in [KEY, CONFIG, LOGIN]:
             plane.delete(namespace, item)
-        assert len(records(plane, namespace)) == 1
+        assert len(plane.records(namespace)) == 1
         assert "forbidden" not in running.output().lower()
 
         # Only a change that is called off patches its record.
@@ -244,9 +242,21 @@ def test_a_namespaced_installation_works_with_its_own_rights_and_has_no_more(bin
         wait("the RoleBinding to go", lambda: not can(plane, ACCOUNT, "get", "secrets", namespace))
         follow_docs(plane, "Lend the role")
         plane.gone(namespace, other)
-        assert records(plane, namespace) == []
+        assert plane.records(namespace) == []
         assert running.terminate() == [0, 0]
     plane.kubectl("delete", "clusterrolebinding", "tfbridge-rescue")
+
+
+def test_a_deletion_says_which_kind_the_controller_may_not_list(binary, plane, namespace):
+    install(plane)
+    plane.kubectl("apply", "-f", "-", input=run(BINARY, "crds", "null", *plugin_flags(), "--cache-dir", CACHE).stdout)
+    with pod(plane):
+        plane.apply(namespace, LOGIN, CONFIG, KEY)
+        plane.settled(namespace, KEY)
+        plane.delete(namespace, KEY, wait=False)
+        assert "cannot list" in message(plane.settled(namespace, KEY, "WaitingForReaders")["status"])
+        plane.kubectl("delete", "crds", "-l", "tfbridge.dev/provider=null")
+        plane.gone(namespace, KEY)
 
 
 def test_records_outlast_an_uninstall_and_come_back_from_a_backup(binary, plane, namespace):
@@ -259,7 +269,7 @@ def test_records_outlast_an_uninstall_and_come_back_from_a_backup(binary, plane,
         assert running.terminate() == [0, 0]
         assert "forbidden" not in running.output().lower()
     follow_docs(plane, "Uninstall")
-    assert len(records(plane, namespace)) == 1
+    assert len(plane.records(namespace)) == 1
     assert "deletionTimestamp" not in plane.get(None, TLS)["metadata"]
 
     plane.delete(None, namespace_object("tfbridge"), wait=False)
@@ -276,7 +286,7 @@ def test_records_outlast_an_uninstall_and_come_back_from_a_backup(binary, plane,
         plane.settled(namespace, KEY)
         assert written_key(plane, namespace) == key
         plane.delete(namespace, KEY)
-        assert records(plane, namespace) == []
+        assert plane.records(namespace) == []
         assert "forbidden" not in running.output().lower()
 
 

@@ -1,71 +1,26 @@
 """What waits, what goes ahead and what is left after a failure, for every lifecycle setting."""
 
-import json
 import os
 import shlex
 
-import msgpack
-import pytest
-
-from fake_provider import FakeProvider
-from harness import BINARY, Local, condition, config_map, errors, manifest, plugin_flags, provider_config
+from fake_provider.site import thing
+from harness import (
+    BINARY,
+    all_are,
+    annotated,
+    condition,
+    config_map,
+    errors,
+    manifest,
+    message,
+    plugin_flags,
+    provider_config,
+    reasons,
+)
 from harness.process import run
 
 AUTO = {"replace": "Auto"}
 ROLL = {"replace": "Auto", "replaceOrder": "CreateFirst"}
-
-
-class Site:
-    """The fake provider and a local runner on it."""
-
-    def __init__(self, fake, local):
-        self.fake, self.local = fake, local
-
-    def run(self, verb, objects, *approved):
-        """`approved` are statuses whose plans are approved."""
-        return self.local.run(verb, objects, *(f"--approve={status['plan']['id']}" for status in approved))
-
-    def remote(self):
-        return {file.name for file in self.fake.remote.iterdir()}
-
-    def read(self, name):
-        return msgpack.unpackb((self.fake.remote / name).read_bytes())
-
-    def put(self, name, **fields):
-        """Makes or edits a remote object behind the bridge's back."""
-        blank = dict.fromkeys(["faults", "value", "secret", "token"]) | {"id": name, "name": name}
-        known = self.read(name) if name in self.remote() else blank
-        (self.fake.remote / name).write_bytes(msgpack.packb(known | fields))
-
-    def records(self):
-        listed = json.loads(self.local.call("state", "list", "-o", "json").stdout)["items"]
-        return {item["metadata"]["name"]: item["record"] for item in listed}
-
-
-@pytest.fixture
-def site(binary):
-    with FakeProvider() as fake, Local([fake.plugins], fake.folder / "cache") as local:
-        yield Site(fake, local)
-
-
-def thing(name, lifecycle=None, spec=None, /, **fields):
-    return manifest("fake", "Thing", name, {"name": name} | fields, lifecycle=lifecycle or {}, **spec or {})
-
-
-def annotated(item, key, value):
-    return item | {"metadata": item["metadata"] | {"annotations": {f"tfbridge.dev/{key}": value}}}
-
-
-def reasons(statuses):
-    return {name: condition(status, "Synced")[1] for name, status in statuses.items()}
-
-
-def all_are(statuses, reason):
-    return set(reasons(statuses).values()) == {reason}
-
-
-def message(status):
-    return next(entry["message"] for entry in status["conditions"] if entry["type"] == "Synced")
 
 
 def test_each_replace_setting_and_order(site):

@@ -12,8 +12,28 @@ use crate::{schema::Block, value::Value};
 
 /// For a provider that the table lacks: a setting with a word that starts like one of these is no location.
 const NOT_LOCATION: [&str; 22] = [
-    "access", "agent", "auth", "backoff", "cert", "client", "connect", "credential", "debug", "insecure", "key", "log",
-    "max", "pass", "proxy", "rate", "retr", "secret", "skip", "timeout", "token", "user",
+    "access",
+    "agent",
+    "auth",
+    "backoff",
+    "cert",
+    "client",
+    "connect",
+    "credential",
+    "debug",
+    "insecure",
+    "key",
+    "log",
+    "max",
+    "pass",
+    "proxy",
+    "rate",
+    "retr",
+    "secret",
+    "skip",
+    "timeout",
+    "token",
+    "user",
 ];
 
 /// It may hold secrets.
@@ -77,7 +97,8 @@ fn server(text: &str) -> String {
 }
 
 fn is_vendors(rules: &Rules, server: &str) -> bool {
-    let is_under = |domain: &String| server.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let is_under =
+        |domain: &String| server.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     rules.vendor_domains.iter().any(is_under)
 }
 
@@ -117,7 +138,11 @@ mod tests {
     #[test]
     fn an_unknown_login_leaves_the_location_known() {
         let of = |key: &str| {
-            Location::of(Rules::of("postgresql"), &Block::default(), &Value::Object([(key.into(), Value::Unknown)].into()))
+            Location::of(
+                Rules::of("postgresql"),
+                &Block::default(),
+                &Value::Object([(key.into(), Value::Unknown)].into()),
+            )
         };
         assert!(of("password").is_some() && of("host").is_none());
     }

@@ -246,7 +246,9 @@ mod tests {
         let hook = schema("aws_widget", "id function_name!");
         let of = |parent: &str| claims(&hook, json!({}), json!({"id": "allow", "functionName": parent}));
         assert!(of("a").is_unique && of("a").id != of("b").id);
-        let role = |host: &str| claims(&schema("postgresql_role", "id name!"), json!({"host": host}), json!({"id": "a", "name": "a"}));
+        let role = |host: &str| {
+            claims(&schema("postgresql_role", "id name!"), json!({"host": host}), json!({"id": "a", "name": "a"}))
+        };
         assert!(role("one").all().all(|claim| role("two").all().all(|other| claim != other)));
     }
 

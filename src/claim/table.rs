@@ -116,7 +116,8 @@ mod tests {
         ] {
             assert_eq!(Rules::of(type_name).canonical(type_name), expected);
         }
-        for (one, other) in [("S3BucketObject", "S3Object"), ("ConfigMap", "ConfigMapV1"), ("Daemonset", "DaemonSetV1")] {
+        for (one, other) in [("S3BucketObject", "S3Object"), ("ConfigMap", "ConfigMapV1"), ("Daemonset", "DaemonSetV1")]
+        {
             assert_eq!(kind_family(one), kind_family(other));
         }
         assert_ne!(kind_family("S3Bucket"), kind_family("S3Object"));

@@ -1,6 +1,10 @@
 //! A cluster's objects and records, for commands that run outside the controller.
 
-use std::{collections::{BTreeMap, HashSet}, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;

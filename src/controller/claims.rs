@@ -45,7 +45,8 @@ impl Claims {
         let mut found = Vec::new();
         for claim in &outcome.assumed_free {
             let (watched, label) = (&tables.watched, envelope::digest(claim));
-            let holders = watched.rivals(key, claim).chain(watched.rivals(key, &label)).chain(tables.reserved.rivals(key, claim));
+            let holders =
+                watched.rivals(key, claim).chain(watched.rivals(key, &label)).chain(tables.reserved.rivals(key, claim));
             found.extend(holders.map(|holder| (claim.clone(), holder.clone())).filter(|holding| !is_known(holding)));
         }
         if found.is_empty() && outcome.record != RecordChange::Keep {

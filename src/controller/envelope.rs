@@ -111,7 +111,8 @@ fn list<'a>(head: &'a Json, key: &str) -> impl Iterator<Item = &'a str> + use<'a
 
 /// The head of a record of format 1 has only the label, which then stands among the claims.
 pub fn links(head: &Json) -> Links {
-    let label = head["metadata"]["labels"][CLAIM_LABEL].as_str().filter(|_| annotation(head, CLAIMS_ANNOTATION).is_none());
+    let label =
+        head["metadata"]["labels"][CLAIM_LABEL].as_str().filter(|_| annotation(head, CLAIMS_ANNOTATION).is_none());
     Links {
         claims: list(head, CLAIMS_ANNOTATION).chain(label).map(str::to_owned).collect(),
         reads: list(head, READS_ANNOTATION).filter_map(named).collect(),

@@ -406,7 +406,8 @@ impl Pass<'_> {
             return Ok(false);
         }
         // The watch may not have shown yet what another shard has just stored.
-        let is_risky = outcome.adopted || (is_intent && inputs.verb == Verb::Delete && context.shard.is_one_of_several());
+        let is_risky =
+            outcome.adopted || (is_intent && inputs.verb == Verb::Delete && context.shard.is_one_of_several());
         let store = store::outcome(context, key, &mut self.stored, outcome, unfinished);
         if let Some(claim) = outcome.claim.as_ref().filter(|claim| is_risky && outcome.assumed_free.contains(claim)) {
             let known = |other: &ObjectRef| other == key || inquiry.knows(request, &(claim.clone(), other.clone()));
@@ -440,7 +441,9 @@ impl Pass<'_> {
                 return Ok(Some((Again::Never, None)));
             }
             // A reader that could not be planned may well be next time.
-            Next::Wait(_) if request.casualties.iter().any(|it| it.fate == Fate::AtRisk) => Again::BackOff(LONG_BACK_OFF),
+            Next::Wait(_) if request.casualties.iter().any(|it| it.fate == Fate::AtRisk) => {
+                Again::BackOff(LONG_BACK_OFF)
+            }
             Next::Wait(interval) => Again::After(interval),
             Next::Retry | Next::Continue => Again::BackOff(LONG_BACK_OFF),
         };

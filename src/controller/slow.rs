@@ -13,7 +13,8 @@ use crate::{
 /// A call that ends sooner is worth neither a status nor a second start.
 const PATIENCE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(1);
-const SLOW: &str = "The provider is taking long to answer. If this lasts, check that its provider config can reach the cloud.";
+const SLOW: &str =
+    "The provider is taking long to answer. If this lasts, check that its provider config can reach the cloud.";
 
 /// Returns once the call is outdated. `basis` is the index's `call_fingerprint` from before its inputs were read.
 pub async fn attend(context: &Context, key: &ObjectRef, object: &Arc<Json>, basis: u64) {

@@ -19,7 +19,8 @@ pub async fn outcome(
     match &outcome.record {
         RecordChange::Keep => {}
         RecordChange::Write(record) => {
-            let labels = Labels { claim: outcome.claim.as_deref(), links: Some(&outcome.links), worker: &worker, unfinished };
+            let labels =
+                Labels { claim: outcome.claim.as_deref(), links: Some(&outcome.links), worker: &worker, unfinished };
             let written = work::persist(|| records.write(key, old, record, labels)).await;
             *stored = Some(written.inspect_err(|_| context.claims.release(key))?);
         }

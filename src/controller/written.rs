@@ -62,7 +62,9 @@ pub async fn write(
     let untouched = Seen::of(&key, existing.as_ref());
     let owners = written_by(resource, &manifest["metadata"]["uid"]);
     let result = match existing {
-        Some(secret) if is_owned(resource, manifest, &secret) && secret["data"] == data => return Ok((untouched, None)),
+        Some(secret) if is_owned(resource, manifest, &secret) && secret["data"] == data => {
+            return Ok((untouched, None));
+        }
         Some(secret) if is_owned(resource, manifest, &secret) => swap(context, &key, &secret, data, None).await,
         Some(secret) if !is_deleting(manifest) && is_given_up(context, &key, &secret).await? => {
             swap(context, &key, &secret, data, Some(owners)).await
@@ -85,7 +87,13 @@ pub async fn write(
 }
 
 /// A patch, because a PUT would take from other managers their labels and annotations.
-async fn swap(context: &Context, key: &ObjectRef, secret: &Json, data: Json, owners: Option<Json>) -> Result<Json, ApiError> {
+async fn swap(
+    context: &Context,
+    key: &ObjectRef,
+    secret: &Json,
+    data: Json,
+    owners: Option<Json>,
+) -> Result<Json, ApiError> {
     let removed = secret["data"].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), Json::Null));
     let data = Json::from_iter(removed.chain(data.as_object().cloned().into_iter().flatten()));
     let mut patch = json!({"metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]}, "data": data});

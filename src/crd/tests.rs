@@ -135,7 +135,12 @@ fn every_field_that_the_engine_knows_is_listed() {
         id: Some(text()),
         at_provider: value(),
         conditions: vec![serde_json::from_value(condition).unwrap()],
-        plan: Some(PlanSummary { id: text(), also_replaces: vec![Default::default()], refused: true, ..Default::default() }),
+        plan: Some(PlanSummary {
+            id: text(),
+            also_replaces: vec![Default::default()],
+            refused: true,
+            ..Default::default()
+        }),
         drift: vec![drift.clone()],
         problems: vec![problem.clone()],
         import: Some(ImportHelp::default()),
@@ -148,7 +153,11 @@ fn every_field_that_the_engine_knows_is_listed() {
     check(&crd, "status.drift", drift);
     check(&crd, "status.problems", problem);
     check(&crd, "status.import", &status.import);
-    check(&crd, "spec.lifecycle", Lifecycle { interval: Some(text()), replace_on: Some(Vec::new()), ..Lifecycle::default() });
+    check(
+        &crd,
+        "spec.lifecycle",
+        Lifecycle { interval: Some(text()), replace_on: Some(Vec::new()), ..Lifecycle::default() },
+    );
     check(&provider_crd(), "spec", ProviderSpec::default());
 }
 

@@ -44,7 +44,8 @@ impl<'a> Pass<'a> {
         let proposed: Vec<_> =
             proposed.map(|change| json!([change.path, change.after.reveal(), change.forces_replacement])).collect();
         // Until something was applied, the record may be one that a plan made up and dropped, key and all.
-        let key = if record.last_applied.config.is_null() { &self.request.digest_key[..] } else { record.key.as_bytes() };
+        let key =
+            if record.last_applied.config.is_null() { &self.request.digest_key[..] } else { record.key.as_bytes() };
         // A resource that is restored from a backup has a new uid.
         let life = json!([self.request.manifest["metadata"]["uid"], record.current.as_ref().map(|it| &it.view["id"])]);
         let mut facts =
@@ -118,7 +119,8 @@ impl<'a> Pass<'a> {
     }
 
     pub fn is_approved(&self, plan: &PlanSummary) -> bool {
-        let mut named = manifest::approvals(&self.request.manifest).chain(self.request.approvals.iter().map(|id| &**id));
+        let mut named =
+            manifest::approvals(&self.request.manifest).chain(self.request.approvals.iter().map(|id| &**id));
         let was_confirmed = self.request.shown.as_ref().is_some_and(|shown| shown.approved && shown.covers(plan));
         !plan.id.is_empty() && (was_confirmed || named.any(|id| id == plan.id))
     }

@@ -97,7 +97,8 @@ impl<'a> Pass<'a> {
     /// may still lead away from the object. `has_moved` says that it was last seen in another location.
     pub fn take_claims(&mut self, target: &Target, observed: &Observed, has_moved: bool) -> Step<Option<Stop>> {
         let Some(stored) = &self.record.current else { return Ok(None) };
-        let claims = if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(observed) };
+        let claims =
+            if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(observed) };
         let is_new = stored.claims.all().next().is_none() && claims.all().next().is_some();
         let mut conflict = None;
         if is_new && stored.adopted {
@@ -223,7 +224,9 @@ impl<'a> Pass<'a> {
         let asked = self.request.manifest["metadata"]["deletionTimestamp"].as_str().and_then(|it| it.parse().ok());
         let elapsed = asked.and_then(|asked| jiff::Timestamp::now().duration_since(asked).try_into().ok());
         match elapsed.and_then(|elapsed| RENAME_TIME.checked_sub(elapsed)) {
-            Some(left) if !Rules::of(&self.record.type_name).logical => Err(Stop::new(Reason::ChangesPending, "The deletion begins.").then(Next::Wait(left))),
+            Some(left) if !Rules::of(&self.record.type_name).logical => {
+                Err(Stop::new(Reason::ChangesPending, "The deletion begins.").then(Next::Wait(left)))
+            }
             _ => Ok(false),
         }
     }

@@ -98,7 +98,8 @@ impl Pass<'_> {
     pub async fn refresh_to_delete(&mut self, target: &Target) -> Step<Option<Observed>> {
         let has_moved = self.has_moved(target);
         let Some(observed) = self.refresh(target, &Value::Null).await? else { return Ok(None) };
-        let claims = if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(&observed) };
+        let claims =
+            if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(&observed) };
         if has_moved && let Some(rival) = self.opponent(claims.exclusive().cloned()) {
             return Err(self.found_anothers(rival));
         }
@@ -171,5 +172,4 @@ impl Pass<'_> {
             config: Value::Null,
         })
     }
-
 }

@@ -251,8 +251,12 @@ impl Job {
                 record.current = Some(new);
                 record.replacing &= succeeded;
             }
-            Work::DeleteDeposed => record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone())),
-            Work::Update { .. } => record.current = record.current.as_ref().map(|it| Stored { claims, ..it.updated(new) }),
+            Work::DeleteDeposed => {
+                record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone()))
+            }
+            Work::Update { .. } => {
+                record.current = record.current.as_ref().map(|it| Stored { claims, ..it.updated(new) })
+            }
             _ => record.current = record.current.as_ref().map(|current| current.updated(new)),
         }
         Ok(())

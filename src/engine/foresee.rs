@@ -54,7 +54,9 @@ impl Pass<'_> {
             Action::Replace if self.is_forced_by_sources(&forcing) => {
                 (forcing.iter().map(|change| change.cause).collect(), proposal.view)
             }
-            _ if self.is_inside_a_source(&target, &observed) => (vec![Cause::Input], self.anew(&target, &desire).await?),
+            _ if self.is_inside_a_source(&target, &observed) => {
+                (vec![Cause::Input], self.anew(&target, &desire).await?)
+            }
             Action::Update => return Ok(self.forecast(Effect::Updated, proposal.view)),
             _ => return Ok(self.forecast(Effect::Unchanged, Value::Null)),
         };
@@ -72,7 +74,8 @@ impl Pass<'_> {
     fn is_forced_by_sources(&self, forcing: &[Change]) -> bool {
         let computed = Vec::from_iter(self.spec.expressions.keys().filter_map(|key| key.parse::<Path>().ok()));
         let is_computed = |change: &Change| {
-            let field = change.field.strip_prefix(FOR_PROVIDER).map(|rest| rest.trim_start_matches('.').parse::<Path>());
+            let field =
+                change.field.strip_prefix(FOR_PROVIDER).map(|rest| rest.trim_start_matches('.').parse::<Path>());
             field.and_then(Result::ok).is_some_and(|field| computed.iter().any(|it| it.before_index().overlaps(&field)))
         };
         let reads = self.reads();
@@ -85,11 +88,14 @@ impl Pass<'_> {
     fn is_inside_a_source(&self, target: &Target, observed: &Observed) -> bool {
         let is_own_name = |path: &Path| path.last().and_then(|step| step.text()) == Some("name");
         let fields = target.claimer().name_fields();
-        let parents = fields.iter().filter(|path| !is_own_name(path)).filter_map(|path| observed.view.at(path)?.as_str());
+        let parents =
+            fields.iter().filter(|path| !is_own_name(path)).filter_map(|path| observed.view.at(path)?.as_str());
         let parents = Vec::from_iter(parents.filter(|text| !text.is_empty()));
-        let sources = self.request.forecasts.iter().filter(|(it, forecast)| {
-            it.group == self.object.group && is_destroyed(forecast)
-        });
+        let sources = self
+            .request
+            .forecasts
+            .iter()
+            .filter(|(it, forecast)| it.group == self.object.group && is_destroyed(forecast));
         let records = sources.filter_map(|(it, _)| Record::decode(self.request.related.get(it)?.record.as_ref()?).ok());
         records.filter_map(|record| record.current).any(|source| {
             REFERENCES.iter().filter_map(|key| source.view[key].as_str()).any(|name| parents.contains(&name))

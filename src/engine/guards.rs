@@ -38,7 +38,10 @@ impl Pass<'_> {
         };
         let mut edited = Vec::from_iter(block.fields().iter().filter(may_be_edited));
         // A manifest that was made from the record has no `forProvider`, which is not the removal of every field.
-        if edited.is_empty() || literal.is_null() && computed.is_empty() || self.record.deletion == Some(DeletionStep::Edit) {
+        if edited.is_empty()
+            || literal.is_null() && computed.is_empty()
+            || self.record.deletion == Some(DeletionStep::Edit)
+        {
             return Ok(None);
         }
         let desire = self.desire(block).await;
@@ -48,7 +51,8 @@ impl Pass<'_> {
         let as_it_is = block.without_computed_only(prior.state.clone());
         while desire.problems.is_empty() && !edited.is_empty() {
             let is_edited = |field: &Field| edited.iter().any(|it| it.name == field.name);
-            let written = block.object(|it| if is_edited(it) { &desire.written } else { &as_it_is }.get(&it.name).clone());
+            let written =
+                block.object(|it| if is_edited(it) { &desire.written } else { &as_it_is }.get(&it.name).clone());
             let config = block.fill_absent(desire.ignored.in_config(block, &prior.state, written));
             let Ok(planned) = self.plan(target, prior, &config).await else { break };
             let forcing = action::forcing(block, &prior.state, &planned.instance.state, &planned.requires_replace);

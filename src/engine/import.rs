@@ -104,7 +104,9 @@ impl Pass<'_> {
         }
         let found = match self.find_stored(target, desire, &import).await {
             // The ID may be taken out of the spec once it has served.
-            Err(stop) if !import.is_explicit() && stop.problems.iter().any(|it| it.reason == ProblemReason::MissingField) => {
+            Err(stop)
+                if !import.is_explicit() && stop.problems.iter().any(|it| it.reason == ProblemReason::MissingField) =>
+            {
                 self.findings.import_formats.clear();
                 None
             }
@@ -136,7 +138,9 @@ impl Pass<'_> {
         if self.record.import.as_ref().is_some_and(|check| check.is_other) {
             let complaint = "does not name the object that this resource manages, and has no effect while there is one";
             let hint = "To manage another object, set lifecycle.deletion to Abandon, then delete this resource and create it again.";
-            self.findings.warnings.push(Problem::at(ProblemReason::Conflict, IMPORT_FIELD, complaint).hint(hint).warning());
+            self.findings
+                .warnings
+                .push(Problem::at(ProblemReason::Conflict, IMPORT_FIELD, complaint).hint(hint).warning());
         }
         Ok(())
     }
@@ -172,7 +176,12 @@ impl Pass<'_> {
         self.record.import = Some(ImportCheck { digest: self.import_digest(target, desire, import), is_other });
     }
 
-    async fn find_stored(&mut self, target: &Target, desire: &Desire, import: &Import) -> Step<Option<(Observed, Stored)>> {
+    async fn find_stored(
+        &mut self,
+        target: &Target,
+        desire: &Desire,
+        import: &Import,
+    ) -> Step<Option<(Observed, Stored)>> {
         let table = self.engine.format_table().map_err(refused)?;
         let found = self.find(target, desire, import, &table).await;
         if found.as_ref().is_err_and(|stop| stop.reason == Reason::ImportFailed) {

@@ -77,7 +77,12 @@ impl Pass<'_> {
         Ok(Target { schema, connection, lease, location: Arc::new(location) })
     }
 
-    async fn ask_account(&mut self, of: &ResourceSchema, connection: &Connection, lease: &Lease) -> Step<Option<String>> {
+    async fn ask_account(
+        &mut self,
+        of: &ResourceSchema,
+        connection: &Connection,
+        lease: &Lease,
+    ) -> Step<Option<String>> {
         let way = Rules::of(&of.type_name).account.as_ref();
         let Some(way) = way.filter(|way| connection.settings.view.get(&way.unless).is_blank()) else { return Ok(None) };
         let schema = connection.provider.schemas.data_source(&way.data_source);

@@ -183,7 +183,8 @@ impl Pass<'_> {
 
     async fn load_and_read(&mut self, target: &Target, stored: &Stored) -> Step<(Value, Instance)> {
         let before = self.load(target, stored).await?;
-        let found = self.accept(target.lease.read(&target.schema, &before).await, target.block(), Reason::ReadFailed)?;
+        let found =
+            self.accept(target.lease.read(&target.schema, &before).await, target.block(), Reason::ReadFailed)?;
         Ok((before.state, found))
     }
 

@@ -20,7 +20,8 @@ use crate::{
     schema::{Block, ResourceSchema, names},
     statefile::address::ADDRESS_ANNOTATION,
     status::{
-        Action, Drift, FOR_PROVIDER, PlanSummary, Problem, ProblemReason, Reason, Secrets, Status, diagnostics::Translator,
+        Action, Drift, FOR_PROVIDER, PlanSummary, Problem, ProblemReason, Reason, Secrets, Status,
+        diagnostics::Translator,
     },
     value::Value,
 };

@@ -63,7 +63,20 @@ impl Pass<'_> {
         let (host, schema, connection) = (self.engine.host.clone(), target.schema.clone(), target.connection.clone());
         let (reservation, record) = (Reservation::new(target.lease.clone()), self.record.clone());
         let (secrets, is_auditing) = (self.secrets.clone(), self.engine.is_auditing);
-        let job = Job { host, reservation, schema, connection, location, reads, new_claims, record, secrets, call, work, is_auditing };
+        let job = Job {
+            host,
+            reservation,
+            schema,
+            connection,
+            location,
+            reads,
+            new_claims,
+            record,
+            secrets,
+            call,
+            work,
+            is_auditing,
+        };
         operations.prepare(operation, self.occasion(), job);
         Ok(Stop::new(Reason::Applying, message).then(Next::Continue))
     }

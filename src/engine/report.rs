@@ -51,7 +51,8 @@ impl Pass<'_> {
         }
         self.record.serial = after.serial;
         let record = self.record_change(next);
-        let untracked = if self.may_write && self.may_act() { self.untracked(&before, &after, next) } else { Vec::new() };
+        let untracked =
+            if self.may_write && self.may_act() { self.untracked(&before, &after, next) } else { Vec::new() };
         let kept = match &record {
             RecordChange::Remove => Opened::default(),
             _ if self.may_write => after,
@@ -61,9 +62,12 @@ impl Pass<'_> {
         let serial = if self.may_act() { kept.serial } else { before.serial };
         let status = self.status(stop, Some(serial).filter(|serial| *serial > 0));
         let mut links = kept.links;
-        links.claims.extend(self.findings.reserves.filter(|name| self.verb == Verb::Plan && !links.claims.contains(name)));
+        links
+            .claims
+            .extend(self.findings.reserves.filter(|name| self.verb == Verb::Plan && !links.claims.contains(name)));
         let related = &self.request.related;
-        let mut needs = manifest::needs(&self.request.manifest, |wanted| related.get(wanted).map(|found| &found.object));
+        let mut needs =
+            manifest::needs(&self.request.manifest, |wanted| related.get(wanted).map(|found| &found.object));
         needs.extend(self.findings.needs);
         self.findings.assumed_free.sort();
         self.findings.assumed_free.dedup();
@@ -105,7 +109,8 @@ impl Pass<'_> {
 
     fn secret(&self, stop: &mut Stop) -> Option<WrittenSecret> {
         // The garbage collector takes the Secret as soon as a foreground deletion is asked for, even if that is refused.
-        let is_idle = matches!(stop.reason, Reason::Paused | Reason::Deleted | Reason::InvalidRecord | Reason::Conflict);
+        let is_idle =
+            matches!(stop.reason, Reason::Paused | Reason::Deleted | Reason::InvalidRecord | Reason::Conflict);
         let wanted = self.spec.write_secret.as_ref().filter(|_| !is_idle)?;
         let view = self.findings.planned.clone().or_else(|| self.record.ready_view())?;
         let failed = |problems| {

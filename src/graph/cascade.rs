@@ -89,7 +89,8 @@ impl Cascade {
         let mut wave = Vec::from_iter((0..readers.len()).filter(|&at| waiting[at] == 0));
         let mut waves = Vec::new();
         while !wave.is_empty() {
-            let with_sources = |&at: &usize| (readers[at].clone(), dependencies.sources(readers[at]).cloned().collect());
+            let with_sources =
+                |&at: &usize| (readers[at].clone(), dependencies.sources(readers[at]).cloned().collect());
             waves.push(wave.iter().map(with_sources).collect());
             let mut next = Vec::new();
             for &reader in wave.iter().flat_map(|&at| &order.readers[at]) {
@@ -106,7 +107,8 @@ impl Cascade {
     pub fn next_wave(&mut self) -> Option<Vec<(ObjectRef, BTreeMap<ObjectRef, Forecast>)>> {
         let forecast = |source: ObjectRef| self.changed.get(&source).cloned().map(|forecast| (source, forecast));
         let wave = self.waves.pop()?.into_iter();
-        let wave = wave.map(|(reader, sources)| (reader, BTreeMap::from_iter(sources.into_iter().filter_map(forecast))));
+        let wave =
+            wave.map(|(reader, sources)| (reader, BTreeMap::from_iter(sources.into_iter().filter_map(forecast))));
         Some(wave.filter(|(_, forecasts)| !forecasts.is_empty()).collect())
     }
 
@@ -197,8 +199,10 @@ mod tests {
             }
         }
         assert_eq!(planned, ["same:1", "tagged:1", "subnet:2", "broken:1"]);
-        let found = cascade.casualties().into_iter().map(|it| format!("{} {:?} {}", it.object.name, it.fate, it.is_protected));
-        let expected = ["leaving Leaving false", "subnet Replaced false", "broken AtRisk false", "behind-broken AtRisk true"];
+        let found =
+            cascade.casualties().into_iter().map(|it| format!("{} {:?} {}", it.object.name, it.fate, it.is_protected));
+        let expected =
+            ["leaving Leaving false", "subnet Replaced false", "broken AtRisk false", "behind-broken AtRisk true"];
         assert_eq!(Vec::from_iter(found), expected);
     }
 }

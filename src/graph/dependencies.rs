@@ -87,7 +87,11 @@ fn is_resource(object: &ObjectRef) -> bool {
 }
 
 fn flag(set: &mut HashSet<ObjectRef>, key: &ObjectRef, on: bool) {
-    if on { set.insert(key.clone()) } else { set.remove(key) };
+    if on {
+        set.insert(key.clone())
+    } else {
+        set.remove(key)
+    };
 }
 
 impl Dependencies {
@@ -221,7 +225,9 @@ impl Dependencies {
 
     /// The shortest chain of specs that leads from `key` back to it. A Secret need not exist to be part of one.
     pub fn cycle(&self, key: &ObjectRef) -> Vec<ObjectRef> {
-        manifest::find_cycle(key, |at| self.named(at).iter().chain(self.writes.origins(at)).cloned().collect::<Vec<_>>())
+        manifest::find_cycle(key, |at| {
+            self.named(at).iter().chain(self.writes.origins(at)).cloned().collect::<Vec<_>>()
+        })
     }
 }
 

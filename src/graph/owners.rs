@@ -37,10 +37,6 @@ impl Owners {
         self.claims.get(owner).map_or(&[], Vec::as_slice)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &ObjectRef> {
-        self.claims.keys()
-    }
-
     /// The first few records other than that of `asker` that hold the claim. Equal random values share one.
     pub fn rivals<'a>(&'a self, asker: &'a ObjectRef, claim: &str) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
         self.holders.get(claim).into_iter().flatten().filter(move |holder| *holder != asker).take(MAX_RIVALS)

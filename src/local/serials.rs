@@ -23,7 +23,8 @@ impl Serials {
     /// Like all else in the cache, the file may be lost at any time.
     pub fn read(cache: &Path, state: &Path) -> Self {
         let folder = fs::canonicalize(state).unwrap_or_else(|_| state.to_owned());
-        let file = cache.join("serials").join(hex::encode(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..16]));
+        let file =
+            cache.join("serials").join(hex::encode(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..16]));
         let known = fs::read(&file).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
         Self { file, known }
     }

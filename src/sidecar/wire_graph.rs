@@ -29,7 +29,12 @@ impl From<&Rival> for pb::Rival {
 
 impl From<pb::Rival> for Rival {
     fn from(rival: pb::Rival) -> Self {
-        Self { claim: rival.claim, owner: named(rival.owner), is_leaving: rival.is_leaving, record: record(rival.record) }
+        Self {
+            claim: rival.claim,
+            owner: named(rival.owner),
+            is_leaving: rival.is_leaving,
+            record: record(rival.record),
+        }
     }
 }
 
@@ -93,7 +98,9 @@ impl From<&Value> for Tagged {
             _ if value.is_known() && !value.has_secret() => Self::Plain(value.reveal()),
             Value::Set(items) => Self::Set(items.iter().map(Into::into).collect()),
             Value::List(items) => Self::List(items.iter().map(Into::into).collect()),
-            _ => Self::Object(value.entries().into_iter().flatten().map(|(key, it)| (key.clone(), it.into())).collect()),
+            _ => {
+                Self::Object(value.entries().into_iter().flatten().map(|(key, it)| (key.clone(), it.into())).collect())
+            }
         }
     }
 }
@@ -136,7 +143,9 @@ impl TryFrom<pb::Forecast> for Forecast {
             pb::Effect::Unknown => Effect::Unknown,
             pb::Effect::Unchanged => Effect::Unchanged,
             pb::Effect::Updated => Effect::Updated,
-            pb::Effect::Replaced => Effect::Replaced { destroys: forecast.destroys, is_automatic: forecast.is_automatic },
+            pb::Effect::Replaced => {
+                Effect::Replaced { destroys: forecast.destroys, is_automatic: forecast.is_automatic }
+            }
         };
         let (view, secret): Values = parse("forecast.values", &String::from_utf8_lossy(&forecast.values))?;
         let secret = secret.map(|(name, values)| (name, Arc::new(values.into())));

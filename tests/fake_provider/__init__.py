@@ -20,6 +20,8 @@ the `faults` of a resource, the `faults` of the provider config, or `FakeProvide
     stray     plans or returns another `value` than it should; `legacy` does so and claims the plugin SDK's excuse
     forgetful an apply that reports success and loses the `value`
     undying   a delete that reports success and does nothing; `undeletable` is one that fails
+    boastful  an apply that does nothing, and replies with the planned state and an error, as the plugin SDK does
+    absent    a read that finds nothing; `blind` is one that returns the state that it was given
     garbage   replies with a state that cannot be decoded
     binary    replies with `labels` whose key and value are not UTF-8; `garbled` adds a warning that is not
     garbage_identity, deferred, json    the reply has such an identity, is deferred, or has its state as JSON
@@ -79,6 +81,10 @@ class FakeProvider(Scratch):
         """The calls so far, each with `call`, `pid` and its `config` if it has one. `start` has the `env`."""
         whole_lines = self._journal.read_text(encoding="utf-8").split("\n")[:-1]
         return [entry for entry in map(json.loads, whole_lines) if name in (None, entry["call"])]
+
+    def deleted(self) -> list[str]:
+        """The names of the remote objects that were deleted, in order."""
+        return [entry["name"] for entry in self.calls("deleted")]
 
     def running(self) -> set[int]:
         """The ids of its live processes."""

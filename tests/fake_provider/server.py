@@ -120,7 +120,9 @@ def apply(request: Any) -> Json:
         state = computed(state, UNKNOWN, state["name"])
         remote(state["name"]).write_bytes(msgpack.packb(state))
     else:
-        remote(decode(request.prior_state)["name"]).unlink(missing_ok=True)
+        name = decode(request.prior_state)["name"]
+        remote(name).unlink(missing_ok=True)
+        note("deleted", name=name)
     return {"new_state": encode(state), "private": b"\xff\0", "new_identity": identity(request.type_name, state)}
 
 
@@ -213,6 +215,18 @@ def shirk(fault: str | None, values: Json) -> Json | None:
     return replies.get(fault or "") if not values.get("config") else None
 
 
+def pretend(fault: str | None, request: Any) -> Json | None:
+    """A reply that does not look at the remote object."""
+    match fault:
+        case "absent":
+            return {"new_state": encode(None)}
+        case "blind":
+            return {"new_state": encode(decode(request.current_state))}
+        case "boastful":
+            return {"new_state": encode(decode(request.planned_state))} | error("fake failure")
+    return None
+
+
 def spoil(fault: str | None, reply: Json) -> Json:
     states = [field for field in STATE_FIELDS if field in reply]
     match fault:
@@ -261,7 +275,8 @@ def handler(call: str, work: Callable[[Any], Json], method: Any) -> Any:
         narrow = faults.get(f"{typed}:{getattr(request, 'id', '')}") or faults.get(typed)
         fault = narrow or (faults | (subject.get("faults") or {})).get(call)
         before(fault, subject, context)
-        reply = refusal(fault, subject) or shirk(fault, values) or spoil(fault, work(request))
+        reply = refusal(fault, subject) or shirk(fault, values) or pretend(fault, request)
+        reply = reply or spoil(fault, work(request))
         for diagnostic in reply.get("diagnostics", []):
             for field in diagnostic.keys() & {"summary", "detail"}:
                 diagnostic[field] = diagnostic[field].encode(errors="surrogateescape")

@@ -9,6 +9,7 @@ that no other test uses. The tests of one file run in order on one worker.
     binary      session  the path of tfbridge
     local       test     Local: the local runner in a scratch folder
     fake        test     FakeProvider: installed in its own `plugins` folder
+    site        test     Site: a local runner on a FakeProvider of its own
     tofu        test     Tofu: OpenTofu in a scratch folder, with the lab's providers
     moto        session  Moto: the AWS mock, with boto3 clients and a ProviderConfig
     gcp         test     FakeGcp: disks and GKE clusters, with a ProviderConfig
@@ -36,13 +37,19 @@ from harness.lab import BIN, BINARY, CACHE, LAB, OLD_PLUGINS, PLUGINS, ROOT, VER
 from harness.local import Local
 from harness.network import free_port, listening
 from harness.objects import (
+    all_are,
+    annotated,
     camel,
     condition,
     config_map,
     errors,
     manifest,
+    message,
     provider,
     provider_config,
+    reads,
+    reason,
+    reasons,
     secret,
     secret_values,
 )
@@ -53,6 +60,7 @@ from harness.tofu import Tofu
 __all__ = [
     "BIN", "BINARY", "CACHE", "LAB", "OLD_PLUGINS", "PLUGINS", "ROOT", "VERSIONS",
     "ApiError", "Bridge", "ControlPlane", "FakeGcp", "Local", "Moto", "Postgres", "Process", "Scratch", "Tofu",
-    "camel", "condition", "config_map", "errors", "free_port", "listening", "manifest", "plugin_flags",
-    "provider", "provider_binary", "provider_config", "secret", "secret_values", "wait",
+    "all_are", "annotated", "camel", "condition", "config_map", "errors", "free_port", "listening", "manifest",
+    "message", "plugin_flags", "provider", "provider_binary", "provider_config", "reads", "reason", "reasons", "secret",
+    "secret_values", "wait",
 ]  # fmt: skip

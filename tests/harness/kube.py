@@ -117,6 +117,17 @@ class ControlPlane(Scratch, KubeApi):
         self.apply(None, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels or {}}})
         return name
 
+    def records(self, namespace: str, state_namespace: str = "tfbridge") -> list[Json]:
+        """The Secrets that hold the records of a namespace."""
+        path = f"/api/v1/namespaces/{state_namespace}/secrets?labelSelector=tfbridge.dev/namespace%3D{namespace}"
+        return [{"apiVersion": "v1", "kind": "Secret", **item} for item in self.request("GET", path)["items"]]
+
+    def approve(self, namespace: str, item: Json, reason: str = "ReplacementRequired") -> None:
+        """Approves the plan with which the object comes to wait."""
+        self.annotate(
+            namespace, item, "tfbridge.dev/approve", self.settled(namespace, item, reason)["status"]["plan"]["id"]
+        )
+
     def provider_config(self, name: str = "default") -> Json:
         """A ProviderConfig that points the kubernetes provider at this API server."""
         settings = {"host": self.url, "token": self.token, "clusterCaCertificate": self.authority.read_text()}

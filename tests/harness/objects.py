@@ -45,6 +45,17 @@ def config_map(name: str, /, **values: str) -> Json:
     return _object("v1", "ConfigMap", name, data=values)
 
 
+def annotated(item: Json, key: str, value: str = "true") -> Json:
+    """The object with one annotation of tfbridge's."""
+    return item | {"metadata": item["metadata"] | {"annotations": {f"tfbridge.dev/{key}": value}}}
+
+
+def reads(source: Json, **expressions: str) -> Json:
+    """The part of a spec that reads the resource as `it`."""
+    target = {"apiVersion": source["apiVersion"], "kind": source["kind"], "name": source["metadata"]["name"]}
+    return {"inputs": {"it": {"resource": target}}, "expressions": expressions}
+
+
 def condition(status: Json, kind: str) -> tuple[str | None, str | None]:
     """The status and reason of a condition, such as ("True", "UpToDate")."""
     for entry in status.get("conditions", []):
@@ -55,3 +66,20 @@ def condition(status: Json, kind: str) -> tuple[str | None, str | None]:
 
 def errors(status: Json) -> list[Json]:
     return [problem for problem in status.get("problems", []) if problem["severity"] == "Error"]
+
+
+def reason(status: Json) -> str | None:
+    return condition(status, "Synced")[1]
+
+
+def reasons(statuses: dict[str, Json]) -> dict[str, str | None]:
+    return {name: reason(status) for name, status in statuses.items()}
+
+
+def all_are(statuses: dict[str, Json], expected: str) -> bool:
+    return set(reasons(statuses).values()) == {expected}
+
+
+def message(status: Json) -> str:
+    """That of Synced."""
+    return str(next(entry["message"] for entry in status["conditions"] if entry["type"] == "Synced"))

@@ -56,6 +56,9 @@ class Postgres(Scratch):
         env = os.environ | {"PGPASSWORD": password}
         return run(HOME / "bin/psql", "-XAtq", *login, "-c", query, env=env).stdout.strip()
 
+    def databases(self) -> set[str]:
+        return set(self.sql("select datname from pg_database").splitlines())
+
     def provider_config(self, name: str = "default", **overrides: Any) -> Json:
         """A ProviderConfig for this server. Keywords replace fields of its forProvider."""
         login = {"host": "127.0.0.1", "port": self.port, "username": self.user, "password": self.password}

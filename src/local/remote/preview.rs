@@ -50,7 +50,13 @@ impl Preview {
     pub async fn connect(source: &Source) -> anyhow::Result<Self> {
         let access = Access::connect(&source.address).await?;
         let namespace = source.namespace.clone().unwrap_or_else(|| access.default_namespace.clone());
-        Ok(Self { digest_key: access.digest_key().await?, access, namespace, found: HashMap::new(), recorded: OnceCell::new() })
+        Ok(Self {
+            digest_key: access.digest_key().await?,
+            access,
+            namespace,
+            found: HashMap::new(),
+            recorded: OnceCell::new(),
+        })
     }
 
     /// Listed once, and only if a plan needs to know of other records.

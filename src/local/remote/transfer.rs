@@ -78,7 +78,9 @@ pub async fn transfer(job: Transfer) -> anyhow::Result<ExitCode> {
 async fn choose(job: &Transfer, access: &Access, store: &Store) -> anyhow::Result<Vec<ObjectRef>> {
     let (mut all, place) = match job.direction {
         Direction::Push => (access.digest_key().await.and(store.list())?, job.state.display().to_string()),
-        Direction::Pull => (access.recorded().await?.0.into_keys().collect(), format!("{} (see --state-namespace)", access.url)),
+        Direction::Pull => {
+            (access.recorded().await?.0.into_keys().collect(), format!("{} (see --state-namespace)", access.url))
+        }
     };
     all.retain(|id| job.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace));
     if let Some(wanted) = &job.resource {

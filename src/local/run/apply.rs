@@ -69,7 +69,8 @@ impl Run {
             }
             return;
         }
-        let shown = Some(unit.state().shown.clone()).filter(|shown| shown.action == Action::Delete).or(Some(Shown::default()));
+        let shown =
+            Some(unit.state().shown.clone()).filter(|shown| shown.action == Action::Delete).or(Some(Shown::default()));
         self.drive(at, Verb::Apply, Request { shown, ..self.request(unit, View::Applied) }).await;
     }
 

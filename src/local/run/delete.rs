@@ -30,7 +30,8 @@ impl Run {
         }
         let request = Request { successors: self.successors(unit), ..self.request(unit, View::Recorded) };
         let Some(outcome) = self.ask(at, Verb::PlanDelete, request).await else { return };
-        let readers = self.remaining_readers(&dependencies, unit, |reader| reader.goal != Goal::Delete || is_held(reader));
+        let readers =
+            self.remaining_readers(&dependencies, unit, |reader| reader.goal != Goal::Delete || is_held(reader));
         let mut state = unit.state();
         state.hands_over = outcome.done == Some(Done::HandedOver) && !outcome.has_deposed;
         state.note(outcome);
@@ -62,14 +63,19 @@ impl Run {
         if is_spared || unit.status().errors().next().is_some() || unit.state().is_synced() {
             return;
         }
-        let readers = self.remaining_readers(dependencies, unit, |reader| {
-            reader.goal != Goal::Delete || reader.has_record()
-        });
+        let readers =
+            self.remaining_readers(dependencies, unit, |reader| reader.goal != Goal::Delete || reader.has_record());
         let (successors, shown) = (self.successors(unit), Some(unit.state().shown.clone()));
-        self.drive(at, Verb::Delete, Request { readers, successors, shown, ..self.request(unit, View::Recorded) }).await;
+        self.drive(at, Verb::Delete, Request { readers, successors, shown, ..self.request(unit, View::Recorded) })
+            .await;
     }
 
-    fn remaining_readers(&self, dependencies: &Dependencies, unit: &Unit, stays: impl Fn(&Unit) -> bool) -> Vec<ObjectRef> {
+    fn remaining_readers(
+        &self,
+        dependencies: &Dependencies,
+        unit: &Unit,
+        stays: impl Fn(&Unit) -> bool,
+    ) -> Vec<ObjectRef> {
         let mut readers = dependencies.blocking_readers(&unit.id);
         readers.retain(|reader| self.unit(reader).is_some_and(&stays));
         readers
@@ -98,7 +104,8 @@ impl Run {
 
 fn is_held(unit: &Unit) -> bool {
     let status = unit.status();
-    status.errors().next().is_some() || matches!(status.reason(), Some(Reason::WaitingForReaders | Reason::WaitingForSuccessor))
+    status.errors().next().is_some()
+        || matches!(status.reason(), Some(Reason::WaitingForReaders | Reason::WaitingForSuccessor))
 }
 
 /// A person may still approve a waiting plan at the prompt, so only a refusal is final.

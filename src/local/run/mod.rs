@@ -11,11 +11,7 @@ mod take_over;
 mod unit;
 mod walk;
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::Arc,
-};
+use std::{collections::HashMap, io, sync::Arc};
 
 use anyhow::bail;
 use bytes::Bytes;
@@ -178,8 +174,13 @@ impl Run {
     }
 
     /// Visits the units that have this goal, until a stop is asked for.
-    async fn each<F>(self: &Arc<Self>, order: &Order, direction: Direction, goal: Goal, visit: impl Fn(Arc<Self>, usize) -> F)
-    where
+    async fn each<F>(
+        self: &Arc<Self>,
+        order: &Order,
+        direction: Direction,
+        goal: Goal,
+        visit: impl Fn(Arc<Self>, usize) -> F,
+    ) where
         F: Future<Output = ()> + Send + 'static,
     {
         let visit = |at: usize| {

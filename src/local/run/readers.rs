@@ -26,7 +26,9 @@ impl Run {
         let mut cascade = Cascade::new(&self.dependencies, &source.id, forecast);
         while let Some(wave) = cascade.next_wave() {
             let found = stream::iter(wave).map(|(reader, sources)| self.foresee(reader, sources));
-            for (id, reader, forecast) in found.buffered(self.context.parallelism).collect::<Vec<_>>().await.into_iter().flatten() {
+            for (id, reader, forecast) in
+                found.buffered(self.context.parallelism).collect::<Vec<_>>().await.into_iter().flatten()
+            {
                 cascade.note(id, &reader, forecast);
             }
         }
@@ -47,7 +49,9 @@ impl Run {
             None => {
                 let mut request = Request { forecasts: question.1.clone(), ..self.request(unit, View::Recorded) };
                 // An input that this run is still to make has no record to go by.
-                for (_, input) in request.related.iter_mut().filter(|(id, _)| self.unit(id).is_some_and(|it| !it.has_record())) {
+                for (_, input) in
+                    request.related.iter_mut().filter(|(id, _)| self.unit(id).is_some_and(|it| !it.has_record()))
+                {
                     input.planned = Some(Arc::new(Value::Unknown));
                 }
                 let forecast = self.context.engine.run(Verb::Plan, request).await.forecast;
@@ -62,11 +66,17 @@ impl Run {
     pub(super) fn note_evictions(&self, unit: &Unit) {
         let evicts = gate::evicts_readers(&unit.lifecycle());
         let mut state = unit.state();
-        let is_routine = matches!(state.status.reason(), Some(Reason::ReplacementRequired | Reason::ChangesPending | Reason::UpToDate));
-        if let Some(source) = state.evicted_by.clone().filter(|_| is_routine && state.status.action() != Action::Create) {
+        let is_routine = matches!(
+            state.status.reason(),
+            Some(Reason::ReplacementRequired | Reason::ChangesPending | Reason::UpToDate)
+        );
+        if let Some(source) = state.evicted_by.clone().filter(|_| is_routine && state.status.action() != Action::Create)
+        {
             state.hold(Reason::ChangesPending, &format!("It is replaced together with {source}."));
             Arc::make_mut(&mut state.status).plan.get_or_insert_default().action = Action::Replace;
-        } else if evicts && state.status.plan.as_ref().is_some_and(|plan| plan.action == Action::Replace && !plan.refused) {
+        } else if evicts
+            && state.status.plan.as_ref().is_some_and(|plan| plan.action == Action::Replace && !plan.refused)
+        {
             let replaced = state.casualties.iter().filter(|reader| reader.fate == Fate::Replaced);
             let readers = Vec::from_iter(replaced.map(|reader| &reader.object).chain(&state.summary.evicts).cloned());
             drop(state);
@@ -81,10 +91,14 @@ impl Run {
         let Some(cluster) = &self.context.cluster else { return };
         for unit in self.units.iter().filter(|unit| unit.status().action() == Action::Replace) {
             let Ok(recorded) = cluster.recorded().await else { return };
-            let is_affected = |id: &ObjectRef| *id == unit.id || unit.state().casualties.iter().any(|it| it.object == *id);
-            let unseen = recorded.0.iter().filter(|(id, links)| self.unit(id).is_none() && links.reads.iter().any(is_affected));
+            let is_affected =
+                |id: &ObjectRef| *id == unit.id || unit.state().casualties.iter().any(|it| it.object == *id);
+            let unseen =
+                recorded.0.iter().filter(|(id, links)| self.unit(id).is_none() && links.reads.iter().any(is_affected));
             if let Some(readers) = first_of(unseen.map(|(id, _)| id)) {
-                let message = format!("it is also read by {readers}, which is not in these files, so the cluster's plan may list more and have another id");
+                let message = format!(
+                    "it is also read by {readers}, which is not in these files, so the cluster's plan may list more and have another id"
+                );
                 let warning = Problem::error(ProblemReason::NotFound, "", message).warning();
                 Arc::make_mut(&mut unit.state().status).problems.push(warning);
             }
@@ -100,7 +114,8 @@ impl Run {
         let source = source.and_then(|id| self.related(&id, View::Applied));
         let is_involved = source.is_some() || unit.state().summary.links.is_evicting;
         let downstream = is_involved.then(|| self.dependencies.downstream(&unit.id)).into_iter().flatten();
-        let is_standing = |id: &&ObjectRef| self.unit(id).is_some_and(|it| it.summary().is_some_and(|it| it.has_objects));
+        let is_standing =
+            |id: &&ObjectRef| self.unit(id).is_some_and(|it| it.summary().is_some_and(|it| it.has_objects));
         Request {
             keep_deposed: true,
             shown: Some(shown),

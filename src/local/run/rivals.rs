@@ -73,7 +73,8 @@ impl Run {
 
     fn rival(&self, unit: &Unit, claim: String, owner: ObjectRef) -> Rival {
         let other = self.unit(&owner);
-        let is_leaving = other.is_some_and(|it| it.goal == Goal::Delete && !manifest::is_flagged(&it.manifest, PAUSED_ANNOTATION));
+        let is_leaving =
+            other.is_some_and(|it| it.goal == Goal::Delete && !manifest::is_flagged(&it.manifest, PAUSED_ANNOTATION));
         let record = other.filter(|_| owner.namespace == unit.id.namespace).and_then(|other| {
             let state = other.state();
             state.surveyed.clone().or_else(|| state.record_after(&state.unsaved))
@@ -87,11 +88,15 @@ impl Run {
         let Some(cluster) = self.context.cluster.as_ref().filter(|_| !new.is_empty()) else { return Vec::new() };
         match cluster.recorded().await {
             Ok(recorded) => {
-                let holders = |claim: &String| Vec::from_iter(recorded.holders(claim).map(|it| (claim.clone(), it.clone())));
+                let holders =
+                    |claim: &String| Vec::from_iter(recorded.holders(claim).map(|it| (claim.clone(), it.clone())));
                 new.into_iter().flat_map(holders).filter(|(_, owner)| *owner != unit.id).collect()
             }
             Err(error) => {
-                terminal::warn(&format!("{}: cannot tell whether another resource manages its object: {error:#}", unit.id));
+                terminal::warn(&format!(
+                    "{}: cannot tell whether another resource manages its object: {error:#}",
+                    unit.id
+                ));
                 Vec::new()
             }
         }

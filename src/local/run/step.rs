@@ -26,7 +26,8 @@ impl Run {
         };
         if let Some(who) = self.who_changes(unit, verb) {
             unit.state().busy = true;
-            unit.state().hold(Reason::Applying, &format!("{who} is changing it now. Plan again when that has finished."));
+            unit.state()
+                .hold(Reason::Applying, &format!("{who} is changing it now. Plan again when that has finished."));
             return None;
         }
         if let Some(why) = &unit.unreadable {
@@ -91,7 +92,8 @@ impl Run {
                 return self.restore_claims(unit);
             }
             for id in untracked {
-                progress.say(&format!("{}: the remote object {id:?} is no longer tracked, and was not deleted", unit.id));
+                progress
+                    .say(&format!("{}: the remote object {id:?} is no longer tracked, and was not deleted", unit.id));
             }
             operation.inspect(|operation| self.context.engine.acknowledge(operation));
             if let Some(done) = done {

@@ -158,7 +158,8 @@ impl Unit {
     /// The id of its plan, if that waits and an approval would release it.
     pub fn awaited_approval(&self) -> Option<String> {
         let status = self.status();
-        let plan = status.plan.as_ref().filter(|plan| !plan.id.is_empty() && !plan.refused && awaits_person(&status))?;
+        let plan =
+            status.plan.as_ref().filter(|plan| !plan.id.is_empty() && !plan.refused && awaits_person(&status))?;
         (plan.action != Action::Replace || self.lifecycle().replace != Replace::Never).then(|| plan.id.clone())
     }
 

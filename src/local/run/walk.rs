@@ -12,37 +12,37 @@ pub enum Direction {
     ReadersFirst,
 }
 
-    /// Visits each node once those before it are done, `limit` at a time. A visit that panics harms no other.
-    pub async fn walk<F>(order: &Order, direction: Direction, limit: usize, mut visit: impl FnMut(usize) -> F)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        let (before, after) = match direction {
-            Direction::InputsFirst => (&order.inputs, &order.readers),
-            Direction::ReadersFirst => (&order.readers, &order.inputs),
-        };
-        let mut waiting: Vec<usize> = before.iter().map(Vec::len).collect();
-        let mut ready: VecDeque<usize> = (0..waiting.len()).filter(|&node| waiting[node] == 0).collect();
-        let mut running = JoinSet::new();
-        loop {
-            while running.len() < limit
-                && let Some(node) = ready.pop_front()
-            {
-                let work = visit(node);
-                running.spawn(async move {
-                    work.await;
-                    node
-                });
-            }
-            let Some(finished) = running.join_next().await else { return };
-            for &next in finished.iter().flat_map(|&node| &after[node]) {
-                waiting[next] -= 1;
-                if waiting[next] == 0 {
-                    ready.push_back(next);
-                }
+/// Visits each node once those before it are done, `limit` at a time. A visit that panics harms no other.
+pub async fn walk<F>(order: &Order, direction: Direction, limit: usize, mut visit: impl FnMut(usize) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let (before, after) = match direction {
+        Direction::InputsFirst => (&order.inputs, &order.readers),
+        Direction::ReadersFirst => (&order.readers, &order.inputs),
+    };
+    let mut waiting: Vec<usize> = before.iter().map(Vec::len).collect();
+    let mut ready: VecDeque<usize> = (0..waiting.len()).filter(|&node| waiting[node] == 0).collect();
+    let mut running = JoinSet::new();
+    loop {
+        while running.len() < limit
+            && let Some(node) = ready.pop_front()
+        {
+            let work = visit(node);
+            running.spawn(async move {
+                work.await;
+                node
+            });
+        }
+        let Some(finished) = running.join_next().await else { return };
+        for &next in finished.iter().flat_map(|&node| &after[node]) {
+            waiting[next] -= 1;
+            if waiting[next] == 0 {
+                ready.push_back(next);
             }
         }
     }
+}
 
 #[cfg(test)]
 mod tests {
