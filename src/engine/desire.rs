@@ -3,7 +3,6 @@
 use super::{
     evaluate::evaluate_fields,
     pass::{Pass, Target},
-    resolve::Connection,
     stop::{Step, Stop, check, translate},
     write_secret,
 };
@@ -25,6 +24,8 @@ pub struct Desire {
     pub written: Value,
     /// The same with the manifest's names and its secret marks.
     pub view: Value,
+    /// No expression waits for an apply. `written` also has unknowns for what an observer leaves out.
+    pub is_evaluated: bool,
     pub asked: Asked,
     pub ignored: Ignored,
     /// The mistakes found without a provider.
@@ -63,6 +64,7 @@ impl Pass<'_> {
         }
         Desire {
             asked,
+            is_evaluated: fields.is_known(),
             written: written.value,
             view: written.view,
             ignored,
@@ -109,11 +111,9 @@ impl Pass<'_> {
         if self.record.key.is_empty() || has_write_only || !desire.problems.is_empty() || !desire.written.is_known() {
             return None;
         }
-        let Connection { provider, settings, .. } = &target.connection;
-        let seen = format!(
-            "{} {} {} {}",
-            provider.binary.source, provider.binary.version, settings.revealed, desire.asked.config
-        );
+        // Of the settings only the location counts, or each new token would rewrite the record.
+        let (binary, location) = (&target.connection.provider.binary, serde_json::json!(target.location));
+        let seen = format!("{} {} {location} {}", binary.source, binary.version, desire.asked.config);
         Some(digest_of_text(self.record.key.as_bytes(), &seen))
     }
 }

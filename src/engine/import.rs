@@ -98,7 +98,7 @@ impl Pass<'_> {
     pub async fn follow_import(&mut self, target: &Target, desire: &Desire) -> Step<Option<Observed>> {
         let (Some(import), Some(stored)) = (self.wanted_import(), &self.record.current) else { return Ok(None) };
         let was_looked_up = stored.adopted || self.spec.import.is_some();
-        let is_due = self.spec.lifecycle.mode == Mode::Observe && was_looked_up && desire.written.is_known();
+        let is_due = self.spec.lifecycle.mode == Mode::Observe && was_looked_up && desire.is_evaluated;
         if !is_due || self.is_checked(target, desire, &import) {
             return Ok(None);
         }
@@ -120,7 +120,7 @@ impl Pass<'_> {
     /// Warns if `spec.import` has come to name another object than the managed one, which it does not displace.
     pub async fn compare_import(&mut self, target: &Target, desire: &Desire) -> Step<()> {
         let Some(import) = self.spec.import.clone().filter(Import::is_explicit) else { return Ok(()) };
-        if !self.is_checked(target, desire, &import) && desire.written.is_known() {
+        if !self.is_checked(target, desire, &import) && desire.is_evaluated {
             let found = self.find_stored(target, desire, &import).await;
             self.findings.import_formats.clear();
             match found {

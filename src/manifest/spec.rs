@@ -154,6 +154,7 @@ pub struct Lifecycle {
 macro_rules! choices {
     ($($name:ident { $default:ident, $($other:ident),+ })+) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[allow(clippy::enum_variant_names, reason = "they are spelt as in a manifest")]
         pub enum $name { #[default] $default, $($other),+ }
     )+};
 }

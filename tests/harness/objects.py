@@ -77,6 +77,10 @@ def reasons(statuses: dict[str, Json]) -> dict[str, str | None]:
 
 
 def all_are(statuses: dict[str, Json], expected: str) -> bool:
+    """Prints the others, which a failed test then shows."""
+    for name, status in statuses.items():
+        if reason(status) != expected:
+            print(name, status.get("conditions"))
     return set(reasons(statuses).values()) == {expected}
 
 

@@ -2,7 +2,10 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    manifest::{Class, Input, ObjectRef, Spec, fields::evaluate_fields},
+    manifest::{
+        Class, Input, ObjectRef, Spec,
+        fields::{Scope, evaluate_fields},
+    },
     plan::changes::Causes,
     schema::fixtures::{pool, wire},
     status::Cause,
@@ -11,7 +14,7 @@ use crate::{
 /// The ConfigMap `site` holds `tier`, any other holds its own name, and a data source gives back its arguments.
 fn evaluated(spec: &Json, tier: &Value) -> (Asked, Today, Value) {
     let (parsed, _) = Spec::parse(&json!({"spec": spec}), Class::Resource);
-    let mut scope = crate::manifest::fields::Scope::default();
+    let mut scope = Scope::default();
     for (name, input) in &parsed.inputs {
         if let Input::ConfigMap(map) = input {
             let tier = if map.name == "site" { tier.clone() } else { map.name.as_str().into() };
@@ -20,7 +23,8 @@ fn evaluated(spec: &Json, tier: &Value) -> (Asked, Today, Value) {
     }
     for (name, input) in &parsed.inputs {
         if let Input::Data(data) = input {
-            scope.insert(name.clone(), evaluate_fields(&data.arguments, &data.expressions, &scope, "").0);
+            let arguments = evaluate_fields(&data.arguments, &data.expressions, &scope, "").0;
+            scope.insert(name.clone(), arguments);
         }
     }
     let (fields, problems) = evaluate_fields(&spec["forProvider"], &parsed.expressions, &scope, "");
