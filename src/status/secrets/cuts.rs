@@ -78,7 +78,9 @@ impl<'a> Cuts<'a> {
 fn pieces(secret: &str) -> impl Iterator<Item = &str> {
     let length = secret.len().min(DISTINCTIVE);
     let starts = secret.char_indices().map(|(start, _)| start).take_while(move |start| start + length <= secret.len());
-    starts.map(move |start| &secret[start..secret.ceil_char_boundary(start + length)])
+    // No piece need reach the end of a secret that has characters of several bytes.
+    let last = &secret[secret.floor_char_boundary(secret.len() - length)..];
+    starts.map(move |start| &secret[start..secret.ceil_char_boundary(start + length)]).chain([last])
 }
 
 /// The words that have digits, letters and other characters in the same places as one of the secrets.
