@@ -25,17 +25,27 @@ aws:
     aws_default_subnet: aws_subnet
     aws_default_vpc: aws_vpc
     aws_s3_bucket_object: aws_s3_object
-  # Mostly types whose create succeeds on an object that exists.
+  pathFields: {aws_s3_object: key}
+  # Mostly types whose create succeeds on an object that exists. With no arguments, a location has only one.
   names:
+    aws_api_gateway_account: []
     aws_autoscaling_lifecycle_hook: [autoscaling_group_name, name]
     aws_autoscaling_policy: [autoscaling_group_name, name]
     aws_backup_vault_policy: [backup_vault_name]
     aws_cloudwatch_composite_alarm: [alarm_name]
     aws_cloudwatch_event_bus_policy: [event_bus_name]
+    aws_cloudwatch_event_rule: [event_bus_name, name]
+    aws_cloudwatch_event_target: [event_bus_name, rule, target_id]
     aws_cloudwatch_log_metric_filter: [log_group_name, name]
+    aws_cloudwatch_log_resource_policy: [policy_name]
+    aws_cloudwatch_log_stream: [log_group_name, name]
     aws_cloudwatch_log_subscription_filter: [log_group_name, name]
     aws_dynamodb_resource_policy: [resource_arn]
+    aws_ebs_default_kms_key: []
+    aws_ebs_encryption_by_default: []
+    aws_ec2_tag: [resource_id, key]
     aws_efs_file_system_policy: [file_system_id]
+    aws_iam_account_password_policy: []
     aws_iam_group_policy: [group, name]
     aws_iam_group_policy_attachment: [group, policy_arn]
     aws_iam_policy: [name]
@@ -46,6 +56,7 @@ aws:
     aws_kms_key_policy: [key_id]
     aws_lb: [name]
     aws_lb_target_group: [name]
+    aws_s3_account_public_access_block: []
     aws_s3_bucket_accelerate_configuration: [bucket]
     aws_s3_bucket_acl: [bucket]
     aws_s3_bucket_replication_configuration: [bucket]
@@ -70,6 +81,7 @@ kubernetes:
   scopes: [host, configPath, configPaths, configContext, configContextCluster]
   globalNames: [metadata.uid]
   versionedTypes: true
+  manifestType: kubernetes_manifest
   aliases:
     kubernetes_daemonset: kubernetes_daemon_set
   shared:
@@ -90,6 +102,7 @@ local:
     local_sensitive_file: local_file
   names:
     local_file: [filename]
+  pathFields: {local_file: filename}
   globalNames: [filename]
 archive: {logical: true}
 cloudinit: {logical: true}

@@ -133,6 +133,22 @@ def test_a_source_outlives_a_reader_whose_move_waits(plane, namespace, site):
     assert deleted(site, namespace) == ["first-reader", "first"]
 
 
+def test_a_source_outlives_a_reader_behind_one_that_has_moved(plane, namespace, site):
+    def middle(source):
+        return thing("middle", {}, reads(source, value="it.name"), name=f"{namespace}middle")
+
+    first, second = thing("first", name=f"{namespace}first"), thing("second", name=f"{namespace}second")
+    leaf = thing("leaf", {}, reads(middle(first), name='"${it.value}-leaf"'), name=None)
+    settle(plane, namespace, first, second, middle(first), leaf)
+    plane.apply(namespace, middle(second))
+    plane.settled(namespace, middle(second), "WaitingForReaders")
+    plane.delete(namespace, first, wait=False)
+    plane.settled(namespace, first, "WaitingForReaders")
+    plane.approve(namespace, leaf)
+    plane.gone(namespace, first)
+    assert deleted(site, namespace) == ["first-leaf", "first"]
+
+
 def test_reading_a_written_secret_is_reading_its_writer(plane, namespace, site):
     def writer(suffix):
         return thing(
@@ -180,6 +196,59 @@ def test_an_older_record_stops_its_object_and_revives_no_approval(plane, namespa
     plane.approve(namespace, edited, "InvalidRecord")
     assert plane.settled(namespace, edited, "ReplacementRequired")["status"]["plan"]["id"] != spent
     assert deleted(site, namespace) == ["first"]
+
+
+def test_readers_do_not_follow_an_older_record(plane, namespace, site, bridge):
+    def source(value):
+        return thing("source", name=namespace, value=value)
+
+    reader = thing("reader", {}, reads(source(""), value="it.value"), name=f"{namespace}-reader")
+    settle(plane, namespace, source("old"))
+    backup = plane.records(namespace)
+    settle(plane, namespace, source("new"), reader)
+    restore(plane, bridge, backup)
+    plane.settled(namespace, reader, "WaitingForDependency")
+    assert site.read(f"{namespace}-reader")["value"] == "new"
+
+
+def test_a_reader_whose_record_is_lost_still_protects(plane, namespace, site):
+    root = thing("root", {"replace": "Auto"}, name=f"{namespace}a")
+    settle(plane, namespace, root, annotated(child("reader", root), "prevent-destroy"))
+    [record] = [
+        it for it in plane.records(namespace) if it["metadata"]["annotations"]["tfbridge.dev/owner"].endswith("reader")
+    ]
+    plane.delete("tfbridge", record)
+    plane.apply(namespace, thing("root", {"replace": "Auto"}, name=f"{namespace}b"))
+    assert plane.settled(namespace, root, "ReplacementRequired")["status"]["plan"]["refused"]
+
+
+def test_a_reader_behind_a_secret_is_made_again_if_it_went_with_its_source(plane, namespace, postgres, bridge):
+    def database(encoding):
+        fields = {"name": namespace, "encoding": encoding, "lcCollate": "C", "lcCtype": "C"}
+        written = {"name": "s", "keys": {"name": "self.name"}}
+        return manifest("postgresql", "Database", "db", fields, lifecycle={"replace": "Auto"}, writeSecret=written)
+
+    spec = {"inputs": {"s": {"secret": {"name": "s"}}}, "expressions": {"database": "s.name"}}
+    plane.install(provider("postgresql", source="postgresql", resources=["postgresql_database", "postgresql_schema"]))
+    plane.apply(namespace, postgres.provider_config())
+    settle(plane, namespace, database("UTF8"), manifest("postgresql", "Schema", "app", {"name": "app"}, **spec))
+    settle(plane, namespace, database("SQL_ASCII"))
+    wait("the schema", lambda: postgres.sql("select 1 from pg_namespace where nspname = 'app'", namespace))
+
+
+def test_a_renamed_writer_keeps_its_secret(plane, namespace, site):
+    old, new = (
+        thing(name, {}, {"writeSecret": {"name": "s", "keys": {"id": "self.id"}}}, name=namespace)
+        for name in ("old", "new")
+    )
+    written = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}
+    settle(plane, namespace, old)
+    uid = plane.get(namespace, written)["metadata"]["uid"]
+    plane.apply(namespace, new)
+    plane.delete(namespace, old)
+    plane.settled(namespace, new)
+    metadata = plane.get(namespace, written)["metadata"]
+    assert (metadata["uid"], metadata["ownerReferences"][0]["name"]) == (uid, "new")
 
 
 def test_a_lost_record_stops_an_object_that_shows_no_id(plane, namespace, bridge):

@@ -249,13 +249,13 @@ def test_a_namespaced_installation_works_with_its_own_rights_and_has_no_more(bin
 
 def test_a_deletion_says_which_kind_the_controller_may_not_list(binary, plane, namespace):
     install(plane)
-    plane.kubectl("apply", "-f", "-", input=run(BINARY, "crds", "null", *plugin_flags(), "--cache-dir", CACHE).stdout)
+    plane.kubectl("apply", "-f", "-", input=run(BINARY, "crds", "random", *plugin_flags(), "--cache-dir", CACHE).stdout)
     with pod(plane):
         plane.apply(namespace, LOGIN, CONFIG, KEY)
         plane.settled(namespace, KEY)
         plane.delete(namespace, KEY, wait=False)
         assert "cannot list" in message(plane.settled(namespace, KEY, "WaitingForReaders")["status"])
-        plane.kubectl("delete", "crds", "-l", "tfbridge.dev/provider=null")
+        plane.kubectl("delete", "crds", "-l", "tfbridge.dev/provider=random")
         plane.gone(namespace, KEY)
 
 

@@ -80,7 +80,7 @@ def test_the_count_notices_a_lost_record_and_the_duplicate_that_follows(rig):
         """With the status gone too, nothing tells of the first object."""
         path = f"{rig.plane.path(rig.namespace, vpc.manifest)}/status"
         if rig.plane.get(rig.namespace, vpc.manifest)["status"].get("id") == first:
-            rig.plane.request("PATCH", path, {"status": {"id": None}}, "application/merge-patch+json")
+            rig.plane.request("PATCH", path, {"status": None}, "application/merge-patch+json")
         return len(rig.remote()[vpc.name]) == 2
 
     wait("the duplicate", forgotten)

@@ -143,11 +143,12 @@ def test_an_object_has_one_manager_and_a_rename_never_prunes_it(local, moto):
     local.run("apply", [moto.provider_config(), user("old")])
     renamed = [moto.provider_config(), user("new", import_={"id": "local-runner-claim"})]
     for verb in ("plan", "apply"):
-        assert "IamUser/old" in errors(local.run(verb, renamed, "--prune")["new"])[0]["message"]
+        assert "IamUser/old" in errors(local.run(verb, renamed)["new"])[0]["message"]
     assert recorded(local) == ["old"]
-    local.call("state", "rm", "iamuser/old")
-    assert "1 to import" in local.call("plan", "stack.yaml").stdout
+    assert "1 to import, 1 to forget" in local.call("plan", "stack.yaml", "--prune").stdout
     assert condition(local.run("apply", renamed, "--prune")["new"], "Synced") == SYNCED
+    assert recorded(local) == ["new"]
+    assert moto.client("iam").get_user(UserName="local-runner-claim")
 
 
 def test_records_are_private_and_state_prints_no_secret(local):

@@ -31,7 +31,7 @@ def database(called, name, config="default", **spec):
 
 def test_a_create_that_is_an_upsert_overwrites_nothing(local, moto):
     def stack(*owners):
-        policy = {"Version": "2012-10-17", "Statement": [{"Effect": "Deny", "Principal": "*", "Action": "s3:Get*"}]}
+        policy = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:*"}]}
         policy["Statement"][0]["Resource"] = "arn:aws:s3:::upserted/*"
         items = [moto.provider_config()]
         for owner in owners:
@@ -112,10 +112,14 @@ def test_equal_names_in_two_regions_or_accounts_are_no_conflict(local, moto):
         manifest("aws", "SsmParameter", name, fields, providerConfigRef={"name": name})
         for name in ("default", "west", "other")
     ]
+    for bus in ("left", "right"):
+        moto.client("events").create_event_bus(Name=bus)
+        rule = {"name": "namesake", "eventBusName": bus, "eventPattern": '{"source": ["a"]}'}
+        parameters.append(manifest("aws", "CloudwatchEventRule", bus, rule))
     parameters.append(manifest("aws", "SsmParameter", "field", fields | {"region": "eu-north-1"}))
     found = local.run("apply", configs + parameters)
     assert all_are(found, "UpToDate")
-    assert len({status["atProvider"]["arn"] for status in found.values()}) == 4
+    assert len({status["atProvider"]["arn"] for status in found.values()}) == 6
 
 
 def test_a_renamed_stack_keeps_its_objects(site):
@@ -132,9 +136,74 @@ def test_a_renamed_stack_keeps_its_objects(site):
     assert site.remote() == set()
 
 
-def test_a_rename_with_a_mistake_in_it_prunes_nothing(site):
+def test_a_rename_keeps_an_object_that_no_table_names(local, moto, postgres, plane, namespace):
+    def stack(prefix):
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "namespace": namespace}}
+        grant = {"database": "granted", "role": "grantee", "objectType": "database", "privileges": ["CREATE"]}
+        return [
+            *(server.provider_config() for server in (moto, postgres, plane)),
+            manifest("aws", "SecurityGroup", f"{prefix}-group", {"name": "renamed"}),
+            manifest("aws", "Vpc", f"{prefix}-vpc", {"cidrBlock": "10.99.0.0/16"}),
+            manifest("kubernetes", "Manifest", f"{prefix}-manifest", {"manifest": body}),
+            manifest("postgresql", "Grant", f"{prefix}-grant", grant),
+        ]
+
+    postgres.sql("create role grantee")
+    postgres.sql("create database granted")
+    local.run("apply", stack("old"))
+    local.run("apply", stack("new"), "--prune")
+    assert (local.last.returncode, local.last.stderr.count("handed over")) == (0, 4)
+    assert postgres.sql("select has_database_privilege('grantee', 'granted', 'CREATE')") == "t"
+
+
+def test_a_rename_whose_create_collides_prunes_nothing(local, moto):
+    def stack(name):
+        return [moto.provider_config(), manifest("aws", "SecurityGroup", name, {"name": "taken", "tags": {"by": name}})]
+
+    local.run("apply", stack("old"))
+    assert reasons(local.run("apply", stack("new"), "--prune")) == {"new": "ApplyFailed", "old": "WaitingForSuccessor"}
+
+
+def test_of_two_equal_grants_the_last_one_revokes(local, postgres):
+    def stack(*names):
+        grant = {"database": "postgres", "role": "twice", "objectType": "database", "privileges": ["CREATE"]}
+        return [postgres.provider_config(), *(manifest("postgresql", "Grant", name, grant) for name in names)]
+
+    postgres.sql("create role twice")
+    for names, expected in (("a", "t"), ("ab", "t"), ("b", "t"), ("", "f")):
+        local.run("apply", stack(*names), "--prune")
+        assert postgres.sql("select has_database_privilege('twice', 'postgres', 'CREATE')") == expected
+
+
+def test_a_manifest_cannot_import_what_a_typed_resource_manages(local, plane, namespace):
+    metadata = {"name": "c", "namespace": namespace}
+    stack = [plane.provider_config(), manifest("kubernetes", "ConfigMapV1", "typed", {"metadata": metadata})]
+    local.run("apply", stack)
+    fields = {"manifest": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}}
+    named = {"id": f"apiVersion=v1,kind=ConfigMap,namespace={namespace},name=c"}
+    rivals = [
+        manifest("kubernetes", "Manifest", "imports", fields, import_=named),
+        manifest("kubernetes", "Manifest", "creates", fields),
+    ]
+    found = local.run("apply", stack + rivals)
+    assert [is_conflict(found[name]) for name in ("imports", "creates")] == [True, True]
+
+
+def test_a_rename_can_go_back_to_the_old_object_of_a_replacement(site):
+    def stack(called, name):
+        root = thing(called, ROLL, name=name)
+        return [root, thing("child", {}, reads(root, name='"${it.name}-child"'), name=None)]
+
+    site.run("apply", stack("old", "a"))
+    site.run("apply", stack("old", "b"))
+    assert reason(site.run("apply", stack("new", "a"), prune=True)["new"]) == "UpToDate"
+    assert "a" not in site.fake.deleted()
+
+
+@pytest.mark.parametrize("mistake", [{"name": "kept", "valeu": "x"}, {"name": None, "nmae": "kept"}])
+def test_a_rename_with_a_mistake_in_it_prunes_nothing(site, mistake):
     site.run("apply", [thing("old", name="kept")])
-    found = site.run("apply", [thing("new", name="kept", valeu="x")], prune=True)
+    found = site.run("apply", [thing("new", **mistake)], prune=True)
     assert (reasons(found), site.remote()) == ({"new": "InvalidSpec", "old": "WaitingForSuccessor"}, {"kept"})
     site.run("apply", [thing("new", name="kept", value="x")], prune=True)
     assert (set(site.records()), site.read("kept")["value"]) == ({"new"}, "x")
@@ -177,7 +246,7 @@ def test_create_first_into_another_region_deletes_the_object_of_equal_id(local, 
 
 @pytest.mark.parametrize("kind", ["File", "SensitiveFile"])
 def test_create_first_to_another_path_deletes_the_file_of_equal_id(local, kind):
-    for name in ("one.txt", "two.txt"):
+    for name in ("one.txt", "two.txt", "./two.txt"):
         local.run("apply", [manifest("local", kind, "f", {"filename": name, "content": "same"}, lifecycle=ROLL)])
     assert [path.name for path in local.folder.glob("*.txt")] == ["two.txt"]
 

@@ -62,17 +62,89 @@ def test_a_protected_reader_refuses_a_replacement_at_any_depth(site, order):
     assert site.local.last.returncode != 0
 
 
-def test_a_protected_schema_keeps_a_database_that_would_come_back_under_its_name(local, postgres):
-    def stack(db):
-        return [postgres.provider_config(), db, annotated(schema(db), "prevent-destroy")]
+def protected_reader(route, db):
+    """The objects that lead from the database to a protected object in it, which comes last."""
+    name = db["spec"]["forProvider"]["name"]
+    observer = manifest("postgresql", "Database", "seen", lifecycle={"mode": "Observe"}, **reads(db, name="it.name"))
+    middle = manifest("random", "Pet", "middle", **reads(db, **{'keepers["db"]': "it.name"}))
+    through_secret = {"inputs": {"s": {"secret": {"name": "s"}}}, "expressions": {"database": "s.name"}}
+    *between, reader = {
+        "direct": [schema(db)],
+        "nameless": [manifest("postgresql", "Publication", "app", {"name": "app"}, **reads(db, database="it.name"))],
+        "observer": [observer, schema(observer)],
+        "middle": [
+            middle,
+            manifest("postgresql", "Schema", "app", {"name": "app"}, **reads(middle, database="it.keepers.db")),
+        ],
+        "secret": [manifest("postgresql", "Schema", "app", {"name": "app"}, **through_secret)],
+        "literal": [manifest("postgresql", "Schema", "app", {"name": "app", "database": name})],
+        "renamed": [schema(db) | {"metadata": {"name": "heir"}}],
+        "imported": [schema(db, import_={"id": f"{name}.app"})],
+    }[route]
+    return [*between, annotated(reader, "prevent-destroy")]
 
-    local.run("apply", stack(database("same_name")))
-    postgres.sql("create table app.orders as select 1", "same_name")
-    edited = stack(database("same_name", "SQL_ASCII"))
-    plan = local.run("plan", edited)["db"]
-    assert also_replaced(plan) == ["app"]
-    local.run("apply", edited, "--approve", plan["plan"]["id"])
-    assert postgres.sql("select * from app.orders", "same_name") == "1"
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        *((route, route) for route in ("direct", "nameless", "observer", "middle", "secret")),
+        *(("direct", route) for route in ("literal", "renamed", None)),
+        (None, "imported"),
+    ],
+)
+def test_a_protected_reader_keeps_a_database_that_would_come_back_under_its_name(local, postgres, before, after):
+    def stack(encoding, route):
+        db = database(name, encoding, writeSecret={"name": "s", "keys": {"name": "self.name"}})
+        return [postgres.provider_config(), db, *(protected_reader(route, db) if route else [])]
+
+    name = f"{before}_{after}".lower()
+    for _ in range(2 if before == "observer" else 1):
+        local.run("apply", stack("UTF8", before))
+    postgres.sql("create schema if not exists app; create table app.orders as select 1", name)
+    edited, prune = stack("SQL_ASCII", after), ["--prune"] * (after == "renamed")
+    plan = local.run("plan", edited, *prune)["db"]["plan"]
+    local.run("apply", edited, *prune, "--approve", plan["id"])
+    assert (plan["refused"], postgres.sql("select * from app.orders", name)) == (True, "1")
+
+
+def test_a_reader_that_went_with_its_source_is_made_again_in_the_same_run(local, postgres):
+    def stack(db):
+        return [postgres.provider_config(), db, schema(db)]
+
+    local.run("apply", stack(database("emptied")))
+    assert all_are(local.run("apply", stack(database("emptied", "SQL_ASCII", lifecycle=AUTO))), "UpToDate")
+    assert postgres.sql("select count(*) from pg_namespace where nspname = 'app'", "emptied") == "1"
+
+
+def test_a_reader_that_is_in_sync_inside_the_old_object_keeps_it(local, postgres):
+    def stack(db):
+        return [postgres.provider_config(), db, schema(db, lifecycle={"ignoreChanges": ["database"]})]
+
+    local.run("apply", stack(database("inhabited")))
+    found = local.run("apply", stack(database("inhabited2", "SQL_ASCII", lifecycle=ROLL)))
+    assert (reason(found["db"]), "inhabited" in postgres.databases()) == ("WaitingForReaders", True)
+
+
+def test_a_renamed_reader_does_not_hold_up_an_eviction(site):
+    site.run("apply", family("a")[:2])
+    root = family("b", READERS_FIRST)[0]
+    edited = [root, thing("heir", {}, reads(root, name='"${it.name}-child"'), name=None)]
+    site.run("apply", edited, site.run("plan", edited, prune=True)["root"], prune=True)
+    assert site.remote() == {"b", "b-child"}
+
+
+def test_a_source_outlives_a_reader_behind_one_that_has_moved_and_is_known_under_a_new_name(site):
+    def stack(source, *others):
+        middle = thing("middle", {}, reads(source, value="it.name"))
+        return [*others, source, middle, thing("leaf", {}, reads(middle, name='"${it.value}-leaf"'), name=None)]
+
+    site.run("apply", stack(thing("first")))
+    site.run("apply", stack(thing("second"), thing("renamed", name="first")), prune=True)
+    for _ in range(2):
+        found = site.run("apply", stack(thing("second")), prune=True)
+        assert (reason(found["renamed"]), site.fake.deleted()) == ("WaitingForReaders", [])
+    site.run("apply", stack(thing("second")), found["leaf"], prune=True)
+    assert site.fake.deleted() == ["first-leaf", "first"]
 
 
 def test_one_approval_deletes_the_readers_first_and_makes_them_again(site):
@@ -195,6 +267,16 @@ def test_replace_on_names_the_causes_that_need_no_approval(site):
     site.run("apply", stack("one", **causes))
     found = site.run("apply", stack("two", **causes))
     assert reasons(found) == {"input": "UpToDate", "spec": "ReplacementRequired", "none": "ReplacementRequired"}
+
+
+def test_renaming_an_inputs_source_approves_nothing(site):
+    def stack(source, value):
+        spec = {"inputs": {"c": {"configMap": {"name": source}}}, "expressions": {"name": "c.name"}}
+        return [config_map(source, name=value), thing("a", AUTO, spec, name=None)]
+
+    site.run("apply", stack("old", "one"))
+    for source in ("old", "new"):
+        assert all_are(site.run("apply", stack(source, "two")), "ReplacementRequired")
 
 
 def test_a_certificate_renews_unattended_for_the_cause_provider(local):

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from fake_provider.site import thing
 from harness import all_are, annotated, errors, manifest, message, reason, reasons, wait
 
@@ -26,6 +28,15 @@ def test_a_failed_update_that_took_effect_is_not_repeated(site):
     site.fake.fail(apply="partial")
     assert all_are(site.run("apply", [thing("a", value="new")]), "ApplyFailed")
     assert all_are(site.run("apply", [thing("a", value="new")]), "UpToDate")
+
+
+def test_a_failed_update_that_may_have_taken_effect_is_undone_by_a_revert(site):
+    site.run("apply", [thing("a", value="old")])
+    site.fake.fail(apply="partial", read="blind")
+    site.run("apply", [thing("a", value="new")])
+    site.fake.fail(read="blind")
+    assert all_are(site.run("apply", [thing("a", value="old")]), "UpToDate")
+    assert site.read("a")["value"] == "old"
 
 
 def test_an_object_that_is_not_visible_yet_is_neither_made_again_nor_forgotten(site):
@@ -59,6 +70,14 @@ def test_a_changed_import_is_followed_by_an_observer_and_warned_of_by_an_owner(s
     assert reason(site.run("apply", stack(3))["observer"]) == "ImportFailed"
 
 
+def test_an_observer_that_becomes_an_owner_takes_the_object_that_it_names_then(site):
+    for name in ("seen", "wanted"):
+        site.put(name)
+    site.run("apply", [thing("a", {"mode": "Observe"}, {"import": {"id": "seen"}}, name=None)])
+    found = site.run("apply", [thing("a", {}, {"import": {"id": "wanted"}}, name="wanted")])["a"]
+    assert (reason(found), found["id"]) == ("UpToDate", "wanted")
+
+
 def test_an_unknown_field_holds_a_deletion_and_an_unknown_annotation_is_warned_of(site):
     [warned] = site.run("apply", [annotated(thing("a"), "prevent-destory")])["a"]["problems"]
     assert (warned["severity"], "prevent-destroy" in json.dumps(warned)) == ("Warning", True)
@@ -81,6 +100,30 @@ def test_a_restored_state_folder_revives_no_approval(site):
     assert all_are(site.run("apply", edited, spent, stopped), "ReplacementRequired")
     assert all_are(site.run("apply", edited, spent, stopped), "ReplacementRequired")
     assert site.fake.deleted() == ["first"]
+
+
+def test_a_record_that_comes_back_after_its_deletion_revives_no_approval(site):
+    guarded = [thing("a", {"mode": "Approve"})]
+    site.run("apply", guarded, site.run("plan", guarded)["a"])
+    backup = shutil.copytree(site.local.state, site.local.folder / "backup")
+    spent = site.run("destroy", guarded)["a"]
+    site.run("destroy", guarded, spent)
+    site.put("a")
+    shutil.copytree(backup, site.local.state, dirs_exist_ok=True)
+    assert (reason(site.run("destroy", guarded, spent)["a"]), site.remote()) == ("InvalidRecord", {"a"})
+
+
+@pytest.mark.parametrize("order", ["DestroyFirst", "CreateFirst"])
+def test_an_edit_that_lifts_a_guard_reaches_the_deletion_in_a_replacement(local, moto, order):
+    def stack(suffix, **fields):
+        lifecycle = {"replace": "Auto", "replaceOrder": order}
+        bucket = manifest("aws", "S3Bucket", "b", {"bucket": order.lower() + suffix} | fields, lifecycle=lifecycle)
+        return [moto.provider_config(), bucket]
+
+    local.run("apply", stack("1"))
+    moto.client("s3").put_object(Bucket=f"{order.lower()}1", Key="k", Body=b"x")
+    assert all_are(local.run("apply", stack("2")), "ApplyFailed")
+    assert all_are(local.run("apply", stack("2", forceDestroy=True)), "UpToDate")
 
 
 def test_an_edit_that_lifts_a_guard_reaches_the_deletion(local, moto):

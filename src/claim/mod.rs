@@ -2,12 +2,14 @@
 //!
 //! An object has up to two. The one by ID comes from what the cloud returned. The one by name comes from the
 //! arguments that name it, so it is known before a create, which may otherwise land on another's object.
+//! Where no arguments are known to name it, a claim by config lets a renamed resource find it, and excludes nobody.
 
 mod location;
 mod table;
 
 use std::collections::BTreeMap;
 
+use heck::ToSnakeCase;
 pub use location::Location;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -22,6 +24,7 @@ use crate::{
 
 /// The IDs of types that have none.
 const NO_ID: [&str; 3] = ["", "-", "none"];
+const MANIFEST_NAMES: [&str; 3] = ["manifest.kind", "manifest.metadata.name", "manifest.metadata.namespace"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -81,13 +84,26 @@ impl Claimer<'_> {
         self.rules().logical || self.rules().shared.contains(&self.schema.type_name)
     }
 
+    fn is_manifest(&self) -> bool {
+        self.rules().manifest_type.as_ref() == Some(&self.schema.type_name)
+    }
+
+    /// Stands for the location and for all that a spec sets openly.
+    pub fn of_config(&self, config: &Value) -> Option<String> {
+        if self.rules().logical || !config.is_known() {
+            return None;
+        }
+        let config = config.clone().without_null_fields().public();
+        Some(digest(self.type_name(), &json!({"config": [self.location, config]})))
+    }
+
     /// Of an object that exists.
     pub fn of_object(&self, view: &Value, identity: &Value) -> Claims {
         let (rules, name_fields) = (self.rules(), self.name_fields());
         let name = self.name(&name_fields, view, &Value::Null);
         let parents = self.parents(view);
-        let global = rules.global_names.iter().find_map(|path| text(view, path));
-        let by_id = match (global, text(view, "id")) {
+        let global = rules.global_names.iter().find_map(|path| Some(self.spelling(path, text(view, path)?)));
+        let by_id = match (&global, text(view, "id")) {
             (Some(global), id) => Some(json!([self.location.servers, global, id])),
             (None, Some(id)) => self.scope(view, &Value::Null).map(|scope| json!([scope, id, parents])),
             (None, None) if identity.is_null() => None,
@@ -114,14 +130,34 @@ impl Claimer<'_> {
         if self.is_shared() {
             return Vec::new();
         }
+        if self.is_manifest() {
+            return MANIFEST_NAMES.iter().filter_map(|path| path.parse().ok()).collect();
+        }
         let listed = rules.names.get(self.type_name()).map(|names| names.iter().map(String::as_str));
         let is_scope = |name: &&str| *name == "account_id" || self.scope_names().any(|scope| scope == name);
         let identity = || {
             let parts = schema.identity.as_ref()?.block.fields().iter().map(|part| part.name.as_str());
             import_id::arguments(schema, parts.filter(|name| !is_scope(name)))
         };
-        let found = listed.and_then(|names| import_id::arguments(schema, names));
-        found.or_else(identity).or_else(|| import_id::arguments_of_id(schema)).unwrap_or_default()
+        if let Some(listed) = listed {
+            return import_id::arguments(schema, listed).unwrap_or_default();
+        }
+        // Either may lack a part, and a name without it would be that of several objects.
+        let mut fields = [identity(), import_id::arguments_of_id(schema)].map(Option::unwrap_or_default).concat();
+        fields.sort_by_cached_key(Path::to_string);
+        fields.dedup();
+        fields
+    }
+
+    /// The one spelling of a field's text.
+    fn spelling(&self, field: &str, text: &str) -> String {
+        if self.rules().path_fields.get(self.type_name()).is_none_or(|path| path != field) {
+            return text.to_owned();
+        }
+        let root = if field == "filename" && text.starts_with('/') { "/" } else { "" };
+        let folder = if text.ends_with('/') { "/" } else { "" };
+        let parts = Vec::from_iter(text.split('/').filter(|part| !["", "."].contains(part)));
+        format!("{root}{}{folder}", parts.join("/"))
     }
 
     fn scope_names(&self) -> impl Iterator<Item = &'static String> {
@@ -130,18 +166,28 @@ impl Claimer<'_> {
 
     fn name(&self, fields: &[Path], view: &Value, config: &Value) -> Option<String> {
         let part = |path: &Path| Some((path.to_string(), self.value(path, view, config)?));
-        let parts: BTreeMap<String, Json> = fields.iter().map(part).collect::<Option<_>>()?;
-        if parts.values().all(Json::is_null) {
+        let mut parts: BTreeMap<String, Json> = fields.iter().map(part).collect::<Option<_>>()?;
+        parts.retain(|_, value| !value.is_null());
+        let is_singleton = self.rules().names.get(self.type_name()).is_some_and(Vec::is_empty);
+        if parts.is_empty() && !is_singleton {
             return None;
         }
-        Some(digest(self.type_name(), &json!({"name": [self.scope(view, config)?, parts]})))
+        let mut type_name = self.type_name().to_owned();
+        if self.is_manifest() {
+            type_name = typed_name(parts.remove("manifest.kind")?.as_str()?, text(view, "manifest.apiVersion")?);
+            parts = parts.into_iter().map(|(path, value)| (path.replacen("manifest.", "", 1), value)).collect();
+        }
+        Some(digest(&type_name, &json!({"name": [self.scope(view, config)?, parts]})))
     }
 
     /// A field that the provider is left to fill takes the setting of its name. `None` if it is not known yet.
     fn value(&self, path: &Path, view: &Value, config: &Value) -> Option<Json> {
         let follow = |root| path.iter().filter_map(|step| step.text()).fold(root, within);
         match follow(view) {
-            value if value.is_known() => Some(if value.is_blank() { Json::Null } else { value.reveal() }),
+            value if value.is_known() && value.is_blank() => Some(Json::Null),
+            value if value.is_known() => Some(
+                value.as_str().map_or_else(|| value.reveal(), |text| self.spelling(&path.to_string(), text).into()),
+            ),
             _ if follow(config).is_null() => {
                 let key = path.to_string();
                 self.settings.get(&key).to_text().or_else(|| self.rules().defaults.get(&key).cloned()).map(Json::from)
@@ -172,6 +218,13 @@ impl Claimer<'_> {
         let fields = self.schema.state.block.fields().iter().filter(names_something);
         fields.filter_map(|field| view.get(&field.key).as_str()).collect()
     }
+}
+
+/// The type that a Kubernetes kind has or would have. Kinds of other groups than Kubernetes' own may share a name.
+fn typed_name(kind: &str, api_version: &str) -> String {
+    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    let is_own = !group.contains('.') || group.ends_with(".k8s.io");
+    format!("kubernetes_{}{}", kind.to_snake_case(), if is_own { "" } else { group })
 }
 
 /// What lies inside an unknown is unknown too.
@@ -239,6 +292,18 @@ mod tests {
             claims(&schema(type_name, "id bucket! key!"), json!({"region": region}), view).name.unwrap()
         };
         assert_eq!(object("aws_s3_object", "eu"), object("aws_s3_bucket_object", "us"));
+    }
+
+    #[test]
+    fn a_path_is_one_name_in_every_spelling() {
+        let name = |type_name, field: &str, text: &str| {
+            let view = json!({"id": "x", "bucket": "b", field: text});
+            claims(&schema(type_name, &format!("id bucket! {field}!")), json!({}), view).name.unwrap()
+        };
+        assert_eq!(name("aws_s3_object", "key", "/a//b"), name("aws_s3_object", "key", "a/b"));
+        assert_ne!(name("aws_s3_object", "key", "a/b/"), name("aws_s3_object", "key", "a/b"));
+        assert_eq!(name("local_file", "filename", "./a"), name("local_file", "filename", "a"));
+        assert_ne!(name("local_file", "filename", "/a"), name("local_file", "filename", "a"));
     }
 
     #[test]

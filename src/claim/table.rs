@@ -30,6 +30,10 @@ pub struct Rules {
     pub versioned_types: bool,
     /// The arguments that name an object, where neither its identity nor its import format consists of arguments.
     pub names: BTreeMap<String, Vec<String>>,
+    /// By type, a name that is a path: `/a//b` and `./a/b` are `a/b`. Only an absolute file name keeps its first slash.
+    pub path_fields: BTreeMap<String, String>,
+    /// The type whose `manifest` is any Kubernetes object, also one that has a type of its own.
+    pub manifest_type: Option<String>,
     /// Types of which several may each manage a part of one object, under its ID.
     pub shared: Vec<String>,
     /// Its objects exist only in their state.

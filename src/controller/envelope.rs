@@ -28,6 +28,7 @@ const WORKER_ANNOTATION: &str = "tfbridge.dev/worker";
 const OWNER_ANNOTATION: &str = "tfbridge.dev/owner";
 const CLAIMS_ANNOTATION: &str = "tfbridge.dev/claims";
 const READS_ANNOTATION: &str = "tfbridge.dev/reads";
+const PREDECESSORS_ANNOTATION: &str = "tfbridge.dev/predecessors";
 const EVICTING_ANNOTATION: &str = "tfbridge.dev/evicting";
 /// On the head and its parts: the name of the head.
 pub const RECORD_LABEL: &str = "tfbridge.dev/record";
@@ -94,10 +95,15 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
     if let Some(claim) = claim {
         metadata["labels"][CLAIM_LABEL] = digest(claim).into();
     }
-    if let Some(Links { claims, reads, is_evicting }) = links {
-        let reads = Vec::from_iter(reads.iter().map(identity)).join(",");
+    if let Some(Links { claims, reads, predecessors, is_evicting }) = links {
+        let [reads, predecessors] = [reads, predecessors].map(|all| Vec::from_iter(all.iter().map(identity)).join(","));
         let evicting = if *is_evicting { "true" } else { "" }.to_owned();
-        let all = [(CLAIMS_ANNOTATION, claims.join(",")), (READS_ANNOTATION, reads), (EVICTING_ANNOTATION, evicting)];
+        let all = [
+            (CLAIMS_ANNOTATION, claims.join(",")),
+            (READS_ANNOTATION, reads),
+            (PREDECESSORS_ANNOTATION, predecessors),
+            (EVICTING_ANNOTATION, evicting),
+        ];
         for (key, text) in all.into_iter().filter(|(_, text)| !text.is_empty()) {
             metadata["annotations"][key] = text.into();
         }
@@ -116,6 +122,7 @@ pub fn links(head: &Json) -> Links {
     Links {
         claims: list(head, CLAIMS_ANNOTATION).chain(label).map(str::to_owned).collect(),
         reads: list(head, READS_ANNOTATION).filter_map(named).collect(),
+        predecessors: list(head, PREDECESSORS_ANNOTATION).filter_map(named).collect(),
         is_evicting: annotation(head, EVICTING_ANNOTATION).is_some(),
     }
 }
@@ -190,7 +197,12 @@ mod tests {
 
     #[test]
     fn the_head_tells_the_links_of_its_record() {
-        let sent = Links { claims: vec!["a".into(), "b".into()], reads: vec![pet()], is_evicting: true };
+        let sent = Links {
+            claims: vec!["a".into(), "b".into()],
+            reads: vec![pet()],
+            predecessors: vec![pet()],
+            is_evicting: true,
+        };
         let labels = Labels { claim: Some("a"), links: Some(&sent), ..Labels::default() };
         assert_eq!(links(&seal(&pet(), b"opaque", labels).unwrap().head), sent);
     }

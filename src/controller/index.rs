@@ -152,7 +152,10 @@ impl Index {
         // The contents of the other kinds are not watched, so any event may be a change.
         if !has_status(key) || old.is_none_or(|old| old.content != entry.content) {
             wakes.extend(self.wake_dependents(key, lane));
-            wakes.extend(reconcile(self.dependencies.sources(key).filter(|it| self.waits_for_readers(it)), lane));
+            if !self.waiting.is_empty() {
+                let upstream = self.dependencies.upstream(key).filter(|it| *it != key && self.waits_for_readers(it));
+                wakes.extend(reconcile(upstream, lane));
+            }
             if self.evicting.contains(key) {
                 wakes.extend(reconcile(self.dependencies.downstream(key), Lane::Urgent));
             }
@@ -198,6 +201,7 @@ impl Index {
         if self.dependencies.applied(owner) != links.reads {
             wakes = self.relink(owner, |dependencies| dependencies.set_applied(owner, links.reads.clone()));
         }
+        self.dependencies.set_predecessors(owner, links.predecessors.clone());
         let is_news = if links.is_evicting { self.evicting.insert(owner.clone()) } else { self.evicting.remove(owner) };
         if is_news {
             wakes.extend(reconcile(self.dependencies.downstream(owner), Lane::Urgent));

@@ -64,7 +64,8 @@ impl Inputs {
             related,
             cycle: index.dependencies.cycle(key),
             readers: if deleting { index.dependencies.blocking_readers(key) } else { Vec::new() },
-            successors: if deleting { index.families.successors(key) } else { Vec::new() },
+            // A successor would wait for the replacement, which waits for this deletion.
+            successors: if deleting && sources.is_empty() { index.families.successors(key) } else { Vec::new() },
             evicting: evicting.into_iter().flatten().collect(),
             keep_deposed: may_be_read,
             wants_forecast: may_be_read,

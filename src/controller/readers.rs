@@ -1,6 +1,9 @@
 //! What only the plans of an object's readers can tell: what its replacement does to them, and whether they have moved.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -8,11 +11,11 @@ use super::{
     Context, Error,
     inputs::{Inputs, Source},
     records::Stored,
-    summary::is_deleting,
+    summary::{is_deleting, status_of},
 };
 use crate::{
     engine::{Outcome, Verb},
-    graph::{Cascade, Casualty, Forecast, Reader, Standing},
+    graph::{Cascade, Casualty, Effect, Forecast, Reader, Standing},
     manifest::{Class, ObjectRef},
     status::Reason,
 };
@@ -44,11 +47,19 @@ async fn foresee(
     Ok(Some((key, reader, forecast)))
 }
 
-/// The first reader that may still use the old object.
-pub async fn unmoved_reader(context: &Context, key: &ObjectRef) -> Result<Option<ObjectRef>, Error> {
-    let readers = context.index.lock().dependencies.blocking_readers(key);
-    for reader in readers.into_iter().filter(|reader| reader.class() == Class::Resource) {
-        if !has_moved(context, &reader).await? {
+/// The first reader, direct or not, that may still use the old object.
+pub async fn unmoved_reader(
+    context: &Context,
+    key: &ObjectRef,
+    old_names: &[String],
+) -> Result<Option<ObjectRef>, Error> {
+    let mut readers = {
+        let dependencies = &context.index.lock().dependencies;
+        BTreeSet::from_iter([dependencies.blocking_readers(key), dependencies.standing_downstream(key)].concat())
+    };
+    readers.retain(|reader| reader.class() == Class::Resource);
+    for reader in readers {
+        if !has_moved(context, &reader, key, old_names).await? {
             return Ok(Some(reader));
         }
     }
@@ -56,14 +67,24 @@ pub async fn unmoved_reader(context: &Context, key: &ObjectRef) -> Result<Option
 }
 
 /// Only a plan tells: a reader's status does not say which values it was about, and another shard may write it.
-async fn has_moved(context: &Context, reader: &ObjectRef) -> Result<bool, Error> {
+async fn has_moved(
+    context: &Context,
+    reader: &ObjectRef,
+    source: &ObjectRef,
+    old_names: &[String],
+) -> Result<bool, Error> {
     let Some((found, stored)) = look_up(context, reader).await? else { return Ok(true) };
     let (has_record, is_observer) = (found.has_record, found.is_observer());
     let mut standing = Standing { has_record, is_observer, is_in_sync: false, has_deposed: false };
     if let Some(stored) = stored.filter(|stored| !stored.unfinished && !found.is_leaving && !is_observer) {
-        let outcome = plan(context, reader, &found, stored, Forecasts::new()).await?;
+        let outcome = plan(context, reader, &found, stored.clone(), Forecasts::new()).await?;
         standing.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
         standing.has_deposed = outcome.has_deposed;
+        if standing.has_moved() && !old_names.is_empty() {
+            let question = Forecasts::from([(source.clone(), Forecast::of_old_object(old_names))]);
+            let answer = plan(context, reader, &found, stored, question).await?.forecast;
+            standing.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
+        }
     }
     Ok(standing.has_moved())
 }
@@ -75,6 +96,8 @@ async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, O
         Err(Error::UnreadableRecord { .. }) => (true, None),
         stored => stored.map(|stored| (stored.is_some(), stored))?,
     };
+    // An object whose record is lost still exists.
+    let has_record = has_record || status_of(&object).implies_record();
     Ok(Some((Reader { is_leaving: is_deleting(&object), manifest: Arc::new(object), has_record }, stored)))
 }
 

@@ -62,6 +62,7 @@ struct Pass<'a> {
     is_copied: bool,
     lane: Lane,
     record_changed: bool,
+    has_created: bool,
     /// The fingerprint of the inputs under which the readers were found to have left the old object of a replacement.
     readers_moved: Option<u64>,
     /// For [`slow::attend`].
@@ -87,6 +88,7 @@ pub async fn reconcile(
         is_copied: false,
         lane: turn.lane,
         record_changed: false,
+        has_created: false,
         readers_moved: None,
         basis: 0,
     };
@@ -94,6 +96,12 @@ pub async fn reconcile(
     if pass.record_changed {
         // A secret attribute changes the record and not the status.
         context.update(|index| index.wake_dependents(key, Lane::Urgent));
+    }
+    if pass.has_created {
+        // What lay in an earlier object of the same name went with it, although none of its inputs has changed.
+        let readers = context.index.lock().dependencies.standing_downstream(key);
+        readers.iter().for_each(|reader| drop(context.seen.lock().remove(reader)));
+        context.queue.wake(readers.into_iter().map(|reader| (Job::Reconcile(reader), Lane::Urgent)));
     }
     result
 }
@@ -368,7 +376,11 @@ impl Pass<'_> {
 
     /// If the outcome calls for a write, asks the API server whether the copy is still the object.
     async fn is_outdated_for(&mut self, outcome: &Outcome) -> Result<bool, Error> {
-        if outcome.secret.is_none() && !outcome.has_deposed && self.object["status"] == json!(outcome.status) {
+        if outcome.secret.is_none()
+            && !outcome.has_deposed
+            && !outcome.has_former_sources
+            && self.object["status"] == json!(outcome.status)
+        {
             return Ok(false);
         }
         self.is_copied = false;
@@ -421,6 +433,7 @@ impl Pass<'_> {
             store.await?;
         }
         self.record_changed |= outcome.record != RecordChange::Keep;
+        self.has_created |= outcome.done == Some(Done::Created);
         Ok(true)
     }
 
@@ -437,6 +450,9 @@ impl Pass<'_> {
         let (context, key, object, request) = (self.context, self.key, &self.object, &inputs.request);
         let mut again = match outcome.next {
             Next::Gone => {
+                if outcome.done == Some(Done::HandedOver) {
+                    written::pass_on(context, key, object, &request.rivals).await?;
+                }
                 context.cluster.set_finalizer(key, object, FINALIZER, false).await?;
                 return Ok(Some((Again::Never, None)));
             }
@@ -459,8 +475,9 @@ impl Pass<'_> {
                 again = Again::BackOff(LONG_BACK_OFF);
             }
         }
-        if outcome.has_deposed && request.keep_deposed && matches!(outcome.next, Next::Wait(_)) {
-            let Some(message) = self.why_old_object_stays().await? else {
+        let holds_on = outcome.has_deposed || outcome.has_former_sources;
+        if holds_on && request.keep_deposed && matches!(outcome.next, Next::Wait(_)) {
+            let Some(message) = self.why_it_holds_on(outcome.has_deposed, &outcome.old_names).await? else {
                 self.readers_moved = Some(inputs.fingerprint());
                 return Ok(None);
             };
@@ -475,7 +492,7 @@ impl Pass<'_> {
             self.object = object;
         }
         // What its rivals and its readers do is in no fingerprint.
-        let stands_alone = request.rivals.is_empty() && !outcome.has_deposed && !self.awaits_replacement();
+        let stands_alone = request.rivals.is_empty() && !holds_on && !self.awaits_replacement();
         let seen = Seen { inputs: inputs.fingerprint(), record: None, secret, copy: None };
         Ok(Some((again, stands_alone.then_some(seen))))
     }
@@ -484,10 +501,11 @@ impl Pass<'_> {
         self.object["status"]["plan"]["action"] == json!(Action::Replace)
     }
 
-    async fn why_old_object_stays(&self) -> Result<Option<String>, Error> {
+    async fn why_it_holds_on(&self, has_deposed: bool, old_names: &[String]) -> Result<Option<String>, Error> {
+        let message = if has_deposed { graph::old_object_stays } else { graph::former_sources_stay };
         if !self.context.index.lock().is_complete() {
-            return Ok(self.unlisted().or_else(|| Some(graph::old_object_stays("its readers"))));
+            return Ok(self.unlisted().or_else(|| Some(message("its readers".to_owned()))));
         }
-        Ok(readers::unmoved_reader(self.context, self.key).await?.map(graph::old_object_stays))
+        Ok(readers::unmoved_reader(self.context, self.key, old_names).await?.map(|reader| message(reader.to_string())))
     }
 }

@@ -9,7 +9,7 @@ use super::{
     summary::{content_fingerprint, is_deleting, is_settled, status_of},
 };
 use crate::{
-    engine::WrittenSecret,
+    engine::{Rival, WrittenSecret},
     manifest::{self, Class, ObjectRef, PREVENT_DESTROY_ANNOTATION, secret_to_write, writer_of, written_by},
     status::{Problem, ProblemReason, Reason},
     value::Value,
@@ -111,6 +111,22 @@ async fn is_given_up(context: &Context, key: &ObjectRef, secret: &Json) -> Resul
             && status_of(&writer).reason() == Some(Reason::WaitingForReaders)
             && !manifest::is_flagged(&writer, PREVENT_DESTROY_ANNOTATION)
     }))
+}
+
+/// Gives the Secret to the resource that took the object over, before the garbage collector can see its owner go.
+pub async fn pass_on(context: &Context, resource: &ObjectRef, manifest: &Json, heirs: &[Rival]) -> Result<(), Error> {
+    let Some(key) = secret_to_write(manifest) else { return Ok(()) };
+    for Rival { owner, .. } in heirs {
+        if let Some(heir) = context.cluster.get(owner).await?
+            && secret_to_write(&heir).as_ref() == Some(&key)
+            && let Some(secret) = context.cluster.get(&key).await?
+            && is_owned(resource, manifest, &secret)
+        {
+            let owners = written_by(owner, &heir["metadata"]["uid"]);
+            swap(context, &key, &secret, secret["data"].clone(), Some(owners)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Deletes the Secrets that a resource wrote under other names, once its current spec has been carried out.

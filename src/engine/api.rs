@@ -80,7 +80,8 @@ pub struct Request {
     pub command: Option<String>,
     /// Skips the back-off of an object that does not converge, because a person asked.
     pub retry_now: bool,
-    /// Leaves the old object of a create-first replacement in the record, until its readers have moved.
+    /// Leaves the old object of a create-first replacement in the record, and the resources that the spec no longer
+    /// reads, until its own readers have moved.
     pub keep_deposed: bool,
     /// Only joins the change that the record announces, or withdraws it if it has not started.
     pub join_only: bool,
@@ -153,6 +154,10 @@ pub struct Outcome {
     pub planned: Option<Arc<Value>>,
     /// The record holds the old object of a create-first replacement.
     pub has_deposed: bool,
+    /// Those of the old objects that the current one does not share, for [`Forecast::of_old_object`].
+    pub old_names: Vec<String>,
+    /// It is in sync, and still counts as a reader of resources that its spec has left.
+    pub has_former_sources: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     claim::{self, Claimer, Claims, Rules},
-    graph::first_of,
+    graph::{Successor, family, first_of},
     manifest::{Deletion, Mode, ObjectRef},
     plugin::Instance,
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason},
@@ -50,6 +50,13 @@ impl Target {
     }
 }
 
+impl Record {
+    fn claimed(&self, claim: &str) -> Option<&Stored> {
+        let by_config = self.current.as_ref().filter(|_| self.config_claim.as_deref() == Some(claim));
+        by_config.or_else(|| self.objects().find(|stored| stored.claims.all().any(|own| own == claim)))
+    }
+}
+
 impl Rival {
     fn record(&self) -> Option<Record> {
         Record::decode(self.record.as_ref()?).ok()
@@ -57,9 +64,7 @@ impl Rival {
 
     /// Whether it lets `heir` have its object. It does not once that is being changed or deleted.
     fn yields_to(&self, heir: &ObjectRef) -> bool {
-        let is_at_rest = |record: Record| {
-            record.intent.is_none() && record.current.is_some_and(|it| it.claims.all().any(|own| *own == self.claim))
-        };
+        let is_at_rest = |record: Record| record.intent.is_none() && record.claimed(&self.claim).is_some();
         self.is_leaving && self.owner.namespace == heir.namespace && self.record().is_some_and(is_at_rest)
     }
 
@@ -111,6 +116,9 @@ impl<'a> Pass<'a> {
                 return Err(refused(problem.hint(hint)));
             }
             self.findings.adopted = true;
+            if let Some(predecessor) = self.rivals(claims.all().cloned()).into_iter().find_map(Rival::record) {
+                self.record.succeed(&predecessor);
+            }
         } else {
             let wanted = match is_new {
                 true => target.claims_of_created(&claims, &observed.instance),
@@ -123,6 +131,7 @@ impl<'a> Pass<'a> {
         }
         if let Some(stored) = &mut self.record.current {
             stored.claims = if conflict.is_some() { Claims::default() } else { claims };
+            stored.observed = self.spec.lifecycle.mode == Mode::Observe;
         }
         Ok(conflict)
     }
@@ -143,20 +152,28 @@ impl<'a> Pass<'a> {
         let name = target.claimer().of_plan(&proposal.view, &desire.view);
         let is_own = self.record.present().is_some_and(|stored| stored.claims.name == name);
         let can_inherit = proposal.action != Action::Update && !self.create_is_lost();
+        if name.is_none() && can_inherit && proposal.action == Action::Create {
+            let alike = self.rivals(target.claimer().of_config(&desire.view));
+            return Ok(alike.into_iter().find(|rival| rival.yields_to(&self.object)));
+        }
         let rivals = if is_own { Vec::new() } else { self.rivals(name.clone()) };
-        if let Some(rival) = rivals.iter().find(|rival| !(can_inherit && rival.yields_to(&self.object))) {
+        // Only the state of an alias can be read as this type's.
+        let is_akin = |rival: &Rival| family(&rival.owner) == family(&self.object);
+        let yields = |rival: &Rival| can_inherit && is_akin(rival) && rival.yields_to(&self.object);
+        if let Some(rival) = rivals.iter().find(|rival| !yields(rival)) {
             return Err(rival.conflict("already manages the remote object of this name"));
         }
         self.findings.reserves = name;
         Ok(rivals.first().copied())
     }
 
-    /// Copies the current object of a rival that yields, whose own deletion then finds it taken and only forgets it.
+    /// Copies the object of a rival that yields, whose own deletion then finds it taken and only forgets it.
     /// `None` if that object is gone.
     pub async fn inherit(&mut self, target: &Target, desire: &Desire, rival: &Rival) -> Step<Option<Observed>> {
-        let Some(Record { current: Some(mut stored), type_name, last_applied, reads, .. }) = rival.record() else {
-            return Ok(None);
-        };
+        let Some(theirs) = rival.record() else { return Ok(None) };
+        let Some(mut stored) = theirs.claimed(&rival.claim).cloned() else { return Ok(None) };
+        let Record { type_name, last_applied, reads, .. } = theirs.clone();
+        let last_applied = stored.asked.take().unwrap_or(last_applied);
         self.secrets.learn(&stored.view());
         if type_name != target.schema.type_name {
             // An alias has the same attributes, or nearly. With no provider version, the state goes through an upgrade.
@@ -165,15 +182,21 @@ impl<'a> Pass<'a> {
         }
         self.record.ensure_key();
         let Some((observed, _)) = self.read(target, &mut stored, &desire.view).await? else { return Ok(None) };
+        let claims = target.claims(&observed);
+        // Another new resource with the same config may have been first.
+        if self.opponent(claims.all().cloned()).is_some() {
+            return Ok(None);
+        }
         if self.record.present().is_some() && self.spec.lifecycle.deletion != Deletion::Abandon {
             self.record.depose();
         }
         let record = &mut self.record;
-        record.current = Some(Stored { adopted: true, claims: target.claims(&observed), ..stored });
+        record.current = Some(Stored { adopted: true, reverted: false, claims, ..stored });
         (record.last_applied, record.remote_changes) = (last_applied, Vec::new());
         (record.replacing, record.unsettled, record.eviction) = (false, None, None);
         record.provider_config = self.spec.provider_config_ref.clone();
         record.add_reads(&reads);
+        record.succeed(&theirs);
         self.findings.done = Some(Done::Imported);
         Ok(Some(observed))
     }
@@ -182,7 +205,12 @@ impl<'a> Pass<'a> {
     pub fn keeper(&mut self, claims: &Claims) -> Option<&'a Rival> {
         let has_imported = |rival: &Rival| rival.record().and_then(|it| it.current).is_some_and(|it| it.adopted);
         let is_same = |rival: &Rival| claims.exclusive().any(|claim| *claim == rival.claim) || has_imported(rival);
-        let rivals = self.rivals(claims.all().cloned());
+        // Two resources that set the same part of a shared object, such as one grant, have made it only once.
+        let is_shared = Rules::of(&self.record.type_name).shared.contains(&self.record.type_name);
+        let is_current = self.record.current.as_ref().is_some_and(|current| current.claims == *claims);
+        let by_config = self.record.config_claim.clone().filter(|_| is_shared && is_current);
+        let is_same = |rival: &Rival| is_same(rival) || by_config.as_ref() == Some(&rival.claim);
+        let rivals = self.rivals(claims.all().chain(&by_config).cloned());
         rivals.into_iter().find(|rival| is_same(rival) && !(rival.is_leaving && rival.owner > self.object))
     }
 
@@ -212,8 +240,12 @@ impl<'a> Pass<'a> {
         if stored.claims.all().next().is_none() {
             return Ok(false);
         }
-        let view = stored.view();
-        let successors = self.request.successors.iter().filter(|it| it.may_want(&stored.claims.name_fields, &view));
+        let is_logical = Rules::of(&self.record.type_name).logical;
+        let objects = Vec::from_iter(self.record.objects().map(|it| (it.claims.name_fields.clone(), it.view())));
+        let may_want = |successor: &&Successor| {
+            (!is_logical || successor.imports) && objects.iter().any(|(fields, view)| successor.may_want(fields, view))
+        };
+        let successors = self.request.successors.iter().filter(may_want);
         if let Some(successor) = first_of(successors.map(|successor| &successor.object)) {
             let message = format!(
                 "The deletion waits for {successor}, which may be this resource renamed and would then take the remote \
@@ -224,7 +256,7 @@ impl<'a> Pass<'a> {
         let asked = self.request.manifest["metadata"]["deletionTimestamp"].as_str().and_then(|it| it.parse().ok());
         let elapsed = asked.and_then(|asked| jiff::Timestamp::now().duration_since(asked).try_into().ok());
         match elapsed.and_then(|elapsed| RENAME_TIME.checked_sub(elapsed)) {
-            Some(left) if !Rules::of(&self.record.type_name).logical => {
+            Some(left) if !is_logical => {
                 Err(Stop::new(Reason::ChangesPending, "The deletion begins.").then(Next::Wait(left)))
             }
             _ => Ok(false),

@@ -6,14 +6,13 @@ use super::{
     observe::Observed,
     pass::{Pass, Target},
     planning::Call,
-    record::DeletionStep,
     stop::{Step, Stop},
 };
 use crate::{
     claim::Claims,
     graph::first_of,
     manifest::{self, Mode, PREVENT_DESTROY_ANNOTATION},
-    plan::gate::Facts,
+    plan::{changes::Asked, gate::Facts},
     plugin::Instance,
     schema::Block,
     status::{Action, PlanSummary, Problem, ProblemReason, Reason},
@@ -76,11 +75,8 @@ impl Pass<'_> {
             return Ok(stop);
         }
         let Some(observed) = observed else { return Ok(self.conclude(None, "The remote object is already gone.")) };
-        if let Some(stop) = self.lift_guards(&target, &observed).await? {
-            return Ok(stop);
-        }
-        let call = self.plan_destroy(&target, observed.instance).await?;
-        self.record.deletion = Some(DeletionStep::Delete);
+        let call = self.plan_destroy(&target, observed.instance, None).await?;
+        self.record.deletion_tried = true;
         self.prepare(&target, call, Work::Delete, approved)
     }
 
@@ -158,7 +154,10 @@ impl Pass<'_> {
         Ok(self.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
     }
 
-    pub async fn plan_destroy(&mut self, target: &Target, prior: Instance) -> Step<Call> {
+    /// `last` is what was applied to an old object.
+    pub async fn plan_destroy(&mut self, target: &Target, prior: Instance, last: Option<Asked>) -> Step<Call> {
+        let last = last.unwrap_or_else(|| self.record.last_applied.clone());
+        let first = self.lift_guards(target, &prior, &last).await.map(Box::new);
         let private = if target.lease.plans_destroy() {
             self.plan(target, &prior, &Value::Null).await?.instance.private
         } else {
@@ -170,6 +169,7 @@ impl Pass<'_> {
             prior: prior.state,
             planned: Instance { state: Value::Null, private, identity: prior.identity },
             config: Value::Null,
+            first,
         })
     }
 }

@@ -30,7 +30,9 @@ impl Pass<'_> {
         }
         for at in (0..self.record.deposed.len()).rev() {
             let mut old = self.record.deposed[at].clone();
-            if old.tainted || self.config_changed(target, &old) && !old.seen_through.is_empty() {
+            // One from a state file is Terraform's to have deposed, and Terraform never goes back.
+            let is_converted = old.asked.is_none() && old.seen_through.is_empty();
+            if old.tainted || is_converted || self.config_changed(target, &old) && !old.seen_through.is_empty() {
                 continue;
             }
             let Some((observed, _)) = self.read(target, &mut old, &desire.view).await? else { continue };
@@ -121,7 +123,8 @@ impl Pass<'_> {
                     self.record.approved_attempts += 1;
                 }
                 Some(observed) => {
-                    let call = self.plan_destroy(target, observed.instance).await?;
+                    let call =
+                        self.plan_destroy(target, observed.instance, Some(old.asked.unwrap_or_default())).await?;
                     return self.prepare(target, call, Work::DeleteDeposed, false).map(Some);
                 }
                 None => {

@@ -3,6 +3,7 @@
 use super::{
     evaluate::evaluate_fields,
     pass::{Pass, Target},
+    record::InputChanges,
     stop::{Step, Stop, check, translate},
     write_secret,
 };
@@ -54,6 +55,7 @@ impl Pass<'_> {
         let keys = wanted.and_then(|it| write_secret::contents(it, block.unknown_view(), &inputs.scope.work).err());
         self.findings.work = inputs.scope.work.clone();
         let mut asked = Asked::new(block, &written.value, raw);
+        let reading = Vec::from_iter(spec.expressions.keys().filter_map(|key| key.parse::<Path>().ok()));
         let last = &mut self.record.last_applied;
         if let Some(stored) = &self.record.current {
             asked.inherited = last.inherited.note_tags(block, &stored.view);
@@ -61,6 +63,17 @@ impl Pass<'_> {
         if last.has_expressions() && last.config != asked.config && inputs.blocked.is_none() {
             let today = Today { reader: object, spec, scope: inputs.scope };
             asked.moved = moved_by_inputs(last.clone(), block.clone(), today, written.view.clone()).await;
+        }
+        if inputs.blocked.is_none() && fields.is_known() {
+            let config = self.record.digest_of(&asked);
+            let earlier = self.record.input_changes.take().filter(|earlier| earlier.config == config);
+            let is_read = |path: &Path| reading.iter().any(|field| field.before_index().overlaps(path));
+            let earlier = earlier.into_iter().flat_map(|earlier| earlier.paths).filter(is_read);
+            let unnoticed = Vec::from_iter(earlier.filter(|path| !asked.moved.contains(path)));
+            asked.moved.extend(unnoticed);
+            if self.record.last_applied.config != asked.config && !asked.moved.is_empty() {
+                self.record.input_changes = Some(InputChanges { config, paths: asked.moved.clone() });
+            }
         }
         Desire {
             asked,

@@ -72,6 +72,7 @@ impl Pass<'_> {
             let eviction = record.eviction.filter(|eviction| eviction.readers.contains(&self.object))?;
             let status = status_of(source);
             let is_waiting = status.reason() == Some(Reason::WaitingForReaders)
+                && status.record_serial <= Some(record.serial)
                 && status.observed_generation == manifest::generation(&source.object)
                 && !manifest::is_flagged(&source.object, manifest::PAUSED_ANNOTATION);
             Some(Evictor { source: record.object, eviction, is_waiting })
@@ -104,7 +105,7 @@ impl Pass<'_> {
         let spec = self.spec_digest();
         match observed {
             Some(observed) if self.keeper(&target.claims(&observed)).is_none() => {
-                let call = self.plan_destroy(&target, observed.instance).await?;
+                let call = self.plan_destroy(&target, observed.instance, None).await?;
                 self.prepare(&target, call, Work::DeleteForSource { spec }, false)
             }
             _ => {

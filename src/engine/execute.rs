@@ -10,14 +10,13 @@ use super::{
     record::{Record, Unsettled},
     resolve::Connection,
     stop::{Stop, problems_of},
-    stored::Stored,
+    stored::{FailedUpdate, Stored},
 };
 use crate::{
     claim::{Location, Rules},
-    manifest::ObjectRef,
     plan::{changes::Asked, checks::result_violations},
     plugin::{Applied, Borrower, Haste, Host, Instance, Lease, PluginError, Reply, Reservation},
-    schema::ResourceSchema,
+    schema::{Field, ResourceSchema},
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
     value::{Value, json},
 };
@@ -29,8 +28,6 @@ pub struct Job {
     pub schema: Arc<ResourceSchema>,
     pub connection: Connection,
     pub location: Arc<Location>,
-    /// The resources that the spec reads.
-    pub reads: Vec<ObjectRef>,
     /// What the result adds that no other record may hold.
     pub new_claims: Vec<String>,
     /// With the intent.
@@ -125,9 +122,22 @@ impl Job {
             Ok(lease) => lease,
             Err(error) => return self.never_started(&error),
         };
+        let mut said = Vec::new();
+        if let Some(Call { prior, planned, config, .. }) = self.call.first.as_deref() {
+            match lease.apply(&self.schema, prior, planned, config).await {
+                Ok(reply) if !reply.has_errors() && !reply.value.instance.state.is_null() => {
+                    self.call.prior = settled(&self.schema.state.block, reply.value.instance).state;
+                }
+                // The deletion may not need it. If that fails too, the status has both errors.
+                reply => said = reply.map(|reply| reply.diagnostics).unwrap_or_default(),
+            }
+        }
         let reply = lease.apply(&self.schema, &self.call.prior, &self.call.planned, &self.call.config).await;
         match reply {
-            Ok(reply) => {
+            Ok(mut reply) => {
+                if reply.has_errors() {
+                    reply.diagnostics.extend(said);
+                }
                 let (schema, connection) = (self.schema.clone(), self.connection.clone());
                 self.take(&Target { schema, connection, lease, location: self.location.clone() }, reply)
             }
@@ -255,7 +265,8 @@ impl Job {
                 record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone()))
             }
             Work::Update { .. } => {
-                record.current = record.current.as_ref().map(|it| Stored { claims, ..it.updated(new) })
+                record.current =
+                    record.current.as_ref().map(|it| Stored { claims, failed_update: None, ..it.updated(new) })
             }
             _ => record.current = record.current.as_ref().map(|current| current.updated(new)),
         }
@@ -266,15 +277,18 @@ impl Job {
     /// returns, but the others, such as a password's version, would pass for applied. So they get their prior values.
     fn keep_doubtful(&mut self, target: &Target, reported: Instance) -> Result<(), Stop> {
         let (prior, planned) = (&self.call.prior, &self.call.planned.state);
-        let state = target.block().object(|field| {
-            let was_to_change = prior.get(&field.name) != planned.get(&field.name);
-            let is_doubtful = was_to_change && !field.is_computed_only() && field.name != "id";
-            if is_doubtful { prior } else { &reported.state }.get(&field.name).clone()
-        });
-        let encoded = json::encode(&reported.state, &self.schema.state.ty).ok();
+        let is_doubtful = |field: &Field| {
+            prior.get(&field.name) != planned.get(&field.name) && !field.is_computed_only() && field.name != "id"
+        };
+        let block = target.block();
+        let state = block.object(|it| if is_doubtful(it) { prior } else { &reported.state }.get(&it.name).clone());
+        let fields = block.fields().iter().filter(|it| is_doubtful(it)).map(|it| it.name.clone()).collect();
+        let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
         let observed = self.observed(target, Instance { state, ..reported });
-        let new = Stored { reported: encoded, ..target.store(&observed, &self.record.key)? };
-        self.record.current = self.record.current.as_ref().map(|current| current.updated(new));
+        let (new, failed_update) =
+            (target.store(&observed, &self.record.key)?, encoded.map(|state| FailedUpdate { fields, state }));
+        self.record.current =
+            self.record.current.as_ref().map(|current| Stored { failed_update, ..current.updated(new) });
         Ok(())
     }
 
@@ -298,10 +312,6 @@ impl Job {
                 let config = record.digest_of(&asked);
                 record.unsettled = Some(Unsettled { config, applies: earlier.saturating_add(1), time, replaced });
                 (record.last_applied, record.remote_changes, record.evicted) = (asked, Vec::new(), None);
-                // An edit that only lifts a guard leaves the object with the sources that it had.
-                if record.deletion.is_none() {
-                    record.settle_reads(&self.reads);
-                }
             }
         }
         Stop::new(Reason::Applying, "Checking the result.").then(Next::Continue)

@@ -6,19 +6,17 @@ use super::{
     desire::Desire,
     observe::Observed,
     pass::{Pass, Target},
-    record::Record,
     stop::{Step, Stop},
+    stored::Stored,
     write_secret,
 };
 use crate::{
     graph::{Effect, Forecast},
-    plan::gate,
+    plan::{action, gate},
+    schema::Field,
     status::{Action, Cause, Change, FOR_PROVIDER, Reason},
     value::{Path, Value},
 };
-
-/// The attributes by which one object refers to another.
-const REFERENCES: [&str; 4] = ["id", "name", "arn", "selfLink"];
 
 impl Pass<'_> {
     /// Ends the pass with the forecast.
@@ -26,7 +24,9 @@ impl Pass<'_> {
         let wanted = self.spec.write_secret.as_ref();
         let secret = wanted.and_then(|wanted| write_secret::contents(wanted, view.clone(), &self.findings.work).ok());
         let secret = secret.map(|secret| (secret.name, secret.values));
-        self.findings.forecast = Some(Forecast { effect, view: Arc::new(view), secret });
+        let destroyed = self.record.present().filter(|_| matches!(effect, Effect::Replaced { destroys: true, .. }));
+        let destroyed = destroyed.into_iter().flat_map(Stored::names).map(str::to_owned).collect();
+        self.findings.forecast = Some(Forecast { effect, view: Arc::new(view), secret, destroyed });
         Stop::new(Reason::ChangesPending, "")
     }
 
@@ -50,13 +50,11 @@ impl Pass<'_> {
         let proposal = self.propose(&target, &desire, Some(&observed)).await?;
         let changes = self.shown_changes(target.block(), proposal.action, &proposal.changes, Some(&desire));
         let forcing = Vec::from_iter(changes.into_iter().filter(|change| change.forces_replacement));
+        let is_forced = proposal.action == Action::Replace && self.is_forced_by_sources(&forcing);
+        let is_inside = !is_forced && self.is_inside_a_source(&target, &observed).await?;
         let (causes, view) = match proposal.action {
-            Action::Replace if self.is_forced_by_sources(&forcing) => {
-                (forcing.iter().map(|change| change.cause).collect(), proposal.view)
-            }
-            _ if self.is_inside_a_source(&target, &observed) => {
-                (vec![Cause::Input], self.anew(&target, &desire).await?)
-            }
+            _ if is_forced => (forcing.iter().map(|change| change.cause).collect(), proposal.view),
+            _ if is_inside => (vec![Cause::Input], self.anew(&target, &desire).await?),
             Action::Update => return Ok(self.forecast(Effect::Updated, proposal.view)),
             _ => return Ok(self.forecast(Effect::Unchanged, Value::Null)),
         };
@@ -80,26 +78,31 @@ impl Pass<'_> {
         };
         let reads = self.reads();
         forcing.iter().any(|change| is_computed(change) || matches!(change.cause, Cause::Input | Cause::Provider))
-            || self.request.forecasts.keys().any(|source| !reads.contains(source))
+            || self.request.forecasts.keys().any(|it| self.record.reads.contains(it) && !reads.contains(it))
     }
 
-    /// Whether a destroyed source is part of this object's name, as a database is of a schema's. The object then goes
-    /// with it, although no plan says so if the new source has the same name.
-    fn is_inside_a_source(&self, target: &Target, observed: &Observed) -> bool {
-        let is_own_name = |path: &Path| path.last().and_then(|step| step.text()) == Some("name");
-        let fields = target.claimer().name_fields();
-        let parents =
-            fields.iter().filter(|path| !is_own_name(path)).filter_map(|path| observed.view.at(path)?.as_str());
-        let parents = Vec::from_iter(parents.filter(|text| !text.is_empty()));
-        let sources = self
-            .request
-            .forecasts
-            .iter()
-            .filter(|(it, forecast)| it.group == self.object.group && is_destroyed(forecast));
-        let records = sources.filter_map(|(it, _)| Record::decode(self.request.related.get(it)?.record.as_ref()?).ok());
-        records.filter_map(|record| record.current).any(|source| {
-            REFERENCES.iter().filter_map(|key| source.view[key].as_str()).any(|name| parents.contains(&name))
-        })
+    /// Whether a field that cannot change names a destroyed source, as a schema's names its database. The object then
+    /// goes with the source, although no plan says so if the new source has the same name.
+    async fn is_inside_a_source(&mut self, target: &Target, observed: &Observed) -> Step<bool> {
+        let (block, prior) = (target.block(), &observed.instance);
+        let sources = self.request.forecasts.iter().filter(|(source, _)| source.group == self.object.group);
+        let names = Vec::from_iter(sources.flat_map(|(_, forecast)| &forecast.destroyed).map(String::as_str));
+        let names_a_source = |path: &Path| {
+            let is_own_name = path.last().and_then(|step| step.text()).is_some_and(|key| ["name", "id"].contains(&key));
+            !is_own_name && observed.view.at(path).and_then(Value::as_str).is_some_and(|text| names.contains(&text))
+        };
+        if target.claimer().name_fields().iter().any(names_a_source) {
+            return Ok(true);
+        }
+        let refers = |field: &Field| !field.is_computed_only() && names_a_source(&Path::default().child(&field.key));
+        if !block.fields().iter().any(refers) {
+            return Ok(false);
+        }
+        let as_it_is = block.without_computed_only(prior.state.clone());
+        let config = block.object(|it| if refers(it) { Value::Unknown } else { as_it_is.get(&it.name).clone() });
+        let (planned, _) = self.plan_unchecked(target, prior, &block.fill_absent(config)).await?;
+        let forcing = action::forcing(block, &prior.state, &planned.instance.state, &planned.requires_replace);
+        Ok(forcing.iter().filter_map(|path| block.by_name(path.first()?.text()?)).any(refers))
     }
 }
 

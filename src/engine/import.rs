@@ -98,7 +98,9 @@ impl Pass<'_> {
     pub async fn follow_import(&mut self, target: &Target, desire: &Desire) -> Step<Option<Observed>> {
         let (Some(import), Some(stored)) = (self.wanted_import(), &self.record.current) else { return Ok(None) };
         let was_looked_up = stored.adopted || self.spec.import.is_some();
-        let is_due = self.spec.lifecycle.mode == Mode::Observe && was_looked_up && desire.is_evaluated;
+        // The edit that makes it an owner may also name the object to own.
+        let is_observer = self.spec.lifecycle.mode == Mode::Observe || (stored.observed && import.is_explicit());
+        let is_due = is_observer && was_looked_up && desire.is_evaluated;
         if !is_due || self.is_checked(target, desire, &import) {
             return Ok(None);
         }
@@ -113,6 +115,9 @@ impl Pass<'_> {
             found => found?,
         };
         self.note_import(target, desire, &import, false);
+        if found.is_none() && import.is_explicit() {
+            self.record.current = None;
+        }
         let other = found.filter(|(_, stored)| !self.is_current(stored));
         Ok(other.map(|(observed, stored)| self.take_imported(observed, stored)))
     }
@@ -217,7 +222,8 @@ impl Pass<'_> {
         } else if reply.value.is_some() {
             return Ok(reply.value);
         }
-        if may_create || self.create_is_lost() || (self.record.current.is_some() && !observing) {
+        let is_owner = !observing && self.record.current.as_ref().is_some_and(|stored| !stored.observed);
+        if may_create || self.create_is_lost() || is_owner {
             return Ok(None);
         }
         let complaint = format!("no remote object has {}", lookup.described(&self.secrets));

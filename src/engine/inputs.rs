@@ -18,6 +18,7 @@ use super::{
     stop::{Step, Stop, check},
 };
 use crate::{
+    graph::Effect,
     manifest::{self, Class, Input, ObjectRef, Spec, fields::Scope},
     status::{Problem, ProblemReason, Reason, Status},
     value::{Entries, Path, Value},
@@ -125,7 +126,7 @@ impl Pass<'_> {
         let mut secrets = beside.filter_map(|(_, forecast)| forecast.secret.as_ref());
         match target.class() {
             Class::Secret => secrets.find(|(name, _)| *name == target.name).map(|(_, values)| &**values),
-            _ => forecasts.get(target).map(|forecast| &*forecast.view),
+            _ => forecasts.get(target).filter(|it| it.effect != Effect::Unchanged).map(|forecast| &*forecast.view),
         }
     }
 
@@ -172,6 +173,7 @@ impl Pass<'_> {
         let (status, record) = (status_of(related), record.unwrap_or_default());
         let (changing, has_deposed) = (record.intent.is_some(), !record.deposed.is_empty());
         match status.reason() {
+            _ if status.record_serial > Some(record.serial) => Err("has a record that is older than its status".into()),
             _ if !status.is_ready() => Err("is not Ready".into()),
             _ if status.observed_generation != manifest::generation(&related.object) => {
                 Err("has an edit that is not yet applied".into())

@@ -53,6 +53,7 @@ use operations::Operations;
 use pass::Pass;
 use prometheus_client::registry::Registry;
 pub use recorded::{RecordedObject, is_imported, with_state_texts};
+pub use restore::superseding;
 pub use summary::{RecordSummary, recorded_view};
 pub use write_secret::written_secret;
 

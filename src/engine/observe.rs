@@ -15,7 +15,7 @@ use crate::{
     plugin::Instance,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets},
-    value::{Value, json},
+    value::{Path, Value, json},
 };
 
 const MAX_REMOTE_CHANGES: usize = 200;
@@ -63,6 +63,21 @@ impl Target {
     pub fn location_digest(&self, key: &str) -> String {
         digest(key.as_bytes(), &json!(self.location))
     }
+}
+
+/// A field that a failed update may have changed takes the attempted value where the spec has gone back to the earlier
+/// one. If no read returns that field, the plan then sends it again. A name stays, or the read might find another object.
+fn with_attempted(target: &Target, state: Value, fields: &[String], attempted: &Value, config: &Value) -> Value {
+    let (block, names) = (target.block(), target.claimer().name_fields());
+    let view = block.view(&state);
+    block.object(|field| {
+        let is_name =
+            field.name == "name" || names.iter().any(|name| name.starts_with(&Path::default().child(&field.key)));
+        let is_reverted = !config.is_null() && config.get(&field.key).reveal() == view.get(&field.key).reveal();
+        if fields.contains(&field.name) && is_reverted && !is_name { attempted } else { &state }
+            .get(&field.name)
+            .clone()
+    })
 }
 
 fn is_from_newer(stored: &Stored, binary: &Binary) -> bool {
@@ -154,14 +169,22 @@ impl Pass<'_> {
             // With no spec to go by, what was shown so far is still no secret.
             self.secrets.learn_config(&stored.view());
         }
-        let mut reply = self.load_and_read(target, stored).await;
-        // The failed update may have changed what the object is found by.
-        if let Some(state) = stored.reported.clone()
-            && !reply.as_ref().is_ok_and(|(_, found)| !found.state.is_null())
-        {
-            reply = self.load_and_read(target, &Stored { state, ..stored.clone() }).await;
+        let mut before = self.load(target, stored).await?;
+        let attempted = stored.failed_update.as_ref().and_then(|failed| {
+            Some((&failed.fields, json::decode(failed.state.get().as_bytes(), &target.schema.state.ty).ok()?))
+        });
+        if let Some((fields, attempted)) = &attempted {
+            before.state = with_attempted(target, before.state, fields, attempted, config);
         }
-        let (before, instance) = reply?;
+        let mut reply = self.read_instance(target, &before).await;
+        // The failed update may have changed what the object is found by.
+        if let Some((_, state)) = attempted
+            && !reply.as_ref().is_ok_and(|found| !found.state.is_null())
+        {
+            before.state = state;
+            reply = self.read_instance(target, &before).await;
+        }
+        let (before, instance) = (before.state, reply?);
         if instance.state.is_null() {
             let now = jiff::Timestamp::now().as_second();
             if stored.unseen_since.is_some_and(|since| now.abs_diff(since) < VISIBLE_WITHIN_SECONDS) {
@@ -181,11 +204,8 @@ impl Pass<'_> {
         Ok(Some((observed, before)))
     }
 
-    async fn load_and_read(&mut self, target: &Target, stored: &Stored) -> Step<(Value, Instance)> {
-        let before = self.load(target, stored).await?;
-        let found =
-            self.accept(target.lease.read(&target.schema, &before).await, target.block(), Reason::ReadFailed)?;
-        Ok((before.state, found))
+    async fn read_instance(&mut self, target: &Target, before: &Instance) -> Step<Instance> {
+        self.accept(target.lease.read(&target.schema, before).await, target.block(), Reason::ReadFailed)
     }
 
     /// Reads the current object, if the record has one.

@@ -65,6 +65,7 @@ pub struct Findings {
     pub done: Option<Done>,
     pub operation: Option<String>,
     pub adopted: bool,
+    pub has_former_sources: bool,
     pub planned: Option<Value>,
     /// What the object's expressions have taken.
     pub work: Work,
@@ -146,12 +147,12 @@ impl<'a> Pass<'a> {
         if self.request.join_only {
             return Ok(Stop::new(Reason::ChangesPending, "No change is under way."));
         }
-        self.remember_spec();
         if manifest::is_flagged(&self.request.manifest, manifest::PREVENT_DESTROY_ANNOTATION)
             && !self.spec.lifecycle.spares_remote()
         {
             self.spec.lifecycle.replace = manifest::Replace::Never;
         }
+        self.remember_spec();
         if self.is_paused() {
             return Ok(Stop::new(
                 Reason::Paused,

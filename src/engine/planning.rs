@@ -27,6 +27,8 @@ pub struct Call {
     pub prior: Value,
     pub planned: Instance,
     pub config: Value,
+    /// For a deletion: the update that lifts its guards.
+    pub first: Option<Box<Call>>,
 }
 
 pub struct Proposal {
@@ -98,7 +100,7 @@ impl Pass<'_> {
             action,
             changes,
             view,
-            call: Call { prior, planned: planned.instance, config: block.fill_absent(holds.pin(written)) },
+            call: Call { prior, planned: planned.instance, config: block.fill_absent(holds.pin(written)), first: None },
         })
     }
 
@@ -116,7 +118,7 @@ impl Pass<'_> {
             action,
             changes: differences(&before, &refined(view.clone(), &desire.view)),
             view,
-            call: Call { prior: Value::Null, planned, config },
+            call: Call { prior: Value::Null, planned, config, first: None },
         })
     }
 

@@ -35,7 +35,7 @@ impl Pass<'_> {
                 (proposal.call, Work::Create { asked, config, old: Old::Abandon })
             }
             (Action::Replace, Some(old)) if gate::destroys_first(lifecycle, tainted) => {
-                (self.plan_destroy(&target, old.instance).await?, Work::DeleteForReplacement { asked })
+                (self.plan_destroy(&target, old.instance, None).await?, Work::DeleteForReplacement { asked })
             }
             (Action::Replace, _) => (proposal.call, Work::Create { asked, config, old: Old::Depose }),
             _ => (proposal.call, Work::Create { asked, config, old: Old::Gone }),
@@ -69,7 +69,6 @@ impl Pass<'_> {
             schema,
             connection,
             location,
-            reads,
             new_claims,
             record,
             secrets,

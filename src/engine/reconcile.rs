@@ -74,7 +74,7 @@ impl Pass<'_> {
         };
         let conflict = self.take_claims(target, &observed, has_moved)?;
         self.record.provider_config = self.spec.provider_config_ref.clone();
-        self.record.deletion = None;
+        self.record.deletion_tried = false;
         if is_observer {
             self.record.settle_reads(&self.reads());
         } else if self.findings.adopted {
@@ -201,7 +201,13 @@ impl Pass<'_> {
             Ok(approved) if is_settled => {
                 self.settle(&target, desire, &proposal, approved);
                 let retired = self.retire_deposed(&target, true).await?;
-                self.record.settle_reads(&self.reads());
+                // Its own readers may lie in a source that it has left, until they have followed it.
+                let reads = self.reads();
+                match self.request.keep_deposed || (self.request.wants_forecast && !self.may_act()) {
+                    true => self.record.add_reads(&reads),
+                    false => self.record.settle_reads(&reads),
+                }
+                self.findings.has_former_sources = self.record.reads.iter().any(|source| !reads.contains(source));
                 Ok(retired.unwrap_or_else(|| Stop::new(Reason::UpToDate, "")))
             }
             Ok(approved) => {
@@ -226,6 +232,9 @@ impl Pass<'_> {
             self.record.approved_attempts += 1;
             self.findings.plan = Some(PlanSummary::default());
         }
+        self.record.config_claim = target.claimer().of_config(&desire.view);
+        self.record.current.iter_mut().for_each(|stored| stored.failed_update = None);
+        self.record.input_changes = None;
         if desire.written.is_known() {
             self.record.last_applied = desire.asked;
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{export::InTerraform, stored::Stored};
 use crate::{
     graph::Links,
-    manifest::{ConfigRef, Lifecycle, ObjectRef},
+    manifest::{ConfigRef, Lifecycle, Mode, ObjectRef},
     plan::{changes::Asked, id::digest},
     status::{Action, Readiness},
     value::Path,
@@ -14,6 +14,7 @@ use crate::{
 
 /// Raise it with any change that an earlier release could not read, and keep a sample of each in `samples/`.
 const FORMAT: u32 = 2;
+const MAX_PREDECESSORS: usize = 8;
 
 /// Optional parts must be written as null: a record that had lost `current` would pass for one with nothing created.
 /// Those with a default are absent from format 1.
@@ -73,9 +74,17 @@ pub struct Record {
     pub evicted: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub import: Option<ImportCheck>,
-    /// What was last started towards deleting the current object.
+    /// A deletion of the current object was started, and the resource has not been reconciled since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deletion_tried: bool,
+    /// The resources that handed its object over, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predecessors: Vec<ObjectRef>,
+    /// The claim by config of the current object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub deletion: Option<DeletionStep>,
+    pub config_claim: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_changes: Option<InputChanges>,
 }
 
 /// A replacement that may go ahead once its readers are deleted.
@@ -100,10 +109,13 @@ pub struct ImportCheck {
     pub is_other: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum DeletionStep {
-    Edit,
-    Delete,
+/// Where inputs changed a config that is not applied yet. Renaming their source does not make that an edit.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InputChanges {
+    /// A keyed digest.
+    pub config: String,
+    pub paths: Vec<Path>,
 }
 
 impl Eviction {
@@ -163,6 +175,9 @@ impl Record {
         if let (Some(claim), Some(current)) = (self.claim.take(), &mut self.current) {
             (current.claims.id, current.claims.is_format_1) = (Some(claim), true);
         }
+        if let Some(current) = self.current.as_mut().filter(|_| self.format == 1) {
+            current.observed = self.lifecycle.mode == Mode::Observe;
+        }
         Self { format: FORMAT, ..self }
     }
 
@@ -199,10 +214,28 @@ impl Record {
 
     pub fn links(&self) -> Links {
         let mut claims = Vec::new();
-        for claim in self.objects().flat_map(|stored| stored.claims.all()).chain(&self.reserved) {
+        for claim in
+            self.objects().flat_map(|stored| stored.claims.all()).chain(&self.reserved).chain(&self.config_claim)
+        {
             claims.extend((!claims.contains(claim)).then(|| claim.clone()));
         }
-        Links { claims, reads: self.reads.clone(), is_evicting: self.eviction.is_some() }
+        Links {
+            claims,
+            reads: self.reads.clone(),
+            predecessors: self.predecessors.clone(),
+            is_evicting: self.eviction.is_some(),
+        }
+    }
+
+    pub fn old_names(&self) -> Vec<String> {
+        let is_current = |name: &&str| self.current.iter().flat_map(Stored::names).any(|own| own == *name);
+        self.deposed.iter().flat_map(Stored::names).filter(|name| !is_current(name)).map(str::to_owned).collect()
+    }
+
+    pub fn succeed(&mut self, predecessor: &Self) {
+        self.predecessors = [&predecessor.predecessors[..], std::slice::from_ref(&predecessor.object)].concat();
+        self.predecessors.retain(|name| *name != self.object);
+        self.predecessors.drain(..self.predecessors.len().saturating_sub(MAX_PREDECESSORS));
     }
 
     pub fn add_reads(&mut self, reads: &[ObjectRef]) {
@@ -232,6 +265,9 @@ impl Record {
         }
         if self.intent.is_none() && self.objects().next().is_none() {
             self.reads.clear();
+        }
+        if self.present().is_none_or(|stored| stored.claims.id.is_none() || stored.claims.name.is_some()) {
+            self.config_claim = None;
         }
     }
 

@@ -45,9 +45,9 @@ impl Pass<'_> {
         self.record.tidy();
         let (before, mut after) = (self.opened.take().unwrap_or_default(), Opened::from(&self.record));
         if after.progress != before.progress {
-            // The time lets it pass the serials of this object's earlier records, of which nothing else is left.
-            let now = jiff::Timestamp::now().as_millisecond().unsigned_abs();
-            after.serial = now.max(before.serial.max(self.last_serial().unwrap_or_default()) + 1);
+            // A first record starts at the time, past the serials of this object's earlier ones.
+            let start = if before.serial == 0 { jiff::Timestamp::now().as_millisecond().unsigned_abs() } else { 0 };
+            after.serial = start.max(before.serial.max(self.last_serial().unwrap_or_default()) + 1);
         }
         self.record.serial = after.serial;
         let record = self.record_change(next);
@@ -87,6 +87,8 @@ impl Pass<'_> {
             needs,
             planned: self.findings.planned.map(Arc::new),
             has_deposed: !self.record.deposed.is_empty(),
+            old_names: self.record.old_names(),
+            has_former_sources: self.findings.has_former_sources,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Opening the record, unless it is lost or older than the status.
 
+use bytes::Bytes;
 use serde_json::json;
 
 use super::{
@@ -22,6 +23,19 @@ impl Record {
         }
         self.deposed.iter_mut().for_each(|old| old.reverted = true);
         (self.eviction, self.evicted, self.unsettled) = (None, None, None);
+    }
+}
+
+/// `record` as it may take the place of `replaced`, because a person has said so.
+pub fn superseding(record: &Bytes, replaced: Option<&Bytes>) -> Bytes {
+    let newest = replaced.and_then(|replaced| Record::decode(replaced).ok()).map(|replaced| replaced.serial);
+    match (Record::decode(record), newest) {
+        (Ok(mut record), Some(newest)) if record.serial < newest => {
+            record.distrust();
+            (record.serial, record.restored) = (newest + 1, Some(newest));
+            record.encode()
+        }
+        _ => record.clone(),
     }
 }
 

@@ -47,15 +47,25 @@ pub struct Stored {
     /// When it was created, in seconds since the Unix epoch, as long as no read has found it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen_since: Option<i64>,
-    /// The state that a failed update returned. Until the next read, `state` has the earlier values of what it was to change.
+    /// It was last read by an observer, which did not choose it to manage.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub observed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reported: Option<Box<RawValue>>,
+    pub failed_update: Option<FailedUpdate>,
     /// For an old object: what was last applied to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub asked: Option<Asked>,
     /// For an old object: the spec went back from it to its predecessor, and nobody has approved its deletion.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reverted: bool,
+}
+
+/// Until an update succeeds, each of these fields may have its earlier value or the one in `state`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FailedUpdate {
+    pub fields: Vec<String>,
+    pub state: Box<RawValue>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,14 +105,20 @@ impl Stored {
 
     /// The same object with the state of `newer`.
     pub fn updated(&self, newer: Self) -> Self {
-        let Self { tainted, adopted, reverted, .. } = *self;
-        Self { tainted, adopted, reverted, claims: self.claims.clone(), asked: self.asked.clone(), ..newer }
+        let Self { tainted, adopted, reverted, observed, .. } = *self;
+        let (claims, asked, failed_update) = (self.claims.clone(), self.asked.clone(), self.failed_update.clone());
+        Self { tainted, adopted, reverted, observed, claims, asked, failed_update, ..newer }
     }
 
     /// Its ID, unless it has none or that is secret.
     pub fn public_id(&self) -> Option<&str> {
         let is_secret = self.secret_paths.iter().any(|path| path.overlaps(&Path::default().child("id")));
         self.view["id"].as_str().filter(|_| !is_secret)
+    }
+
+    /// The texts by which other objects refer to it.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        NAMES.into_iter().filter_map(|key| self.view[key].as_str()).filter(|name| !name.is_empty())
     }
 
     pub fn private(&self) -> Option<Vec<u8>> {
@@ -118,7 +134,9 @@ impl Stored {
     /// Equal IDs are not enough: many are unique only in a region, or are a hash of the content.
     pub fn is_same_object(&self, other: &Self) -> bool {
         if let (Some(own), Some(others)) = (&self.claims.name, &other.claims.name) {
-            return own == others;
+            // The ARN shows a part that the name fields lack. It repeats an S3 key as that was spelt.
+            let arn = |stored: &Self| stored.view["arn"].as_str().map(|arn| arn.replace("/./", "/").replace('/', ""));
+            return own == others && arn(self).zip(arn(other)).is_none_or(|(own, others)| own == others);
         }
         let equal = |key: &str| {
             let (own, others) = (&self.view[key], &other.view[key]);

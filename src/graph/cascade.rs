@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::{Dependencies, Order};
+use super::{Dependencies, Order, family};
 use crate::{
     manifest::{self, Class, Lifecycle, Mode, ObjectRef, PREVENT_DESTROY_ANNOTATION, Replace, Spec},
     value::Value,
@@ -23,6 +23,15 @@ pub struct Forecast {
     pub view: Arc<Value>,
     /// The name and the values of the Secret that it writes.
     pub secret: Option<(String, Arc<Value>)>,
+    /// The ID and the other names of the remote object, if that is destroyed before there is a new one.
+    pub destroyed: Vec<String>,
+}
+
+impl Forecast {
+    /// Asks a reader whether it lies in an old object with these names, which it then answers with `Replaced`.
+    pub fn of_old_object(names: &[String]) -> Self {
+        Self { effect: Effect::Unchanged, destroyed: names.to_vec(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +86,10 @@ pub struct Cascade {
     /// The last comes first. Each reader stands with its sources, which are all in earlier waves.
     waves: Vec<Vec<(ObjectRef, Vec<ObjectRef>)>>,
     changed: BTreeMap<ObjectRef, Forecast>,
+    /// For each reader, the objects upstream that are destroyed. Its own readers may lie in one of those.
+    destroyed: BTreeMap<ObjectRef, BTreeMap<ObjectRef, Forecast>>,
+    /// The readers with no record, and whether each imports its object.
+    newcomers: Vec<(Casualty, bool)>,
     casualties: Vec<Casualty>,
 }
 
@@ -100,21 +113,34 @@ impl Cascade {
             wave = next;
         }
         waves.reverse();
-        Self { waves, changed: BTreeMap::from([(source.clone(), forecast)]), casualties: Vec::new() }
+        let changed = BTreeMap::from([(source.clone(), forecast)]);
+        Self { waves, changed, destroyed: BTreeMap::new(), newcomers: Vec::new(), casualties: Vec::new() }
     }
 
     /// The readers to look at next, each with the forecasts of its sources that change. Give each to [`Self::note`].
     pub fn next_wave(&mut self) -> Option<Vec<(ObjectRef, BTreeMap<ObjectRef, Forecast>)>> {
-        let forecast = |source: ObjectRef| self.changed.get(&source).cloned().map(|forecast| (source, forecast));
+        let changes = |source: ObjectRef| {
+            let behind = self.destroyed.get(&source).cloned().unwrap_or_default();
+            behind.into_iter().chain(self.changed.get(&source).cloned().map(|forecast| (source, forecast)))
+        };
         let wave = self.waves.pop()?.into_iter();
-        let wave =
-            wave.map(|(reader, sources)| (reader, BTreeMap::from_iter(sources.into_iter().filter_map(forecast))));
-        Some(wave.filter(|(_, forecasts)| !forecasts.is_empty()).collect())
+        let wave = wave.map(|(reader, sources)| (reader, BTreeMap::from_iter(sources.into_iter().flat_map(changes))));
+        let wave = Vec::from_iter(wave.filter(|(_, forecasts)| !forecasts.is_empty()));
+        for (reader, mut forecasts) in wave.iter().cloned() {
+            forecasts.retain(|_, forecast| !forecast.destroyed.is_empty());
+            self.destroyed.insert(reader, forecasts);
+        }
+        Some(wave)
     }
 
     /// `forecast` is the result of planning the reader. It is not looked at unless [`Reader::is_plannable`].
     pub fn note(&mut self, object: ObjectRef, reader: &Reader, forecast: Option<Forecast>) {
-        if !reader.has_record || reader.is_observer() {
+        if reader.is_observer() {
+            return;
+        }
+        if !reader.has_record {
+            let (is_protected, imports) = (is_protected(&reader.manifest), reader.spec().import.is_some());
+            self.newcomers.push((Casualty { object, fate: Fate::AtRisk, is_protected, is_automatic: false }, imports));
             return;
         }
         let forecast = forecast.unwrap_or_default();
@@ -138,14 +164,23 @@ impl Cascade {
     }
 
     /// Each comes after its sources.
-    pub fn casualties(self) -> Vec<Casualty> {
+    pub fn casualties(mut self) -> Vec<Casualty> {
+        // A newcomer has an object at stake if it imports one, or is a leaving reader renamed.
+        let leaving = self.casualties.iter().filter(|it| it.fate == Fate::Leaving);
+        let leaving = BTreeSet::from_iter(leaving.map(|it| family(&it.object)));
+        self.newcomers.retain(|(newcomer, imports)| *imports || leaving.contains(&family(&newcomer.object)));
+        self.casualties.extend(self.newcomers.into_iter().map(|(newcomer, _)| newcomer));
         self.casualties
     }
 }
 
 impl Reader {
+    fn spec(&self) -> Spec {
+        Spec::parse(&self.manifest, Class::Resource).0
+    }
+
     fn lifecycle(&self) -> Lifecycle {
-        Spec::parse(&self.manifest, Class::Resource).0.lifecycle
+        self.spec().lifecycle
     }
 
     pub fn is_observer(&self) -> bool {

@@ -33,7 +33,7 @@ impl Needs {
 pub struct Standing {
     pub has_record: bool,
     pub is_observer: bool,
-    /// A plan against the new object finds nothing to do.
+    /// A plan against the new object finds nothing to do, and it does not lie in the old one.
     pub is_in_sync: bool,
     /// It has an old object of its own, which was made from the old object of its source.
     pub has_deposed: bool,
@@ -52,6 +52,8 @@ pub struct Dependencies {
     /// What the engine looked up besides, such as the provider config in a record.
     looked_up: Edges,
     applied: Edges,
+    /// From a resource to those that handed their objects over to it, which other records may still name.
+    predecessors: Edges,
     /// From a resource to the Secret that its spec says to write.
     writes: Edges,
     /// From a Secret to the resource that did write it.
@@ -133,6 +135,19 @@ impl Dependencies {
         self.applied.set(key, reads);
     }
 
+    fn predecessors(&self, key: &ObjectRef) -> &[ObjectRef] {
+        self.predecessors.targets(key)
+    }
+
+    pub fn set_predecessors(&mut self, key: &ObjectRef, predecessors: Vec<ObjectRef>) {
+        self.predecessors.set(key, predecessors);
+    }
+
+    /// Every manifest names its Provider, so a resource that names nothing does not exist.
+    fn exists(&self, resource: &ObjectRef) -> bool {
+        !self.named(resource).is_empty()
+    }
+
     pub fn writer(&self, secret: &ObjectRef) -> Option<&ObjectRef> {
         self.written_by.targets(secret).first()
     }
@@ -170,12 +185,15 @@ impl Dependencies {
     }
 
     fn step_up<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        [&self.named, &self.applied, &self.written_by].map(|edges| edges.targets(at)).into_iter().flatten()
+        let renamed = self.applied(at).iter().filter(|source| !self.exists(source));
+        let heirs = renamed.flat_map(|source| self.predecessors.origins(source));
+        [&self.named, &self.applied, &self.written_by].map(|edges| edges.targets(at)).into_iter().flatten().chain(heirs)
     }
 
     fn step_down<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        // Every manifest names its Provider, so a resource that names nothing does not exist.
-        let applied = self.applied.origins(at).filter(|reader| !self.named(reader).is_empty());
+        let former = self.predecessors(at).iter().filter(|name| !self.exists(name));
+        let applied = self.applied.origins(at).chain(former.flat_map(|name| self.applied.origins(name)));
+        let applied = applied.filter(|reader| self.exists(reader));
         self.named.origins(at).chain(applied).chain(self.written_by.origins(at))
     }
 

@@ -23,6 +23,8 @@ pub struct Links {
     pub claims: Vec<String>,
     /// The resources that its remote objects were made from. Empty while it has none.
     pub reads: Vec<ObjectRef>,
+    /// The resources that handed its object over to it. Whoever read one of those reads it.
+    pub predecessors: Vec<ObjectRef>,
     /// It has begun a replacement that deletes its readers first.
     pub is_evicting: bool,
 }
@@ -39,4 +41,8 @@ pub fn first_of<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Option<
 
 pub fn old_object_stays(reader: impl std::fmt::Display) -> String {
     format!("The old object of a replacement is kept until it is no longer needed by {reader}.")
+}
+
+pub fn former_sources_stay(reader: impl std::fmt::Display) -> String {
+    format!("It has moved to other inputs, and keeps the earlier ones from being deleted until {reader} has followed.")
 }

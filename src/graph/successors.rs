@@ -14,9 +14,9 @@ use crate::{
     value::{Path, Value},
 };
 
-/// No name is longer, or lies deeper than `metadata.name`.
+/// No name is longer, or lies deeper than `manifest.metadata.name`.
 const MAX_NAME: usize = 2048;
-const MAX_DEPTH: usize = 2;
+const MAX_DEPTH: usize = 3;
 
 /// A resource that has yet to get the remote object that its spec asks for.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -25,7 +25,7 @@ pub struct Successor {
     /// By their path under `forProvider`, the texts that its spec sets. `None` where an expression is still open.
     pub fields: BTreeMap<String, Option<String>>,
     pub imports: bool,
-    /// Its latest pass found that another record has its object.
+    /// Its latest pass found that another record has its object, or could not tell: its create failed, or its spec has a mistake.
     pub has_conflict: bool,
     /// It has a remote object, or a plan that met no other record.
     pub has_own_way: bool,
@@ -61,13 +61,19 @@ impl Successor {
                 *open = Value::from(after).to_text();
             }
         }
-        let has_conflict = is_current && status.reason() == Some(Reason::Conflict);
+        let has_failed =
+            matches!(status.reason(), Some(Reason::ApplyFailed | Reason::InvalidSpec)) && !status.is_ready();
+        let has_conflict = is_current && (has_failed || status.reason() == Some(Reason::Conflict));
         let has_own_way = !has_conflict && (status.is_ready() || plan.is_some());
         Some(Self { object, fields, imports: spec.import.is_some(), has_conflict, has_own_way })
     }
 
-    /// `name_fields` are those that name the object in `view`. There are none if the cloud chose its name.
+    /// `name_fields` are those that name the object in `view`. There are none if the cloud chose its name,
+    /// or if nothing says which they are.
     pub fn may_want(&self, name_fields: &[Path], view: &Value) -> bool {
+        if name_fields.is_empty() {
+            return !self.has_own_way && (self.imports || self.resembles(view));
+        }
         let (mut is_equal, mut is_open) = (false, false);
         for path in name_fields {
             let (key, own) = (path.to_string(), view.at(path).and_then(Value::to_text).unwrap_or_default());
@@ -83,6 +89,18 @@ impl Successor {
             true => is_equal && !is_open,
             false => is_equal || is_open || self.imports || self.has_conflict,
         }
+    }
+
+    /// Whether its literals are the object's. After a conflict, one is enough, unless a name says otherwise.
+    fn resembles(&self, view: &Value) -> bool {
+        let compared = self.fields.iter().filter_map(|(path, text)| {
+            let own = view.at(&path.parse::<Path>().ok()?)?.to_text()?;
+            Some((path.to_ascii_lowercase().ends_with("name"), *text.as_ref()? == own))
+        });
+        let compared = Vec::from_iter(compared);
+        let agrees = compared.iter().all(|(_, is_equal)| *is_equal);
+        let names_agree = compared.iter().all(|(is_name, is_equal)| *is_equal || !is_name);
+        agrees || (self.has_conflict && names_agree && compared.iter().any(|(_, is_equal)| *is_equal))
     }
 }
 

@@ -40,7 +40,10 @@ impl Serials {
         let mut newest = BTreeMap::from_iter(self.known.iter().cloned());
         for unit in &run.units {
             let state = unit.state();
-            if state.summary.serial > state.last_serial.unwrap_or_default() {
+            // A deletion is a change too, and its approval must not serve a record that comes back.
+            if let (None, Some(last), false) = (&state.record, state.last_serial, state.done.is_empty()) {
+                newest.insert(unit.id.clone(), last + 1);
+            } else if state.summary.serial > state.last_serial.unwrap_or_default() {
                 newest.insert(unit.id.clone(), state.summary.serial);
             }
         }

@@ -52,8 +52,8 @@ fn held(reason: Reason, why: impl Into<String>, approval: Option<&'static str>) 
 
 const LOST: &str = "A create was started and its result was lost, so the remote object may or may not exist. \
     Look for it. If it exists, name it in spec.import.";
-const ELSEWHERE: &str = "The remote object was not found right after its provider config changed, so it may \
-    still exist in another account or region. If so, change the config back.";
+const ELSEWHERE: &str = "The remote object was not found right after its provider config changed, or its record \
+    was restored or converted. It may still exist in another account or region. If so, change the config back.";
 const REVERTED: &str = "The spec went back to the old object of a replacement. The object that had replaced it still \
     exists, and may have been used.";
 

@@ -131,7 +131,13 @@ impl From<&Forecast> for pb::Forecast {
         };
         let secret = forecast.secret.as_ref().map(|(name, values)| (name.clone(), (&**values).into()));
         let values: Values = ((&*forecast.view).into(), secret);
-        Self { effect: effect.into(), destroys, is_automatic, values: text(&values).into() }
+        Self {
+            effect: effect.into(),
+            destroys,
+            is_automatic,
+            values: text(&values).into(),
+            destroyed: forecast.destroyed.clone(),
+        }
     }
 }
 
@@ -147,9 +153,12 @@ impl TryFrom<pb::Forecast> for Forecast {
                 Effect::Replaced { destroys: forecast.destroys, is_automatic: forecast.is_automatic }
             }
         };
+        if effect == Effect::Unchanged {
+            return Ok(Self::of_old_object(&forecast.destroyed));
+        }
         let (view, secret): Values = parse("forecast.values", &String::from_utf8_lossy(&forecast.values))?;
         let secret = secret.map(|(name, values)| (name, Arc::new(values.into())));
-        Ok(Self { effect, view: Arc::new(view.into()), secret })
+        Ok(Self { effect, view: Arc::new(view.into()), secret, destroyed: forecast.destroyed })
     }
 }
 
@@ -163,7 +172,12 @@ mod tests {
         let view = Value::Object([("key".into(), Value::Unknown.secret()), ("ports".into(), ports)].into());
         let values = Value::Object([("password".into(), Value::from("hunter2").secret())].into());
         let effect = Effect::Replaced { destroys: true, is_automatic: false };
-        let sent = Forecast { effect, view: Arc::new(view), secret: Some(("login".into(), Arc::new(values))) };
+        let sent = Forecast {
+            effect,
+            view: Arc::new(view),
+            secret: Some(("login".into(), Arc::new(values))),
+            destroyed: vec!["a".into()],
+        };
         let got = Forecast::try_from(pb::Forecast::from(&sent)).unwrap();
         assert!(got == sent && got.view.is_identical(&sent.view) && got.secret.unwrap().1.has_secret());
     }

@@ -24,7 +24,8 @@ pub fn names<'a>(schema: &'a ResourceSchema, formats: &[Format], id: &str, view:
     let inner = top.fields().iter().filter(|it| it.required).filter_map(|it| Some((Some(it), it.single()?)));
     let (mut named, mut others) = (Vec::new(), Vec::new());
     for (outer, block) in [(None, top)].into_iter().chain(inner) {
-        for field in block.fields().iter().filter(|field| !field.is_computed_only() && field.name != "id") {
+        let may_name = |field: &&Field| !field.is_computed_only() && field.name != "id" && field.single().is_none();
+        for field in block.fields().iter().filter(may_name) {
             let is_generated = block.by_name(&format!("{}_prefix", field.name)).is_some();
             let is_name = field.required || is_generated || parts.contains(field.name.as_str());
             let name = Name::from_iter(outer.into_iter().chain([field]));

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::{
     controller::{Access, Address, Stored},
-    engine::RecordSummary,
+    engine::{RecordSummary, superseding},
     local::{render, state, store::Store, terminal},
     manifest::ObjectRef,
     status::{Problem, ProblemReason, Status},
@@ -135,6 +135,7 @@ impl Mover<'_> {
             let is_held = self.displace(old, "the cluster")? == claim;
             let exclusive = !is_held && claim.as_ref().is_some_and(|claim| !self.pushed_claims.contains(claim));
             moved.backup = self.back_up(id, old)?;
+            let record = superseding(&record, old);
             let links = &RecordSummary::of(&record).map_err(anyhow::Error::msg)?.links;
             if let Some(owner) =
                 self.access.put_record(id, stored.as_ref(), &record, (claim.as_deref(), links), exclusive).await?
@@ -160,7 +161,7 @@ impl Mover<'_> {
                 bail!("{} already manages this remote object in the state folder", render::title(owner));
             }
             moved.backup = self.back_up(id, old.as_ref())?;
-            self.store.put(id, Some(&record)).context("cannot write the record")?;
+            self.store.put(id, Some(&superseding(&record, old.as_ref()))).context("cannot write the record")?;
         }
         self.store.take_back(id)?;
         Ok(moved)

@@ -1,10 +1,10 @@
 //! Carrying out the plans that were shown.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Direction, Goal, Run, Unit, View};
 use crate::{
-    engine::{Request, Shown, Verb},
+    engine::{Done, Request, Shown, Verb},
     graph::{self, Order, Standing},
     local::verdict::Verdict,
     manifest::Mode,
@@ -21,7 +21,7 @@ impl Run {
         }
         self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::apply_one).await;
         self.delete().await;
-        if self.units.iter().any(|unit| unit.state().has_deposed) {
+        if self.units.iter().any(holds_on) {
             let order = self.order_by(&self.dependencies);
             self.each(&order, Direction::ReadersFirst, Goal::Converge, Self::delete_deposed).await;
             // An old object may have been all that still read a pruned one.
@@ -37,7 +37,9 @@ impl Run {
         let unit = &self.units[at];
         let was_in_sync = !unit.has_changes() && unit.state().is_synced();
         let change = std::mem::take(&mut unit.state().unsaved);
-        if was_in_sync && self.inputs(at).all(|input| input.state().untouched) {
+        // The claim that it lost in the plan may be free until the winner's turn has come.
+        let has_lost = unit.status().reason() == Some(Reason::Conflict);
+        if (was_in_sync || has_lost) && self.inputs(at).all(|input| input.state().untouched) {
             self.save(unit, &change, false).await;
         } else {
             self.drive(at, Verb::Apply, self.request_to_apply(unit)).await;
@@ -46,26 +48,30 @@ impl Run {
                 self.drive(at, Verb::Apply, self.request_to_apply(unit)).await;
             }
         }
+        // What lay in an earlier object of the same name went with it, although none of its inputs has changed.
+        let is_below_new = self.inputs(at).any(|input| input.state().is_renewed);
         let mut state = unit.state();
-        state.untouched = was_in_sync && state.is_synced() && state.done.is_empty();
+        state.is_renewed = is_below_new || state.done.contains(&Done::Created);
+        state.untouched = was_in_sync && state.is_synced() && state.done.is_empty() && !state.is_renewed;
     }
 
     async fn delete_deposed(self: Arc<Self>, at: usize) {
         let unit = &self.units[at];
-        if !unit.state().has_deposed || unit.status().errors().next().is_some() {
+        if !holds_on(unit) || unit.status().errors().next().is_some() {
             return;
         }
-        let has_not_moved = |reader: &&Unit| {
+        let readers = BTreeSet::from_iter(self.dependencies.downstream(&unit.id));
+        for reader in readers.into_iter().filter_map(|reader| self.unit(reader)) {
             let (has_record, is_observer) = (reader.has_record(), reader.lifecycle().mode == Mode::Observe);
-            let state = reader.state();
-            let is_in_sync = reader.goal == Goal::Converge && state.is_synced();
-            !Standing { has_record, is_observer, is_in_sync, has_deposed: state.has_deposed }.has_moved()
-        };
-        let readers = self.dependencies.readers(&unit.id).filter_map(|reader| self.unit(reader));
-        if let Some(reader) = readers.filter(has_not_moved).map(|reader| &reader.id).min() {
+            let is_in_sync = reader.goal == Goal::Converge && reader.state().is_synced();
+            let is_in_sync = is_in_sync && !is_observer && !self.lies_in_old_object(reader, unit).await;
+            let standing = Standing { has_record, is_observer, is_in_sync, has_deposed: reader.state().has_deposed };
+            if standing.has_moved() {
+                continue;
+            }
             let mut state = unit.state();
-            if state.is_synced() {
-                state.hold(Reason::WaitingForReaders, &graph::old_object_stays(reader));
+            if state.is_synced() && state.has_deposed {
+                state.hold(Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
             }
             return;
         }
@@ -78,7 +84,10 @@ impl Run {
     fn shown(&self, unit: &Unit) -> Shown {
         let status = unit.status();
         let Some(plan) = status.plan.as_ref().filter(|_| Verdict::of(unit).is_change()) else {
-            return Shown::default();
+            return Shown {
+                action: if unit.state().is_listed { Action::Create } else { Action::None },
+                ..Shown::default()
+            };
         };
         let forcing = plan.changes.iter().filter(|change| change.forces_replacement);
         Shown {
@@ -88,4 +97,9 @@ impl Run {
             approved: !plan.id.is_empty() && unit.is_approved(&plan.id, &self.context.approvals),
         }
     }
+}
+
+fn holds_on(unit: &Unit) -> bool {
+    let state = unit.state();
+    state.has_deposed || state.has_former_sources
 }

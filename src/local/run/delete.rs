@@ -82,6 +82,10 @@ impl Run {
     }
 
     fn successors(&self, unit: &Unit) -> Vec<Successor> {
+        // A successor would wait for the replacement, which waits for this deletion.
+        if unit.state().evicted_by.is_some() {
+            return Vec::new();
+        }
         let own = family(&unit.id);
         let unsettled = self.units.iter().filter(|it| it.goal == Goal::Converge && !it.state().is_synced());
         let akin = unsettled.filter(|it| family(&it.id) == own);

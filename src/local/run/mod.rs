@@ -147,6 +147,7 @@ impl Run {
             if with_record(unit) {
                 dependencies.set_applied(&unit.id, unit.state().summary.links.reads.clone());
             }
+            dependencies.set_predecessors(&unit.id, unit.state().summary.links.predecessors.clone());
         }
         dependencies
     }

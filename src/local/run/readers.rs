@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{Goal, Run, Unit, View};
 use crate::{
     engine::{Request, Shown, Verb},
-    graph::{Cascade, Casualty, Fate, Forecast, Reader, first_of},
+    graph::{Cascade, Casualty, Effect, Fate, Forecast, Reader, first_of},
     manifest::ObjectRef,
     plan::gate,
     status::{Action, Problem, ProblemReason, Reason},
@@ -62,9 +62,28 @@ impl Run {
         Some((id, reader, forecast))
     }
 
+    /// Whether the reader lies in the source's old object, or cannot be asked.
+    pub(super) async fn lies_in_old_object(&self, reader: &Unit, source: &Unit) -> bool {
+        let names = source.state().old_names.clone();
+        let forecasts = Sources::from([(source.id.clone(), Forecast::of_old_object(&names))]);
+        let request = Request { forecasts, ..self.request(reader, View::Recorded) };
+        !names.is_empty()
+            && self
+                .context
+                .engine
+                .run(Verb::Plan, request)
+                .await
+                .forecast
+                .is_none_or(|it| it.effect != Effect::Unchanged)
+    }
+
     /// After the unit's plan: shows it as covered by a source's, or else marks the readers that its own covers.
     pub(super) fn note_evictions(&self, unit: &Unit) {
         let evicts = gate::evicts_readers(&unit.lifecycle());
+        let state = unit.state();
+        let listed = Vec::from_iter(state.casualties.iter().map(|reader| reader.object.clone()));
+        drop(state);
+        listed.iter().filter_map(|id| self.unit(id)).for_each(|reader| reader.state().is_listed = true);
         let mut state = unit.state();
         let is_routine = matches!(
             state.status.reason(),
@@ -77,7 +96,7 @@ impl Run {
         } else if evicts
             && state.status.plan.as_ref().is_some_and(|plan| plan.action == Action::Replace && !plan.refused)
         {
-            let replaced = state.casualties.iter().filter(|reader| reader.fate == Fate::Replaced);
+            let replaced = state.casualties.iter().filter(|reader| reader.fate != Fate::AtRisk);
             let readers = Vec::from_iter(replaced.map(|reader| &reader.object).chain(&state.summary.evicts).cloned());
             drop(state);
             for reader in readers.iter().filter_map(|id| self.unit(id)) {

@@ -64,6 +64,12 @@ pub struct State {
     pub planned: Option<Arc<Value>>,
     pub secret: Option<WrittenSecret>,
     pub has_deposed: bool,
+    pub old_names: Vec<String>,
+    pub has_former_sources: bool,
+    /// It or something upstream got a new remote object in this run.
+    pub is_renewed: bool,
+    /// A source's plan lists it, so it may be made again if that takes its object along.
+    pub is_listed: bool,
     /// The plan adopts a remote object.
     pub imports: bool,
     /// The plan waits for values that this apply will bring.
@@ -220,6 +226,7 @@ impl State {
         self.planned = outcome.planned;
         self.secret = outcome.secret;
         self.has_deposed = outcome.has_deposed;
+        (self.old_names, self.has_former_sources) = (outcome.old_names, outcome.has_former_sources);
     }
 
     pub fn is_synced(&self) -> bool {
