@@ -1,39 +1,33 @@
 //! Drives unmodified Terraform providers from Kubernetes custom resources.
 //!
-//! The product's interfaces are its commands, its CRDs and its gRPC API. Each group of modules
-//! below imports only from the groups above it.
+//! The product's interfaces are its commands, its CRDs and its gRPC API. `docs/contributing/architecture.md` has the
+//! layers, and `tests/test_layout.py` holds the modules to them.
 
-// Pure rules.
 mod claim;
-mod crd;
-mod graph;
-mod import_id;
-mod manifest;
-mod plan;
-mod schema;
-mod statefile;
-mod status;
-mod value;
-
-// Providers.
-mod install;
-mod plugin;
-
-// The engine.
-mod engine;
-
-// Terraform's language.
-mod terraform;
-
-// Probes and metrics.
-mod telemetry;
-
-// Its uses.
 mod cli;
+mod cluster;
 mod compat;
 mod controller;
-mod local;
+mod crd;
+mod engine;
+mod expression;
+mod graph;
+mod import_id;
+mod install;
+mod manifest;
+mod plan;
+mod plugin;
+mod runner;
+mod schema;
 mod sidecar;
+mod source;
+mod statefile;
+mod status;
+mod store;
+mod telemetry;
+mod terraform;
+mod ui;
+mod value;
 
 /// Runs the command line of this process and returns its exit status.
 pub fn run() -> std::process::ExitCode {

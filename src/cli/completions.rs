@@ -6,7 +6,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
-use crate::local::terminal;
+use crate::ui::terminal;
 
 #[derive(Args)]
 pub struct Completions {

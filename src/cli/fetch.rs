@@ -12,7 +12,7 @@ use super::Common;
 use crate::{
     engine::Setting,
     install::{Allowed, Installer, Mirror, SourcePattern, Supply},
-    local::terminal,
+    ui::terminal,
 };
 
 const DEFAULT_LOCK_FILE: &str = "tfbridge.lock";

@@ -1,22 +1,22 @@
 //! The command line.
 
-mod compat;
-mod completions;
-mod controller;
-mod convert;
-mod crds;
-mod explain;
-mod fetch;
-mod http;
-mod import;
-mod local;
-mod logging;
-mod open_files;
-mod pool;
-mod provider;
-mod remote;
-mod serve;
-mod variables;
+pub mod compat;
+pub mod completions;
+pub mod controller;
+pub mod convert;
+pub mod crds;
+pub mod explain;
+pub mod fetch;
+pub mod http;
+pub mod import;
+pub mod local;
+pub mod logging;
+pub mod open_files;
+pub mod pool;
+pub mod provider;
+pub mod remote;
+pub mod serve;
+pub mod variables;
 
 use std::{io::ErrorKind, num::NonZero, path::PathBuf, process::ExitCode};
 
@@ -80,7 +80,7 @@ pub struct Common {
     #[arg(long, value_name = "DIR", global = true, env = "TFBRIDGE_CACHE_DIR")]
     pub cache_dir: Option<PathBuf>,
     /// Where the local records are kept
-    #[arg(long, value_name = "DIR", global = true, env = "TFBRIDGE_STATE", default_value = crate::local::DEFAULT_STATE)]
+    #[arg(long, value_name = "DIR", global = true, env = "TFBRIDGE_STATE", default_value = self::local::run::DEFAULT_STATE)]
     pub state: PathBuf,
     /// The output format; markdown is for plan and compat, junit for compat
     #[arg(short, long, value_name = "FORMAT", global = true, default_value = "text")]
@@ -155,7 +155,7 @@ pub fn run() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        crate::local::terminal::error(&format!("{error:#}"));
+        crate::ui::terminal::error(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }

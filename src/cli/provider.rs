@@ -10,7 +10,7 @@ use super::{Common, Format};
 use crate::{
     engine::Setting,
     install::{Binary, Catalog, Constraint, Installed, Installer},
-    local::terminal::{self, harmless},
+    ui::terminal::{self, harmless},
 };
 
 #[derive(Subcommand)]

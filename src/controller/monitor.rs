@@ -18,7 +18,7 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use super::{Context, Error, queue::Again};
+use super::{context::Context, error::Error, queue::Again};
 
 pub struct Monitor {
     reconciles: Family<[(&'static str, &'static str); 1], Counter>,

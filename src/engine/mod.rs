@@ -6,63 +6,36 @@
 //! Changes run apart from any call (`prepare`, `operations`, `execute`).
 //! `take_over` and `export` turn the instances of a Terraform state file into records and back.
 
-mod api;
-mod approval;
-mod claims;
-mod data;
-mod delete;
-mod deposed;
-mod desire;
-mod evaluate;
-mod eviction;
-mod execute;
-mod export;
-mod foresee;
-mod guards;
-mod holding;
-mod import;
-mod import_formats;
-mod import_name;
-mod inputs;
-mod locate;
-mod observe;
-mod operations;
-mod pass;
-mod planning;
-mod prepare;
-mod reconcile;
-mod record;
-mod recorded;
-mod report;
-mod resolve;
-mod restore;
-mod settings;
-mod stop;
-mod stored;
-mod summary;
-mod take_over;
-mod validate;
-mod write_secret;
+pub mod api;
+pub mod apply;
+pub mod import;
+pub mod observe;
+pub mod pass;
+pub mod plan;
+pub mod record;
+pub mod report;
+pub mod resolve;
+pub mod stop;
+pub mod verbs;
 
-use std::{path::PathBuf, sync::Arc};
-
-pub use api::*;
-pub use export::export;
-pub use import::error_text;
-use operations::Operations;
-use pass::Pass;
-use prometheus_client::registry::Registry;
-pub use recorded::{RecordedObject, is_imported, with_state_texts};
-pub use restore::superseding;
-pub use summary::{RecordSummary, recorded_view};
-pub use write_secret::written_secret;
-
+use self::{apply::operations::Operations, import::formats, pass::Pass};
 use crate::{
+    engine::resolve::{settings, target},
     install::{Catalog, Supply},
     plugin::{Host, PoolLimits},
     status::Problem,
     value::Value,
 };
+use std::{path::PathBuf, sync::Arc};
+
+pub use crate::engine::resolve::write_secret::written_secret;
+pub use api::*;
+pub use import::error_text;
+use prometheus_client::registry::Registry;
+pub use record::export::export;
+pub use record::inspect::{RecordedObject, is_imported, with_state_texts};
+pub use record::restore::superseding;
+pub use record::summary::{RecordSummary, recorded_view};
 
 /// Whose rules apply to Providers, provider configs, data sources and the environment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,9 +60,9 @@ pub struct Engine {
     supply: Arc<Supply>,
     host: Arc<Host>,
     operations: Arc<Operations>,
-    probes: Arc<import_formats::Probes>,
+    probes: Arc<formats::Probes>,
     recent: Arc<settings::Recent>,
-    accounts: Arc<locate::Accounts>,
+    accounts: Arc<target::Accounts>,
     is_auditing: bool,
 }
 

@@ -6,16 +6,17 @@ use serde::Deserialize;
 
 use super::{
     Done, Engine, Request, Verb,
-    operations::Found,
+    apply::operations::Found,
     record::Record,
     report::Opened,
-    resolve::{Connection, Provider},
+    resolve::provider::{Connection, Provider},
     stop::{Step, Stop, check, translate},
 };
 use crate::{
     claim::{Claims, Location},
+    expression::Work,
     graph::Forecast,
-    manifest::{self, Class, ObjectRef, Spec, expression::Work},
+    manifest::{self, Class, ObjectRef, Spec},
     plugin::{Borrower, Haste, Lease, PluginError, Reply},
     schema::{Block, ResourceSchema, names},
     statefile::address::ADDRESS_ANNOTATION,

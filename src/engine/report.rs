@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use super::{
-    Done, Next, Outcome, RecordChange, Setting, Verb, WrittenSecret, pass::Pass, record::Record, stop::Stop,
-    summary::now, write_secret,
+    Done, Next, Outcome, RecordChange, Setting, Verb, WrittenSecret,
+    pass::Pass,
+    record::{Record, summary::now},
+    resolve::write_secret,
+    stop::Stop,
 };
 use crate::{
     graph::Links,

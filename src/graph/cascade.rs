@@ -197,10 +197,8 @@ impl Reader {
 mod tests {
     use serde_json::json;
 
-    use super::{
-        super::dependencies::tests::{graph, key},
-        *,
-    };
+    use super::*;
+    use crate::graph::dependencies::tests::{graph, key};
 
     #[test]
     fn the_walk_goes_on_through_what_changes_and_stops_at_what_does_not() {

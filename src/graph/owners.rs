@@ -45,7 +45,8 @@ impl Owners {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::dependencies::tests::key, *};
+    use super::*;
+    use crate::graph::dependencies::tests::key;
 
     #[test]
     fn a_claim_has_rivals_only_while_another_holds_it() {

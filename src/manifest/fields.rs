@@ -7,8 +7,8 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::expression::{Expression, Work, size};
 use crate::{
+    expression::{Expression, Work, size},
     schema::names,
     status::{Problem, ProblemReason},
     value::{Entries, Path, Step, Value},

@@ -1,13 +1,14 @@
 //! What users write: objects, their specs, and the way from a spec to a provider's configuration.
 
-mod annotations;
+pub mod annotations;
 pub mod config;
-pub mod expression;
+pub mod document;
 pub mod fields;
 pub mod limits;
-mod object;
-mod references;
-mod spec;
+pub mod object;
+pub mod references;
+pub mod spec;
+pub mod stack;
 
 pub use annotations::*;
 pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation, approvals, generation, is_flagged};

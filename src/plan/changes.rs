@@ -6,12 +6,13 @@ mod recipe;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::{asked::Asked, recipe::Today};
 use crate::{
     schema::Block,
     status::{AT_PROVIDER, Cause, Change, FOR_PROVIDER},
     value::{Path, Step, Value},
 };
+pub use asked::Asked;
+pub use recipe::Today;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {

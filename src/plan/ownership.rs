@@ -7,11 +7,11 @@ mod inherited;
 
 use serde_json::Value as Json;
 
-pub use self::inherited::Inherited;
 use crate::{
     schema::{Block, Field},
     value::{Path, Step, Value},
 };
+pub use inherited::Inherited;
 
 /// The three parties. All values are wire values, and absent blocks are null in `written`.
 #[derive(Clone, Copy)]

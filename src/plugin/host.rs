@@ -13,16 +13,14 @@ use sha2::{Digest, Sha256};
 use tonic::Code;
 
 use super::{
-    Borrower, Diagnostic, Environment, Lane, Lease, PluginError, PoolLimits, Schemas,
-    attempt::Attempt,
-    cache::{Archive, Location},
-    errors,
-    fleet::Fleet,
-    metrics::Cause,
-    pool::{Key, Pool},
-    process::Process,
-    proto::tfplugin as wire,
-    seal, wire_value,
+    Borrower, Diagnostic, Environment, Lane, Lease, PluginError, PoolLimits, Schemas, errors,
+    pool::{Key, Pool, attempt::Attempt},
+    process::{Process, fleet::Fleet, metrics::Cause, seal},
+    protocol::{
+        cache::{Archive, Location},
+        proto::tfplugin as wire,
+        value,
+    },
 };
 use crate::{install::Binary, manifest::ObjectRef, schema::Schema, value::Value};
 
@@ -52,7 +50,7 @@ pub struct Configuration {
 
 impl Configuration {
     pub fn new(settings: &Value, schema: &Schema) -> Result<Self, PluginError> {
-        let encoded = wire_value::encode(settings, schema)?;
+        let encoded = value::encode(settings, schema)?;
         Ok(Self { digest: Sha256::digest(&encoded.msgpack).into(), encoded: Arc::new(encoded) })
     }
 }
@@ -204,7 +202,7 @@ impl Host {
 
 async fn ask_schemas(process: &Process) -> Result<wire::SchemasReply, PluginError> {
     let mut reply = process.call("schema call", process.client().schemas(wire::Empty {})).await?;
-    let said = wire_value::reply((), std::mem::take(&mut reply.diagnostics));
+    let said = value::reply((), std::mem::take(&mut reply.diagnostics));
     if said.has_errors() {
         let (binary, errors) = (process.binary(), errors(&said.diagnostics));
         return Err(PluginError::Unavailable(format!("provider {binary} gave no schema: {errors}").into()));
@@ -221,14 +219,14 @@ async fn ask_identities(process: &Process) -> Option<wire::IdentitySchemasReply>
         }
     };
     let mut reply = process.call("identity schema call", call).await.ok()?;
-    (!wire_value::reply((), std::mem::take(&mut reply.diagnostics)).has_errors()).then_some(reply)
+    (!value::reply((), std::mem::take(&mut reply.diagnostics)).has_errors()).then_some(reply)
 }
 
 /// Once for each process: a second configuration would silently replace the first under running calls.
 /// Returns the provider's warnings.
 async fn configure(process: &Process, config: wire::Encoded) -> Result<Vec<Diagnostic>, PluginError> {
     let accepted = |diagnostics| {
-        let reply = wire_value::reply((), diagnostics);
+        let reply = value::reply((), diagnostics);
         if reply.has_errors() { Err(PluginError::Rejected(reply.diagnostics)) } else { Ok(reply.diagnostics) }
     };
     let request = wire::ValidateProviderRequest { config: Some(config.clone()) };
@@ -237,7 +235,7 @@ async fn configure(process: &Process, config: wire::Encoded) -> Result<Vec<Diagn
     let request = wire::ConfigureRequest {
         terraform_version: TERRAFORM_VERSION.to_owned(),
         config: Some(config),
-        client_capabilities: wire_value::CAPABILITIES,
+        client_capabilities: value::CAPABILITIES,
     };
     warnings.extend(accepted(process.call("configuration", process.client().configure(request)).await?.diagnostics)?);
     Ok(warnings)

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    Applied, Borrower, Diagnostic, Instance, Planned, PluginError, Reply, Schemas,
-    entry::Claim,
-    errors,
+    Applied, Borrower, Diagnostic, Instance, Planned, PluginError, Reply, Schemas, errors,
+    pool::entry::Claim,
     process::Process,
-    proto::tfplugin as wire,
-    wire_value::{CAPABILITIES, decode, decode_identity, encode, encode_identity, null, path, reply},
+    protocol::{
+        proto::tfplugin as wire,
+        value::{CAPABILITIES, decode, decode_identity, encode, encode_identity, null, path, reply},
+    },
 };
 use crate::{
     schema::{ResourceSchema, Schema},

@@ -3,38 +3,18 @@
 //! A [`Host`] gives out a provider's [`Schemas`], and a [`Lease`] on a warm process through which
 //! every call is made. Nothing here logs what a provider prints or returns: it may hold secrets.
 
-mod activity;
-mod attempt;
-mod borrower;
-mod cache;
-mod client;
-mod entry;
-mod environment;
-mod eviction;
-mod fleet;
-mod handshake;
-mod host;
-mod launch;
-mod lease;
-mod metrics;
-mod output;
-mod pacing;
-mod pool;
-mod probation;
-mod process;
-mod proto;
-mod schemas;
-pub mod seal;
-mod seats;
-mod wire_schema;
-mod wire_value;
+pub mod host;
+pub mod lease;
+pub mod pool;
+pub mod process;
+pub mod protocol;
 
-pub use borrower::{Borrower, Haste, Reservation};
-pub use environment::Environment;
+pub use crate::plugin::protocol::schemas::Schemas;
 pub use host::{Configuration, Host, Setup};
 pub use lease::Lease;
+pub use pool::borrower::{Borrower, Haste, Reservation};
 pub use pool::{Lane, PoolLimits};
-pub use schemas::Schemas;
+pub use process::environment::Environment;
 
 pub use crate::schema::Diagnostic;
 use crate::{

@@ -9,8 +9,8 @@ mod view;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::diagnostic::Diagnostic;
 use crate::value::{Type, Value};
+pub use diagnostic::Diagnostic;
 
 /// The schema of a resource type, a data source, a provider's settings or a resource identity.
 #[derive(Clone, Debug, Serialize, Deserialize)]

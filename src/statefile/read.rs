@@ -6,8 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Heading, Instance, ProviderAddress, Remote, StateFile, wire};
-use crate::{statefile::address::Address, value::Path};
+use super::{Heading, Instance, ProviderAddress, Remote, StateFile, address::Address, wire};
+use crate::value::Path;
 
 const PULL: &str = "`tofu state pull` prints the state itself";
 

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json, value::RawValue};
 
-use super::ProviderAddress;
-use crate::{statefile::address::Key, value::Step};
+use super::{ProviderAddress, address::Key};
+use crate::value::Step;
 
 pub const VERSION: u64 = 4;
 pub const MANAGED: &str = "managed";

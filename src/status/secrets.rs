@@ -6,9 +6,7 @@ mod search;
 
 use std::collections::BTreeSet;
 
-use cuts::Cuts;
-use search::Haystack;
-
+use self::{cuts::Cuts, search::Haystack};
 use super::spellings::{MIN_EMBEDDED, spellings};
 use crate::value::Value;
 

@@ -4,18 +4,22 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
     all,
-    draft::{Drafter, Instances},
-    lifecycle,
-    manifests::{Writer, Written},
-    module::Module,
-    partial::Evaluator,
-    providers::{self, Pin, Provider, Typed},
-    variables::{self, Variables},
+    config::{
+        module::Module,
+        providers::{self, Pin, Provider, Typed},
+        variables::{self, Variables},
+    },
+    emit::manifests::{Writer, Written},
+    eval::{
+        draft::{Drafter, Instances},
+        lifecycle,
+        partial::Evaluator,
+    },
 };
 use crate::{
     engine::Engine,
-    local::stack::{Mistake, Object},
-    manifest::{ObjectRef, limits},
+    manifest::{ObjectRef, limits, stack::Object},
+    source::Mistake,
     statefile::address::may_be_instance,
     value::Entries,
 };

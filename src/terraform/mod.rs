@@ -3,28 +3,19 @@
 //! [`lower`] reads a `module` from its `source`, gives its `variables` values and finds its `providers`. It then makes a
 //! `draft` of each block, by `partial` evaluation of its `fields`, and writes the drafts as `manifests`.
 
-pub mod convert;
-mod draft;
-mod fields;
-mod lifecycle;
-mod lower;
-mod manifests;
-mod module;
-mod partial;
-mod providers;
-mod source;
-
-mod types;
-mod variables;
+pub mod config;
+pub mod emit;
+pub mod eval;
+pub mod lower;
 
 use std::collections::HashSet;
 
+pub use crate::terraform::config::providers::Pin;
+pub use crate::terraform::config::syntax::{check_all_read, is_configuration, is_named};
+pub use crate::terraform::config::variables::{Assignment, Variables};
 pub use lower::{Lowered, Output, Protected, lower, lower_pinned};
-pub use providers::Pin;
-pub use source::{check_all_read, is_configuration, is_named};
-pub use variables::{Assignment, Variables};
 
-use crate::{local::stack::Mistake, schema::names};
+use crate::{schema::names, source::Mistake};
 
 /// Every result, or else every mistake, each said once.
 fn all<T, C: FromIterator<T>>(results: impl IntoIterator<Item = Result<T, Mistake>>) -> Result<C, Vec<Mistake>> {

@@ -12,9 +12,9 @@ use crate::{
         diff::{self, Job, Sources},
         report::Report,
     },
-    controller::Address,
     engine::Setting,
-    local::remote::Source,
+    runner::preview::Source,
+    store::access::Address,
     terraform::Variables,
 };
 

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::{Common, Format};
-use crate::{compat::report::Report, local::terminal};
+use crate::{compat::report::Report, ui::terminal};
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -13,10 +13,10 @@ use super::{Common, Format};
 use crate::{
     engine::{Engine, Setting},
     install::Binary,
-    local::terminal,
     manifest::ProviderSpec,
     plugin::Schemas,
     schema::{Block, names},
+    ui::terminal,
 };
 
 const DATA: &str = "data";

@@ -1,7 +1,7 @@
 //! Explanations for a terminal. Every text of a provider goes through `paint` or `harmless`.
 
 use super::page::{Entry, Import, Overview, Page};
-use crate::local::terminal::{BOLD, DIM, YELLOW, harmless, paint};
+use crate::ui::terminal::{BOLD, DIM, YELLOW, harmless, paint};
 
 const INDENT: &str = "  ";
 

@@ -25,17 +25,17 @@ use super::{
     report::Report,
 };
 use crate::{
-    controller::Access,
     crd::{self, Origin},
     engine::Engine,
     import_id::Table,
     install::Binary,
-    local::progress::Progress,
     plugin::Schemas,
     schema::{
         Schema,
         names::{CLUSTER_PROVIDER_CONFIG, KindName, PROVIDER_CONFIG, is_label},
     },
+    store::access::Access,
+    ui::progress::Progress,
 };
 
 /// The most that is said of one rule for one type.

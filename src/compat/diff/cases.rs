@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     compat::report::{Case, Grade},
-    local::render,
     status::{Action, Cause, Change, Problem, clipped},
+    ui::render,
 };
 
 const MAX_VALUE: usize = 120;

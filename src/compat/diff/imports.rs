@@ -10,7 +10,7 @@ use crate::{
     compat::probe::{self, ImportFacts, Probing, Settings},
     engine::Engine,
     import_id::Format,
-    local::progress::Progress,
+    ui::progress::Progress,
 };
 
 pub const ID: &str = "spec.import.id";

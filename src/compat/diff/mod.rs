@@ -26,7 +26,7 @@ use self::{
     subjects::{Release, Upgrade},
 };
 use super::report::Report;
-use crate::{engine::Engine, local::progress::Progress, schema::names, terraform::Pin};
+use crate::{engine::Engine, schema::names, terraform::Pin, ui::progress::Progress};
 
 pub struct Job {
     pub name: String,

@@ -17,16 +17,12 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    local::{
-        load,
-        progress::Progress,
-        remote::Preview,
-        run::{Context, Goal, Run},
-        stack::{Mistake, Origin, Stack},
-        store::Store,
-    },
-    manifest::{Class, Mode, ObjectRef, ProviderSpec, Spec},
+    manifest::{Class, Mode, ObjectRef, ProviderSpec, Spec, stack::Stack},
+    runner::{Context, Goal, Run, load, preview::Preview},
+    source::{Mistake, Origin},
     status::Status,
+    store::folder::Store,
+    ui::progress::Progress,
 };
 
 pub struct Rehearsal {

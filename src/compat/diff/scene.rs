@@ -12,16 +12,20 @@ use serde_json::json;
 use super::{finding::Sort, subjects::Upgrade};
 use crate::{
     engine::{Engine, RecordSummary},
-    local::{
-        self, load, moving,
-        remote::{Preview, Source},
-        stack::{Lines, Mistake, Object, Origin, Stack},
-        store::Store,
+    manifest::{
+        self, Class, Input, ObjectRef, ProviderSpec, Spec,
+        stack::{Object, Stack},
     },
-    manifest::{self, Class, Input, ObjectRef, ProviderSpec, Spec},
+    runner::{
+        converted_secrets, load,
+        preview::{Preview, Source},
+    },
     schema::names,
+    source::{Lines, Mistake, Origin},
     status::Problem,
+    store::folder::Store,
     terraform::{self, Pin, Variables},
+    ui::errors::report_mistakes,
 };
 
 /// Where the objects come from.
@@ -66,7 +70,7 @@ async fn lower(
 }
 
 pub fn refusal(mistakes: Vec<Mistake>) -> anyhow::Error {
-    local::report_mistakes(&mistakes);
+    report_mistakes(&mistakes);
     anyhow!("the files have mistakes, so nothing was rehearsed")
 }
 
@@ -93,7 +97,7 @@ impl Scene {
 
     fn add_state(&mut self, provider: &str) -> Result<()> {
         self.written.extend(self.stack.objects.keys().cloned());
-        moving::secrets::supply(&mut self.stack, &self.store).map_err(refusal)?;
+        converted_secrets::supply(&mut self.stack, &self.store).map_err(refusal)?;
         for id in self.unmatched(self.store.list()?, provider) {
             let record = self.store.read(&id).ok().flatten();
             self.add_leftover(id, record.as_deref());

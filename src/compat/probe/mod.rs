@@ -10,15 +10,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::anyhow;
 
-pub use self::settings::Settings;
 use self::{question::Answer, sweep::Bench};
 use crate::{
     engine::Engine,
     import_id::{Format, Table},
     install::Binary,
-    local::progress::Progress,
-    plugin::{Schemas, seal},
+    plugin::{Schemas, process::seal},
+    ui::progress::Progress,
 };
+pub use settings::Settings;
 
 pub struct Imports {
     /// By type name.

@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Case, Grade, Report};
-use crate::local::terminal::harmless;
+use crate::ui::terminal::harmless;
 
 impl Report {
     pub fn junit(&self) -> anyhow::Result<String> {
@@ -42,7 +42,7 @@ fn legal(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::sample;
+    use crate::compat::report::sample;
 
     #[test]
     fn every_case_is_a_test_and_text_stays_text() {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Case, Grade, Group, Report};
-use crate::local::{
+use crate::ui::{
     markdown::{MAX_BYTES, fenced, word},
     terminal::harmless,
 };
@@ -46,7 +46,8 @@ fn details(group: &Group, case: &Case) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::sample, *};
+    use super::*;
+    use crate::compat::report::sample;
 
     #[test]
     fn failures_come_first_and_text_stays_text() {

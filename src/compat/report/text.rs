@@ -1,7 +1,7 @@
 //! A report for a terminal.
 
 use super::{Case, Grade, Report};
-use crate::local::terminal::{BOLD, DIM, GREEN, RED, YELLOW, harmless, paint};
+use crate::ui::terminal::{BOLD, DIM, GREEN, RED, YELLOW, harmless, paint};
 
 impl Report {
     pub fn text(&self) -> String {
@@ -32,7 +32,7 @@ fn one_line(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::sample;
+    use crate::compat::report::sample;
 
     #[test]
     fn passed_cases_are_counted_and_the_others_shown_harmlessly() {

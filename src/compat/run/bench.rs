@@ -18,18 +18,16 @@ use super::{Shared, results::Findings, scenario::Scenario};
 use crate::{
     engine,
     install::Binary,
-    local::{
-        load,
-        progress::Progress,
-        run::{Context, Goal, Run},
-        signals::Stop,
-        stack::{Mistake, Object, Stack},
-        store::{Lock, Store},
-        terminal::shell_word,
+    manifest::{
+        Class, ObjectRef, ProviderSpec,
+        stack::{Object, Stack},
     },
-    manifest::{Class, ObjectRef, ProviderSpec},
     plugin::Schemas,
+    runner::{Context, Goal, Run, load},
+    source::Mistake,
     status::Secrets,
+    store::folder::{Lock, Store},
+    ui::{progress::Progress, signals::Stop, terminal::shell_word},
 };
 
 /// Of one scenario's objects at once.

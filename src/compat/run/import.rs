@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     engine::{RecordChange, RecordedObject, Request, Verb},
-    local::run::{Run, Unit},
     manifest::fields::{Scope, evaluate},
     plan::changes::differences,
+    runner::{Run, Unit},
     status::{ProblemReason, Secrets, Status},
     value::{Path, Value},
 };

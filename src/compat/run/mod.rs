@@ -34,14 +34,14 @@ use self::{
 use super::report::Report;
 use crate::{
     engine::Engine,
-    local::{
-        load,
+    manifest::{Class, stack::Object},
+    runner::load,
+    source::Mistake,
+    ui::{
+        errors::report_mistakes,
         progress::Progress,
-        report_mistakes,
         signals::{self, Stop},
-        stack::{Mistake, Object},
     },
-    manifest::Class,
 };
 
 pub struct Job {
@@ -95,7 +95,7 @@ fn read(job: &Job) -> Result<(Vec<Scenario>, Vec<Object>), Vec<Mistake>> {
         (Ok(scenarios), Ok(config)) => (scenarios, config),
         (scenarios, config) => return Err(scenarios.err().into_iter().chain(config.err()).flatten().collect()),
     };
-    crate::local::stack::Stack::new(config.clone())?;
+    crate::manifest::stack::Stack::new(config.clone())?;
     let resources = config.iter().filter(|object| object.id.class() == Class::Resource);
     let complaint = "--config takes no resources; put this one under a scenario's given";
     let mistakes = Vec::from_iter(resources.map(|object| object.origin.mistake("kind", complaint)));

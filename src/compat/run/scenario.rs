@@ -10,15 +10,17 @@ use serde_json::{Value as Json, json};
 
 use super::expect::Expect;
 use crate::{
+    expression::Expression,
     install::Constraint,
-    local::{
-        load::{self, Reading},
-        stack::{Lines, Mistake, Object, Origin, Stack},
-        terminal,
+    manifest::{
+        self, Class,
+        stack::{Object, Stack},
     },
-    manifest::{self, Class, expression::Expression},
+    runner::load::{self, Reading},
     schema::names,
+    source::{Lines, Mistake, Origin},
     status::{Action, ProblemReason},
+    ui::terminal,
     value::Path,
 };
 
@@ -243,7 +245,7 @@ mod tests {
     const HEAD: &str = "provider: hashicorp/random\nkind: Pet\n";
 
     fn parsed(text: &str) -> Result<Scenario, String> {
-        let (json, lines) = load::yaml::parse("f", text).unwrap().remove(0);
+        let (json, lines) = crate::source::yaml::parse("f", text).unwrap().remove(0);
         document(json, Origin { file: "f".into(), lines }, true).map(Option::unwrap).map_err(|it| it.to_string())
     }
 

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     engine::{self, Done, RecordedObject},
-    local::run::{Run, Unit},
     manifest::{Class, Mode, ObjectRef, Replace},
+    runner::{Run, Unit},
     schema::Block,
     status::{Action, ConditionType, Reason, Status},
 };

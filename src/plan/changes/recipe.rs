@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::{
+    expression::Expression,
     manifest::{
         Class, Input, ObjectRef, Spec,
-        expression::Expression,
         fields::{Scope, evaluate_fields},
     },
     value::{Path, Step, Value},

@@ -11,13 +11,14 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use self::process::{Failure, Workspace};
-pub use self::{process::Tofu, turn::Turn};
 use super::{
     bench::{Bench, go_on},
     expect::listed,
     results::{Findings, StepResult},
 };
 use crate::{schema::Block, status::Action};
+pub use process::Tofu;
+pub use turn::Turn;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Turn, config};
 use crate::{
-    local::terminal::shell_word,
     status::{Secrets, clipped},
+    ui::terminal::shell_word,
     value::json,
 };
 

@@ -8,12 +8,9 @@ use super::config;
 use crate::{
     compat::run::bench::set,
     install::Binary,
-    local::{
-        run::{Run, Unit},
-        stack::Object,
-    },
-    manifest::{Class, ConfigRef, Spec, config::convert},
+    manifest::{Class, ConfigRef, Spec, config::convert, stack::Object},
     plugin::Schemas,
+    runner::{Run, Unit},
     schema::{Block, ResourceSchema},
     status::Secrets,
     value::Value,

@@ -1,0 +1,68 @@
+//! The lineage, serial and outputs of a converted state file, kept for its export.
+
+use std::{collections::BTreeMap, fs, io::ErrorKind};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize};
+
+use super::outputs::Formula;
+use crate::{statefile::Heading, store::folder::Store};
+
+const FILE: &str = "state.json";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kept {
+    format: u32,
+    pub heading: Heading,
+    pub formulas: BTreeMap<String, Formula>,
+}
+
+impl Kept {
+    pub fn new(heading: Heading, formulas: BTreeMap<String, Formula>) -> Self {
+        Self { format: FORMAT, heading, formulas }
+    }
+}
+
+pub fn read(store: &Store) -> anyhow::Result<Option<Kept>> {
+    let path = store.converted(FILE);
+    let bytes = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    match serde_json::from_slice(&bytes) {
+        Ok(kept @ Kept { format: FORMAT, .. }) => Ok(Some(kept)),
+        _ => bail!("{} is corrupt or from a newer tfbridge. Without it, an export has a new lineage", path.display()),
+    }
+}
+
+pub fn write(store: &Store, kept: &Kept) -> anyhow::Result<()> {
+    let written = store.keep_converted(FILE, &serde_json::to_vec(kept)?);
+    written.with_context(|| format!("cannot write {}", store.converted(FILE).display()))
+}
+
+/// That of a state file which continues no other, and so cannot be pushed over one unasked.
+pub fn fresh() -> Kept {
+    let hex = format!("{:032x}", fastrand::u128(..));
+    let lineage = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+    Kept::new(Heading { lineage, ..Heading::default() }, BTreeMap::new())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = r#"{"format":1,"heading":{"lineage":"a-b","serial":7,"outputs":{"n":{"value":1,"type":"number"}}},"formulas":{"n":{"manifest":{"spec":{"forProvider":{"value":1}}},"secret":null}}}"#;
+
+    #[test]
+    fn format_1_is_read_and_written_the_same_and_another_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path());
+        store.keep_converted(FILE, SAMPLE.as_bytes()).unwrap();
+        write(&store, &read(&store).unwrap().unwrap()).unwrap();
+        assert_eq!(fs::read_to_string(store.converted(FILE)).unwrap(), SAMPLE);
+        store.keep_converted(FILE, SAMPLE.replacen('1', "2", 1).as_bytes()).unwrap();
+        assert!(read(&store).is_err());
+    }
+}

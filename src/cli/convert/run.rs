@@ -1,0 +1,99 @@
+//! `convert`. Every refusal comes before the first write.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+
+use super::records;
+use crate::{
+    engine::Engine,
+    manifest::{
+        Class,
+        stack::{Object, Stack},
+    },
+    runner::converted_secrets::SecretFile,
+    source::Mistake,
+    store::folder::Store,
+    terraform::{self, Output, Variables, emit::yaml::documents},
+    ui::{
+        errors::report_mistakes,
+        terminal::{self, harmless},
+    },
+};
+
+pub struct Conversion {
+    pub paths: Vec<PathBuf>,
+    pub variables: Variables,
+    pub state: PathBuf,
+    pub from_state: Option<PathBuf>,
+    /// Where the Secrets go instead of the state folder.
+    pub secrets: Option<PathBuf>,
+    pub json: bool,
+}
+
+pub async fn convert(job: Conversion, engine: Engine) -> anyhow::Result<ExitCode> {
+    let result = perform(&job, &engine).await;
+    engine.shutdown().await;
+    Ok(match result {
+        Ok(mistakes) if mistakes.is_empty() => ExitCode::SUCCESS,
+        Ok(mistakes) => report_mistakes(&mistakes),
+        Err(error) => {
+            terminal::error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    })
+}
+
+async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Mistake>> {
+    let (stack, outputs) = match read(job, engine).await {
+        Ok(read) => read,
+        Err(mistakes) => return Ok(mistakes),
+    };
+    let (secrets, mut manifests): (Vec<Object>, Vec<Object>) =
+        stack.objects.values().cloned().partition(|object| object.id.class() == Class::Secret);
+    manifests.sort_by_cached_key(reading_order);
+    let store = Store::new(&job.state);
+    let _lock =
+        (job.from_state.is_some() || job.secrets.is_none() && !secrets.is_empty()).then(|| store.lock()).transpose()?;
+    let secrets = SecretFile::prepare(secrets, job.secrets.as_deref(), &store)?;
+    let records = match &job.from_state {
+        Some(file) => match records::prepare(file, stack, &outputs, &store, engine).await? {
+            Ok(records) => Some(records),
+            Err(mistakes) => return Ok(mistakes),
+        },
+        None => None,
+    };
+    secrets.map(|secrets| secrets.write(&store)).transpose()?;
+    records.map(|records| records.write(&store)).transpose()?;
+    let manifests = manifests.iter().map(|object| &*object.manifest);
+    match job.json {
+        true => terminal::print_list(manifests.cloned().collect()),
+        false => terminal::print(&harmless(&documents(manifests)?)),
+    }
+    .context("cannot write to standard output")?;
+    Ok(Vec::new())
+}
+
+async fn read(job: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<Mistake>> {
+    let lowered = terraform::lower(&job.paths, &job.variables, engine).await?;
+    lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
+    let outputs: Vec<_> = lowered.outputs.iter().map(|output| output.object.id.name.as_str()).collect();
+    if !outputs.is_empty() {
+        let advice = "Read status.atProvider, or use spec.writeSecret";
+        terminal::note(&format!(
+            "manifests have no outputs, so these are left out: {}\n  {advice}",
+            outputs.join(", ")
+        ));
+    }
+    Ok((Stack::new(lowered.objects)?, lowered.outputs))
+}
+
+/// Providers, their configs, and then the resources as they stand in the files.
+fn reading_order(object: &Object) -> impl Ord + use<> {
+    let rank = match object.id.class() {
+        Class::Provider => 0,
+        Class::Resource => 2,
+        _ => 1,
+    };
+    (rank, object.origin.file.clone(), object.origin.lines.line, records::address_of(object))
+}

@@ -1,0 +1,146 @@
+//! The local runner's commands.
+
+pub mod outputs;
+pub mod run;
+pub mod state;
+
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
+
+use clap::{Args, Subcommand};
+
+use self::run::{Job, Task};
+use super::{
+    Common, Format,
+    convert::export,
+    remote::{self, transfer::Direction},
+};
+use crate::{engine::Setting, terraform::Variables};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check manifests against their providers, without credentials or records
+    Validate(Files),
+    /// Show what apply would do. Changes nothing
+    Plan {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        choices: Choices,
+        /// Show what destroy would do
+        #[arg(long)]
+        destroy: bool,
+        /// Exit with 2 if there are changes
+        #[arg(long)]
+        detailed_exitcode: bool,
+        #[command(flatten)]
+        preview: remote::Preview,
+    },
+    /// Plan, ask, and make the remote objects match the manifests
+    Apply(Change),
+    /// Plan, ask, and delete the resources in the manifests
+    Destroy(Change),
+    /// List, show, forget and move records
+    #[command(subcommand)]
+    State(StateCommand),
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// Manifests or Terraform files, folders of them, or - for manifests on standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: Variables,
+    /// How many resources to work on at once
+    #[arg(long, value_name = "N", default_value = "10")]
+    parallelism: NonZeroUsize,
+}
+
+#[derive(Args, Default)]
+pub struct Choices {
+    /// Approve the waiting plan that has this id. Repeatable
+    #[arg(long, value_name = "PLAN_ID")]
+    approve: Vec<String>,
+    /// Also delete the resources that have a record but no manifest
+    #[arg(long)]
+    prune: bool,
+}
+
+#[derive(Args)]
+pub struct Change {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    choices: Choices,
+    /// Do not ask. A plan that waits for approval still waits
+    #[arg(short, long)]
+    yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// List the records
+    List,
+    /// Show what a record knows, without its secrets
+    Show(Selection),
+    /// Forget a record and leave the remote object. Keeps a backup
+    Rm(Selection),
+    /// Print the records as a Terraform state file, secrets included
+    Export,
+    /// Move local records to a cluster, which then manages their objects
+    Push(remote::Transfer),
+    /// Copy a cluster's records here. Changes nothing in the cluster
+    Pull(remote::Transfer),
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// The resource; KIND.PROVIDER/NAME where two providers have that kind
+    #[arg(value_name = "KIND/NAME")]
+    resource: String,
+    /// Its namespace, where several have that name
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> {
+    let json = common.output == Format::Json;
+    let mut cluster = None;
+    let (task, files, choices, destroy) = match command {
+        Command::Validate(files) => (Task::Validate, files, Choices::default(), false),
+        Command::Plan { files, choices, destroy, detailed_exitcode, preview } => {
+            cluster = preview.source()?;
+            (Task::Plan { detailed_exit_code: detailed_exitcode }, files, choices, destroy)
+        }
+        Command::Apply(Change { files, choices, yes }) => (Task::Apply { yes }, files, choices, false),
+        Command::Destroy(Change { files, choices, yes }) => (Task::Apply { yes }, files, choices, true),
+        Command::State(StateCommand::Push(transfer)) => return transfer.run(Direction::Push, common).await,
+        Command::State(StateCommand::Pull(transfer)) => return transfer.run(Direction::Pull, common).await,
+        Command::State(StateCommand::List) => return state::list(&common.state, json),
+        Command::State(StateCommand::Export) => {
+            return export::export(&common.state, &common.engine(Setting::Local)?).await;
+        }
+        Command::State(StateCommand::Show(Selection { resource, namespace })) => {
+            return state::show(&common.state, &resource, namespace.as_deref(), json);
+        }
+        Command::State(StateCommand::Rm(Selection { resource, namespace })) => {
+            return state::remove(&common.state, &resource, namespace.as_deref(), json);
+        }
+    };
+    let setting = if cluster.is_some() { Setting::Preview } else { Setting::Local };
+    let job = Job {
+        task,
+        paths: files.paths,
+        variables: files.variables,
+        state: common.state.clone(),
+        cache: common.cache()?,
+        destroy,
+        prune: choices.prune,
+        approvals: choices.approve,
+        parallelism: files.parallelism.get(),
+        json,
+        markdown: common.output == Format::Markdown,
+        cluster,
+    };
+    run::execute(job, common.engine(setting)?).await
+}

@@ -1,0 +1,54 @@
+//! The outputs of Terraform files, after an apply.
+
+use serde_json::{Value as Json, json};
+
+use crate::{
+    runner::Run,
+    source::Mistake,
+    terraform::Output,
+    ui::terminal::{BOLD, DIM, harmless, paint},
+};
+
+/// `None` stands for a secret value.
+#[derive(Default)]
+pub struct Outputs(Vec<(String, Option<Json>)>);
+
+impl Outputs {
+    /// Also returns why the others have no value.
+    pub async fn read(run: &Run, outputs: &[Output]) -> (Self, Vec<Mistake>) {
+        let (mut values, mut mistakes) = (Vec::new(), Vec::new());
+        for Output { is_sensitive, object, secret } in outputs {
+            let name = &object.id.name;
+            match run.evaluate(object, secret.as_ref()).await {
+                Ok(fields) if *is_sensitive || fields.has_secret() => values.push((name.clone(), None)),
+                Ok(fields) if fields.get("value").is_null() => {}
+                Ok(fields) => values.push((name.clone(), Some(fields.get("value").reveal()))),
+                Err(problems) => mistakes.extend(problems.into_iter().map(|problem| Mistake {
+                    place: object.origin.place(&problem.field),
+                    message: format!("output {name}: {}", problem.message),
+                })),
+            }
+        }
+        (Self(values), mistakes)
+    }
+
+    pub fn text(&self) -> String {
+        let lines = self.0.iter().map(|(name, value)| {
+            let shown = value.as_ref().map_or_else(|| paint(DIM, "(sensitive)"), |json| harmless(&format!("{json:#}")));
+            format!("{} = {shown}\n", harmless(name))
+        });
+        if self.0.is_empty() {
+            String::new()
+        } else {
+            format!("\n{}\n{}", paint(BOLD, "Outputs:"), lines.collect::<String>())
+        }
+    }
+
+    pub fn json(&self) -> Json {
+        let entry = |value: &Option<Json>| match value {
+            Some(value) => json!({"sensitive": false, "value": value}),
+            None => json!({"sensitive": true}),
+        };
+        self.0.iter().map(|(name, value)| (name, entry(value))).collect()
+    }
+}

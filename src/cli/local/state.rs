@@ -1,0 +1,141 @@
+//! `state list`, `state show` and `state rm`. They need no provider, and print no secret.
+
+use std::{collections::BTreeSet, path::Path, process::ExitCode};
+
+use anyhow::{Context, bail};
+use serde_json::{Value as Json, json};
+
+use crate::{
+    engine::RecordSummary,
+    manifest::ObjectRef,
+    schema::names,
+    status::{ConditionType, Problem, ProblemReason, Status},
+    store::folder::Store,
+    ui::{
+        render,
+        terminal::{self, harmless},
+    },
+};
+
+pub fn list(state: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    let store = Store::new(state);
+    let mut rows = vec![["NAMESPACE", "NAME", "PROVIDER", "STATE", "ID"].map(str::to_owned)];
+    let mut items = Vec::new();
+    let mut code = ExitCode::SUCCESS;
+    for id in store.list()? {
+        let summary = summary(&store, &id).map_err(|error| format!("{error:#}"));
+        rows.push(row(&id, summary.as_ref().ok()));
+        items.push(summary.map(|summary| item(&id, &summary)).unwrap_or_else(|why| {
+            terminal::error(&why);
+            code = ExitCode::FAILURE;
+            let problems = vec![Problem::error(ProblemReason::InvalidRecord, "", why)];
+            render::item(&id, &Status { problems, ..Status::default() })
+        }));
+    }
+    match items.len() {
+        _ if json => terminal::print_list(items)?,
+        0 => terminal::tell(&harmless(&format!("No records in {}.\n", state.display()))),
+        _ => terminal::print(&table(&rows))?,
+    }
+    Ok(code)
+}
+
+pub fn show(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
+    let store = Store::new(state);
+    let id = find(&store, wanted, namespace)?;
+    let item = item(&id, &summary(&store, &id)?);
+    if json { terminal::print_json(&item) } else { terminal::print(&harmless(&serde_saphyr::to_string(&item)?)) }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn remove(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
+    let store = Store::new(state);
+    let id = find(&store, wanted, namespace)?;
+    let _lock = store.lock()?;
+    let path = store.path(&id);
+    let backup = path.exists().then(|| store.retire(&id)).transpose();
+    let backup = backup.with_context(|| format!("cannot move {}", path.display()))?.map(|it| it.display().to_string());
+    store.take_back(&id)?;
+    if json {
+        let mut item = render::item(&id, &Status::default());
+        item["record"] = json!({"backup": backup});
+        terminal::print_json(&item)?;
+    } else {
+        let fate = backup.map_or("The cluster keeps its record".to_owned(), |path| format!("The record is now {path}"));
+        terminal::print(&harmless(&format!("Forgot {}; the remote object stays. {fate}\n", render::title(&id))))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `KIND/NAME` or `KIND.PROVIDER/NAME`. As in kubectl, the kind's case does not matter.
+pub struct Wanted<'a> {
+    pub kind: &'a str,
+    pub provider: Option<&'a str>,
+    pub name: &'a str,
+}
+
+impl<'a> Wanted<'a> {
+    pub fn parse(text: &'a str) -> anyhow::Result<Self> {
+        let (kind, name) = text.split_once('/').with_context(|| format!("{text:?} is not KIND/NAME"))?;
+        let (kind, group) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
+        Ok(Self { kind, provider: group.map(|group| names::provider_of(group).unwrap_or(group)), name })
+    }
+}
+
+fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
+    let all = BTreeSet::from_iter(store.list()?.into_iter().chain(store.given_away()?));
+    let found = pick(all.into_iter().collect(), wanted, namespace)?;
+    found.with_context(|| format!("there is no record of {wanted:?}; `tfbridge state list` shows them all"))
+}
+
+pub fn pick(mut found: Vec<ObjectRef>, wanted: &str, namespace: Option<&str>) -> anyhow::Result<Option<ObjectRef>> {
+    let Wanted { kind, provider, name } = Wanted::parse(wanted)?;
+    found.retain(|id| {
+        id.name == name
+            && id.kind.eq_ignore_ascii_case(kind)
+            && namespace.is_none_or(|namespace| namespace == id.namespace)
+            && provider.is_none_or(|provider| Some(provider) == id.provider_name())
+    });
+    if found.len() <= 1 {
+        return Ok(found.pop());
+    }
+    let choice = |id: &ObjectRef| {
+        format!("\n  {}.{}/{} --namespace {}", id.kind, id.provider_name().unwrap_or(&id.group), id.name, id.namespace)
+    };
+    bail!("{wanted} is ambiguous; choose one of:{}", found.iter().map(choice).collect::<String>())
+}
+
+fn summary(store: &Store, id: &ObjectRef) -> anyhow::Result<RecordSummary> {
+    let read = || RecordSummary::of(&store.read(id)?.context("it is gone")?).map_err(anyhow::Error::msg);
+    read().with_context(|| format!("cannot read the record {}", store.path(id).display()))
+}
+
+fn item(id: &ObjectRef, summary: &RecordSummary) -> Json {
+    let mut item = render::item(id, &summary.status);
+    item["record"] = json!({
+        "type": summary.type_name,
+        "providerVersion": summary.provider_version,
+        "reads": summary.links.reads.iter().map(ObjectRef::to_string).collect::<Vec<_>>(),
+        "deposed": summary.deposed,
+        "pending": summary.pending,
+    });
+    item
+}
+
+fn row(id: &ObjectRef, summary: Option<&RecordSummary>) -> [String; 5] {
+    let version = summary.map_or("", |summary| &summary.provider_version);
+    let ready = summary.and_then(|summary| summary.status.condition(ConditionType::Ready));
+    let remote = summary.and_then(|summary| summary.status.id.as_deref()).unwrap_or_default();
+    let provider = format!("{} {version}", id.provider_name().unwrap_or(&id.group));
+    let state = ready.map_or("Unreadable", |ready| &ready.reason);
+    [&id.namespace, &id.to_string(), &provider, state, remote].map(|cell| harmless(cell).replace('\n', "\\n"))
+}
+
+fn table(rows: &[[String; 5]]) -> String {
+    let widths: [usize; 5] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |[cells @ .., last]: &[String; 5]| {
+        let padded: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", format!("{padded}{last}").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,114 @@
+//! The commands that reach a cluster from outside.
+
+pub mod approve;
+pub mod transfer;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::Args;
+
+use self::{approve::Approval, transfer::Direction};
+use super::{Common, Format};
+use crate::{runner::preview::Source, store::access::Address};
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster options")]
+pub struct Kube {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Records {
+    #[command(flatten)]
+    kube: Kube,
+    /// Where the controller keeps its records [default: tfbridge]
+    #[arg(long, value_name = "NS", env = "TFBRIDGE_STATE_NAMESPACE", help_heading = "Cluster options")]
+    state_namespace: Option<String>,
+}
+
+impl From<Kube> for Address {
+    fn from(Kube { kubeconfig, context }: Kube) -> Self {
+        Self { kubeconfig, context, state_namespace: None }
+    }
+}
+
+impl From<Records> for Address {
+    fn from(Records { kube, state_namespace }: Records) -> Self {
+        Self { state_namespace, ..kube.into() }
+    }
+}
+
+#[derive(Args)]
+pub struct Preview {
+    /// Plan against a cluster's records, and take from it what the files leave out. Writes nothing there
+    #[arg(long, conflicts_with = "prune", help_heading = "Cluster options")]
+    cluster: bool,
+    /// The namespace of manifests that name none [default: the context's]
+    #[arg(short, long, value_name = "NS", requires = "cluster", help_heading = "Cluster options")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    records: Records,
+}
+
+impl Preview {
+    pub fn source(self) -> anyhow::Result<Option<Source>> {
+        let address = Address::from(self.records);
+        let names_cluster = address.kubeconfig.is_some() || address.context.is_some();
+        anyhow::ensure!(self.cluster || !names_cluster, "--kubeconfig and --context need --cluster");
+        Ok(self.cluster.then_some(Source { address, namespace: self.namespace }))
+    }
+}
+
+#[derive(Args)]
+pub struct Transfer {
+    /// One resource; KIND.PROVIDER/NAME where two providers have that kind [default: all]
+    #[arg(value_name = "KIND/NAME")]
+    resource: Option<String>,
+    /// Only the resources of this namespace
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
+    /// Replace a different record on the other side, and keep that in the local backups
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    records: Records,
+}
+
+impl Transfer {
+    pub async fn run(self, direction: Direction, common: &Common) -> anyhow::Result<ExitCode> {
+        let Self { resource, namespace, overwrite, records } = self;
+        let (address, state, json) = (records.into(), common.state.clone(), common.output == Format::Json);
+        transfer::transfer(transfer::Transfer { direction, address, state, resource, namespace, overwrite, json }).await
+    }
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// The resource; KIND.PROVIDER/NAME where two providers have that kind
+    #[arg(value_name = "KIND/NAME")]
+    resource: String,
+    /// Approve only if the waiting plan has this id
+    #[arg(value_name = "PLAN_ID")]
+    plan: Option<String>,
+    /// Its namespace [default: the context's]
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    kube: Kube,
+}
+
+impl Approve {
+    pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
+        let Self { resource, plan, namespace, yes, kube } = self;
+        let json = common.output == Format::Json;
+        approve::approve(Approval { address: kube.into(), resource, namespace, plan, yes, json }).await
+    }
+}

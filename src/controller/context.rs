@@ -1,0 +1,62 @@
+//! What every task of the controller shares.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{RwLock, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    election::{Election, shard::Shard, workers::Workers},
+    index::{
+        Index, Wakes,
+        claims::Claims,
+        copies::{Copies, Seen},
+    },
+    queue::{Job, Queue},
+};
+use crate::{cluster::Cluster, manifest::ObjectRef, sidecar, store::secrets::Records};
+
+pub struct Context {
+    pub cluster: Cluster,
+    pub bridge: sidecar::Client,
+    pub records: Records,
+    pub digest_key: Bytes,
+    pub index: Mutex<Index>,
+    pub queue: Arc<Queue<Job>>,
+    /// What each resource's last provider round was based on.
+    pub seen: Mutex<HashMap<ObjectRef, Seen>>,
+    pub copies: Copies,
+    pub claims: Claims,
+    pub shard: Shard,
+    pub election: Option<Election>,
+    pub workers: Workers,
+    pub hold_finalizer: String,
+    /// Written while a hold is being released.
+    pub releasing: RwLock<()>,
+    pub applies: Arc<Semaphore>,
+    pub max_applies: usize,
+    pub stop: CancellationToken,
+}
+
+impl Context {
+    /// Changes the index, and queues the jobs that the change calls for.
+    pub fn update(&self, change: impl FnOnce(&mut Index) -> Wakes) {
+        let wakes = change(&mut self.index.lock());
+        self.queue.wake(wakes);
+    }
+
+    pub fn holds_lease(&self) -> bool {
+        self.election.as_ref().is_none_or(Election::leads)
+    }
+
+    pub fn leads(&self) -> bool {
+        self.holds_lease() && !self.stop.is_cancelled()
+    }
+
+    /// Whether this replica may start work on the object.
+    pub fn owns(&self, object: &ObjectRef) -> bool {
+        self.leads() && self.index.lock().is_selected(object)
+    }
+}

@@ -1,0 +1,339 @@
+//! Who needs whom, as the watches last saw it, and which jobs each change calls for.
+//!
+//! Only Providers, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
+//! Secrets and ConfigMaps appear only while they are held or written by the bridge, and never with their contents.
+
+pub mod claims;
+pub mod copies;
+pub mod families;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value as Json;
+
+use self::families::Families;
+use super::{
+    election::shard::{self, Selector},
+    queue::{Job, Lane},
+};
+use crate::{
+    cluster::meta::{self, FINALIZER},
+    graph::{Dependencies, Links, Needs, Successor},
+    manifest::{self, Class, ObjectRef},
+    status::Reason,
+};
+
+pub type Wakes = Vec<(Job, Lane)>;
+
+struct Entry {
+    version: u64,
+    request: u64,
+    content: u64,
+    held: bool,
+    /// Its labels put it in this shard. Only those of a resource count.
+    selected: bool,
+    settled: bool,
+    reason: Option<Reason>,
+    object: Option<Arc<Json>>,
+}
+
+pub struct Index {
+    hold_finalizer: String,
+    selector: Selector,
+    entries: HashMap<ObjectRef, Entry>,
+    pub dependencies: Dependencies,
+    pub families: Families,
+    /// The resources whose records say that they are deleting their readers.
+    evicting: HashSet<ObjectRef>,
+    /// The resources that wait for their readers, or whose waiting plan lists them.
+    waiting: HashSet<ObjectRef>,
+    /// The watches that have not finished their first list, and since when.
+    unlisted: HashMap<String, Instant>,
+}
+
+/// The name of the watch on CRDs, which starts the others.
+pub const CRD_WATCH: &str = "CustomResourceDefinition";
+pub const RECORD_WATCH: &str = "the records";
+
+fn has_status(object: &ObjectRef) -> bool {
+    object.is_config() || matches!(object.class(), Class::Resource | Class::Provider)
+}
+
+pub fn is_kept_whole(object: &ObjectRef) -> bool {
+    object.is_config() || matches!(object.class(), Class::Provider | Class::Namespace)
+}
+
+fn can_be_held(object: &ObjectRef) -> bool {
+    object.is_config() || matches!(object.class(), Class::Provider | Class::Secret | Class::ConfigMap)
+}
+
+fn reconcile<'a>(keys: impl IntoIterator<Item = &'a ObjectRef>, lane: Lane) -> Wakes {
+    keys.into_iter().map(|key| (Job::Reconcile(key.clone()), lane)).collect()
+}
+
+impl Index {
+    pub fn new(hold_finalizer: String, selector: Selector) -> Self {
+        Self {
+            hold_finalizer,
+            selector,
+            entries: HashMap::new(),
+            dependencies: Dependencies::default(),
+            families: Families::default(),
+            evicting: HashSet::new(),
+            waiting: HashSet::new(),
+            unlisted: [CRD_WATCH, RECORD_WATCH].map(|watch| (watch.to_owned(), Instant::now())).into(),
+        }
+    }
+
+    pub fn set_listed(&mut self, watch: &str, listed: bool) {
+        if listed {
+            self.unlisted.remove(watch);
+        } else {
+            self.unlisted.insert(watch.to_owned(), Instant::now());
+        }
+    }
+
+    pub fn is_listed(&self, watch: &str) -> bool {
+        !self.unlisted.contains_key(watch)
+    }
+
+    /// A watch whose first list is overdue.
+    pub fn overdue(&self, patience: Duration) -> Option<String> {
+        self.unlisted.iter().filter(|(_, since)| since.elapsed() > patience).map(|(watch, _)| watch).min().cloned()
+    }
+
+    /// Until then, the absence of a reader means nothing.
+    pub fn is_complete(&self) -> bool {
+        self.unlisted.is_empty()
+    }
+
+    /// Takes in a new or changed object. Its dependents are woken in `lane`.
+    pub fn put(&mut self, key: &ObjectRef, object: Json, lane: Lane) -> Wakes {
+        let (class, status) = (key.class(), meta::status_of(&object));
+        let settled = meta::is_settled(&object);
+        let own_lane = if settled { lane } else { Lane::Urgent };
+        let held = meta::finalizers(&object).any(|name| name == self.hold_finalizer);
+        // `kubectl replace` drops finalizers.
+        let unguarded = class == Class::Resource && !meta::finalizers(&object).any(|name| name == FINALIZER);
+        // Another shard holds it, perhaps for resources in namespaces that are not watched here.
+        let stands_in = class == Class::ClusterProviderConfig
+            && meta::finalizers(&object).any(|name| shard::is_hold(name) && name != self.hold_finalizer);
+        let needs = Needs { stands_in, ..Needs::of(&object, has_status(key) && meta::is_deleting(&object)) };
+        let writer = manifest::writer_of(&key.namespace, &object).filter(|_| class == Class::Secret).map(|it| it.0);
+        let mut wakes = Wakes::new();
+        if class == Class::Resource {
+            let successor = Successor::of(&object, &status).filter(|_| !needs.is_deleting);
+            wakes = reconcile(&self.families.put(key, successor, needs.is_deleting), Lane::Urgent);
+        }
+        let entry = Entry {
+            version: meta::version(&object),
+            request: meta::request_fingerprint(&object),
+            content: meta::content_fingerprint(class, &object),
+            held,
+            selected: class != Class::Resource || self.selector.matches(&object),
+            settled,
+            reason: status.reason(),
+            object: is_kept_whole(key).then(|| Arc::new(object)),
+        };
+        let old = self.entries.get(key);
+        let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
+        if has_status(key) && (unguarded || is_asked) {
+            wakes.push((Job::Reconcile(key.clone()), own_lane));
+            wakes.extend(self.wake_waiting_upstream(key));
+        }
+        // The contents of the other kinds are not watched, so any event may be a change.
+        if !has_status(key) || old.is_none_or(|old| old.content != entry.content) {
+            wakes.extend(self.wake_dependents(key, lane));
+            if !self.waiting.is_empty() {
+                let upstream = self.dependencies.upstream(key).filter(|it| *it != key && self.waits_for_readers(it));
+                wakes.extend(reconcile(upstream, lane));
+            }
+            if self.evicting.contains(key) {
+                wakes.extend(reconcile(self.dependencies.downstream(key), Lane::Urgent));
+            }
+        }
+        if can_be_held(key) && (entry.held || self.is_in_use(key)) {
+            wakes.push((Job::Hold(key.clone()), Lane::Urgent));
+        }
+        wakes.extend(reconcile(&writer, lane));
+        match entry.reason {
+            Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
+            _ => self.waiting.remove(key),
+        };
+        match has_status(key) || entry.object.is_some() || entry.held || writer.is_some() {
+            true => self.entries.insert(key.clone(), entry),
+            false => self.entries.remove(key),
+        };
+        if self.dependencies.needs(key) != needs || self.dependencies.writer(key) != writer.as_ref() {
+            wakes.extend(self.relink(key, |dependencies| {
+                dependencies.set_needs(key, needs);
+                dependencies.set_writer(key, writer);
+            }));
+        }
+        wakes
+    }
+
+    pub fn remove(&mut self, key: &ObjectRef) -> Wakes {
+        let mut wakes = self.wake_dependents(key, Lane::Urgent);
+        wakes.extend(has_status(key).then(|| (Job::Reconcile(key.clone()), Lane::Urgent)));
+        wakes.extend(reconcile(&self.families.put(key, None, false), Lane::Urgent));
+        self.entries.remove(key);
+        self.waiting.remove(key);
+        wakes.extend(self.relink(key, |dependencies| {
+            dependencies.set_needs(key, Needs::default());
+            dependencies.set_looked_up(key, Vec::new());
+            dependencies.set_writer(key, None);
+        }));
+        wakes
+    }
+
+    /// Takes in what the Secret of a record says. The default is for a record that is gone.
+    pub fn put_record(&mut self, owner: &ObjectRef, links: &Links) -> Wakes {
+        let mut wakes = Wakes::new();
+        if self.dependencies.applied(owner) != links.reads {
+            wakes = self.relink(owner, |dependencies| dependencies.set_applied(owner, links.reads.clone()));
+        }
+        self.dependencies.set_predecessors(owner, links.predecessors.clone());
+        let is_news = if links.is_evicting { self.evicting.insert(owner.clone()) } else { self.evicting.remove(owner) };
+        if is_news {
+            wakes.extend(reconcile(self.dependencies.downstream(owner), Lane::Urgent));
+        }
+        wakes
+    }
+
+    /// Ends a list of the objects in `scope`: whatever it lacks was deleted unseen.
+    pub fn keep_only(&mut self, scope: impl Fn(&ObjectRef) -> bool, listed: &HashSet<ObjectRef>) -> Wakes {
+        let known = self.entries.keys().chain(self.dependencies.needed().filter(|key| !has_status(key)));
+        let gone = Vec::from_iter(known.filter(|key| scope(key) && !listed.contains(key)).cloned());
+        gone.iter().flat_map(|key| self.remove(key)).collect()
+    }
+
+    pub fn wake_all(&self, scope: impl Fn(&ObjectRef) -> bool) -> Wakes {
+        let job = |key: &ObjectRef| if can_be_held(key) { Job::Hold(key.clone()) } else { Job::Reconcile(key.clone()) };
+        self.entries.keys().filter(|key| scope(key)).map(|key| (job(key), Lane::Urgent)).collect()
+    }
+
+    /// For the start of a term as leader.
+    pub fn wake_everything(&self) -> Wakes {
+        let lane = |entry: &Entry| if entry.settled { Lane::Routine } else { Lane::Urgent };
+        let objects = self.entries.iter().filter(|(key, _)| has_status(key));
+        let holds = self.entries.keys().chain(self.dependencies.needed()).filter(|key| can_be_held(key));
+        let holds = holds.map(|key| (Job::Hold(key.clone()), Lane::Urgent));
+        holds.chain(objects.map(|(key, entry)| (Job::Reconcile(key.clone()), lane(entry)))).collect()
+    }
+
+    pub fn wake_dependents(&self, key: &ObjectRef, lane: Lane) -> Wakes {
+        reconcile(self.dependencies.dependents(key), lane)
+    }
+
+    pub fn version(&self, key: &ObjectRef) -> Option<u64> {
+        self.entries.get(key).map(|entry| entry.version)
+    }
+
+    /// The provider config that a job's calls go through.
+    pub fn config_of(&self, job: &Job) -> Option<ObjectRef> {
+        let Job::Reconcile(key) = job else { return None };
+        self.dependencies.named(key).iter().find(|need| need.is_config() && need.group == key.group).cloned()
+    }
+
+    /// Changes with what the user asks of the object, and with the provider configs and credentials that it uses.
+    pub fn call_fingerprint(&self, key: &ObjectRef) -> u64 {
+        let basis = |supplier: &ObjectRef| {
+            let entry = self.entries.get(supplier)?;
+            Some(if has_status(supplier) { entry.content } else { entry.version })
+        };
+        let suppliers = self.dependencies.suppliers(key).filter(|supplier| can_be_held(supplier));
+        meta::fingerprint((self.entries.get(key).map(|entry| entry.request), Vec::from_iter(suppliers.map(basis))))
+    }
+
+    /// What the engine looked up besides what the spec names.
+    pub fn extra_needs(&self, key: &ObjectRef) -> Vec<ObjectRef> {
+        self.dependencies.looked_up(key).to_vec()
+    }
+
+    pub fn set_extra_needs(&mut self, key: &ObjectRef, extra: Vec<ObjectRef>) -> Wakes {
+        if !self.entries.contains_key(key) || self.dependencies.looked_up(key) == extra {
+            return Wakes::new();
+        }
+        self.relink(key, |dependencies| dependencies.set_looked_up(key, extra))
+    }
+
+    /// Changes the edges of an object. Wakes what may have been waiting for it to let go.
+    fn relink(&mut self, key: &ObjectRef, change: impl FnOnce(&mut Dependencies)) -> Wakes {
+        let mut wakes = self.wake_suppliers(key);
+        change(&mut self.dependencies);
+        wakes.extend(self.wake_suppliers(key));
+        wakes
+    }
+
+    fn wake_suppliers(&self, key: &ObjectRef) -> Wakes {
+        let held = self.dependencies.suppliers(key).filter(|supplier| can_be_held(supplier));
+        let deleting = self.dependencies.sources(key).filter(|source| self.dependencies.is_deleting(source));
+        let holds = held.map(|supplier| (Job::Hold(supplier.clone()), Lane::Urgent));
+        holds.chain(reconcile(deleting, Lane::Urgent)).chain(self.wake_waiting_upstream(key)).collect()
+    }
+
+    fn wake_waiting_upstream(&self, key: &ObjectRef) -> Wakes {
+        if self.waiting.is_empty() {
+            return Wakes::new();
+        }
+        reconcile(self.dependencies.upstream(key).filter(|it| *it != key && self.waiting.contains(it)), Lane::Urgent)
+    }
+
+    pub fn has_readers(&self, key: &ObjectRef) -> bool {
+        self.dependencies.readers(key).next().is_some()
+    }
+
+    /// The resources upstream that are deleting their readers.
+    pub fn evicting_upstream(&self, key: &ObjectRef) -> Vec<ObjectRef> {
+        if self.evicting.is_empty() {
+            return Vec::new();
+        }
+        self.dependencies.upstream(key).filter(|it| *it != key && self.evicting.contains(it)).cloned().collect()
+    }
+
+    fn waits_for_readers(&self, key: &ObjectRef) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.reason == Some(Reason::WaitingForReaders))
+    }
+
+    /// Whether it exists and belongs to this shard.
+    pub fn is_selected(&self, key: &ObjectRef) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.selected)
+    }
+
+    /// How many of this shard's resources have each group, kind and reason.
+    pub fn census(&self) -> HashMap<(String, String, Option<Reason>), i64> {
+        let mut counts = HashMap::new();
+        for (key, entry) in self.entries.iter().filter(|(key, entry)| entry.selected && key.class() == Class::Resource)
+        {
+            *counts.entry((key.group.clone(), key.kind.clone(), entry.reason)).or_default() += 1;
+        }
+        counts
+    }
+
+    /// One that [`is_kept_whole`].
+    pub fn object(&self, key: &ObjectRef) -> Option<Arc<Json>> {
+        self.entries.get(key)?.object.clone()
+    }
+
+    pub fn is_held(&self, key: &ObjectRef) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.held)
+    }
+
+    /// Whether some resource could not be deleted without this object.
+    pub fn is_in_use(&self, key: &ObjectRef) -> bool {
+        match key.class() {
+            Class::Secret | Class::ConfigMap => {
+                self.dependencies.direct_dependents(key).any(|reader| reader.is_config() && self.is_in_use(reader))
+            }
+            _ => can_be_held(key) && self.dependencies.dependents(key).any(|reader| reader.class() == Class::Resource),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

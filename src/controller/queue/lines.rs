@@ -1,0 +1,44 @@
+//! The waiting jobs of one lane, in a line for each provider config, so that none waits behind another's backlog.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use super::limits::Config;
+
+pub struct Lines<K> {
+    arrivals: u64,
+    /// No line is empty.
+    lines: HashMap<Config, VecDeque<(u64, K)>>,
+    /// Each line, by the arrival of its first job.
+    heads: BTreeMap<u64, Config>,
+}
+
+impl<K> Default for Lines<K> {
+    fn default() -> Self {
+        Self { arrivals: 0, lines: HashMap::new(), heads: BTreeMap::new() }
+    }
+}
+
+impl<K> Lines<K> {
+    pub fn push(&mut self, config: Config, job: K) {
+        self.arrivals += 1;
+        if !self.lines.contains_key(&config) {
+            self.heads.insert(self.arrivals, config.clone());
+        }
+        self.lines.entry(config).or_default().push_back((self.arrivals, job));
+    }
+
+    /// The first job of the config with the least `load`, and of equals the oldest. One with no load has to wait.
+    pub fn pop(&mut self, load: impl Fn(&Config) -> Option<usize>) -> Option<(Config, K)> {
+        let admitted = || self.heads.iter().filter_map(|(arrival, config)| Some((load(config)?, *arrival)));
+        // Few configs are running anything, so the first search is short however many wait.
+        let (_, arrival) = admitted().find(|(load, _)| *load == 0).or_else(|| admitted().min())?;
+        let config = self.heads.remove(&arrival)?;
+        let line = self.lines.get_mut(&config)?;
+        let (_, job) = line.pop_front()?;
+        match line.front() {
+            Some((next, _)) => drop(self.heads.insert(*next, config.clone())),
+            None => drop(self.lines.remove(&config)),
+        }
+        Some((config, job))
+    }
+}

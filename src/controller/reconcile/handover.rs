@@ -1,0 +1,68 @@
+//! Changes that outlast a replica's right to an object, because it lost the Lease or the object left its shard.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::json;
+
+use super::{inquiry::Inquiry, persist, report};
+use crate::{
+    controller::{context::Context, error::Error, queue::Again},
+    engine::{Request, Verb},
+    manifest::ObjectRef,
+    store::secrets::Stored,
+};
+
+/// The record's watch tells when another worker has finished. Only looking tells that it has died.
+pub const WHEN_FREE: Again = Again::After(Duration::from_secs(3));
+
+/// Whether another replica is carrying out this record's change, or has just done so.
+pub async fn is_busy(context: &Context, key: &ObjectRef, stored: Option<&Stored>) -> Result<bool, Error> {
+    let Some((stored, worker)) = stored.and_then(|stored| Some((stored, stored.busy_worker()?))) else {
+        return Ok(false);
+    };
+    if worker == context.workers.own() {
+        return Ok(false);
+    }
+    // A worker that stored its result and left, after the record was read, looks like one that died.
+    Ok(context.workers.is_alive_elsewhere(worker).await?
+        || context.records.read(key).await?.is_none_or(|newest| newest.version != stored.version))
+}
+
+/// Stores the result of this worker's change, or withdraws one that has not started, and lets go of the record.
+pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
+    let mut stored = context.records.read(key).await?;
+    let Some(own) = stored.as_ref().filter(|stored| stored.busy_worker() == Some(&context.workers.own())) else {
+        context.workers.note(key, stored.as_ref().and_then(Stored::busy_worker));
+        return Ok(Again::Never);
+    };
+    // Somebody may have taken the finalizer off. The result is still worth keeping.
+    let metadata = json!({"name": key.name, "namespace": key.namespace});
+    let bare = || json!({"apiVersion": key.api_version(), "kind": key.kind, "metadata": metadata});
+    let manifest = Arc::new(context.cluster.get(key).await?.unwrap_or_else(bare));
+    let mut request = Request { manifest, record: Some(own.record.clone()), join_only: true, ..Request::default() };
+    let mut inquiry = Inquiry::default();
+    let outcome = loop {
+        let outcome = context.bridge.run(Verb::Apply, &request).await?;
+        if !inquiry.finds_rivals(context, key, &mut request, &outcome).await? {
+            break outcome;
+        }
+    };
+    // The record stays this worker's until the status is written, which so cannot undo the next owner's.
+    persist::outcome(context, key, &mut stored, &outcome, true).await?;
+    report::effects(context, key, &request.manifest, &outcome).await;
+    if outcome.operation.is_some() && stored.is_some() {
+        report::status(context, key, &request.manifest, outcome.status).await?;
+    }
+    persist::release(context, key, &mut stored).await?;
+    // This replica may be the owner again by now.
+    Ok(Again::After(Duration::ZERO))
+}
+
+/// A last try, before the controller ends, at the results whose jobs were waiting to be tried again.
+pub async fn finish_all(context: &Context) {
+    for key in context.workers.own_unfinished() {
+        if let Err(error) = finish(context, &key).await {
+            tracing::warn!(%error, namespace = key.namespace, "cannot store the result of {key}");
+        }
+    }
+}

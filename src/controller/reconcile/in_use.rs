@@ -1,0 +1,51 @@
+//! Finalizers on what resources need in order to be deleted: Providers, provider configs, and what those read.
+
+use std::collections::HashMap;
+
+use crate::{
+    cluster::meta::{finalizers, is_deleting},
+    controller::{context::Context, error::Error, queue::Again, retry::WHEN_LISTED},
+    engine::Related,
+    manifest::ObjectRef,
+};
+
+/// An object outside the watched namespaces is never held, as nothing would release it after a restart.
+fn is_wanted(context: &Context, key: &ObjectRef) -> bool {
+    context.shard.watches(key) && context.index.lock().is_in_use(key)
+}
+
+/// Holds a resource's credentials before it makes anything with them.
+pub async fn take(context: &Context, related: &HashMap<ObjectRef, Related>) -> Result<(), Error> {
+    for (key, Related { object, .. }) in related {
+        if !finalizers(object).any(|name| name == context.hold_finalizer) && is_wanted(context, key) {
+            context.cluster.set_finalizer(key, object, &context.hold_finalizer, true).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
+    let (held, deleting) = {
+        let index = context.index.lock();
+        (index.is_held(key), index.object(key).is_some_and(|object| is_deleting(&object)))
+    };
+    let abandoned = held && deleting && context.cluster.is_kind_leaving(key).await?;
+    let wanted = !abandoned && is_wanted(context, key);
+    if wanted == held {
+        return Ok(Again::Never);
+    }
+    let Some(object) = context.cluster.get(key).await? else { return Ok(Again::Never) };
+    if wanted {
+        context.cluster.set_finalizer(key, &object, &context.hold_finalizer, true).await?;
+        return Ok(Again::Never);
+    }
+    // A resource that appears from here on reads its credentials only after the release, and so sees what is left.
+    let _releasing = context.releasing.write().await;
+    if !context.index.lock().is_complete() {
+        return Ok(WHEN_LISTED);
+    }
+    if abandoned || !is_wanted(context, key) {
+        context.cluster.set_finalizer(key, &object, &context.hold_finalizer, false).await?;
+    }
+    Ok(Again::Never)
+}

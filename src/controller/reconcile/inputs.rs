@@ -1,0 +1,114 @@
+//! Gathers what the engine needs to know about a resource or a provider config.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use futures::future::try_join_all;
+use serde_json::Value as Json;
+
+use super::in_use;
+use crate::{
+    cluster::meta,
+    controller::{context::Context, error::Error, index::is_kept_whole},
+    engine::{Related, Request, Verb},
+    manifest::{self, Class, ObjectRef},
+    store::secrets,
+};
+
+/// Where the object, its record, Providers, provider configs and Namespaces come from. Inputs are always read live.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// Good enough to find that nothing has to be done.
+    Index,
+    Live,
+}
+
+pub struct Inputs {
+    pub verb: Verb,
+    /// Without the record.
+    pub request: Request,
+    pub source: Source,
+    /// What the manifest and its provider configs name.
+    pub named: BTreeSet<ObjectRef>,
+}
+
+impl Inputs {
+    /// `extra` is what the engine has asked for beyond the manifest.
+    pub async fn gather(
+        context: &Context,
+        key: &ObjectRef,
+        manifest: Arc<Json>,
+        extra: &[ObjectRef],
+        source: Source,
+    ) -> Result<Self, Error> {
+        drop(context.releasing.read().await);
+        let mut related: HashMap<ObjectRef, Related> = HashMap::new();
+        let mut looked_up = BTreeSet::new();
+        let named = loop {
+            let named = manifest::needs(&manifest, |config| related.get(config).map(|found| found.object.clone()));
+            let new = Vec::from_iter(named.iter().chain(extra).filter(|need| looked_up.insert((*need).clone())));
+            if new.is_empty() {
+                break named;
+            }
+            let found = try_join_all(new.iter().map(|need| look_up(context, need, source))).await?;
+            related.extend(new.into_iter().zip(found).filter_map(|(need, found)| Some((need.clone(), found?))));
+        };
+        in_use::take(context, &related).await?;
+
+        let deleting = meta::is_deleting(&manifest);
+        let sources = context.index.lock().evicting_upstream(key);
+        let evicting = try_join_all(sources.iter().map(|source| look_up(context, source, Source::Live))).await?;
+        let index = context.index.lock();
+        let may_be_read = !deleting && (!index.is_complete() || index.has_readers(key));
+        let request = Request {
+            manifest,
+            related,
+            cycle: index.dependencies.cycle(key),
+            readers: if deleting { index.dependencies.blocking_readers(key) } else { Vec::new() },
+            // A successor would wait for the replacement, which waits for this deletion.
+            successors: if deleting && sources.is_empty() { index.families.successors(key) } else { Vec::new() },
+            evicting: evicting.into_iter().flatten().collect(),
+            keep_deposed: may_be_read,
+            wants_forecast: may_be_read,
+            only_listed_types: true,
+            digest_key: context.digest_key.clone(),
+            ..Request::default()
+        };
+        Ok(Self { verb: if deleting { Verb::Delete } else { Verb::Apply }, request, source, named })
+    }
+
+    /// Equal for two requests that would get the same answer from an unchanged cloud.
+    pub fn fingerprint(&self) -> u64 {
+        let Request { manifest, related, cycle, readers, successors, evicting, .. } = &self.request;
+        let related = BTreeMap::from_iter(
+            related
+                .iter()
+                .map(|(key, found)| (key, (meta::content_fingerprint(key.class(), &found.object), &found.record))),
+        );
+        let evicting = Vec::from_iter(evicting.iter().map(|source| (&source.object["status"], &source.record)));
+        meta::fingerprint((meta::request_fingerprint(manifest), related, cycle, readers, successors, evicting))
+    }
+}
+
+async fn look_up(context: &Context, key: &ObjectRef, source: Source) -> Result<Option<Related>, Error> {
+    if source == Source::Index && is_kept_whole(key) {
+        let object = context.index.lock().object(key);
+        // Nothing waits for the list of Namespaces, so one that is absent may well exist.
+        if object.is_some() || key.class() != Class::Namespace {
+            return Ok(object.map(|object| Related { object, ..Related::default() }));
+        }
+    }
+    let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
+    // The status comes first, so that the record is never older than it.
+    let record = match key.class() {
+        Class::Resource => match context.records.read(key).await {
+            // Its own status says so, and without a record its readers wait.
+            Err(secrets::Error::Unreadable(_)) => None,
+            stored => stored?.map(|stored| stored.record),
+        },
+        _ => None,
+    };
+    Ok(Some(Related { object: Arc::new(object), record, ..Related::default() }))
+}

@@ -1,0 +1,65 @@
+//! Looks into the other records that may hold a claim.
+
+use crate::{
+    cluster::meta::is_deleting,
+    controller::{context::Context, error::Error, index::claims::Holding},
+    engine::{Outcome, Request, Rival},
+    manifest::{self, ObjectRef, PAUSED_ANNOTATION},
+    store::secrets,
+};
+
+/// The holders that one round has looked into and found to have let go.
+#[derive(Default)]
+pub struct Inquiry(Vec<Holding>);
+
+impl Inquiry {
+    pub fn knows(&self, request: &Request, holding: &Holding) -> bool {
+        self.0.contains(holding) || request.rivals.iter().any(|it| (&it.claim, &it.owner) == (&holding.0, &holding.1))
+    }
+
+    /// Adds to the request the rivals that the outcome did not reckon with, and returns whether there were any.
+    /// If not, the outcome's claims are reserved.
+    pub async fn finds_rivals(
+        &mut self,
+        context: &Context,
+        key: &ObjectRef,
+        request: &mut Request,
+        outcome: &Outcome,
+    ) -> Result<bool, Error> {
+        let before = request.rivals.len();
+        while request.rivals.len() == before {
+            let holdings = context.claims.reserve(key, outcome, |holding| self.knows(request, holding));
+            if holdings.is_empty() {
+                return Ok(false);
+            }
+            for holding in holdings {
+                self.look_into(context, key, request, holding).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Asks the API server, since a rival that is no longer one would make a deletion leave its object behind.
+    pub async fn look_into(
+        &mut self,
+        context: &Context,
+        key: &ObjectRef,
+        request: &mut Request,
+        holding: Holding,
+    ) -> Result<(), Error> {
+        let (is_reserved, (claim, owner)) = (context.claims.is_reserved(&holding), holding);
+        let object = context.cluster.get(&owner).await?;
+        let (holds, record) = match context.records.read(&owner).await {
+            Err(secrets::Error::Unreadable(_)) => (true, None),
+            stored => stored?.map_or((false, None), |stored| (stored.holds(&claim), Some(stored.record))),
+        };
+        if holds || is_reserved {
+            let is_leaving = object.is_some_and(|it| is_deleting(&it) && !manifest::is_flagged(&it, PAUSED_ANNOTATION));
+            let record = record.filter(|_| owner.namespace == key.namespace);
+            request.rivals.push(Rival { claim, owner, is_leaving, record });
+        } else {
+            self.0.push((claim, owner));
+        }
+        Ok(())
+    }
+}

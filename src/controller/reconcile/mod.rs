@@ -1,0 +1,14 @@
+//! What each kind of task does.
+
+pub mod config;
+pub mod handover;
+pub mod in_use;
+pub mod inputs;
+pub mod inquiry;
+pub mod persist;
+pub mod provider;
+pub mod readers;
+pub mod report;
+pub mod resource;
+pub mod secret;
+pub mod slow;

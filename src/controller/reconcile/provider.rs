@@ -1,0 +1,99 @@
+//! Installs the CRDs of a Provider, and says how that went.
+
+use std::time::Duration;
+
+use serde_json::{Value as Json, value::RawValue};
+use sha2::{Digest, Sha256};
+
+use super::report;
+use crate::{
+    cluster::{
+        ApiError, Cluster, decode,
+        meta::{is_deleting, status_of},
+    },
+    controller::{
+        context::Context,
+        error::Error,
+        queue::Again,
+        retry::{self, SHORT_BACK_OFF},
+    },
+    crd,
+    manifest::{self, ObjectRef, ProviderSpec},
+    status::{Problem, ProblemReason, Readiness, Reason, Status},
+};
+
+const DIGEST_ANNOTATION: &str = "tfbridge.dev/digest";
+/// How often to look for a newer binary, where the version is not pinned.
+const RECHECK: Duration = Duration::from_secs(600);
+const SERVING_PATIENCE: Duration = Duration::from_secs(20);
+
+pub async fn install_own_crd(cluster: &Cluster) -> Result<(), Error> {
+    Ok(install(cluster, crd::provider_crd()).await?)
+}
+
+/// Writes a CRD unless the cluster has this very one, or is deleting it.
+async fn install(cluster: &Cluster, mut crd: Json) -> Result<(), ApiError> {
+    let name = crd["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    let digest = hex::encode(&Sha256::digest(crd.to_string())[..16]);
+    let stays =
+        |stored: Json| is_deleting(&stored) || manifest::annotation(&stored, DIGEST_ANNOTATION) == Some(&digest);
+    if cluster.crd_metadata(&name).await?.is_some_and(stays) {
+        return Ok(());
+    }
+    crd["metadata"]["annotations"][DIGEST_ANNOTATION] = digest.into();
+    cluster.apply_crd(&name, &crd).await?;
+    tracing::info!("installed the CRD {name}");
+    Ok(())
+}
+
+/// Returns how many kinds of resources are served. A CRD that is refused stops no other.
+async fn install_all(cluster: &Cluster, crds: Vec<Box<RawValue>>, problems: &mut Vec<Problem>) -> Result<usize, Error> {
+    let problem = |message| Problem::at(ProblemReason::ProviderError, "spec.resources", message);
+    let mut installed = Vec::new();
+    for crd in crds {
+        let crd = decode::object(&crd);
+        let text = |value: &Json| value.as_str().unwrap_or_default().to_owned();
+        let kind = ObjectRef::new(&text(&crd["spec"]["group"]), &text(&crd["spec"]["names"]["kind"]), "", "");
+        match install(cluster, crd).await {
+            Ok(()) => installed.push(kind),
+            Err(error) if error.is_passing() => return Err(error.into()),
+            Err(error) => problems.push(problem(format!("the CRD of {} is not installed: {error}", kind.kind))),
+        }
+    }
+    let is_served = |kind: &ObjectRef| cluster.kind(&kind.group, &kind.kind).is_some();
+    retry::eventually(SERVING_PATIENCE, || installed.iter().all(is_served)).await;
+    let (served, unserved): (Vec<_>, Vec<_>) = installed.into_iter().partition(is_served);
+    problems.extend(unserved.iter().map(|kind| problem(format!("the API server does not serve {}", kind.kind))));
+    Ok(served.iter().filter(|kind| kind.class() == manifest::Class::Resource).count())
+}
+
+pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
+    let Some(provider) = context.cluster.get(key).await? else { return Ok(Again::Never) };
+    let mut found = context.bridge.crds(&provider).await?;
+    let version = |text: Option<&str>| semver::Version::parse(text?).ok();
+    // Where the version is not pinned, the shard with the newest binary provides the CRDs.
+    if report::is_served_elsewhere(context, key, &provider)
+        && version(found.version.as_deref()) < version(provider["status"]["version"].as_str())
+    {
+        return Ok(Again::After(RECHECK));
+    }
+    let kinds = install_all(&context.cluster, found.crds, &mut found.problems).await?;
+
+    let mut status = Status {
+        observed_generation: manifest::generation(&provider),
+        problems: found.problems,
+        ..status_of(&provider)
+    };
+    let failure = status.errors().next().map(|problem| problem.message.clone());
+    let (reason, again) = match &failure {
+        None => (Reason::UpToDate, Again::After(RECHECK)),
+        Some(_) if ProviderSpec::parse(&provider).is_err() => (Reason::InvalidSpec, Again::Never),
+        Some(_) => (Reason::ProviderUnavailable, Again::BackOff(SHORT_BACK_OFF)),
+    };
+    let now = report::now();
+    status.set_ready(if found.version.is_some() { Readiness::Available } else { Readiness::Missing }, &now);
+    status.set_synced(reason, &failure.unwrap_or_default(), &now);
+    let details = found.version.into_iter().flat_map(|version| [("version", version.into()), ("kinds", kinds.into())]);
+    report::status_with(context, key, &provider.into(), status, details.collect()).await?;
+    Ok(again)
+}

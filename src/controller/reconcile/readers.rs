@@ -1,0 +1,113 @@
+//! What only the plans of an object's readers can tell: what its replacement does to them, and whether they have moved.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::inputs::{Inputs, Source};
+use crate::{
+    cluster::meta::{is_deleting, status_of},
+    controller::{context::Context, error::Error},
+    engine::{Outcome, Verb},
+    graph::{Cascade, Casualty, Effect, Forecast, Reader, Standing},
+    manifest::{Class, ObjectRef},
+    status::Reason,
+    store::secrets::{self, Stored},
+};
+
+const CONCURRENT_PLANS: usize = 8;
+
+type Forecasts = BTreeMap<ObjectRef, Forecast>;
+
+pub async fn casualties(context: &Context, key: &ObjectRef, forecast: Forecast) -> Result<Vec<Casualty>, Error> {
+    let mut cascade = Cascade::new(&context.index.lock().dependencies, key, forecast);
+    while let Some(wave) = cascade.next_wave() {
+        let found = stream::iter(wave).map(|(reader, forecasts)| foresee(context, reader, forecasts));
+        let found: Vec<_> = found.buffered(CONCURRENT_PLANS).try_collect().await?;
+        found.into_iter().flatten().for_each(|(object, reader, forecast)| cascade.note(object, &reader, forecast));
+    }
+    Ok(cascade.casualties())
+}
+
+async fn foresee(
+    context: &Context,
+    key: ObjectRef,
+    forecasts: Forecasts,
+) -> Result<Option<(ObjectRef, Reader, Option<Forecast>)>, Error> {
+    let Some((reader, stored)) = look_up(context, &key).await? else { return Ok(None) };
+    let forecast = match stored.filter(|_| reader.is_plannable(&forecasts)) {
+        Some(stored) => plan(context, &key, &reader, stored, forecasts).await?.forecast,
+        None => None,
+    };
+    Ok(Some((key, reader, forecast)))
+}
+
+/// The first reader, direct or not, that may still use the old object.
+pub async fn unmoved_reader(
+    context: &Context,
+    key: &ObjectRef,
+    old_names: &[String],
+) -> Result<Option<ObjectRef>, Error> {
+    let mut readers = {
+        let dependencies = &context.index.lock().dependencies;
+        BTreeSet::from_iter([dependencies.blocking_readers(key), dependencies.standing_downstream(key)].concat())
+    };
+    readers.retain(|reader| reader.class() == Class::Resource);
+    for reader in readers {
+        if !has_moved(context, &reader, key, old_names).await? {
+            return Ok(Some(reader));
+        }
+    }
+    Ok(None)
+}
+
+/// Only a plan tells: a reader's status does not say which values it was about, and another shard may write it.
+async fn has_moved(
+    context: &Context,
+    reader: &ObjectRef,
+    source: &ObjectRef,
+    old_names: &[String],
+) -> Result<bool, Error> {
+    let Some((found, stored)) = look_up(context, reader).await? else { return Ok(true) };
+    let (has_record, is_observer) = (found.has_record, found.is_observer());
+    let mut standing = Standing { has_record, is_observer, is_in_sync: false, has_deposed: false };
+    if let Some(stored) = stored.filter(|stored| !stored.unfinished && !found.is_leaving && !is_observer) {
+        let outcome = plan(context, reader, &found, stored.clone(), Forecasts::new()).await?;
+        standing.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
+        standing.has_deposed = outcome.has_deposed;
+        if standing.has_moved() && !old_names.is_empty() {
+            let question = Forecasts::from([(source.clone(), Forecast::of_old_object(old_names))]);
+            let answer = plan(context, reader, &found, stored, question).await?.forecast;
+            standing.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
+        }
+    }
+    Ok(standing.has_moved())
+}
+
+/// With its record, if that can be read.
+async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, Option<Stored>)>, Error> {
+    let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
+    let (has_record, stored) = match context.records.read(key).await {
+        Err(secrets::Error::Unreadable(_)) => (true, None),
+        stored => stored.map(|stored| (stored.is_some(), stored))?,
+    };
+    // An object whose record is lost still exists.
+    let has_record = has_record || status_of(&object).implies_record();
+    Ok(Some((Reader { is_leaving: is_deleting(&object), manifest: Arc::new(object), has_record }, stored)))
+}
+
+async fn plan(
+    context: &Context,
+    key: &ObjectRef,
+    reader: &Reader,
+    stored: Stored,
+    forecasts: Forecasts,
+) -> Result<Outcome, Error> {
+    let extra = context.index.lock().extra_needs(key);
+    let mut request = Inputs::gather(context, key, reader.manifest.clone(), &extra, Source::Live).await?.request;
+    (request.record, request.forecasts) = (Some(stored.record), forecasts);
+    Ok(context.bridge.run(Verb::Plan, &request).await?)
+}

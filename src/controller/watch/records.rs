@@ -1,0 +1,84 @@
+//! Follows the records of all replicas and shards.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::StreamExt;
+use kube::{
+    Api,
+    api::{ApiResource, GroupVersionKind},
+    runtime::watcher::{Config, Event},
+};
+use serde_json::{Value as Json, json};
+
+use super::Metadata;
+use crate::{
+    controller::{
+        context::Context,
+        index::{RECORD_WATCH, Wakes},
+        queue::{Job, Lane},
+        watch,
+    },
+    graph::Links,
+    manifest::ObjectRef,
+    store::envelope::{self, RECORD_LABEL},
+};
+
+/// Watches the metadata of all records, to learn what other replicas and shards have stored.
+pub async fn follow(context: Arc<Context>) {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Secret"));
+    let api = Api::<Metadata>::namespaced_with(context.cluster.client(), context.records.namespace(), &resource);
+    let mut events = watch::events(api, Config::default().labels(RECORD_LABEL), RECORD_WATCH.into());
+    // Those that were known before the list under way, and that it has not shown yet.
+    let (mut known, mut unlisted) = (HashSet::new(), HashSet::new());
+    while let Some(event) = events.next().await {
+        let (secret, lane, exists) = match event {
+            Event::InitApply(secret) => (secret, Lane::Routine, true),
+            Event::Apply(secret) => (secret, Lane::Urgent, true),
+            Event::Delete(secret) => (secret, Lane::Urgent, false),
+            Event::Init => {
+                context.copies.forget_records();
+                unlisted.extend(known.drain());
+                continue;
+            }
+            Event::InitDone => {
+                unlisted.drain().for_each(|owner| note_links(&context, &owner, &Links::default(), true));
+                context.index.lock().set_listed(RECORD_WATCH, true);
+                continue;
+            }
+        };
+        let head = json!({"metadata": secret.metadata});
+        context.copies.note_record(&head, exists);
+        let Some(owner) = envelope::owner_of_head(&head) else { continue };
+        let links = if exists { envelope::links(&head) } else { Links::default() };
+        note_links(&context, &owner, &links, !exists || lane == Lane::Routine);
+        unlisted.remove(&owner);
+        match links == Links::default() {
+            true => known.remove(&owner),
+            false => known.insert(owner.clone()),
+        };
+        take_in(&context, owner, &head, lane, exists);
+    }
+}
+
+fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_final: bool) {
+    let has_let_go = context.claims.note(owner, &links.claims, is_final);
+    context.update(|index| {
+        let blocked = if has_let_go { index.families.blocked_by(owner) } else { Vec::new() };
+        let wakes = blocked.into_iter().map(|other| (Job::Reconcile(other), Lane::Urgent));
+        Wakes::from_iter(wakes.chain(index.put_record(owner, links)))
+    });
+}
+
+fn take_in(context: &Context, owner: ObjectRef, head: &Json, lane: Lane, exists: bool) {
+    let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
+    context.workers.note(&owner, worker.filter(|_| unfinished && exists));
+    let is_own = worker == Some(&context.workers.own());
+    if unfinished && exists {
+        // Only a list can show one that an earlier controller left with this sidecar.
+        context.queue.wake((is_own && lane == Lane::Routine).then_some((Job::Reconcile(owner), Lane::Urgent)));
+    } else if !is_own && (exists || unfinished) {
+        // A secret attribute changes the record and not the status.
+        context.update(|index| index.wake_dependents(&owner, lane));
+        context.queue.wake([(Job::Reconcile(owner), lane)]);
+    }
+}

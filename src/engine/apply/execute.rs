@@ -1,0 +1,321 @@
+//! The one provider call that changes something, and the record that follows from its reply.
+
+use std::sync::Arc;
+
+use crate::{
+    claim::{Location, Rules},
+    engine::{
+        Done, Next,
+        observe::{Observed, marked, settled},
+        pass::Target,
+        plan::{Call, violations_as_problems},
+        record::{
+            Record, Unsettled,
+            object::{FailedUpdate, Stored},
+        },
+        resolve::provider::Connection,
+        stop::{Stop, problems_of},
+    },
+    plan::{changes::Asked, checks::result_violations},
+    plugin::{Applied, Borrower, Haste, Host, Instance, Lease, PluginError, Reply, Reservation},
+    schema::{Field, ResourceSchema},
+    status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
+    value::{Value, json},
+};
+
+pub struct Job {
+    pub host: Arc<Host>,
+    /// The process that made the plan, so that a stored intent waits neither for room nor for a start.
+    pub reservation: Reservation,
+    pub schema: Arc<ResourceSchema>,
+    pub connection: Connection,
+    pub location: Arc<Location>,
+    /// What the result adds that no other record may hold.
+    pub new_claims: Vec<String>,
+    /// With the intent.
+    pub record: Record,
+    pub secrets: Secrets,
+    pub call: Call,
+    pub work: Work,
+    pub is_auditing: bool,
+}
+
+/// `config` is a view, for its secret marks.
+#[derive(Clone)]
+pub enum Work {
+    Create {
+        asked: Asked,
+        config: Value,
+        old: Old,
+    },
+    Update {
+        asked: Asked,
+        config: Value,
+    },
+    Delete,
+    DeleteForReplacement {
+        asked: Asked,
+    },
+    /// For the replacement of an object that it reads. `spec` is the digest for [`Record::evicted`].
+    DeleteForSource {
+        spec: String,
+    },
+    /// The last in the record.
+    DeleteDeposed,
+}
+
+/// What becomes of the object that a create succeeds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Old {
+    Gone,
+    Depose,
+    Abandon,
+}
+
+pub struct Finished {
+    pub record: Record,
+    pub new_claims: Vec<String>,
+    pub done: Option<Done>,
+    pub stop: Stop,
+}
+
+impl Work {
+    pub fn action(&self) -> Action {
+        match self {
+            Self::Create { .. } => Action::Create,
+            Self::Update { .. } => Action::Update,
+            _ => Action::Delete,
+        }
+    }
+
+    pub fn description(&self) -> &'static str {
+        match self {
+            Self::Create { .. } => "Creating the remote object.",
+            Self::Update { .. } => "Updating the remote object.",
+            Self::Delete => "Deleting the remote object.",
+            Self::DeleteForReplacement { .. } | Self::DeleteDeposed => "Deleting the old object of a replacement.",
+            Self::DeleteForSource { .. } => "Deleting the remote object, because one that it reads is being replaced.",
+        }
+    }
+
+    fn done(&self) -> Done {
+        match self {
+            Self::Create { .. } => Done::Created,
+            Self::Update { .. } => Done::Updated,
+            Self::Delete => Done::Deleted,
+            Self::DeleteForReplacement { .. } | Self::DeleteForSource { .. } | Self::DeleteDeposed => Done::DeletedOld,
+        }
+    }
+}
+
+impl Job {
+    pub async fn run(mut self) -> Finished {
+        let stop = self.attempt().await;
+        let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
+        // Whatever is tried after a failure is a new attempt, which may take a new approval.
+        if !succeeded && stop.reason != Reason::ProviderUnavailable {
+            (self.record.unsettled, self.record.evicted) = (None, None);
+        }
+        Finished { record: self.record, new_claims: self.new_claims, done: succeeded.then(|| self.work.done()), stop }
+    }
+
+    async fn attempt(&mut self) -> Stop {
+        let lease = match self.lease().await {
+            Ok(lease) => lease,
+            Err(error) => return self.never_started(&error),
+        };
+        let mut said = Vec::new();
+        if let Some(Call { prior, planned, config, .. }) = self.call.first.as_deref() {
+            match lease.apply(&self.schema, prior, planned, config).await {
+                Ok(reply) if !reply.has_errors() && !reply.value.instance.state.is_null() => {
+                    self.call.prior = settled(&self.schema.state.block, reply.value.instance).state;
+                }
+                // The deletion may not need it. If that fails too, the status has both errors.
+                reply => said = reply.map(|reply| reply.diagnostics).unwrap_or_default(),
+            }
+        }
+        let reply = lease.apply(&self.schema, &self.call.prior, &self.call.planned, &self.call.config).await;
+        match reply {
+            Ok(mut reply) => {
+                if reply.has_errors() {
+                    reply.diagnostics.extend(said);
+                }
+                let (schema, connection) = (self.schema.clone(), self.connection.clone());
+                self.take(&Target { schema, connection, lease, location: self.location.clone() }, reply)
+            }
+            Err(error @ (PluginError::Unavailable(_) | PluginError::Rejected(_))) => self.never_started(&error),
+            Err(error) => self.lost(Stop::unavailable(&error, &self.secrets)),
+        }
+    }
+
+    async fn lease(&self) -> Result<Lease, PluginError> {
+        let Connection { provider, setup, .. } = &self.connection;
+        match self.reservation.take() {
+            Some(lease) => Ok(lease),
+            None => self.host.lease(&provider.binary, setup.clone(), &Borrower::new(Haste::Exempt)).await,
+        }
+    }
+
+    fn never_started(&mut self, error: &PluginError) -> Stop {
+        self.record.withdraw_intent();
+        Stop::unavailable(error, &self.secrets)
+    }
+
+    /// The change may have happened. Only for a create can a read not tell.
+    fn lost(&mut self, stop: Stop) -> Stop {
+        match &mut self.record.intent {
+            Some(intent) if intent.action == Action::Create => {
+                intent.failure = Some(stop.message);
+                let message = "The result of the create was lost, so the remote object may or may not exist. The next plan says how to go on.";
+                Stop { problems: stop.problems, ..Stop::new(Reason::CreateOutcomeUnknown, message) }.then(Next::Retry)
+            }
+            intent => {
+                *intent = None;
+                Stop { reason: Reason::ApplyFailed, ..stop }
+            }
+        }
+    }
+
+    fn take(&mut self, target: &Target, reply: Reply<Applied>) -> Stop {
+        let (block, failed) = (target.block(), reply.has_errors());
+        let Applied { instance, legacy } = reply.value;
+        let breaches = if failed { Vec::new() } else { self.breaches(&instance.state, legacy) };
+        let observed = (!instance.state.is_null()).then(|| self.observed(target, instance));
+        let translator =
+            diagnostics::Translator { block, root: FOR_PROVIDER, secrets: &self.secrets, validating: false };
+        let problems = [problems_of(&reply.diagnostics, &translator), breaches].concat();
+        let succeeded = problems.iter().all(|problem| !problem.is_error());
+        match observed {
+            Some(observed) => {
+                let kept = match self.work {
+                    Work::Update { .. } if failed => self.keep_doubtful(target, observed.instance),
+                    _ => self.keep(target, &observed, succeeded),
+                };
+                if let Err(stop) = kept {
+                    return self.lost(stop);
+                }
+            }
+            None if self.work.action() == Action::Create
+                && (!failed || reply.diagnostics.iter().any(diagnostics::is_unanswered)) =>
+            {
+                return self.lost(Stop::failed(Reason::ApplyFailed, problems));
+            }
+            // No state beside an error says nothing: the prior state stands.
+            None => {}
+        }
+        self.record.intent = None;
+        if succeeded { Stop { problems, ..self.advance() } } else { Stop::failed(Reason::ApplyFailed, problems) }
+    }
+
+    fn breaches(&self, state: &Value, legacy: bool) -> Vec<Problem> {
+        let bug = |what: &str| {
+            vec![Problem::error(ProblemReason::ProviderBug, "", format!("the provider reported success and {what}"))]
+        };
+        match (self.work.action(), state.is_null()) {
+            (Action::Delete, true) => Vec::new(),
+            (Action::Delete, false) => bug("still returned an object"),
+            (_, true) => bug("returned no object"),
+            _ if !state.is_known() => bug("left values unknown"),
+            _ if legacy && !self.is_auditing => Vec::new(),
+            _ => violations_as_problems(
+                &self.schema.state.block,
+                result_violations(&self.call.planned.state, state),
+                legacy,
+            ),
+        }
+    }
+
+    fn subject(&self) -> Option<&Stored> {
+        if matches!(self.work, Work::DeleteDeposed) { self.record.deposed.last() } else { self.record.current.as_ref() }
+    }
+
+    fn observed(&mut self, target: &Target, instance: Instance) -> Observed {
+        let instance = settled(target.block(), instance);
+        let before = self.subject().map(Stored::view).unwrap_or_default();
+        let config = match &self.work {
+            Work::Create { config, .. } | Work::Update { config, .. } => config,
+            _ => &before,
+        };
+        Observed {
+            view: marked(target.block(), &instance.state, config, &mut self.secrets).marked_as_before(&before),
+            instance,
+        }
+    }
+
+    /// Stores returned state, also beside an error.
+    fn keep(&mut self, target: &Target, observed: &Observed, succeeded: bool) -> Result<(), Stop> {
+        let new = target.store(observed, &self.record.key)?;
+        let (claims, record) = (target.claims(observed), &mut self.record);
+        match self.work {
+            Work::Create { old, .. } => {
+                // Only a cloud can be slow to show an object. A logical one that reads as gone has expired.
+                let now = (!Rules::of(&self.schema.type_name).logical).then(|| jiff::Timestamp::now().as_second());
+                let new = Stored { tainted: !succeeded, claims, unseen_since: now, ..new };
+                let is_same = record.present().map(|previous| previous.is_same_object(&new));
+                // A failed create that names the old object must not taint it.
+                if is_same == Some(true) && !succeeded {
+                    return Ok(());
+                }
+                if is_same == Some(false) && old == Old::Depose {
+                    record.depose();
+                }
+                self.new_claims = target.claims_of_created(&new.claims, &observed.instance);
+                record.current = Some(new);
+                record.replacing &= succeeded;
+            }
+            Work::DeleteDeposed => {
+                record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone()))
+            }
+            Work::Update { .. } => {
+                record.current =
+                    record.current.as_ref().map(|it| Stored { claims, failed_update: None, ..it.updated(new) })
+            }
+            _ => record.current = record.current.as_ref().map(|current| current.updated(new)),
+        }
+        Ok(())
+    }
+
+    /// The plugin SDK answers a failed update with the planned values. The next read mends those that the cloud
+    /// returns, but the others, such as a password's version, would pass for applied. So they get their prior values.
+    fn keep_doubtful(&mut self, target: &Target, reported: Instance) -> Result<(), Stop> {
+        let (prior, planned) = (&self.call.prior, &self.call.planned.state);
+        let is_doubtful = |field: &Field| {
+            prior.get(&field.name) != planned.get(&field.name) && !field.is_computed_only() && field.name != "id"
+        };
+        let block = target.block();
+        let state = block.object(|it| if is_doubtful(it) { prior } else { &reported.state }.get(&it.name).clone());
+        let fields = block.fields().iter().filter(|it| is_doubtful(it)).map(|it| it.name.clone()).collect();
+        let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
+        let observed = self.observed(target, Instance { state, ..reported });
+        let (new, failed_update) =
+            (target.store(&observed, &self.record.key)?, encoded.map(|state| FailedUpdate { fields, state }));
+        self.record.current =
+            self.record.current.as_ref().map(|current| Stored { failed_update, ..current.updated(new) });
+        Ok(())
+    }
+
+    /// What a success adds to the record.
+    fn advance(&mut self) -> Stop {
+        let record = &mut self.record;
+        let (time, earlier) =
+            (jiff::Timestamp::now().as_second(), record.unsettled.as_ref().map_or(0, |unsettled| unsettled.applies));
+        match self.work.clone() {
+            Work::Delete => return Stop::new(Reason::Deleted, "The remote object is deleted."),
+            Work::DeleteDeposed => drop(record.deposed.pop()),
+            Work::DeleteForSource { spec } => record.note_evicted(spec),
+            Work::DeleteForReplacement { asked } => {
+                (record.current, record.eviction, record.replacing) = (None, None, true);
+                record.unsettled =
+                    Some(Unsettled { config: record.digest_of(&asked), applies: earlier, time, replaced: true });
+            }
+            Work::Create { asked, .. } | Work::Update { asked, .. } => {
+                let replaced = std::mem::take(&mut record.replacing)
+                    || matches!(self.work, Work::Create { old: Old::Depose | Old::Abandon, .. });
+                let config = record.digest_of(&asked);
+                record.unsettled = Some(Unsettled { config, applies: earlier.saturating_add(1), time, replaced });
+                (record.last_applied, record.remote_changes, record.evicted) = (asked, Vec::new(), None);
+            }
+        }
+        Stop::new(Reason::Applying, "Checking the result.").then(Next::Continue)
+    }
+}

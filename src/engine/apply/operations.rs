@@ -1,0 +1,136 @@
+//! The changes that this process has prepared, is running, or has finished and not yet handed over.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+use serde_json::Value as Json;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use super::execute::{Finished, Job};
+use crate::engine::record::random_hex;
+
+/// An older plan is made again rather than applied.
+const PREPARED_LIFE: Duration = Duration::from_secs(300);
+/// How long a shutdown waits for a caller that was just given an intent, to tell it that nothing started.
+const RETURN_TIME: Duration = Duration::from_secs(10);
+
+/// `None` if the task panicked.
+type Result = Shared<BoxFuture<'static, Option<Arc<Finished>>>>;
+
+pub enum Found {
+    Started(Result),
+    /// It was prepared here and will never run.
+    NeverStarted,
+    /// It is another process's, or its result was acknowledged.
+    Unknown,
+}
+
+pub struct Operations {
+    /// Begins the id of each operation, so that this process knows its own.
+    pub process: String,
+    table: Mutex<Table>,
+    tasks: TaskTracker,
+    /// How many are unacknowledged.
+    pub backlog: Gauge,
+}
+
+#[derive(Default)]
+struct Table {
+    last: u64,
+    prepared: HashMap<u64, Prepared>,
+    unacknowledged: HashMap<u64, Result>,
+    /// Kept for good, at a few bytes each: an acknowledged create must never pass for one that did not start.
+    started: HashSet<u64>,
+}
+
+struct Prepared {
+    job: Job,
+    occasion: Json,
+    at: Instant,
+}
+
+impl Operations {
+    pub fn new() -> Self {
+        Self { process: random_hex(), table: Mutex::default(), tasks: TaskTracker::new(), backlog: Gauge::default() }
+    }
+
+    fn number(&self, id: &str) -> Option<u64> {
+        id.strip_prefix(&self.process)?.strip_prefix('-')?.parse().ok()
+    }
+
+    /// `None` once draining has begun.
+    pub fn next_id(&self) -> Option<String> {
+        let mut table = self.table.lock();
+        table.last += 1;
+        (!self.tasks.is_closed()).then(|| format!("{}-{}", self.process, table.last))
+    }
+
+    pub fn prepare(&self, id: String, occasion: Json, job: Job) {
+        let mut table = self.table.lock();
+        table.prepared.retain(|_, prepared| prepared.at.elapsed() < PREPARED_LIFE);
+        table.prepared.extend(self.number(&id).map(|number| (number, Prepared { job, occasion, at: Instant::now() })));
+    }
+
+    /// Starts a prepared operation, if it is fresh and the occasion is the same.
+    pub fn find(&self, id: &str, occasion: &Json) -> Found {
+        let Some(number) = self.number(id) else { return Found::Unknown };
+        let mut table = self.table.lock();
+        let is_due = |prepared: &Prepared| {
+            prepared.occasion == *occasion && prepared.at.elapsed() < PREPARED_LIFE && !self.tasks.is_closed()
+        };
+        if let Some(prepared) = table.prepared.remove(&number).filter(is_due) {
+            let task = self.tasks.spawn(prepared.job.run().in_current_span());
+            table.started.insert(number);
+            self.backlog.inc();
+            table.unacknowledged.insert(number, task.map(|joined| joined.ok().map(Arc::new)).boxed().shared());
+        }
+        match table.unacknowledged.get(&number) {
+            Some(result) => Found::Started(result.clone()),
+            None if table.started.contains(&number) => Found::Unknown,
+            None => Found::NeverStarted,
+        }
+    }
+
+    pub fn is_open(&self, id: &str) -> bool {
+        let table = self.table.lock();
+        self.number(id)
+            .is_some_and(|number| table.prepared.contains_key(&number) || table.unacknowledged.contains_key(&number))
+    }
+
+    /// Only a result that was handed out can be acknowledged.
+    pub fn acknowledge(&self, id: &str) {
+        let mut table = self.table.lock();
+        if let Some(number) = self
+            .number(id)
+            .filter(|number| table.unacknowledged.get(number).is_some_and(|result| result.peek().is_some()))
+        {
+            table.unacknowledged.remove(&number);
+            self.backlog.dec();
+        }
+    }
+
+    pub fn open(&self) -> usize {
+        let table = self.table.lock();
+        table.unacknowledged.len()
+            + table.prepared.values().filter(|prepared| prepared.at.elapsed() < RETURN_TIME).count()
+    }
+
+    pub async fn drain(&self) {
+        {
+            // Under the lock, so that nothing starts between the closing and the wait.
+            let _table = self.table.lock();
+            self.tasks.close();
+        }
+        self.tasks.wait().await;
+    }
+}

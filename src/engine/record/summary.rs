@@ -1,0 +1,81 @@
+//! What can be learned from a record without a provider.
+
+use serde_json::{Value as Json, json};
+
+use super::Record;
+use crate::{
+    graph::Links,
+    manifest::ObjectRef,
+    status::{Action, Status},
+    value::Value,
+};
+
+pub struct RecordSummary {
+    pub object: ObjectRef,
+    pub type_name: String,
+    pub provider_version: String,
+    /// `id`, `atProvider` and the Ready condition, as last seen.
+    pub status: Status,
+    pub claim: Option<String>,
+    pub links: Links,
+    pub serial: u64,
+    /// Its claims are of format 1, so only a read tells which other resources ask for its object.
+    pub is_outdated: bool,
+    /// The readers that its replacement deletes first, each after its sources, and then those that it waits for.
+    pub evicts: Vec<ObjectRef>,
+    /// A manifest with the stored provider config and lifecycle: enough to delete with.
+    pub manifest: Json,
+    pub has_objects: bool,
+    pub deposed: usize,
+    /// A change was started and its result is not in the record.
+    pub pending: Option<Action>,
+}
+
+impl RecordSummary {
+    pub fn of(record: &[u8]) -> Result<Self, String> {
+        let record = Record::decode(record)?;
+        let mut status = Status::default();
+        record.describe(&mut status, &now());
+        let object = record.object.clone();
+        let has_objects = record.objects().next().is_some();
+        Ok(Self {
+            manifest: json!({
+                "apiVersion": object.api_version(),
+                "kind": object.kind,
+                "metadata": {"name": object.name, "namespace": object.namespace},
+                "spec": {"providerConfigRef": record.provider_config, "lifecycle": record.lifecycle},
+            }),
+            claim: record.claim(),
+            links: record.links(),
+            serial: record.serial,
+            is_outdated: record.current.as_ref().is_some_and(|stored| stored.claims.is_format_1),
+            has_objects,
+            evicts: record.eviction.map(|it| [it.readers, it.leaving].concat()).unwrap_or_default(),
+            provider_version: record.current.map(|stored| stored.provider_version).unwrap_or_default(),
+            object,
+            type_name: record.type_name,
+            status,
+            deposed: record.deposed.len(),
+            pending: record.intent.map(|intent| intent.action),
+        })
+    }
+}
+
+/// The remote object as last seen, with its secret marks.
+pub fn recorded_view(record: &[u8]) -> Option<Value> {
+    Some(Record::decode(record).ok()?.present()?.view())
+}
+
+impl Record {
+    /// Fills in `id`, `atProvider` and Ready.
+    pub fn describe(&self, status: &mut Status, now: &str) {
+        status.at_provider = self.present().map(|stored| stored.view().public());
+        status.id = status.at_provider.as_ref().and_then(|shown| Some(shown["id"].as_str()?.to_owned()));
+        status.set_ready(self.readiness(), now);
+    }
+}
+
+/// The time as a condition states it.
+pub fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}

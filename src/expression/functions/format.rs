@@ -1,0 +1,176 @@
+//! `format` and `formatlist`.
+
+use std::{num::NonZeroU64, sync::LazyLock};
+
+use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
+use regex::{Captures, Regex};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::{Arguments, Function, MANY, computing, json};
+use crate::{
+    expression::{
+        ExpressionError, Result,
+        budget::{Budget, STEP_BYTES, check_size},
+        convert,
+        error::fail,
+    },
+    value::Value,
+};
+
+pub const FUNCTIONS: &[Function] =
+    &[computing("format", 1, MANY, format), computing("formatlist", 1, MANY, format_list)];
+
+const MAX_DECIMALS: usize = 1000;
+
+/// Flags, width, precision, argument number and letter. It matches at every `%`.
+static VERB: LazyLock<Result<Regex, regex::Error>> =
+    LazyLock::new(|| Regex::new(r"%([-+# 0]*)([0-9]+)?(?:\.([0-9]*))?(?:\[([0-9]+)\])?([a-zA-Z%]?)"));
+
+fn format(args: &Arguments) -> Result<Value> {
+    formatted(&args.text(0)?, &args.values[1..].iter().collect::<Vec<_>>(), args.budget)
+}
+
+fn format_list(args: &Arguments) -> Result<Value> {
+    let (template, values) = (args.text(0)?, &args.values[1..]);
+    let mut lengths = values.iter().filter_map(Value::items).map(<[Value]>::len);
+    let length = lengths.next().unwrap_or(1);
+    if lengths.any(|other| other != length) {
+        return fail("the lists differ in length");
+    }
+    let rows = (0..length).map(|row| {
+        let cells: Vec<&Value> = values.iter().map(|value| value.items().map_or(value, |items| &items[row])).collect();
+        args.budget.spend(template.len() + cells.len())?;
+        formatted(&template, &cells, args.budget)
+    });
+    rows.collect::<Result<_>>().map(Value::List)
+}
+
+fn formatted(template: &str, values: &[&Value], budget: &Budget) -> Result<Value> {
+    let verbs = VERB.as_ref().map_err(|error| ExpressionError::new(error.to_string()))?;
+    let (mut out, mut copied, mut next, mut used) = (String::new(), 0, 1, 0);
+    for found in verbs.captures_iter(template) {
+        out += &template[copied..found.get_match().start()];
+        copied = found.get_match().end();
+        let text = if &found[0] == "%%" {
+            "%".to_owned()
+        } else {
+            let position = amount(&found, 4).unwrap_or(next);
+            let value = position.checked_sub(1).and_then(|index| values.get(index));
+            let value = value.ok_or_else(|| ExpressionError::new("no value is left for a verb").quoting(&found[0]))?;
+            (next, used) = (position + 1, used.max(position));
+            let (flags, width, precision) = (&found[1], amount(&found, 2).unwrap_or(0), amount(&found, 3));
+            Verb { flags, width, precision, letter: &found[5] }.apply(value)?
+        };
+        budget.spend(2 * STEP_BYTES + text.len())?;
+        out += &text;
+        check_size(out.len())?;
+    }
+    if used < values.len() {
+        return fail("there are more values than the format uses");
+    }
+    Ok(Value::String(out + &template[copied..]))
+}
+
+fn amount(found: &Captures, group: usize) -> Option<usize> {
+    found.get(group).map(|digits| if digits.is_empty() { 0 } else { digits.as_str().parse().unwrap_or(usize::MAX) })
+}
+
+struct Verb<'a> {
+    flags: &'a str,
+    width: usize,
+    precision: Option<usize>,
+    letter: &'a str,
+}
+
+impl Verb<'_> {
+    fn apply(&self, value: &Value) -> Result<String> {
+        check_size(self.width)?;
+        let text = match (self.letter, value.bare()) {
+            ("v", Value::String(text)) if !self.flags.contains('#') => text.clone(),
+            ("v", Value::Number(_)) if !self.flags.contains('#') => {
+                let number = convert::decimal(value)?;
+                format!("{}{}", if number.is_negative() { "-" } else { "" }, compact(&number.abs(), None))
+            }
+            ("v", _) => json::encode(value),
+            ("t", _) => return Ok(convert::boolean(value)?.to_string()),
+            ("s", _) => self.cut(convert::text(value)?),
+            ("q", _) => json::encode(&Value::String(self.cut(convert::text(value)?))),
+            ("b" | "d" | "o" | "x" | "X" | "e" | "E" | "f" | "g" | "G", _) => return self.number(value),
+            _ => {
+                return Err(
+                    ExpressionError::new("a % starts no known verb (write %% for the sign)").quoting(self.letter)
+                );
+            }
+        };
+        Ok(self.padded(text, if self.flags.contains('0') { "0" } else { " " }))
+    }
+
+    fn cut(&self, text: String) -> String {
+        match self.precision {
+            Some(length @ 1..) => text.graphemes(true).take(length).collect(),
+            _ => text,
+        }
+    }
+
+    fn padded(&self, text: String, filler: &str) -> String {
+        let padding = filler.repeat(self.width - text.graphemes(true).take(self.width).count());
+        if self.flags.contains('-') { text + &padding } else { padding + &text }
+    }
+
+    fn number(&self, value: &Value) -> Result<String> {
+        if self.precision.is_some_and(|precision| precision > MAX_DECIMALS) {
+            return Err(ExpressionError::limit(format!("a precision passes the limit of {MAX_DECIMALS} digits")));
+        }
+        let number = convert::decimal(value)?;
+        let (size, decimals) = (number.abs(), self.precision.unwrap_or(6));
+        let (prefix, digits) = match self.letter {
+            "f" => ("", size.with_scale_round(decimals as i64, RoundingMode::HalfEven).to_plain_string()),
+            "e" | "E" => ("", scientific(&size, decimals + 1)),
+            "g" | "G" => ("", compact(&size, self.precision)),
+            _ if !size.is_integer() => return Err(convert::mismatch("a whole number", value)),
+            _ => self.whole(&size),
+        };
+        let sign = ["+", " "].into_iter().find(|flag| self.flags.contains(flag)).unwrap_or_default();
+        let start = format!("{}{prefix}", if number.is_negative() { "-" } else { sign });
+        let zero_filled = self.flags.contains('0') && !self.flags.contains('-');
+        let zeros = if zero_filled { self.width.saturating_sub(start.len() + digits.len()) } else { 0 };
+        let text = self.padded(start + &"0".repeat(zeros) + &digits, " ");
+        Ok(if matches!(self.letter, "X" | "E" | "G") { text.to_uppercase() } else { text })
+    }
+
+    /// The prefix that `#` asks for, and the digits.
+    fn whole(&self, size: &BigDecimal) -> (&'static str, String) {
+        let (prefix, radix) = match self.letter {
+            "b" => ("0b", 2),
+            "o" => ("0", 8),
+            "d" => ("", 10),
+            _ => ("0x", 16),
+        };
+        let digits = size.with_scale(0).into_bigint_and_scale().0.to_str_radix(radix);
+        (if self.flags.contains('#') { prefix } else { "" }, format!("{digits:0>0$}", self.precision.unwrap_or(0)))
+    }
+}
+
+/// A number rounded to so many digits, and the power of ten of the first.
+fn significant(size: &BigDecimal, digits: usize) -> (BigDecimal, i64) {
+    let digits = NonZeroU64::new(digits as u64).unwrap_or(NonZeroU64::MIN);
+    let rounded = size.with_precision_round(digits, RoundingMode::HalfEven).normalized();
+    let exponent = if rounded.is_zero() { 0 } else { rounded.digits() as i64 - 1 - rounded.fractional_digit_count() };
+    (rounded, exponent)
+}
+
+fn scientific(size: &BigDecimal, digits: usize) -> String {
+    let (rounded, exponent) = significant(size, digits);
+    let mantissa = format!("{:0<digits$}", rounded.into_bigint_and_scale().0.to_string());
+    let point = if digits > 1 { "." } else { "" };
+    format!("{}{point}{}e{exponent:+03}", &mantissa[..1], &mantissa[1..])
+}
+
+/// Go's `%g`: plain digits, unless the number is very large or very small.
+fn compact(size: &BigDecimal, precision: Option<usize>) -> String {
+    let (rounded, exponent) = significant(size, precision.unwrap_or(size.digits() as usize));
+    if (-4..precision.unwrap_or(6).max(1) as i64).contains(&exponent) {
+        return rounded.to_plain_string();
+    }
+    scientific(&rounded, rounded.digits() as usize)
+}

@@ -1,0 +1,204 @@
+//! The tree that is evaluated, and how it is read from HCL's.
+
+use std::collections::BTreeSet;
+
+use hcl::edit::{
+    Decorated, Formatted, Ident, Span,
+    expr::{self, BinaryOperator, Expression, ObjectKey, TraversalOperator, UnaryOperator},
+};
+use unicode_normalization::UnicodeNormalization;
+
+use super::{
+    ExpressionError, Result,
+    error::fail,
+    functions::{self, Function},
+    template::Part,
+};
+use crate::value::Value;
+
+const MAX_SPLATS: usize = 8;
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    Literal(Value),
+    Variable(String),
+    List(Vec<Node>),
+    Object(Vec<(Node, Node)>),
+    Template(Vec<Part>),
+    Unary(UnaryOperator, Box<Node>),
+    Binary(BinaryOperator, Box<[Node; 2]>),
+    Conditional(Box<[Node; 3]>),
+    Traversal(Box<Node>, Vec<Access>),
+    For(Box<For>),
+    Call { function: &'static Function, arguments: Vec<Node>, expand_last: bool },
+}
+
+#[derive(Clone, Debug)]
+pub enum Access {
+    Attribute(String),
+    Index(Node),
+    /// Applies so many of the accesses that follow to each element.
+    Splat(usize),
+}
+
+/// `for key, value in collection`
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub key: Option<String>,
+    pub value: String,
+    pub collection: Node,
+}
+
+#[derive(Clone, Debug)]
+pub struct For {
+    pub head: Loop,
+    pub key: Option<Node>,
+    pub value: Node,
+    pub filter: Option<Node>,
+    pub grouped: bool,
+}
+
+/// Reads a tree, and notes the variables that no loop binds.
+pub struct Reader<'a> {
+    source: &'a str,
+    pub free: BTreeSet<String>,
+    bound: Vec<String>,
+    /// Functions that the caller evaluates itself.
+    pub external: &'static [Function],
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(source: &'a str) -> Self {
+        Self { source, free: BTreeSet::new(), bound: Vec::new(), external: &[] }
+    }
+
+    pub fn source_of(&self, parsed: &impl Span) -> Result<&'a str> {
+        let text = parsed.span().and_then(|span| self.source.get(span));
+        text.ok_or_else(|| ExpressionError::new("the expression was not parsed from the given source"))
+    }
+
+    pub fn node(&mut self, parsed: &Expression) -> Result<Node> {
+        Ok(match parsed {
+            Expression::Null(_) => Node::Literal(Value::Null),
+            Expression::Bool(flag) => Node::Literal(Value::Bool(*flag.value())),
+            Expression::Number(number) => exact_number(number)?,
+            Expression::String(text) => string(text),
+            Expression::Variable(name) => self.variable(name.as_str()),
+            Expression::Parenthesis(inner) => self.node(inner.inner())?,
+            Expression::Array(items) => Node::List(self.nodes(items.iter())?),
+            Expression::Object(object) => self.object(object)?,
+            Expression::StringTemplate(template) => self.quoted_template(template)?,
+            Expression::HeredocTemplate(heredoc) => self.heredoc(heredoc)?,
+            Expression::UnaryOp(op) => Node::Unary(*op.operator.value(), Box::new(self.node(&op.expr)?)),
+            Expression::BinaryOp(op) => {
+                Node::Binary(*op.operator.value(), Box::new([self.node(&op.lhs_expr)?, self.node(&op.rhs_expr)?]))
+            }
+            Expression::Conditional(choice) => Node::Conditional(Box::new([
+                self.node(&choice.cond_expr)?,
+                self.node(&choice.true_expr)?,
+                self.node(&choice.false_expr)?,
+            ])),
+            Expression::Traversal(path) => {
+                Node::Traversal(Box::new(self.node(&path.expr)?), self.accesses(&path.operators)?)
+            }
+            Expression::ForExpr(parsed) => self.for_expression(parsed)?,
+            Expression::FuncCall(call) => self.call(call)?,
+        })
+    }
+
+    fn nodes<'e>(&mut self, parsed: impl Iterator<Item = &'e Expression>) -> Result<Vec<Node>> {
+        parsed.map(|item| self.node(item)).collect()
+    }
+
+    fn variable(&mut self, name: &str) -> Node {
+        if !self.bound.iter().any(|bound| bound == name) {
+            self.free.insert(name.to_owned());
+        }
+        Node::Variable(name.to_owned())
+    }
+
+    fn object(&mut self, object: &expr::Object) -> Result<Node> {
+        let entries = object.iter().map(|(key, value)| {
+            let key = match key {
+                ObjectKey::Ident(name) => string(name.as_str()),
+                ObjectKey::Expression(Expression::Null(_)) => string("null"),
+                ObjectKey::Expression(key) => self.node(key)?,
+            };
+            Ok((key, self.node(value.expr())?))
+        });
+        entries.collect::<Result<_>>().map(Node::Object)
+    }
+
+    fn accesses(&mut self, operators: &[Decorated<TraversalOperator>]) -> Result<Vec<Access>> {
+        use TraversalOperator::{AttrSplat, FullSplat, GetAttr, Index, LegacyIndex};
+        if operators.iter().filter(|operator| matches!(operator.value(), AttrSplat(_) | FullSplat(_))).count()
+            > MAX_SPLATS
+        {
+            return fail(format!("a path has more than the limit of {MAX_SPLATS} splats"));
+        }
+        let accesses = operators.iter().enumerate().map(|(position, operator)| {
+            let rest = operators[position + 1..].iter().map(Decorated::value);
+            Ok(match operator.value() {
+                GetAttr(name) => Access::Attribute(name.as_str().to_owned()),
+                Index(index) => Access::Index(self.node(index)?),
+                LegacyIndex(index) => Access::Index(Node::Literal(Value::Number((*index.value()).into()))),
+                FullSplat(_) => Access::Splat(rest.count()),
+                AttrSplat(_) => {
+                    Access::Splat(rest.take_while(|next| matches!(next, GetAttr(_) | LegacyIndex(_))).count())
+                }
+            })
+        });
+        accesses.collect()
+    }
+
+    /// Reads the head of a loop, then its body with the loop's variables bound.
+    pub fn looping<T>(
+        &mut self,
+        (key, value): (Option<&Decorated<Ident>>, &Decorated<Ident>),
+        collection: &Expression,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Loop, T)> {
+        let key = key.map(|name| name.as_str().to_owned());
+        let head = Loop { key, value: value.as_str().to_owned(), collection: self.node(collection)? };
+        let outer = self.bound.len();
+        self.bound.extend(head.key.iter().chain([&head.value]).cloned());
+        let body = body(self)?;
+        self.bound.truncate(outer);
+        Ok((head, body))
+    }
+
+    fn for_expression(&mut self, parsed: &expr::ForExpr) -> Result<Node> {
+        let names = (parsed.intro.key_var.as_ref(), &parsed.intro.value_var);
+        let (head, (key, value, filter)) = self.looping(names, &parsed.intro.collection_expr, |reader| {
+            let key = parsed.key_expr.as_ref().map(|key| reader.node(key)).transpose()?;
+            let filter = parsed.cond.as_ref().map(|filter| reader.node(&filter.expr)).transpose()?;
+            Ok((key, reader.node(&parsed.value_expr)?, filter))
+        })?;
+        Ok(Node::For(Box::new(For { head, key, value, filter, grouped: parsed.grouping })))
+    }
+
+    fn call(&mut self, call: &expr::FuncCall) -> Result<Node> {
+        if call.name.is_namespaced() {
+            return fail("functions with a namespace, such as those of providers, are not available");
+        }
+        let name = call.name.name.as_str();
+        let function = self.external.iter().find(|it| it.name == name).map_or_else(|| functions::find(name), Ok)?;
+        Ok(Node::Call { function, arguments: self.nodes(call.args.iter())?, expand_last: call.args.expand_final() })
+    }
+}
+
+fn string(text: &str) -> Node {
+    Node::Literal(Value::String(normalized(text)))
+}
+
+/// In Unicode normal form C, which ASCII is already.
+pub fn normalized(text: &str) -> String {
+    if text.is_ascii() { text.to_owned() } else { text.nfc().collect() }
+}
+
+/// The parser's own number is a float, so this reads the source text.
+fn exact_number(number: &Formatted<hcl::edit::Number>) -> Result<Node> {
+    let text = number.as_repr().map_or_else(|| number.value().to_string(), |text| text.split_whitespace().collect());
+    let number = text.parse().map_err(|error| ExpressionError::new(format!("a literal is {error}")))?;
+    Ok(Node::Literal(Value::Number(number)))
+}

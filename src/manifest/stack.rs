@@ -1,0 +1,53 @@
+//! The objects of one run and where each was written. Loaders make a stack; the runner knows no file format.
+
+use std::{
+    collections::{BTreeMap, HashMap, btree_map::Entry},
+    sync::Arc,
+};
+
+use serde_json::Value as Json;
+
+use super::{Class, ObjectRef};
+use crate::source::{Mistake, Origin};
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub id: ObjectRef,
+    pub manifest: Arc<Json>,
+    pub origin: Arc<Origin>,
+}
+
+#[derive(Clone, Default)]
+pub struct Stack {
+    pub objects: BTreeMap<ObjectRef, Object>,
+    /// For each Secret that a `spec.writeSecret` names, the resource that writes it.
+    pub writers: HashMap<ObjectRef, ObjectRef>,
+}
+
+impl Stack {
+    /// Refuses an object that is defined twice, also by a `writeSecret`.
+    pub fn new(objects: Vec<Object>) -> Result<Self, Vec<Mistake>> {
+        let mut stack = Self::default();
+        let mut mistakes = Vec::new();
+        for object in objects {
+            match stack.objects.entry(object.id.clone()) {
+                Entry::Vacant(free) => drop(free.insert(object)),
+                Entry::Occupied(first) => {
+                    let complaint =
+                        format!("duplicate object: {} is also at {}", object.id, first.get().origin.place(""));
+                    mistakes.push(object.origin.mistake("", complaint));
+                }
+            }
+        }
+        for writer in stack.objects.values().filter(|object| object.id.class() == Class::Resource) {
+            let Some(name) = writer.manifest["spec"]["writeSecret"]["name"].as_str() else { continue };
+            let secret = ObjectRef::new("", "Secret", &writer.id.namespace, name);
+            let owner = stack.writers.insert(secret.clone(), writer.id.clone()).unwrap_or_else(|| secret.clone());
+            if let Some(owner) = stack.objects.get(&owner) {
+                let complaint = format!("{secret} already comes from {}", owner.origin.place("spec.writeSecret.name"));
+                mistakes.push(writer.origin.mistake("spec.writeSecret.name", complaint));
+            }
+        }
+        if mistakes.is_empty() { Ok(stack) } else { Err(mistakes) }
+    }
+}

@@ -1,0 +1,58 @@
+//! What keeps leases from waiting for each other, and a planned change from waiting at all.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+use crate::plugin::Lease;
+
+/// A caller stores an intent and comes back well within this time.
+const RESERVED_FOR: Duration = Duration::from_secs(10);
+
+/// One piece of work that takes leases. Each of them holds a copy.
+#[derive(Clone, Default)]
+pub struct Borrower {
+    copies: Arc<()>,
+    pub haste: Haste,
+}
+
+/// How work stands to the rate of its provider configuration.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Haste {
+    /// It waits behind all other work.
+    Routine,
+    #[default]
+    Asked,
+    /// It neither waits nor counts.
+    Exempt,
+}
+
+impl Borrower {
+    pub fn new(haste: Haste) -> Self {
+        Self { haste, ..Self::default() }
+    }
+
+    pub fn holds_a_lease(&self) -> bool {
+        Arc::strong_count(&self.copies) > 1
+    }
+}
+
+/// A lease that lapses, so that a change that never starts keeps no process alive.
+pub struct Reservation(Arc<Mutex<Option<Lease>>>);
+
+impl Reservation {
+    pub fn new(lease: Lease) -> Self {
+        let held = Arc::new(Mutex::new(Some(lease)));
+        let lapsing = Arc::downgrade(&held);
+        tokio::spawn(async move {
+            tokio::time::sleep(RESERVED_FOR).await;
+            drop(lapsing.upgrade().and_then(|held| held.lock().take()));
+        });
+        Self(held)
+    }
+
+    /// `None` if it has lapsed or its process has died.
+    pub fn take(&self) -> Option<Lease> {
+        self.0.lock().take().filter(Lease::is_usable)
+    }
+}

@@ -1,0 +1,288 @@
+//! Keeps one warm process for each provider configuration, within limits.
+
+pub mod attempt;
+pub mod borrower;
+pub mod entry;
+pub mod eviction;
+pub mod pacing;
+pub mod probation;
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use self::{
+    entry::{Claim, Entry},
+    eviction::{Cost, Service, Usage},
+    probation::Probation,
+};
+use super::{
+    Environment, Haste, PluginError,
+    process::{
+        Process,
+        metrics::Cause,
+        permits::{Rank, Seat, Seats, Shortage, Standing},
+    },
+};
+use crate::{install::Binary, manifest::ObjectRef};
+
+const IMPORT_IDLE: Duration = Duration::from_secs(5);
+/// A process that was replaced runs on for its slowest call. With one object that keeps failing, they would pile up.
+const MAX_GENERATIONS: usize = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub struct PoolLimits {
+    /// At least two.
+    pub processes: Option<usize>,
+    /// How long an unused process stays warm.
+    pub idle: Duration,
+    /// The bytes by which a process may grow before it is replaced.
+    pub growth: Option<u64>,
+    /// How long a process takes new work.
+    pub age: Option<Duration>,
+    /// Passes a second, for each configuration.
+    pub rate: Option<NonZeroU32>,
+    /// Whether to pause between crashes. That suits only callers who try again.
+    pub back_off: bool,
+}
+
+impl PoolLimits {
+    /// For a command that ends by itself. Providers leak with every call, so even that limits their growth.
+    pub const LOCAL: Self = Self {
+        processes: None,
+        idle: Duration::from_secs(15 * 60),
+        growth: Some(1 << 30),
+        age: Some(Duration::from_secs(30 * 60)),
+        rate: None,
+        back_off: false,
+    };
+}
+
+/// An import can crash a provider, so it never shares a process with an apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    Main,
+    Import,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub binary: Arc<Binary>,
+    /// A digest, so that the pool holds no credentials. `None` for an unconfigured process.
+    pub config: Option<[u8; 32]>,
+    pub env: Environment,
+    pub lane: Lane,
+}
+
+impl Key {
+    pub fn rank(&self) -> Rank {
+        if self.lane == Lane::Main && self.config.is_some() { Rank::Main } else { Rank::Side }
+    }
+
+    pub fn in_lane(&self, lane: Lane) -> Self {
+        Self { lane, ..self.clone() }
+    }
+
+    fn has_settings_of(&self, other: &Self) -> bool {
+        (&self.binary, self.config, &self.env) == (&other.binary, other.config, &other.env)
+    }
+}
+
+/// A process that leaves the pool runs on until its last claim is dropped, so nothing here ends an apply.
+pub struct Pool {
+    limits: PoolLimits,
+    seats: Seats,
+    /// These three are locked in this order.
+    entries: Mutex<HashMap<Key, Entry>>,
+    seated: Mutex<Vec<Seated>>,
+    probation: Mutex<Probation>,
+}
+
+impl Pool {
+    pub fn new(limits: PoolLimits) -> Self {
+        let (entries, seated, probation) = Default::default();
+        Self { limits, seats: Seats::new(limits.processes), entries, seated, probation }
+    }
+
+    /// Notes which settings a provider config has now, and lets go of those that it was the last to have.
+    pub fn assign(&self, owner: &ObjectRef, key: &Key) {
+        let mut entries = self.entries.lock();
+        if entries.get(key).is_some_and(|entry| entry.owners.contains(owner)) {
+            return;
+        }
+        let mut rotated = false;
+        entries.retain(|other, entry| {
+            let left = !other.has_settings_of(key) && entry.owners.remove(owner);
+            rotated |= left;
+            !(left && entry.owners.is_empty())
+        });
+        let entry = entries.entry(key.clone()).or_default();
+        entry.owners.insert(owner.clone());
+        if rotated {
+            entry.cause = Cause::Rotation;
+        }
+    }
+
+    /// Returns when the rate allows one more pass.
+    pub async fn pace(&self, key: &Key, haste: Haste) {
+        let Some(rate) = self.limits.rate.filter(|_| key.rank() == Rank::Main) else { return };
+        let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, haste, Instant::now());
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    pub fn claim(&self, key: &Key) -> Result<Claim, PluginError> {
+        let mut entries = self.entries.lock();
+        if self.probation.lock().is_resting(key) {
+            return Err(PluginError::preempted(&key.binary));
+        }
+        let entry = entries.entry(key.clone()).or_default();
+        entry.bury();
+        // It is a bad ID that crashes an import, and the next may well be good.
+        match entry.resting().filter(|_| self.limits.back_off && key.lane == Lane::Main) {
+            Some(crash) => Err(crash.clone()),
+            None => Ok(entry.claim()),
+        }
+    }
+
+    pub async fn seat(&self, key: &Key) -> Result<Seat, PluginError> {
+        let standing = self.probation.lock().standing(key);
+        self.seats.take(key.rank(), standing, |shortage| self.make_room(shortage)).await
+    }
+
+    /// Notes who has taken a seat. Comes before the first call, which may be the one that hangs.
+    pub fn watch(&self, key: &Key, standing: Standing, process: &Arc<Process>) {
+        let mut seated = self.seated.lock();
+        seated.retain(Seated::is_alive);
+        seated.push(Seated { key: key.clone(), standing, process: Arc::downgrade(process) });
+    }
+
+    pub fn close(&self) {
+        self.seats.close();
+    }
+
+    /// Lets go of the process that is best spared, if there is one.
+    fn make_room(&self, shortage: Shortage) -> bool {
+        let (mut entries, seated) = (self.entries.lock(), self.seated.lock());
+        let candidates = seated.iter().filter_map(|seated| {
+            let process = seated.process.upgrade()?;
+            Some((seated.usage(&process, entries.get(&seated.key)).cost(shortage)?, &seated.key, process))
+        });
+        let Some((cost, key, process)) = candidates.min_by_key(|(cost, ..)| *cost) else { return false };
+        let hangs = matches!(cost, Cost::Hanging(_));
+        if hangs {
+            tracing::warn!(provider = %key.binary, "failing the calls of a provider process that hangs in a full pool");
+            self.probation.lock().begin(key);
+            process.preempt();
+        }
+        // Both lanes start again on probation, or the one that is left would hold a seat while it waits for the other.
+        for lane in [Lane::Main, Lane::Import].into_iter().filter(|lane| hangs || *lane == key.lane) {
+            if let Some(entry) = entries.get_mut(&key.in_lane(lane)) {
+                entry.vacate(Cause::Capacity);
+            }
+        }
+        true
+    }
+
+    /// Lets go of what is dead, has grown, is stale, or has not been claimed for long.
+    pub fn sweep(&self) {
+        self.probation.lock().expire();
+        self.entries.lock().retain(|key, entry| {
+            entry.bury();
+            if let Some(cause) = self.cause_to_replace(key, entry) {
+                tracing::info!(provider = %key.binary, cause = cause.label(), "replacing a provider process");
+                entry.vacate(cause);
+            }
+            let allowed = if key.lane == Lane::Import { self.limits.idle.min(IMPORT_IDLE) } else { self.limits.idle };
+            entry.idle().is_none_or(|idle| idle < allowed) || entry.resting().is_some()
+        });
+    }
+
+    fn cause_to_replace(&self, key: &Key, entry: &Entry) -> Option<Cause> {
+        // Without a seat for its successor, all work would wait for the apply.
+        let (process, _) = entry.running().filter(|(process, _)| self.seats.has_room() || !process.is_applying())?;
+        if self.limits.growth.is_some_and(|limit| process.growth() > limit) {
+            return Some(Cause::Growth);
+        }
+        let generations = || self.seated.lock().iter().filter(|seated| seated.key == *key && seated.is_alive()).count();
+        entry.staleness(self.limits.age).filter(|_| entry.idle().is_some() || generations() < MAX_GENERATIONS)
+    }
+}
+
+/// A process from its launch to its end, whether or not it takes new work.
+struct Seated {
+    key: Key,
+    standing: Standing,
+    process: Weak<Process>,
+}
+
+impl Seated {
+    fn is_alive(&self) -> bool {
+        self.process.strong_count() > 0
+    }
+
+    fn usage(&self, process: &Arc<Process>, entry: Option<&Entry>) -> Usage {
+        let service = entry.and_then(|entry| {
+            let (_, age) = entry.running().filter(|(current, _)| Arc::ptr_eq(current, process))?;
+            Some(Service { idle: entry.idle(), age })
+        });
+        // An unconfigured process has no cloud to wait for, and serves every tenant.
+        let silence = (self.key.config.is_some() && !process.is_preempted()).then(|| process.activity.silence());
+        Usage { rank: self.key.rank(), standing: self.standing, applying: process.is_applying(), silence, service }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use futures::executor::block_on;
+
+    use super::*;
+
+    fn key(lane: Lane, settings: u8) -> Key {
+        let (name, source, version, path) = Default::default();
+        let binary = Binary { name, source, version, path, size: 0, modified: SystemTime::UNIX_EPOCH };
+        Key { binary: Arc::new(binary), config: Some([settings; 32]), env: Environment::Inherit, lane }
+    }
+
+    #[test]
+    fn a_failure_is_shared_within_a_lane_only() {
+        let pool = Pool::new(PoolLimits::LOCAL);
+        let start = |lane, reason: &str| {
+            let failure = async { Err(PluginError::Unavailable(reason.to_owned().into())) };
+            block_on(pool.claim(&key(lane, 0)).unwrap().process().get_or(failure)).err().unwrap().to_string()
+        };
+        assert_eq!(start(Lane::Main, "first"), "first");
+        assert_eq!(start(Lane::Main, "second"), "first");
+        assert_eq!(start(Lane::Import, "third"), "third");
+    }
+
+    #[test]
+    fn only_unclaimed_entries_are_swept() {
+        let pool = Pool::new(PoolLimits { idle: Duration::ZERO, ..PoolLimits::LOCAL });
+        let claim = pool.claim(&key(Lane::Main, 0));
+        pool.sweep();
+        assert_eq!(pool.entries.lock().len(), 1);
+        drop(claim);
+        pool.sweep();
+        assert_eq!(pool.entries.lock().len(), 0);
+    }
+
+    #[test]
+    fn old_settings_go_with_their_last_owner() {
+        let pool = Pool::new(PoolLimits::LOCAL);
+        let assign = |owner, lane, settings| {
+            pool.assign(&ObjectRef::namespace(owner), &key(lane, settings));
+            pool.entries.lock().len()
+        };
+        assert_eq!([assign("a", Lane::Main, 1), assign("b", Lane::Main, 1), assign("a", Lane::Import, 1)], [1, 1, 2]);
+        assert_eq!([assign("a", Lane::Main, 2), assign("b", Lane::Main, 2)], [2, 1]);
+    }
+}

@@ -1,0 +1,141 @@
+//! The cap on processes.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Duration, Instant, sleep},
+};
+use tokio_util::task::TaskTracker;
+
+use super::GRACE;
+use crate::plugin::PluginError;
+
+const POLL: Duration = Duration::from_millis(100);
+/// How long a configuration on probation lets those in good standing go first.
+const GIVE_WAY: Duration = Duration::from_secs(60);
+
+/// Whether the users of a process may ask for a second one while they hold it.
+///
+/// Main processes never get the last seat. Whoever holds that one waits for nothing, so every wait ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    Main,
+    Side,
+}
+
+/// Configurations on probation share a quarter of the seats in each rank, so no number of them fills the pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Good,
+    Probation,
+}
+
+/// Held until its process has exited.
+pub struct Seat {
+    pub standing: Standing,
+    _permits: Vec<OwnedSemaphorePermit>,
+}
+
+/// A limit that a request for a seat has to pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quota {
+    Probation(Rank),
+    Main,
+    Any,
+}
+
+impl Quota {
+    /// Whether such a process counts against it.
+    pub fn covers(self, rank: Rank, standing: Standing) -> bool {
+        match self {
+            Self::Probation(of) => (rank, standing) == (of, Standing::Probation),
+            Self::Main => rank == Rank::Main,
+            Self::Any => true,
+        }
+    }
+}
+
+/// A request for a seat that has to wait.
+#[derive(Clone, Copy)]
+pub struct Shortage {
+    pub of: Quota,
+    pub waited: Duration,
+}
+
+pub struct Seats {
+    /// In the order in which they are taken.
+    quotas: [(Quota, Arc<Semaphore>); 4],
+    /// The requests in good standing that are waiting.
+    waiting: TaskTracker,
+}
+
+impl Seats {
+    pub fn new(count: Option<usize>) -> Self {
+        let count = count.unwrap_or(Semaphore::MAX_PERMITS).max(2);
+        let quarter = (count / 4).max(1);
+        let quotas = [
+            (Quota::Probation(Rank::Main), quarter),
+            (Quota::Probation(Rank::Side), quarter),
+            (Quota::Main, count - 1),
+            (Quota::Any, count),
+        ];
+        Self {
+            quotas: quotas.map(|(quota, seats)| (quota, Arc::new(Semaphore::new(seats)))),
+            waiting: TaskTracker::new(),
+        }
+    }
+
+    /// First come, first served within a standing. While it waits it calls `make_room`, which says whether it let a process go.
+    pub async fn take(
+        &self,
+        rank: Rank,
+        standing: Standing,
+        make_room: impl Fn(Shortage) -> bool,
+    ) -> Result<Seat, PluginError> {
+        let (_waiting, since) = ((standing == Standing::Good).then(|| self.waiting.token()), Instant::now());
+        // Not a side process, whose users hold a main seat while they wait.
+        while (rank, standing) == (Rank::Main, Standing::Probation)
+            && !self.waiting.is_empty()
+            && since.elapsed() < GIVE_WAY
+        {
+            sleep(POLL).await;
+        }
+        let mut permits = Vec::new();
+        for (quota, seats) in &self.quotas {
+            if quota.covers(rank, standing) {
+                permits.push(queue(seats, *quota, &make_room).await?);
+            }
+        }
+        Ok(Seat { standing, _permits: permits })
+    }
+
+    /// Whether a main process in good standing could start at once.
+    pub fn has_room(&self) -> bool {
+        self.quotas
+            .iter()
+            .all(|(quota, seats)| !quota.covers(Rank::Main, Standing::Good) || seats.available_permits() > 0)
+    }
+
+    /// Turns away all who wait, and all who come later.
+    pub fn close(&self) {
+        self.quotas.iter().for_each(|(_, seats)| seats.close());
+    }
+}
+
+async fn queue(
+    seats: &Arc<Semaphore>,
+    of: Quota,
+    make_room: &impl Fn(Shortage) -> bool,
+) -> Result<OwnedSemaphorePermit, PluginError> {
+    let (since, mut pause) = (Instant::now(), Duration::ZERO);
+    let mut permit = std::pin::pin!(seats.clone().acquire_owned());
+    loop {
+        tokio::select! {
+            biased;
+            permit = &mut permit => return permit.map_err(|_| PluginError::shutting_down()),
+            // A process takes a moment to end, and one is all that this request needs.
+            () = sleep(pause) => pause = if make_room(Shortage { of, waited: since.elapsed() }) { GRACE } else { POLL },
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Carrying out the plans that were shown.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{Direction, Goal, Run, Unit, View, verdict::Verdict};
+use crate::{
+    engine::{Done, Request, Shown, Verb},
+    graph::{self, Order, Standing},
+    manifest::Mode,
+    status::{Action, Reason},
+};
+
+impl Run {
+    /// Old objects go last, when everything that read them has moved or is gone.
+    pub async fn apply(self: &Arc<Self>) {
+        self.reset_claims();
+        for unit in &self.units {
+            let shown = self.shown(unit);
+            unit.state().shown = shown;
+        }
+        self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::apply_one).await;
+        self.delete().await;
+        if self.units.iter().any(holds_on) {
+            let order = self.order_by(&self.dependencies);
+            self.each(&order, Direction::ReadersFirst, Goal::Converge, Self::delete_deposed).await;
+            // An old object may have been all that still read a pruned one.
+            self.delete().await;
+        }
+    }
+
+    pub fn order_by(&self, dependencies: &graph::Dependencies) -> Order {
+        Order::new(self.units.iter().map(|unit| self.numbers(dependencies.sources(&unit.id))).collect())
+    }
+
+    async fn apply_one(self: Arc<Self>, at: usize) {
+        let unit = &self.units[at];
+        let was_in_sync = !unit.has_changes() && unit.state().is_synced();
+        let change = std::mem::take(&mut unit.state().unsaved);
+        // The claim that it lost in the plan may be free until the winner's turn has come.
+        let has_lost = unit.status().reason() == Some(Reason::Conflict);
+        if (was_in_sync || has_lost) && self.inputs(at).all(|input| input.state().untouched) {
+            self.save(unit, &change, false).await;
+        } else {
+            self.drive(at, Verb::Apply, self.request_to_apply(unit)).await;
+            if unit.state().summary.links.is_evicting && unit.status().reason() == Some(Reason::WaitingForReaders) {
+                self.evict_for(unit).await;
+                self.drive(at, Verb::Apply, self.request_to_apply(unit)).await;
+            }
+        }
+        // What lay in an earlier object of the same name went with it, although none of its inputs has changed.
+        let is_below_new = self.inputs(at).any(|input| input.state().is_renewed);
+        let mut state = unit.state();
+        state.is_renewed = is_below_new || state.done.contains(&Done::Created);
+        state.untouched = was_in_sync && state.is_synced() && state.done.is_empty() && !state.is_renewed;
+    }
+
+    async fn delete_deposed(self: Arc<Self>, at: usize) {
+        let unit = &self.units[at];
+        if !holds_on(unit) || unit.status().errors().next().is_some() {
+            return;
+        }
+        let readers = BTreeSet::from_iter(self.dependencies.downstream(&unit.id));
+        for reader in readers.into_iter().filter_map(|reader| self.unit(reader)) {
+            let (has_record, is_observer) = (reader.has_record(), reader.lifecycle().mode == Mode::Observe);
+            let is_in_sync = reader.goal == Goal::Converge && reader.state().is_synced();
+            let is_in_sync = is_in_sync && !is_observer && !self.lies_in_old_object(reader, unit).await;
+            let standing = Standing { has_record, is_observer, is_in_sync, has_deposed: reader.state().has_deposed };
+            if standing.has_moved() {
+                continue;
+            }
+            let mut state = unit.state();
+            if state.is_synced() && state.has_deposed {
+                state.hold(Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
+            }
+            return;
+        }
+        let shown =
+            Some(unit.state().shown.clone()).filter(|shown| shown.action == Action::Delete).or(Some(Shown::default()));
+        self.drive(at, Verb::Apply, Request { shown, ..self.request(unit, View::Applied) }).await;
+    }
+
+    /// The unit's plan, while its status is still the one that was displayed.
+    fn shown(&self, unit: &Unit) -> Shown {
+        let status = unit.status();
+        let Some(plan) = status.plan.as_ref().filter(|_| Verdict::of(unit).is_change()) else {
+            return Shown {
+                action: if unit.state().is_listed { Action::Create } else { Action::None },
+                ..Shown::default()
+            };
+        };
+        let forcing = plan.changes.iter().filter(|change| change.forces_replacement);
+        Shown {
+            action: plan.action,
+            fields: plan.changes.iter().map(|change| change.field.clone()).collect(),
+            forcing: forcing.map(|change| change.field.clone()).collect(),
+            approved: !plan.id.is_empty() && unit.is_approved(&plan.id, &self.context.approvals),
+        }
+    }
+}
+
+fn holds_on(unit: &Unit) -> bool {
+    let state = unit.state();
+    state.has_deposed || state.has_former_sources
+}

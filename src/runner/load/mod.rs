@@ -1,0 +1,149 @@
+//! Reads manifests from YAML and JSON files, folders and standard input.
+
+pub mod unquoted;
+
+use crate::{
+    manifest::{document, stack::Object},
+    source::{Mistake, Origin, text::text_of, yaml},
+    ui::terminal,
+};
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::Value as Json;
+
+pub use crate::manifest::document::checked;
+pub use unquoted::{schemas, settle_unquoted};
+
+const MAX_FILE_MIB: u64 = 16;
+
+/// What a set of files is read for.
+pub struct Reading<T> {
+    /// Such as `manifests`.
+    pub plural: &'static str,
+    /// Of the files that are read in a folder.
+    pub extensions: &'static [&'static str],
+    /// Is also told whether the file was named, and not just found in a folder.
+    pub document: fn(Json, Origin, bool) -> Result<Option<T>, Mistake>,
+}
+
+/// Reads every path, and reports the mistakes of all. `state` is the one folder that is never searched.
+pub fn load(paths: &[PathBuf], state: &Path) -> Result<Vec<Object>, Vec<Mistake>> {
+    read(paths, state, Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest })
+}
+
+/// Like [`load`], for documents of any sort.
+pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>) -> Result<Vec<T>, Vec<Mistake>> {
+    let (state, visited) = (state.canonicalize().ok(), HashSet::new());
+    let mut loader = Loader { reading, state, visited, files: 0, objects: Vec::new(), mistakes: Vec::new() };
+    for path in paths {
+        loader.argument(path);
+    }
+    if loader.mistakes.is_empty() { Ok(loader.objects) } else { Err(loader.mistakes) }
+}
+
+fn manifest(json: Json, origin: Origin, named: bool) -> Result<Option<Object>, Mistake> {
+    if !named && !document::resembles_manifest(&json) {
+        terminal::warn(&format!("{}: skipped, because it is not a Kubernetes object", origin.place("")));
+        return Ok(None);
+    }
+    checked(json, origin)
+}
+
+struct Loader<T> {
+    reading: Reading<T>,
+    state: Option<PathBuf>,
+    /// Makes a file that is reached twice count once, and ends loops of links.
+    visited: HashSet<PathBuf>,
+    files: usize,
+    objects: Vec<T>,
+    mistakes: Vec<Mistake>,
+}
+
+impl<T> Loader<T> {
+    /// An empty pipe, file or folder is more likely an accident than a wish, and `--prune` would act on it.
+    fn argument(&mut self, path: &Path) {
+        if path == Path::new("-") {
+            let before = (self.objects.len(), self.mistakes.len());
+            self.source("<stdin>", io::stdin(), true);
+            if before == (self.objects.len(), self.mistakes.len()) {
+                self.refuse("<stdin>", format!("holds no {}", self.reading.plural));
+            }
+            return;
+        }
+        let before = self.files;
+        if self.visit(path, true) && self.files == before {
+            let (last, others) = self.reading.extensions.split_last().unwrap_or((&"", &[]));
+            self.refuse(path.display(), format!("holds no .{} or .{last} files", others.join(", .")));
+        }
+    }
+
+    /// Returns whether the path is a folder that had not been searched.
+    fn visit(&mut self, path: &Path, named: bool) -> bool {
+        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if !named && self.state.as_ref() == Some(&real) {
+            return false;
+        }
+        let is_folder = path.is_dir();
+        if crate::terraform::is_configuration(path) {
+            terminal::warn(&format!("{}: skipped; name its folder to run Terraform files", path.display()));
+            return false;
+        }
+        let extension = path.extension().unwrap_or_default();
+        if named && !is_folder && extension.eq_ignore_ascii_case("tf") {
+            self.refuse(path.display(), "Terraform reads only files that end in .tf, in lower case; rename it");
+            return false;
+        }
+        if !is_folder && !named && !self.reading.extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            return false;
+        }
+        if !self.visited.insert(real) {
+            self.files += 1;
+            return false;
+        }
+        let read = if is_folder {
+            self.folder(path)
+        } else {
+            File::open(path).map(|file| self.source(&path.display().to_string(), file, named))
+        };
+        read.map_err(|error| self.refuse(path.display(), format!("cannot read: {error}"))).is_ok() && is_folder
+    }
+
+    fn folder(&mut self, folder: &Path) -> io::Result<()> {
+        let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+        entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        entries.sort_by_key(fs::DirEntry::file_name);
+        for entry in entries {
+            self.visit(&entry.path(), false);
+        }
+        Ok(())
+    }
+
+    fn source(&mut self, name: &str, source: impl Read, named: bool) {
+        self.files += 1;
+        let documents = match text_of(name, source, MAX_FILE_MIB)
+            .and_then(|text| Ok((text.is_empty(), yaml::parse(name, &text)?)))
+        {
+            Ok((true, _)) if named => return self.refuse(name, "is empty"),
+            Ok((true, _)) => return terminal::warn(&format!("{name}: skipped, because it is empty")),
+            Ok((false, documents)) => documents,
+            Err(mistake) => return self.mistakes.push(mistake),
+        };
+        let file: Arc<str> = name.into();
+        for (json, lines) in documents.into_iter().flat_map(document::items) {
+            match (self.reading.document)(json, Origin { file: file.clone(), lines }, named) {
+                Ok(object) => self.objects.extend(object),
+                Err(mistake) => self.mistakes.push(mistake),
+            }
+        }
+    }
+
+    fn refuse(&mut self, place: impl ToString, message: impl Into<String>) {
+        self.mistakes.push(Mistake { place: place.to_string(), message: message.into() });
+    }
+}

@@ -1,0 +1,258 @@
+//! Takes every resource of a stack through the engine, in the order of their inputs.
+
+pub mod apply;
+pub mod converted_secrets;
+pub mod delete;
+pub mod evaluate;
+pub mod load;
+pub mod plan;
+pub mod preview;
+pub mod protection;
+pub mod readers;
+pub mod rivals;
+pub mod serials;
+pub mod step;
+pub mod take_over;
+pub mod unit;
+pub mod verdict;
+pub mod walk;
+
+use std::{collections::HashMap, io, sync::Arc};
+
+use anyhow::bail;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde_json::json;
+
+pub use unit::{Goal, Unit};
+
+use self::{
+    preview::Preview,
+    walk::{Direction, walk},
+};
+use crate::{
+    engine::{self, Engine, Related, Request},
+    graph::{Dependencies, Needs, Order, Owners},
+    manifest::{
+        self, Class, ObjectRef,
+        stack::{Object, Stack},
+    },
+    store::folder::Store,
+    ui::{progress::Progress, signals::Stop},
+};
+
+/// Each member of a cycle is told the whole of it, which would cost the square of a huge one.
+const MAX_CYCLE: usize = 200;
+
+pub struct Context {
+    pub engine: Engine,
+    pub store: Store,
+    pub progress: Progress,
+    pub stop: Stop,
+    pub parallelism: usize,
+    pub approvals: Vec<String>,
+    /// What a person is told to run with `--approve`.
+    pub command: String,
+    /// Takes the place of `store`. Only for plans.
+    pub cluster: Option<Arc<Preview>>,
+}
+
+impl Context {
+    fn record(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
+        self.cluster.as_ref().map_or_else(|| self.store.read(id), |cluster| cluster.record(id))
+    }
+}
+
+pub struct Run {
+    pub context: Context,
+    pub units: Vec<Unit>,
+    stack: Stack,
+    index: HashMap<ObjectRef, usize>,
+    /// By the specs and by the records as they were when the run began.
+    dependencies: Dependencies,
+    /// By the specs alone.
+    order: Order,
+    /// The claims of the records, and during the plan also those that it would store.
+    owners: Mutex<Owners>,
+    forecasts: readers::Forecasts,
+}
+
+/// Which values of its inputs a reader is given.
+#[derive(Clone, Copy, PartialEq)]
+enum View {
+    Planned,
+    Applied,
+    Recorded,
+}
+
+impl Run {
+    /// For `validate`: the resources and provider configs, without records.
+    pub fn of_specs(context: Context, stack: Stack) -> anyhow::Result<Arc<Self>> {
+        let has_spec = |class| matches!(class, Class::Resource | Class::ProviderConfig | Class::ClusterProviderConfig);
+        let objects = stack.objects.values().filter(|object| has_spec(object.id.class()));
+        let units = objects.map(|object| Unit::written(object, Goal::Converge, Ok(None))).collect();
+        Self::new(context, stack, units)
+    }
+
+    /// `written` is the goal of the resources in the files, and `absent` that of the other records.
+    pub fn of_resources(context: Context, stack: Stack, written: Goal, absent: Goal) -> anyhow::Result<Arc<Self>> {
+        let store = &context.store;
+        let resources = stack.objects.values().filter(|object| object.id.class() == Class::Resource);
+        let mut units: Vec<_> =
+            resources.map(|object| Unit::written(object, written, context.record(&object.id))).collect();
+        if context.cluster.is_none() {
+            let others = store.list()?.into_iter().filter(|id| !stack.objects.contains_key(id));
+            units.extend(others.map(|id| Unit::recorded(store.read(&id), id, absent)));
+        }
+        Self::new(context, stack, units)
+    }
+
+    /// The objects of the stack that are given a goal, and no other records.
+    pub fn of_chosen(
+        context: Context,
+        stack: Stack,
+        goal: impl Fn(&ObjectRef) -> Option<Goal>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let chosen = stack.objects.iter().filter_map(|(id, object)| Some((object, goal(id)?)));
+        let units = chosen.map(|(object, goal)| Unit::written(object, goal, context.record(&object.id))).collect();
+        Self::new(context, stack, units)
+    }
+
+    fn new(context: Context, stack: Stack, mut units: Vec<Unit>) -> anyhow::Result<Arc<Self>> {
+        for unit in &mut units {
+            unit.needs =
+                manifest::needs(&unit.manifest, |id| stack.objects.get(id).map(|found| found.manifest.clone()));
+        }
+        let index = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
+        let (dependencies, order, owners, forecasts) = Default::default();
+        let mut run = Self { context, units, stack, index, dependencies, order, owners, forecasts };
+        run.dependencies = run.dependencies_by(|_| true);
+        run.order = Order::new(run.units.iter().map(|it| run.numbers(run.dependencies.inputs(&it.id))).collect());
+        for knot in &run.order.knots {
+            if knot.len() > MAX_CYCLE {
+                bail!("{} and {} other resources read each other in a cycle", run.units[knot[0]].id, knot.len() - 1);
+            }
+            for &member in knot {
+                run.units[member].cycle = run.dependencies.cycle(&run.units[member].id);
+            }
+        }
+        run.reset_claims();
+        Ok(Arc::new(run))
+    }
+
+    /// Between the units that have not been deleted. `with_record` says whose records count beside their specs.
+    fn dependencies_by(&self, with_record: impl Fn(&Unit) -> bool) -> Dependencies {
+        let mut dependencies = Dependencies::default();
+        for config in self.stack.objects.values().filter(|object| object.id.is_config()) {
+            dependencies.set_needs(&config.id, Needs::of(&config.manifest, false));
+        }
+        for (secret, writer) in &self.stack.writers {
+            dependencies.set_writer(secret, Some(writer.clone()));
+        }
+        for unit in self.units.iter().filter(|unit| unit.goal == Goal::Converge || unit.has_record()) {
+            dependencies.set_needs(&unit.id, Needs::of(&unit.manifest, unit.goal == Goal::Delete));
+            if with_record(unit) {
+                dependencies.set_applied(&unit.id, unit.state().summary.links.reads.clone());
+            }
+            dependencies.set_predecessors(&unit.id, unit.state().summary.links.predecessors.clone());
+        }
+        dependencies
+    }
+
+    /// The positions of those that are units.
+    fn numbers<'a>(&self, ids: impl IntoIterator<Item = &'a ObjectRef>) -> Vec<usize> {
+        ids.into_iter().filter_map(|id| self.index.get(id).copied()).collect()
+    }
+
+    pub fn unit(&self, id: &ObjectRef) -> Option<&Unit> {
+        self.index.get(id).map(|&at| &self.units[at])
+    }
+
+    pub fn inputs(&self, at: usize) -> impl Iterator<Item = &Unit> {
+        self.order.inputs[at].iter().map(|&input| &self.units[input])
+    }
+
+    pub fn object(&self, id: &ObjectRef) -> Option<&Object> {
+        self.stack.objects.get(id)
+    }
+
+    /// A request for the unit as things stand, for a caller that has questions of its own for the engine.
+    pub fn request_for(&self, unit: &Unit) -> Request {
+        self.request(unit, if unit.goal == Goal::Converge { View::Applied } else { View::Recorded })
+    }
+
+    /// Visits the units that have this goal, until a stop is asked for.
+    async fn each<F>(
+        self: &Arc<Self>,
+        order: &Order,
+        direction: Direction,
+        goal: Goal,
+        visit: impl Fn(Arc<Self>, usize) -> F,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let visit = |at: usize| {
+            let wanted = self.units[at].goal == goal && !self.context.stop.asked.is_cancelled();
+            let work = wanted.then(|| visit(self.clone(), at));
+            async {
+                if let Some(work) = work {
+                    work.await;
+                }
+            }
+        };
+        walk(order, direction, self.context.parallelism, visit).await;
+    }
+
+    fn request(&self, unit: &Unit, view: View) -> Request {
+        let writers = unit.needs.iter().filter_map(|id| self.stack.writers.get(id));
+        let related = unit.needs.iter().chain(writers).filter_map(|id| Some((id.clone(), self.related(id, view)?)));
+        let (related, last_serial) = (related.collect(), unit.state().last_serial);
+        Request {
+            manifest: unit.manifest.clone(),
+            record: unit.state().record.clone(),
+            related,
+            approvals: self.context.approvals.clone(),
+            cycle: if unit.goal == Goal::Converge { unit.cycle.clone() } else { Vec::new() },
+            command: self.context.cluster.is_none().then(|| self.context.command.clone()),
+            digest_key: self.context.cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default(),
+            retry_now: true,
+            only_listed_types: self.context.cluster.is_some(),
+            last_serial,
+            ..Request::default()
+        }
+    }
+
+    fn related(&self, id: &ObjectRef, view: View) -> Option<Related> {
+        if let Some(writer) = self.stack.writers.get(id) {
+            return self.written_secret(id, &self.units[*self.index.get(writer)?], view);
+        }
+        let unit = self.index.get(id).filter(|_| id.class() == Class::Resource).map(|&at| &self.units[at]);
+        let Some(unit) = unit else {
+            let Some(found) = self.stack.objects.get(id) else { return self.context.cluster.as_ref()?.related(id) };
+            return Some(Related { object: found.manifest.clone(), ..Related::default() });
+        };
+        let object = unit.manifest.clone();
+        if view == View::Recorded {
+            let status = unit.summary().map(|summary| Arc::new(summary.status));
+            return Some(Related { object, status, record: unit.state().record.clone(), planned: None });
+        }
+        let state = unit.state();
+        let (record, planned) = match view {
+            View::Planned => (state.record_after(&state.unsaved), state.planned.clone()),
+            _ => (state.record.clone(), None),
+        };
+        (unit.goal == Goal::Converge).then(|| Related { object, status: Some(state.status.clone()), record, planned })
+    }
+
+    fn written_secret(&self, id: &ObjectRef, writer: &Unit, view: View) -> Option<Related> {
+        let state = writer.state();
+        let secret = match view {
+            View::Recorded => engine::written_secret(&writer.manifest, state.record.as_ref()?)?,
+            _ => state.secret.clone().filter(|_| state.status.errors().next().is_none())?,
+        };
+        let owners = manifest::written_by(&writer.id, &serde_json::Value::Null);
+        let metadata = json!({"name": id.name, "namespace": id.namespace, "ownerReferences": owners});
+        let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+        Some(Related { object: Arc::new(object), planned: Some(secret.values), ..Related::default() })
+    }
+}

@@ -1,0 +1,191 @@
+//! `plan --cluster`: what the files leave out comes from a cluster, which is only read.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    io,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value as Json;
+use tokio::sync::OnceCell;
+
+use super::Unit;
+use crate::{
+    cluster::meta::status_of,
+    engine::{RecordSummary, Related},
+    manifest::{
+        self, APPROVE_ANNOTATION, Class, ObjectRef,
+        stack::{Object, Stack},
+    },
+    source::{Lines, Mistake, Origin},
+    status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
+    store::access::{Access, Address, Recorded},
+};
+
+const CONCURRENT_READS: usize = 16;
+
+pub struct Source {
+    pub address: Address,
+    /// For manifests that name none. As with kubectl, the default is the context's.
+    pub namespace: Option<String>,
+}
+
+pub struct Preview {
+    pub access: Access,
+    pub digest_key: Bytes,
+    namespace: String,
+    found: HashMap<ObjectRef, Found>,
+    recorded: OnceCell<Recorded>,
+}
+
+struct Found {
+    object: Option<Arc<Json>>,
+    record: Result<Option<Bytes>, String>,
+    /// The cluster is carrying out a change, so its record has an intent whose result is yet to come.
+    busy: bool,
+}
+
+impl Preview {
+    pub async fn connect(source: &Source) -> anyhow::Result<Self> {
+        let access = Access::connect(&source.address).await?;
+        let namespace = source.namespace.clone().unwrap_or_else(|| access.default_namespace.clone());
+        Ok(Self {
+            digest_key: access.digest_key().await?,
+            access,
+            namespace,
+            found: HashMap::new(),
+            recorded: OnceCell::new(),
+        })
+    }
+
+    /// Listed once, and only if a plan needs to know of other records.
+    pub async fn recorded(&self) -> anyhow::Result<&Recorded> {
+        self.recorded.get_or_try_init(|| self.access.recorded()).await
+    }
+
+    /// Puts the objects where `kubectl apply` would.
+    pub fn place(&self, mut stack: Stack) -> Result<Stack, Vec<Mistake>> {
+        let placed = |mut object: Object| {
+            let is_unplaced = object.manifest["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
+            if is_unplaced && !object.id.namespace.is_empty() {
+                Arc::make_mut(&mut object.manifest)["metadata"]["namespace"] = self.namespace.as_str().into();
+                object.id.namespace.clone_from(&self.namespace);
+            }
+            object
+        };
+        let fresh = Stack::new(std::mem::take(&mut stack.objects).into_values().map(placed).collect())?;
+        (stack.objects, stack.writers) = (fresh.objects, fresh.writers);
+        Ok(stack)
+    }
+
+    /// Adds the cluster's resources, provider configs and Providers, except those that the files have.
+    pub async fn add_live(&self, stack: &mut Stack, namespace: Option<&str>) -> anyhow::Result<()> {
+        for live in self.access.objects(namespace).await? {
+            let Some(id) = ObjectRef::of(&live).filter(|id| !stack.objects.contains_key(id)) else { continue };
+            let secret = live["spec"]["writeSecret"]["name"].as_str();
+            let secret = secret.map(|name| ObjectRef::new("", "Secret", &id.namespace, name));
+            // Two writers of one Secret are their owner's trouble, and no reason to refuse a whole cluster.
+            if let Some(secret) = secret.filter(|secret| !stack.objects.contains_key(secret)) {
+                stack.writers.entry(secret).or_insert(id.clone());
+            }
+            insert(stack, &id, &live);
+        }
+        Ok(())
+    }
+
+    /// Reads the resources of the stack and all that they need. What is not a resource joins the stack.
+    pub async fn complete(&mut self, stack: &mut Stack) -> anyhow::Result<()> {
+        let resources = Vec::from_iter(stack.objects.keys().filter(|id| id.class() == Class::Resource).cloned());
+        let mut wanted = BTreeSet::from_iter(resources.clone());
+        // Provider configs have needs of their own.
+        while !wanted.is_empty() {
+            let reads = stream::iter(wanted).map(|id| look_up(&self.access, id)).buffer_unordered(CONCURRENT_READS);
+            for (id, found) in reads.try_collect::<Vec<_>>().await? {
+                found.object.iter().for_each(|object| merge(stack, &id, object));
+                self.found.insert(id, found);
+            }
+            let config = |id: &ObjectRef| stack.objects.get(id).map(|found| found.manifest.clone());
+            let needs = resources.iter().flat_map(|id| manifest::needs(&stack.objects[id].manifest, config));
+            let is_at_hand = |id: &ObjectRef| {
+                stack.objects.contains_key(id) || stack.writers.contains_key(id) || self.found.contains_key(id)
+            };
+            wanted = needs.filter(|id| !is_at_hand(id)).collect();
+        }
+        Ok(())
+    }
+
+    pub fn record(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
+        self.found.get(id).map_or(Ok(None), |found| found.record.clone().map_err(io::Error::other))
+    }
+
+    pub fn is_busy(&self, id: &ObjectRef) -> bool {
+        self.found.get(id).is_some_and(|found| found.busy)
+    }
+
+    /// A resource that is not in the files, as its readers in the cluster see it.
+    pub fn related(&self, id: &ObjectRef) -> Option<Related> {
+        let object = self.found.get(id)?.object.clone()?;
+        Some(Related { object, record: self.record(id).ok().flatten(), ..Related::default() })
+    }
+
+    /// Warns of a waiting plan whose id would approve nothing in the cluster.
+    pub fn flag_provisional_id(&self, unit: &Unit) {
+        let Some(id) = unit.awaited_approval() else { return };
+        let mut state = unit.state();
+        let is_new = state.record.is_none() && self.found.get(&unit.id).is_none_or(|found| found.object.is_none());
+        let expressions = &unit.manifest["spec"]["expressions"];
+        let mut changes = state.status.plan.iter().flat_map(|plan| &plan.changes);
+        let is_open = expressions.is_object() && changes.any(|it| it.unknown && it.field.starts_with(FOR_PROVIDER));
+        let message = match (is_new, is_open) {
+            (true, _) => format!("the cluster will not call this plan {id}, because it does not have the object yet"),
+            (_, true) => format!("the cluster may not call this plan {id}, because some values are not known yet"),
+            _ => return,
+        };
+        let problem = Problem::error(ProblemReason::NotFound, "", message).warning();
+        let hint =
+            format!("Once the cluster has planned it, run: tfbridge approve {} -n {}", unit.id, unit.id.namespace);
+        Arc::make_mut(&mut state.status).problems.push(problem.hint(hint));
+    }
+}
+
+async fn look_up(access: &Access, id: ObjectRef) -> anyhow::Result<(ObjectRef, Found)> {
+    // The status comes first, so that the record is never older than it.
+    let object = access.object(&id).await?.map(Arc::new);
+    let stored = if id.class() == Class::Resource { access.record(&id).await } else { Ok(None) };
+    let is_lost = object.as_ref().is_some_and(|it| status_of(it).reason() == Some(Reason::CreateOutcomeUnknown));
+    let busy = stored.iter().flatten().any(|stored| {
+        stored.unfinished && !is_lost && RecordSummary::of(&stored.record).is_ok_and(|it| it.pending.is_some())
+    });
+    let record = stored.map(|stored| stored.map(|stored| stored.record)).map_err(|error| format!("{error:#}"));
+    Ok((id, Found { object, record, busy }))
+}
+
+fn merge(stack: &mut Stack, id: &ObjectRef, live: &Json) {
+    if let Some(written) = stack.objects.get_mut(id) {
+        // Both outlast a `kubectl apply`, and a first plan's id depends on the uid.
+        let manifest = Arc::make_mut(&mut written.manifest);
+        // The status tells of a record that is lost or too old.
+        manifest["status"] = live["status"].clone();
+        let metadata = &mut manifest["metadata"];
+        metadata["uid"] = live["metadata"]["uid"].clone();
+        let annotations = &mut metadata["annotations"];
+        if let Some(approval) = manifest::annotation(live, APPROVE_ANNOTATION)
+            && (annotations.is_null() || annotations.is_object() && annotations[APPROVE_ANNOTATION].is_null())
+        {
+            annotations[APPROVE_ANNOTATION] = approval.into();
+        }
+    } else if id.class() != Class::Resource {
+        insert(stack, id, live);
+    }
+}
+
+fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
+    let mut manifest = live.clone();
+    if id.class() == Class::Provider && live["spec"].is_object() && live["status"]["version"].is_string() {
+        manifest["spec"]["version"] = live["status"]["version"].clone();
+    }
+    let origin = Arc::new(Origin { file: "<cluster>".into(), lines: Lines::default() });
+    stack.objects.insert(id.clone(), Object { id: id.clone(), manifest: Arc::new(manifest), origin });
+}

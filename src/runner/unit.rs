@@ -1,0 +1,245 @@
+//! One resource in a run, and what is known of it so far.
+
+use std::{collections::BTreeSet, io, sync::Arc};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value as Json;
+
+use crate::{
+    engine::{Done, Outcome, RecordChange, RecordSummary, Shown, WrittenSecret},
+    graph::{Casualty, Links},
+    manifest::{self, Class, Lifecycle, ObjectRef, Replace, Spec, stack::Object},
+    schema::ResourceSchema,
+    source::Origin,
+    status::{Action, ConditionType, Problem, ProblemReason, Reason, Status},
+    value::Value,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Converge,
+    Delete,
+    /// A record without a manifest. It still holds its claim and its inputs.
+    LeaveAlone,
+}
+
+pub struct Unit {
+    pub id: ObjectRef,
+    pub manifest: Arc<Json>,
+    /// Absent for a record without a manifest.
+    pub origin: Option<Arc<Origin>>,
+    pub goal: Goal,
+    pub needs: BTreeSet<ObjectRef>,
+    pub cycle: Vec<ObjectRef>,
+    /// Why the engine cannot even be asked about the record.
+    pub unreadable: Option<String>,
+    /// Held while it is deleted out of turn, which the replacements of two sources may both ask for.
+    pub making_way: tokio::sync::Mutex<()>,
+    state: Mutex<State>,
+}
+
+/// What the run needs to know of a record without opening it again.
+#[derive(Clone, Default)]
+pub struct Summary {
+    pub links: Links,
+    pub serial: u64,
+    pub is_outdated: bool,
+    pub is_pending: bool,
+    pub evicts: Vec<ObjectRef>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// What is on disk.
+    pub record: Option<Bytes>,
+    pub summary: Summary,
+    /// A record of format 1 as it would be after a read, for a resource that takes its object over.
+    pub surveyed: Option<Bytes>,
+    /// Of the newest record that an earlier run stored here.
+    pub last_serial: Option<u64>,
+    pub status: Arc<Status>,
+    /// What the plan would store.
+    pub unsaved: RecordChange,
+    pub planned: Option<Arc<Value>>,
+    pub secret: Option<WrittenSecret>,
+    pub has_deposed: bool,
+    pub old_names: Vec<String>,
+    pub has_former_sources: bool,
+    /// It or something upstream got a new remote object in this run.
+    pub is_renewed: bool,
+    /// A source's plan lists it, so it may be made again if that takes its object along.
+    pub is_listed: bool,
+    /// The plan adopts a remote object.
+    pub imports: bool,
+    /// The plan waits for values that this apply will bring.
+    pub deferred: bool,
+    /// A person approved the waiting plan at the prompt.
+    pub confirmed: bool,
+    /// The apply left it exactly as its readers' plans saw it.
+    pub untouched: bool,
+    /// Its deletion leaves the remote object to another record.
+    pub hands_over: bool,
+    /// The plan showed that it cannot be deleted.
+    pub is_spared: bool,
+    /// The readers that the plan's replacement affects.
+    pub casualties: Vec<Casualty>,
+    /// The source whose replacement, if it goes ahead, deletes this object first.
+    pub evicted_by: Option<ObjectRef>,
+    /// The plan as it was when the apply began.
+    pub shown: Shown,
+    pub done: Vec<Done>,
+    /// Of every call so far, whereas `status` has only the last one's.
+    pub warnings: Vec<Problem>,
+    /// A cluster or another run is carrying out a change, so there is nothing to plan against yet.
+    pub busy: bool,
+    /// Says which values a problem's excerpt may show.
+    pub schema: Option<Arc<ResourceSchema>>,
+}
+
+impl Unit {
+    pub fn written(object: &Object, goal: Goal, record: io::Result<Option<Bytes>>) -> Self {
+        Self {
+            manifest: object.manifest.clone(),
+            origin: Some(object.origin.clone()),
+            ..Self::new(record, object.id.clone(), goal)
+        }
+    }
+
+    pub fn recorded(record: io::Result<Option<Bytes>>, id: ObjectRef, goal: Goal) -> Self {
+        let mut unit = Self::new(record, id, goal);
+        match unit.state.get_mut().record.as_deref().map(RecordSummary::of) {
+            Some(Ok(summary)) if summary.object == unit.id => unit.manifest = Arc::new(summary.manifest),
+            Some(Ok(summary)) => unit.unreadable = Some(format!("it belongs to {}", summary.object)),
+            Some(Err(why)) => unit.unreadable = Some(why),
+            None => {}
+        }
+        unit
+    }
+
+    /// A resource outside any run, to show its status.
+    pub fn reported(id: ObjectRef, manifest: Json, status: Status) -> Self {
+        let unit = Self { manifest: Arc::new(manifest), ..Self::new(Ok(None), id, Goal::Converge) };
+        unit.state().status = Arc::new(status);
+        unit
+    }
+
+    fn new(record: io::Result<Option<Bytes>>, id: ObjectRef, goal: Goal) -> Self {
+        let (unreadable, mut state) = (record.as_ref().err().map(io::Error::to_string), State::default());
+        state.set_record(record.ok().flatten());
+        Self {
+            id,
+            manifest: Arc::default(),
+            origin: None,
+            goal,
+            needs: BTreeSet::new(),
+            cycle: Vec::new(),
+            unreadable,
+            making_way: Default::default(),
+            state: Mutex::new(state),
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn status(&self) -> Arc<Status> {
+        self.state().status.clone()
+    }
+
+    pub fn summary(&self) -> Option<RecordSummary> {
+        let record = self.state().record.clone()?;
+        RecordSummary::of(&record).ok()
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.unreadable.is_some() || self.state().record.is_some()
+    }
+
+    pub fn lifecycle(&self) -> Lifecycle {
+        Spec::parse(&self.manifest, Class::Resource).0.lifecycle
+    }
+
+    /// The id of its plan, if that waits and an approval would release it.
+    pub fn awaited_approval(&self) -> Option<String> {
+        let status = self.status();
+        let plan =
+            status.plan.as_ref().filter(|plan| !plan.id.is_empty() && !plan.refused && awaits_person(&status))?;
+        (plan.action != Action::Replace || self.lifecycle().replace != Replace::Never).then(|| plan.id.clone())
+    }
+
+    pub fn is_approved(&self, plan_id: &str, approvals: &[String]) -> bool {
+        let mut named = approvals.iter().map(String::as_str).chain(manifest::approvals(&self.manifest));
+        self.state().confirmed || named.any(|approved| approved == plan_id)
+    }
+
+    /// Whether an apply would do something that a person should agree to.
+    pub fn has_changes(&self) -> bool {
+        let state = self.state();
+        match self.goal {
+            _ if state.busy => true,
+            Goal::Converge => {
+                state.status.action() != Action::None || state.imports || state.has_deposed || state.deferred
+            }
+            Goal::Delete => state.record.is_some(),
+            Goal::LeaveAlone => false,
+        }
+    }
+
+    pub fn awaits_person(&self) -> bool {
+        awaits_person(&self.status())
+    }
+}
+
+fn awaits_person(status: &Status) -> bool {
+    use Reason::*;
+    let message = status.condition(ConditionType::Synced).map_or("", |synced| &synced.message);
+    match status.reason() {
+        Some(NotConverging) => message.contains("--approve") || message.contains(manifest::APPROVE_ANNOTATION),
+        Some(InvalidRecord) => status.plan.is_some(),
+        reason => matches!(reason, Some(ReplacementRequired | ApprovalRequired | RemoteMissing | CreateOutcomeUnknown)),
+    }
+}
+
+impl State {
+    pub fn set_record(&mut self, record: Option<Bytes>) {
+        let summary = record.as_deref().and_then(|record| RecordSummary::of(record).ok());
+        self.summary = summary.map_or_else(Summary::default, |found| {
+            let RecordSummary { links, serial, is_outdated, evicts, pending, .. } = found;
+            Summary { links, serial, is_outdated, is_pending: pending.is_some(), evicts }
+        });
+        (self.record, self.surveyed) = (record, None);
+    }
+
+    pub fn record_after(&self, change: &RecordChange) -> Option<Bytes> {
+        match change {
+            RecordChange::Keep => self.record.clone(),
+            RecordChange::Write(record) => Some(record.clone()),
+            RecordChange::Remove => None,
+        }
+    }
+
+    pub fn note(&mut self, outcome: Outcome) {
+        self.warnings.extend(outcome.status.problems.iter().filter(|problem| !problem.is_error()).cloned());
+        self.status = Arc::new(outcome.status);
+        self.planned = outcome.planned;
+        self.secret = outcome.secret;
+        self.has_deposed = outcome.has_deposed;
+        (self.old_names, self.has_former_sources) = (outcome.old_names, outcome.has_former_sources);
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.status.reason().is_some_and(Reason::is_synced) && self.status.errors().next().is_none()
+    }
+
+    pub fn hold(&mut self, reason: Reason, message: &str) {
+        Arc::make_mut(&mut self.status).set_synced(reason, message, &format!("{:.0}", jiff::Timestamp::now()));
+    }
+
+    /// A failure of the runner's own.
+    pub fn fail(&mut self, reason: Reason, problem: ProblemReason, message: String) {
+        self.hold(reason, &message);
+        Arc::make_mut(&mut self.status).problems.push(Problem::error(problem, "", message));
+    }
+}

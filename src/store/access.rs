@@ -1,0 +1,248 @@
+//! A cluster's objects and records, for commands that run outside the controller.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Config,
+    api::ListParams,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::{ListMeta, Request},
+};
+use serde::Deserialize;
+use serde_json::{Value as Json, json, value::RawValue};
+use tokio::sync::Mutex;
+
+use super::{
+    envelope::{self, Labels, RECORD_LABEL},
+    secrets::{DEFAULT_STATE_NAMESPACE, Error, Records, Stored},
+};
+use crate::{
+    cluster::{self, ApiError, Cluster, Kind, decode, leases::Leases},
+    graph::Links,
+    manifest::ObjectRef,
+    schema::names,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const CONCURRENT_LISTS: usize = 8;
+const PAGE: u32 = 500;
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Vec<Box<RawValue>>,
+}
+
+/// Which cluster, and where in it. What is absent comes from the usual kubeconfig.
+#[derive(Clone, Default)]
+pub struct Address {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub state_namespace: Option<String>,
+}
+
+pub struct Access {
+    pub url: String,
+    /// The namespace of the kubeconfig's context.
+    pub default_namespace: String,
+    cluster: Cluster,
+    records: Records,
+    /// The groups whose kinds are registered.
+    discovered: Mutex<HashSet<String>>,
+}
+
+/// The records of a cluster, as their Secrets describe them.
+pub struct Recorded(pub BTreeMap<ObjectRef, Links>);
+
+impl Recorded {
+    pub fn holders<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a ObjectRef> {
+        let label = envelope::digest(claim);
+        let holds = move |links: &Links| links.claims.iter().any(|held| held == claim || *held == label);
+        self.0.iter().filter(move |(_, links)| holds(links)).map(|(owner, _)| owner)
+    }
+}
+
+impl Address {
+    async fn config(&self) -> anyhow::Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let file = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => Kubeconfig::read_from(path),
+            (None, Some(_)) => Kubeconfig::read(),
+            // The error would quote a kubeconfig that cannot be parsed, and with it the credentials.
+            (None, None) => return Config::infer().await.ok().context("no usable kubeconfig was found"),
+        };
+        let file = file.ok().context("the kubeconfig is missing or is not valid")?;
+        Ok(Config::from_custom_kubeconfig(file, &options).await?)
+    }
+}
+
+impl Access {
+    pub async fn connect(address: &Address) -> anyhow::Result<Self> {
+        let mut config = address.config().await.context("cannot find a cluster (see --kubeconfig and --context)")?;
+        (config.connect_timeout, config.read_timeout) = (Some(TIMEOUT), Some(TIMEOUT));
+        let namespace = address.state_namespace.as_deref().unwrap_or(DEFAULT_STATE_NAMESPACE);
+        ensure!(cluster::is_name(namespace), "{namespace:?} cannot be the name of a namespace");
+        let (url, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
+        let cluster = Cluster::new(cluster::client_with(config)?);
+        let records = Records::new(cluster.clone(), namespace.to_owned(), None);
+        Ok(Self { url, default_namespace, cluster, records, discovered: Mutex::default() })
+    }
+
+    /// Fails unless a controller has run with this state namespace: in another, every record would seem absent.
+    pub async fn digest_key(&self) -> anyhow::Result<Bytes> {
+        let (url, namespace) = (&self.url, self.records.namespace());
+        self.records.existing_digest_key().await?.with_context(|| {
+            format!("no controller keeps its records in the namespace {namespace} of {url}: give --state-namespace")
+        })
+    }
+
+    /// Why the API server would not install this CRD, if it would not. Nothing is stored.
+    pub async fn try_crd(&self, crd: &Json) -> Result<Option<String>, ApiError> {
+        match crd["metadata"]["name"].as_str().filter(|name| cluster::is_name(name)) {
+            Some(name) => self.cluster.try_crd(name, crd).await,
+            None => Ok(Some("no object can have the name of this CRD".to_owned())),
+        }
+    }
+
+    /// Empty for a group that is not served.
+    async fn kinds(&self, group: &str) -> Result<Vec<Kind>, ApiError> {
+        let served = match self.cluster.client().list_api_group_resources(&format!("{group}/{}", names::VERSION)).await
+        {
+            Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+            list => list?.resources,
+        };
+        let kinds = served.into_iter().filter(|resource| !resource.name.contains('/'));
+        Ok(kinds
+            .map(|it| Kind { group: group.into(), kind: it.kind, plural: it.name, namespaced: it.namespaced })
+            .collect())
+    }
+
+    /// The resource that a person means by a kind or its plural, in any case, and perhaps a provider.
+    pub async fn resolve(
+        &self,
+        kind: &str,
+        provider: Option<&str>,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<ObjectRef> {
+        let mut found = Vec::new();
+        for group in self.cluster.client().list_api_groups().await.map_err(ApiError::from)?.groups {
+            if names::provider_of(&group.name).is_some_and(|own| provider.is_none_or(|wanted| wanted == own)) {
+                let is_meant = |it: &Kind| it.kind.eq_ignore_ascii_case(kind) || it.plural.eq_ignore_ascii_case(kind);
+                found.extend(self.kinds(&group.name).await?.into_iter().filter(is_meant));
+            }
+        }
+        match &found[..] {
+            [only] => Ok(ObjectRef::new(&only.group, &only.kind, namespace, name)),
+            [] => bail!("{} serves no kind {kind:?} of a provider", self.url),
+            several => {
+                let choices = Vec::from_iter(several.iter().map(|it| format!("{}.{}", it.kind, it.group)));
+                bail!("{kind} is ambiguous; choose one of {}", choices.join(", "))
+            }
+        }
+    }
+
+    pub async fn object(&self, id: &ObjectRef) -> anyhow::Result<Option<Json>> {
+        let mut discovered = self.discovered.lock().await;
+        if cluster::is_name(&id.group) && !discovered.contains(&id.group) {
+            self.kinds(&id.group).await?.into_iter().for_each(|kind| self.cluster.register(kind));
+            discovered.insert(id.group.clone());
+        }
+        drop(discovered);
+        self.cluster.get(id).await.with_context(|| format!("cannot read {id}"))
+    }
+
+    /// Every Provider, provider config and resource, with the namespaced ones from one namespace or from all.
+    pub async fn objects(&self, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
+        ensure!(
+            namespace.is_none_or(cluster::is_name),
+            "{:?} cannot be the name of a namespace",
+            namespace.unwrap_or_default()
+        );
+        let mut kinds = Vec::new();
+        for group in self.cluster.client().list_api_groups().await.map_err(ApiError::from)?.groups {
+            if group.name == names::GROUP || names::provider_of(&group.name).is_some() {
+                kinds.extend(self.kinds(&group.name).await?);
+            }
+        }
+        let lists = stream::iter(kinds).map(|kind| async move {
+            self.list(&kind, namespace).await.with_context(|| format!("cannot list {}.{}", kind.plural, kind.group))
+        });
+        lists.buffered(CONCURRENT_LISTS).try_concat().await
+    }
+
+    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
+        let scope = namespace.filter(|_| kind.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        let collection = Request::new(format!("/apis/{}/{}{scope}/{}", kind.group, kind.version(), kind.plural));
+        let (mut objects, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
+        loop {
+            let reply = self.cluster.client().request_text(collection.list(&params)?).await.map_err(ApiError::from)?;
+            let page: Page = serde_json::from_str(&reply).ok().context("the reply cannot be parsed")?;
+            objects.extend(page.items.iter().map(|raw| decode::object(raw)));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                objects.iter_mut().for_each(cluster::trim);
+                return Ok(objects);
+            }
+        }
+    }
+
+    /// Returns false, and changes nothing, if the object is no longer as it was `seen`.
+    pub async fn annotate(&self, id: &ObjectRef, seen: &Json, key: &str, value: &str) -> anyhow::Result<bool> {
+        let metadata = json!({"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": {key: value}});
+        match self.cluster.patch(id, &json!({"metadata": metadata})).await {
+            Err(error) if error.is_conflict() => Ok(false),
+            patched => Ok(patched.map(|_| true)?),
+        }
+    }
+
+    /// The resources that have a record.
+    pub async fn recorded(&self) -> anyhow::Result<Recorded> {
+        let secrets = Api::<Secret>::namespaced(self.cluster.client(), self.records.namespace());
+        let list = secrets.list_metadata(&ListParams::default().labels(RECORD_LABEL)).await.map_err(ApiError::from)?;
+        let heads = list.iter().map(|secret| json!({"metadata": secret.metadata}));
+        let owners = heads.filter_map(|head| Some((envelope::owner_of_head(&head)?, envelope::links(&head))));
+        // Their names become paths in a state folder.
+        let is_named = |id: &ObjectRef| {
+            [&id.group, &id.kind.to_lowercase(), &id.namespace, &id.name].into_iter().all(|part| cluster::is_name(part))
+        };
+        Ok(Recorded(owners.filter(|(id, _)| is_named(id)).collect()))
+    }
+
+    pub async fn record(&self, id: &ObjectRef) -> anyhow::Result<Option<Stored>> {
+        Ok(self.records.read(id).await?)
+    }
+
+    /// Swaps `old` for the record. With `exclusive`, says instead whose record has the claim, if another's does.
+    pub async fn put_record(
+        &self,
+        id: &ObjectRef,
+        old: Option<&Stored>,
+        record: &Bytes,
+        (claim, links): (Option<&str>, &Links),
+        exclusive: bool,
+    ) -> anyhow::Result<Option<ObjectRef>> {
+        let (cluster, namespace) = (self.cluster.clone(), self.records.namespace().to_owned());
+        let identity = format!("push-{:08x}", fastrand::u32(..));
+        let leases = Leases { cluster: cluster.clone(), namespace: namespace.clone(), identity, duration: TIMEOUT };
+        let records = Records::new(cluster, namespace, Some(leases));
+        let labels = Labels { claim, links: Some(links), ..Labels::default() };
+        let write = async { records.write(id, old, record, labels).await.map(drop) };
+        let result = match claim.filter(|_| exclusive) {
+            Some(claim) => records.adopt(claim, |other| other == id, write).await,
+            None => write.await.map(|()| None),
+        };
+        match result {
+            Err(Error::Api(error)) if error.is_conflict() => bail!("the cluster wrote its record first; try again"),
+            result => Ok(result?),
+        }
+    }
+}

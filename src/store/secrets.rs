@@ -1,0 +1,229 @@
+//! The records, in the state namespace. No change goes by a copy: a stale one could make an object twice.
+
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use serde_json::{Value as Json, json};
+use tokio::sync::Mutex;
+
+use super::envelope::{self, CLAIM_LABEL, Envelope, Labels, RECORD_LABEL, UNFINISHED_ANNOTATION};
+use crate::{
+    cluster::{
+        ApiError, Cluster, SECRETS,
+        leases::{Leases, renewed},
+        meta,
+    },
+    graph::Links,
+    manifest::ObjectRef,
+};
+
+pub const DEFAULT_STATE_NAMESPACE: &str = "tfbridge";
+const DIGEST_KEY_SECRET: &str = "tfbridge-digest-key";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Api(#[from] ApiError),
+    #[error("{0}")]
+    Unreadable(Unreadable),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the record in the Secret {secret} cannot be used: {why}")]
+pub struct Unreadable {
+    secret: String,
+    why: String,
+}
+
+#[derive(Clone)]
+pub struct Stored {
+    pub record: Bytes,
+    pub unfinished: bool,
+    pub version: String,
+    pub links: Links,
+    worker: Option<String>,
+    parts: Vec<String>,
+}
+
+impl Stored {
+    fn new(head: &Json, record: Bytes) -> Self {
+        let version = head["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+        let (unfinished, worker) = (envelope::is_unfinished(head), envelope::worker(head).map(str::to_owned));
+        Self { record, unfinished, version, links: envelope::links(head), worker, parts: envelope::part_names(head) }
+    }
+
+    pub fn holds(&self, claim: &str) -> bool {
+        envelope::holds(&self.links, claim)
+    }
+
+    /// A copy that holds no spare memory.
+    pub fn compact(&self) -> Self {
+        Self { record: Bytes::copy_from_slice(&self.record), ..self.clone() }
+    }
+
+    /// As [`meta::version`] gives it.
+    pub fn short_version(&self) -> u64 {
+        meta::fingerprint(self.version.as_str())
+    }
+
+    /// The worker that means to come back to this record.
+    pub fn busy_worker(&self) -> Option<&str> {
+        self.worker.as_deref().filter(|_| self.unfinished)
+    }
+}
+
+pub struct Records {
+    cluster: Cluster,
+    namespace: String,
+    leases: Option<Leases>,
+    adopting: Mutex<()>,
+}
+
+fn name_of(secret: &Json) -> &str {
+    secret["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+impl Records {
+    pub fn new(cluster: Cluster, namespace: String, leases: Option<Leases>) -> Self {
+        Self { cluster, namespace, leases, adopting: Mutex::default() }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    fn secret(&self, name: &str) -> ObjectRef {
+        ObjectRef::new("", "Secret", &self.namespace, name)
+    }
+
+    fn unreadable(&self, name: &str, why: impl ToString) -> Error {
+        Error::Unreadable(Unreadable { secret: format!("{}/{name}", self.namespace), why: why.to_string() })
+    }
+
+    /// Creates a Secret unless one has its name.
+    async fn ensure(&self, secret: &Json) -> Result<(), Error> {
+        match self.cluster.create(&self.secret(name_of(secret)), secret).await {
+            Err(error) if !error.is_conflict() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn existing_digest_key(&self) -> Result<Option<Bytes>, Error> {
+        let Some(secret) = self.cluster.get(&self.secret(DIGEST_KEY_SECRET)).await? else { return Ok(None) };
+        let key = secret["data"]["key"].as_str().and_then(|text| STANDARD.decode(text).ok());
+        key.map(|key| Some(key.into())).ok_or_else(|| self.unreadable(DIGEST_KEY_SECRET, "it has no key"))
+    }
+
+    /// The installation's random key, which the first start makes.
+    pub async fn digest_key(&self) -> Result<Bytes, Error> {
+        loop {
+            if let Some(key) = self.existing_digest_key().await? {
+                return Ok(key);
+            }
+            let mut key = [0; 32];
+            getrandom::fill(&mut key).map_err(|error| self.unreadable(DIGEST_KEY_SECRET, error))?;
+            let metadata = json!({"name": DIGEST_KEY_SECRET, "labels": {"app.kubernetes.io/managed-by": "tfbridge"}});
+            self.ensure(&json!({"metadata": metadata, "immutable": true, "data": {"key": STANDARD.encode(key)}}))
+                .await?;
+        }
+    }
+
+    pub async fn read(&self, owner: &ObjectRef) -> Result<Option<Stored>, Error> {
+        let name = envelope::head_name(owner);
+        let Some(head) = self.cluster.get(&self.secret(&name)).await? else { return Ok(None) };
+        let mut parts = Vec::new();
+        for part in envelope::part_names(&head) {
+            let found = self.cluster.get(&self.secret(&part)).await?;
+            parts.push(found.ok_or_else(|| self.unreadable(&name, format!("its part {part} is missing")))?);
+        }
+        let envelope = Envelope { head, parts };
+        let record = envelope.open().map_err(|why| self.unreadable(&name, why))?;
+        Ok(Some(Stored::new(&envelope.head, record.into())))
+    }
+
+    /// Swaps `old` for the new record, and fails if somebody else has written since. Safe to repeat.
+    pub async fn write(
+        &self,
+        owner: &ObjectRef,
+        old: Option<&Stored>,
+        record: &Bytes,
+        labels: Labels<'_>,
+    ) -> Result<Stored, Error> {
+        let key = self.secret(&envelope::head_name(owner));
+        let Envelope { mut head, parts } =
+            envelope::seal(owner, record, labels).map_err(|error| self.unreadable(&key.name, error))?;
+        for part in &parts {
+            self.ensure(part).await?;
+        }
+        let mut result = match old {
+            Some(old) => {
+                let mut swap = head.clone();
+                swap["metadata"]["resourceVersion"] = old.version.as_str().into();
+                self.cluster.replace(&key, &swap).await
+            }
+            None => self.cluster.create(&key, &head).await,
+        };
+        if result.as_ref().is_err_and(|error| !error.is_passing()) {
+            match self.cluster.get(&key).await? {
+                // An earlier try went through, and only its answer was lost.
+                Some(current) if current["data"] == head["data"] => result = Ok(current),
+                // Somebody deleted the record during a change, and this is the only copy.
+                None if old.is_some() => result = self.cluster.create(&key, &head).await,
+                _ => {}
+            }
+        }
+        head = result?;
+        let stored = Stored::new(&head, record.clone());
+        for part in old.iter().flat_map(|old| &old.parts).filter(|part| !stored.parts.contains(part)) {
+            if let Err(error) = self.cluster.delete(&self.secret(part), None).await {
+                tracing::warn!(%error, "cannot delete {part}, a part of an earlier record");
+            }
+        }
+        Ok(stored)
+    }
+
+    pub async fn mark_finished(&self, owner: &ObjectRef, stored: &mut Stored) -> Result<(), Error> {
+        let patch =
+            json!({"metadata": {"resourceVersion": stored.version, "annotations": {UNFINISHED_ANNOTATION: null}}});
+        let head = self.cluster.patch(&self.secret(&envelope::head_name(owner)), &patch).await?;
+        *stored = Stored::new(&head, stored.record.clone());
+        Ok(())
+    }
+
+    /// Deletes `old`, unless somebody has written since, and then its parts.
+    pub async fn remove(&self, owner: &ObjectRef, old: Option<&Stored>) -> Result<(), Error> {
+        let Some(old) = old else { return Ok(()) };
+        let name = envelope::head_name(owner);
+        self.cluster.delete(&self.secret(&name), Some(&old.version)).await?;
+        if !old.parts.is_empty() {
+            for part in self.cluster.labelled(SECRETS, &self.namespace, RECORD_LABEL, &name).await? {
+                self.cluster.delete(&self.secret(name_of(&part)), None).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `store` while no other adoption can take the claim, in any shard. If a record that is not `known` has the
+    /// claim, says whose instead.
+    pub async fn adopt<E: From<ApiError>>(
+        &self,
+        claim: &str,
+        known: impl Fn(&ObjectRef) -> bool,
+        store: impl Future<Output = Result<(), E>>,
+    ) -> Result<Option<ObjectRef>, E> {
+        let (_alone, claim) = (self.adopting.lock().await, envelope::digest(claim));
+        let store_if_free = async {
+            let claimants = self.cluster.labelled(SECRETS, &self.namespace, CLAIM_LABEL, &claim).await?;
+            match claimants.iter().filter_map(envelope::owner_of_head).find(|other| !known(other)) {
+                None => store.await.map(|()| None),
+                other => Ok(other),
+            }
+        };
+        let Some(leases) = &self.leases else { return store_if_free.await };
+        // Only one create succeeds. The loser tries again later, and then finds the winner's record.
+        let lock = renewed(Json::Null, &format!("tfbridge.claim-{claim}"), &leases.identity, leases.duration);
+        let lock = leases.put_expiring(lock).await?;
+        let result = store_if_free.await;
+        leases.remove(&lock).await;
+        result
+    }
+}

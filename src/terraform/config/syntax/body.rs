@@ -1,0 +1,212 @@
+//! Blocks and arguments with their lines, whichever of the two syntaxes they were written in.
+
+use std::{cell::OnceCell, fmt, rc::Rc, sync::Arc};
+
+use hcl::edit::{Span, expr::Expression, parser, structure};
+use serde_json::Value as Json;
+
+use super::json;
+use crate::{
+    expression::tree::{Node, Reader},
+    schema::names,
+    source::{Lines, Mistake},
+    terraform::eval::partial::EXTERNAL,
+};
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+impl Place {
+    pub fn mistake(&self, message: impl fmt::Display) -> Mistake {
+        Mistake { place: self.to_string(), message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Body {
+    pub items: Vec<Rc<Item>>,
+}
+
+#[derive(Clone)]
+pub struct Block {
+    pub place: Place,
+    pub labels: Vec<String>,
+    pub body: Body,
+}
+
+pub struct Item {
+    pub name: String,
+    pub place: Place,
+    content: Content,
+    node: OnceCell<Node>,
+}
+
+pub enum Content {
+    /// With the text that its spans refer to.
+    Argument(Expression, Rc<str>),
+    Block(Block),
+    /// Only its reader knows whether this is an argument or blocks.
+    Json(Json, Lines),
+}
+
+pub fn parse(name: &str, text: String) -> Result<Body, Mistake> {
+    let file: Arc<str> = name.into();
+    let parsed = parser::parse_body(&text).map_err(|error| {
+        let place = Place { file: file.clone(), line: error.location().line() };
+        place.mistake(format!("syntax error at column {}: {}", error.location().column(), error.message()))
+    })?;
+    let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    Ok(Native { file, text: text.into(), breaks }.body(parsed))
+}
+
+struct Native {
+    file: Arc<str>,
+    text: Rc<str>,
+    breaks: Vec<usize>,
+}
+
+impl Native {
+    fn place(&self, parsed: &impl Span) -> Place {
+        let offset = parsed.span().unwrap_or_default().start;
+        Place { file: self.file.clone(), line: self.breaks.partition_point(|at| *at < offset) + 1 }
+    }
+
+    fn body(&self, parsed: structure::Body) -> Body {
+        let items = parsed.into_iter().map(|structure| match structure {
+            structure::Structure::Attribute(it) => {
+                Item::new(it.key.as_str(), self.place(&it.key), Content::Argument(it.value, self.text.clone()))
+            }
+            structure::Structure::Block(it) => {
+                let (place, labels) = (self.place(&it.ident), it.labels.iter().map(|it| it.as_str().into()).collect());
+                let block = Block { place: place.clone(), labels, body: self.body(it.body) };
+                Item::new(it.ident.as_str(), place, Content::Block(block))
+            }
+        });
+        Body { items: items.collect() }
+    }
+}
+
+fn reader(source: &str) -> Reader<'_> {
+    let mut reader = Reader::new(source);
+    reader.external = EXTERNAL;
+    reader
+}
+
+/// Reads text in which `${...}` and `%{...}` have their meaning.
+pub fn template(text: &str) -> Result<Node, String> {
+    if let Some(plain) = Node::plain_template(text) {
+        return Ok(plain);
+    }
+    let parsed = parser::parse_template(text).map_err(|error| {
+        format!("syntax error at line {} of the template: {}", error.location().line(), error.message())
+    })?;
+    reader(text).bare_template(&parsed).map_err(|error| error.to_string())
+}
+
+impl Body {
+    pub fn get(&self, name: &str) -> Option<&Item> {
+        self.items.iter().find(|item| item.name == name).map(|item| &**item)
+    }
+
+    /// The blocks of that type, each with so many labels.
+    pub fn blocks(&self, name: &str, labels: usize) -> Result<Vec<Block>, Mistake> {
+        let each = self.items.iter().filter(|item| item.name == name).map(|item| item.blocks(labels));
+        Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    pub fn without(&self, names: &[&str]) -> Self {
+        Self { items: self.items.iter().filter(|item| !names.contains(&item.name.as_str())).cloned().collect() }
+    }
+
+    /// Refuses whatever else is in the body, so that nothing is skipped.
+    pub fn allow_only(&self, allowed: &[&str], within: &str) -> Result<(), Mistake> {
+        self.without(allowed).items.first().map_or(Ok(()), |item| Err(item.unsupported(within, allowed)))
+    }
+}
+
+impl Item {
+    pub fn new(name: &str, place: Place, content: Content) -> Rc<Self> {
+        Rc::new(Self { name: name.to_owned(), place, content, node: OnceCell::new() })
+    }
+
+    pub fn mistake(&self, complaint: impl fmt::Display) -> Mistake {
+        self.place.mistake(format!("{}: {complaint}", self.name))
+    }
+
+    pub fn unsupported(&self, within: &str, allowed: &[&str]) -> Mistake {
+        let hint = names::nearest(&self.name, allowed.iter().copied()).map(|near| format!("; did you mean {near}?"));
+        self.place.mistake(format!("{} is not supported in {within}{}", self.name, hint.unwrap_or_default()))
+    }
+
+    pub fn is_block(&self) -> bool {
+        matches!(self.content, Content::Block(_))
+    }
+
+    fn not_an_argument(&self) -> Mistake {
+        self.mistake(format!("is an argument, not a block; write {} = ...", self.name))
+    }
+
+    pub fn blocks(&self, labels: usize) -> Result<Vec<Block>, Mistake> {
+        match &self.content {
+            Content::Block(block) if block.labels.len() == labels => Ok(vec![block.clone()]),
+            Content::Block(_) => Err(self.mistake(format!("this block takes {labels} labels"))),
+            Content::Argument(..) => Err(self.mistake(format!("is a block; write {} {{ ... }} without =", self.name))),
+            Content::Json(json, lines) => json::blocks(self, json, lines, labels),
+        }
+    }
+
+    pub fn expression(&self) -> Result<&Node, Mistake> {
+        if let Some(node) = self.node.get() {
+            return Ok(node);
+        }
+        let node = match &self.content {
+            Content::Argument(parsed, source) => reader(source).node(parsed).map_err(|error| error.to_string()),
+            Content::Json(json, lines) => json::node(json, lines, &template),
+            Content::Block(_) => return Err(self.not_an_argument()),
+        };
+        node.map(|node| self.node.get_or_init(|| node)).map_err(|complaint| self.mistake(complaint))
+    }
+
+    /// The argument where JSON's strings are plain text.
+    pub fn literal(&self) -> Result<Node, Mistake> {
+        let Content::Json(json, lines) = &self.content else { return self.expression().cloned() };
+        json::node(json, lines, &|text| Ok(Node::Literal(text.into()))).map_err(|complaint| self.mistake(complaint))
+    }
+
+    /// The argument where it names something. JSON's strings hold HCL here, as do those of older files.
+    pub fn reference(&self) -> Result<Node, Mistake> {
+        fn unquoted(node: Node) -> Result<Node, String> {
+            match node {
+                Node::List(items) => items.into_iter().map(unquoted).collect::<Result<_, _>>().map(Node::List),
+                Node::Literal(value) => {
+                    let text = value.as_str().unwrap_or_default();
+                    let parsed = parser::parse_expr(text).map_err(|_| "expected a reference")?;
+                    reader(text).node(&parsed).map_err(|error| error.to_string())
+                }
+                other => Ok(other),
+            }
+        }
+        unquoted(self.literal()?).map_err(|complaint| self.mistake(complaint))
+    }
+
+    /// The argument where it is a type, with the text that it was parsed from.
+    pub fn syntax(&self) -> Result<(Expression, Rc<str>), Mistake> {
+        match &self.content {
+            Content::Argument(parsed, source) => Ok((parsed.clone(), source.clone())),
+            Content::Json(json, _) => {
+                let text = json.as_str().unwrap_or_default();
+                Ok((parser::parse_expr(text).map_err(|error| self.mistake(error.message()))?, text.into()))
+            }
+            Content::Block(_) => Err(self.not_an_argument()),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Writes evaluated blocks as manifests.
+
+pub mod manifests;
+pub mod pairing;
+pub mod yaml;

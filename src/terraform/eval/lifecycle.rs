@@ -1,0 +1,111 @@
+//! The `lifecycle` block.
+
+use serde_json::{Value as Json, json};
+
+use super::draft::Instances;
+use crate::{
+    expression::tree::{Access, Node},
+    schema::{Block, Shape},
+    source::Mistake,
+    terraform::{
+        config::{
+            module::{Resource, flag},
+            syntax::{Item, Place},
+        },
+        suggestion,
+    },
+    value::{Path, Step, Value},
+};
+
+const ARGUMENTS: [&str; 3] = ["create_before_destroy", "prevent_destroy", "ignore_changes"];
+const CREATE_FIRST: &str = "CreateFirst";
+
+pub struct Lifecycle {
+    pub spec: Json,
+    pub prevents_destroy: bool,
+    pub place: Option<Place>,
+}
+
+pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, Mistake> {
+    let mut spec = json!({"unsetFields": "Enforce", "replaceOrder": "ReadersFirst"});
+    let blocks = resource.block.body.blocks("lifecycle", 0)?;
+    let block = match &blocks[..] {
+        [] => return Ok(Lifecycle { spec, prevents_destroy: false, place: None }),
+        [only] => only,
+        [_, second, ..] => return Err(second.place.mistake("lifecycle: only one such block is allowed")),
+    };
+    let body = &block.body;
+    body.allow_only(if resource.is_data { &[] } else { &ARGUMENTS }, "this lifecycle block")?;
+    if flag(body.get("create_before_destroy"))? == Some(true) {
+        spec["replaceOrder"] = CREATE_FIRST.into();
+    }
+    let prevents_destroy = flag(body.get("prevent_destroy"))? == Some(true);
+    if prevents_destroy {
+        spec["replace"] = "Never".into();
+    }
+    if let Some(item) = body.get("ignore_changes") {
+        spec["ignoreChanges"] = ignored(item, schema)?.into();
+    }
+    Ok(Lifecycle { spec, prevents_destroy, place: Some(block.place.clone()) })
+}
+
+fn ignored(item: &Item, schema: &Block) -> Result<Vec<String>, Mistake> {
+    match item.reference()? {
+        Node::Variable(word) if word == "all" => Ok(vec!["*".to_owned()]),
+        Node::List(entries) => {
+            let paths = entries.iter().map(|entry| {
+                let steps = steps(entry).ok_or_else(|| item.mistake("expected paths such as tags[\"Owner\"]"))?;
+                respelled(schema, &steps).map(|path| path.to_string()).map_err(|complaint| item.mistake(complaint))
+            });
+            paths.collect()
+        }
+        _ => Err(item.mistake("expected a list of arguments, or all")),
+    }
+}
+
+fn steps(node: &Node) -> Option<Vec<Step>> {
+    let step = |access: &Access| match access {
+        Access::Attribute(name) | Access::Index(Node::Literal(Value::String(name))) => Some(Step::Key(name.clone())),
+        Access::Index(Node::Literal(index)) => index.to_text()?.parse().ok().map(Step::Index),
+        _ => None,
+    };
+    match node {
+        Node::Variable(name) => Some(vec![Step::Key(name.clone())]),
+        Node::Traversal(root, accesses) => {
+            steps(root)?.into_iter().map(Some).chain(accesses.iter().map(step)).collect()
+        }
+        _ => None,
+    }
+}
+
+fn respelled(block: &Block, steps: &[Step]) -> Result<Path, String> {
+    let Some((first, mut rest)) = steps.split_first() else { return Ok(Path::default()) };
+    let name = first.text().ok_or("an object has no indexes")?;
+    let field = block.by_name(name).ok_or_else(|| {
+        format!("there is no argument {name}{}", suggestion(name, block.fields().iter().map(|it| it.name.as_str())))
+    })?;
+    if field.is_wrapped() {
+        rest = rest.strip_prefix(&[Step::Index(0)]).unwrap_or(rest);
+    }
+    let (mut path, mut shape) = (Path::default().child(&field.key), field.written_shape());
+    while let (Shape::List(item) | Shape::Set(item) | Shape::Map(item), Some((step, after))) =
+        (shape, rest.split_first())
+    {
+        (path, shape, rest) = (path.join(step.clone()), item, after);
+    }
+    path.0.extend(shape.as_object().map_or_else(|| Ok(Path(rest.to_vec())), |inner| respelled(inner, rest))?.0);
+    Ok(path)
+}
+
+/// As in Terraform, `create_before_destroy` spreads to all that the resource depends on.
+pub fn spread_create_first(instances: &mut Instances) {
+    let is_first = |settings: &serde_json::Map<_, Json>| settings["lifecycle"]["replaceOrder"] == CREATE_FIRST;
+    let mut pending: Vec<_> =
+        instances.values().filter(|it| is_first(&it.settings)).flat_map(|it| it.draft.needs()).collect();
+    while let Some(address) = pending.pop() {
+        if let Some(instance) = instances.get_mut(&address).filter(|it| !is_first(&it.settings)) {
+            instance.settings["lifecycle"]["replaceOrder"] = CREATE_FIRST.into();
+            pending.extend(instance.draft.needs());
+        }
+    }
+}
