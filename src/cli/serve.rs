@@ -57,7 +57,7 @@ impl Serve {
         };
         let lost = tokio::select! {
             lost = drained => lost,
-            never = socket.accept(server.door()) => match never {},
+            never = socket.accept(server.connector()) => match never {},
         };
         drop(socket);
         server.stop().await;

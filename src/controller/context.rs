@@ -11,10 +11,10 @@ use super::{
     election::{Election, shard::Shard, workers::Workers},
     index::{
         Index, Wakes,
-        claims::Claims,
+        claims::ClaimIndex,
         copies::{Copies, Seen},
     },
-    queue::{Job, Queue},
+    queue::{Queue, Task},
 };
 use crate::{cluster::Cluster, manifest::ObjectRef, sidecar, store::secrets::Records};
 
@@ -24,15 +24,15 @@ pub struct Context {
     pub records: Records,
     pub digest_key: Bytes,
     pub index: Mutex<Index>,
-    pub queue: Arc<Queue<Job>>,
+    pub queue: Arc<Queue<Task>>,
     /// What each resource's last provider round was based on.
     pub seen: Mutex<HashMap<ObjectRef, Seen>>,
     pub copies: Copies,
-    pub claims: Claims,
+    pub claims: ClaimIndex,
     pub shard: Shard,
     pub election: Option<Election>,
     pub workers: Workers,
-    pub hold_finalizer: String,
+    pub in_use_finalizer: String,
     /// Written while a hold is being released.
     pub releasing: RwLock<()>,
     pub applies: Arc<Semaphore>,

@@ -11,7 +11,7 @@ use super::{
     context::Context,
     error::Error,
     monitor::Monitor,
-    queue::{Again, Job, Place, Turn},
+    queue::{QueuePermit, Requeue, Task, WorkItem},
     reconcile::{config, in_use, provider, report, resource},
     retry::{LONG_BACK_OFF, SHORT_BACK_OFF},
 };
@@ -25,17 +25,17 @@ pub async fn dispatch(context: &Arc<Context>, monitor: &Arc<Monitor>) {
     let running = TaskTracker::new();
     let start_jobs = async {
         loop {
-            let (turn, place) = context.queue.next(|job| context.index.lock().config_of(job)).await;
+            let (item, permit) = context.queue.next(|task| context.index.lock().config_of(task)).await;
             let (context, monitor) = (context.clone(), monitor.clone());
-            let (Job::Reconcile(object) | Job::Hold(object)) = &turn.job;
+            let (Task::Reconcile(object) | Task::InUse(object)) = &item.task;
             let ObjectRef { group, kind, namespace, name } = object;
             // At the highest level, so that no log level drops it. In JSON, `name` is the span's own.
             let span = tracing::error_span!("object", group, kind, namespace, object = name);
-            let job = async move {
-                let again = run(&context, &monitor, &turn, place).await;
-                context.queue.finish(turn, again);
+            let task = async move {
+                let requeue = run(&context, &monitor, &item, permit).await;
+                context.queue.finish(item, requeue);
             };
-            running.spawn(job.instrument(span));
+            running.spawn(task.instrument(span));
         }
     };
     context.stop.run_until_cancelled(start_jobs).await;
@@ -45,11 +45,11 @@ pub async fn dispatch(context: &Arc<Context>, monitor: &Arc<Monitor>) {
 }
 
 /// The futures are boxed because they are large, and would be copied several times on the way to their task.
-async fn attempt(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Result<Again, Error> {
-    match &turn.job {
-        Job::Hold(object) => Box::pin(in_use::reconcile(context, object)).await,
-        Job::Reconcile(object) => match object.class() {
-            Class::Resource => Box::pin(resource::reconcile(context, object, turn, place)).await,
+async fn attempt(context: &Context, item: &WorkItem<Task>, permit: QueuePermit<Task>) -> Result<Requeue, Error> {
+    match &item.task {
+        Task::InUse(object) => Box::pin(in_use::reconcile(context, object)).await,
+        Task::Reconcile(object) => match object.class() {
+            Class::Resource => Box::pin(resource::reconcile(context, object, item, permit)).await,
             Class::Provider => Box::pin(provider::reconcile(context, object)).await,
             _ => Box::pin(config::reconcile(context, object)).await,
         },
@@ -57,38 +57,38 @@ async fn attempt(context: &Context, turn: &Turn<Job>, place: Place<Job>) -> Resu
 }
 
 /// A job that is dropped here is queued again when this replica starts to lead or the object joins its shard.
-fn is_for_here(context: &Context, job: &Job) -> bool {
-    match job {
-        Job::Hold(_) => context.leads(),
-        Job::Reconcile(object) if context.owns(object) || context.workers.has_to_finish(object) => true,
-        Job::Reconcile(object) => {
+fn is_for_here(context: &Context, task: &Task) -> bool {
+    match task {
+        Task::InUse(_) => context.leads(),
+        Task::Reconcile(object) if context.owns(object) || context.workers.has_to_finish(object) => true,
+        Task::Reconcile(object) => {
             context.seen.lock().remove(object);
             false
         }
     }
 }
 
-async fn run(context: &Context, monitor: &Monitor, turn: &Turn<Job>, place: Place<Job>) -> Again {
-    if !is_for_here(context, &turn.job) {
-        return Again::Never;
+async fn run(context: &Context, monitor: &Monitor, item: &WorkItem<Task>, permit: QueuePermit<Task>) -> Requeue {
+    if !is_for_here(context, &item.task) {
+        return Requeue::Never;
     }
     let started = Instant::now();
-    let result = AssertUnwindSafe(attempt(context, turn, place)).catch_unwind().await.ok();
-    if matches!(turn.job, Job::Reconcile(_)) {
+    let result = AssertUnwindSafe(attempt(context, item, permit)).catch_unwind().await.ok();
+    if matches!(item.task, Task::Reconcile(_)) {
         monitor.count(result.as_ref(), started.elapsed());
     }
     let error = match result {
-        Some(Ok(again)) => return again,
+        Some(Ok(requeue)) => return requeue,
         Some(Err(error)) => error,
-        None => return Again::BackOff(LONG_BACK_OFF),
+        None => return Requeue::BackOff(LONG_BACK_OFF),
     };
     tracing::warn!(%error, "will try again");
-    let lasting = turn.failures >= QUIET_FAILURES || matches!(error, Error::UnreadableRecord { .. });
-    if let (Job::Reconcile(object), true) = (&turn.job, lasting)
+    let lasting = item.failures >= QUIET_FAILURES || matches!(error, Error::UnreadableRecord { .. });
+    if let (Task::Reconcile(object), true) = (&item.task, lasting)
         && context.owns(object)
         && let Err(error) = Box::pin(report::failure(context, object, &error)).await
     {
         tracing::warn!(%error, "cannot write the status");
     }
-    Again::BackOff(SHORT_BACK_OFF)
+    Requeue::BackOff(SHORT_BACK_OFF)
 }

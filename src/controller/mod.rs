@@ -17,8 +17,8 @@ pub mod watch;
 use self::{
     context::Context,
     election::{Election, workers::Workers},
-    index::{Index, claims::Claims, copies::Copies},
-    queue::{Job, Lane, Queue},
+    index::{Index, claims::ClaimIndex, copies::Copies},
+    queue::{Priority, Queue, Task},
     watch::{kinds, records},
 };
 use crate::{
@@ -101,8 +101,8 @@ async fn campaign(context: &Context) {
 }
 
 async fn keep_alive(context: Arc<Context>) {
-    let job = |owner| (Job::Reconcile(owner), Lane::Urgent);
-    context.workers.keep_alive(|| context.queue.wake(context.workers.own_unfinished().into_iter().map(job))).await;
+    let task = |owner| (Task::Reconcile(owner), Priority::Urgent);
+    context.workers.keep_alive(|| context.queue.wake(context.workers.own_unfinished().into_iter().map(task))).await;
 }
 
 async fn client() -> anyhow::Result<kube::Client> {
@@ -134,7 +134,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         .await
         .with_context(|| format!("cannot keep records in the namespace {state_namespace} (see --state-namespace)"))?;
     retry::persist(|| provider::install_own_crd(&cluster)).await.context("cannot install the Provider CRD")?;
-    let hold_finalizer = shard.hold_finalizer(&state_namespace);
+    let in_use_finalizer = shard.in_use_finalizer(&state_namespace);
     Ok(Context {
         election: leases.clone().map(|leases| Election::new(leases, shard.lease())),
         workers: Workers::new(bridge.clone(), shard.lease(), leases),
@@ -142,13 +142,13 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         bridge,
         records,
         digest_key,
-        index: Mutex::new(Index::new(hold_finalizer.clone(), shard.selector.clone())),
+        index: Mutex::new(Index::new(in_use_finalizer.clone(), shard.selector.clone())),
         queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
         copies: Copies::default(),
-        claims: Claims::default(),
+        claims: ClaimIndex::default(),
         shard,
-        hold_finalizer,
+        in_use_finalizer,
         releasing: RwLock::default(),
         applies: Arc::new(Semaphore::new(options.max_applies)),
         max_applies: options.max_applies,

@@ -18,7 +18,7 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use super::{context::Context, error::Error, queue::Again};
+use super::{context::Context, error::Error, queue::Requeue};
 
 pub struct Monitor {
     reconciles: Family<[(&'static str, &'static str); 1], Counter>,
@@ -50,12 +50,12 @@ impl Monitor {
     }
 
     /// `None` stands for a panic.
-    pub(super) fn count(&self, result: Option<&Result<Again, Error>>, took: Duration) {
+    pub(super) fn count(&self, result: Option<&Result<Requeue, Error>>, took: Duration) {
         let [done, unchanged, retry, error, panic] = OUTCOMES;
         let outcome = match result {
-            Some(Ok(Again::Never | Again::After(_))) => done,
-            Some(Ok(Again::AsPlanned)) => unchanged,
-            Some(Ok(Again::BackOff(_))) => retry,
+            Some(Ok(Requeue::Never | Requeue::After(_))) => done,
+            Some(Ok(Requeue::AsPlanned)) => unchanged,
+            Some(Ok(Requeue::BackOff(_))) => retry,
             Some(Err(_)) => error,
             None => panic,
         };

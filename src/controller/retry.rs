@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     error::Error,
-    queue::{Again, back_off},
+    queue::{Requeue, back_off},
 };
 
 /// The longest wait for the API server or the sidecar to come back.
@@ -12,7 +12,7 @@ pub const SHORT_BACK_OFF: Duration = Duration::from_secs(30);
 /// The longest wait after a provider's failure.
 pub const LONG_BACK_OFF: Duration = Duration::from_secs(300);
 /// For a job that has to wait until every kind is listed.
-pub const WHEN_LISTED: Again = Again::After(Duration::from_secs(1));
+pub const WHEN_LISTED: Requeue = Requeue::After(Duration::from_secs(1));
 const POLL: Duration = Duration::from_millis(50);
 
 /// Repeats a call for as long as the API server is away.

@@ -4,7 +4,7 @@
 //!
 //! 1. Call [`Engine::run`](super::Engine::run) with the manifest, its record and the objects that it needs.
 //! 2. If another record holds one of [`Outcome::assumed_free`], or there is a [`Outcome::forecast`], drop the outcome
-//!    and call again with [`Request::rivals`] or [`Request::casualties`].
+//!    and call again with [`Request::claim_holders`] or [`Request::affected_readers`].
 //! 3. Carry out [`Outcome::record`] with a compare-and-swap, durably.
 //! 4. Only then acknowledge [`Outcome::operation`] and write the status.
 //! 5. While [`Outcome::next`] is [`Next::Continue`], go back to 1 with the new record.
@@ -23,7 +23,7 @@ use bytes::Bytes;
 use serde_json::Value as Json;
 
 use crate::{
-    graph::{Casualty, Forecast, Links, Successor},
+    graph::{AffectedReader, Forecast, Links, Successor},
     manifest::ObjectRef,
     status::{Action, Status},
     value::Value,
@@ -60,12 +60,12 @@ pub struct Request {
     /// Set when repeating a call whose [`Outcome::adopted`] claim turned out to be taken: who has it.
     pub claimed_by: Option<String>,
     /// The other records that hold claims which an earlier call took to be free.
-    pub rivals: Vec<Rival>,
+    pub claim_holders: Vec<ClaimHolder>,
     /// On deletion, the resources of its family that have yet to get their object.
     pub successors: Vec<Successor>,
-    /// It has readers. A replacement then stops with an [`Outcome::forecast`], from which to find the `casualties`.
+    /// It has readers. A replacement then stops with an [`Outcome::forecast`], from which to find the `affected_readers`.
     pub wants_forecast: bool,
-    pub casualties: Vec<Casualty>,
+    pub affected_readers: Vec<AffectedReader>,
     /// Turns a plan into the question what these changes of its sources would do to the object.
     pub forecasts: BTreeMap<ObjectRef, Forecast>,
     /// The resources upstream whose records say [`Links::is_evicting`].
@@ -88,12 +88,12 @@ pub struct Request {
     /// A periodic check, which gives way to other calls where the provider's rate is used up.
     pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.
-    pub shown: Option<Shown>,
+    pub shown: Option<ReviewedPlan>,
 }
 
 /// Another record with a claim.
 #[derive(Clone)]
-pub struct Rival {
+pub struct ClaimHolder {
     pub claim: String,
     pub owner: ObjectRef,
     /// Its resource is being deleted, and is not paused.
@@ -116,7 +116,7 @@ pub struct Related {
 
 /// A plan as it was shown, perhaps before the values of its inputs were known.
 #[derive(Clone, Debug, Default)]
-pub struct Shown {
+pub struct ReviewedPlan {
     pub action: Action,
     /// The fields of its changes, and of those that force a replacement.
     pub fields: Vec<String>,

@@ -1,6 +1,6 @@
 //! Takes a manifest, what it reads and its record to a status and the next record.
 //!
-//! One call is a [`pass::Pass`]. It gathers (`resolve`, `inputs`, `desire`), observes (`observe`, `import`),
+//! One call is a [`pass::Pass`]. It gathers (`resolve`, `inputs`, `desired`), observes (`observe`, `import`),
 //! plans (`planning`, `holding`) and decides (`reconcile`, `delete`, `approval`).
 //! What concerns other records is in `claims` and `locate`, `foresee` and `eviction`, and `deposed`.
 //! Changes run apart from any call (`prepare`, `operations`, `execute`).

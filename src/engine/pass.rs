@@ -17,7 +17,7 @@ use crate::{
     expression::Work,
     graph::Forecast,
     manifest::{self, Class, ObjectRef, Spec},
-    plugin::{Borrower, Haste, Lease, PluginError, Reply},
+    plugin::{Borrower, Lease, PluginError, RatePriority, Reply},
     schema::{Block, ResourceSchema, names},
     statefile::address::ADDRESS_ANNOTATION,
     status::{
@@ -118,7 +118,7 @@ impl<'a> Pass<'a> {
             secrets,
             resolving: Vec::new(),
             findings,
-            borrower: Borrower::new(if request.routine { Haste::Routine } else { Haste::Asked }),
+            borrower: Borrower::new(if request.routine { RatePriority::Routine } else { RatePriority::Normal }),
         }
     }
 
@@ -209,18 +209,18 @@ impl<'a> Pass<'a> {
         if !self.may_act() && operations.is_open(&intent.operation) {
             return Err(Stop::new(Reason::Applying, "A change is under way."));
         }
-        match operations.find(&intent.operation, &self.occasion()) {
+        match operations.find(&intent.operation, &self.request_fingerprint()) {
             Found::Started(result) => {
                 if let Some(finished) = result.await {
                     self.record = finished.record.clone();
                     self.findings.done = finished.done;
                     self.findings.operation = Some(intent.operation);
-                    let Some(rival) = self.opponent(finished.new_claims.clone()) else {
+                    let Some(holder) = self.opponent(finished.new_claims.clone()) else {
                         return Err(finished.stop.clone());
                     };
                     // The state stays: without it, the next pass would create and overwrite again.
                     self.record.current.iter_mut().for_each(|stored| stored.claims = Claims::default());
-                    return Err(rival.conflict("manages the remote object on which the create landed"));
+                    return Err(holder.conflict("manages the remote object on which the create landed"));
                 }
             }
             Found::NeverStarted => {
@@ -235,7 +235,7 @@ impl<'a> Pass<'a> {
     }
 
     /// What must not change between the call that prepares a change and the one that starts it.
-    pub fn occasion(&self) -> serde_json::Value {
+    pub fn request_fingerprint(&self) -> serde_json::Value {
         let manifest = &self.request.manifest;
         serde_json::json!([
             self.may_act() && !self.request.join_only,

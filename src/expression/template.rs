@@ -22,7 +22,7 @@ pub enum Part {
 
 /// Where a run of elements sits, which decides how its text is read.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum TemplateKind {
     Quotes,
     DirectiveInQuotes,
     Heredoc,
@@ -41,7 +41,7 @@ impl Reader<'_> {
         match template.as_single_element() {
             // A lone interpolation keeps the type of its value.
             Some(Element::Interpolation(only)) => self.node(&only.expr),
-            _ => self.parts(template, Place::Quotes, [Strip::None; 2]).map(Node::Template),
+            _ => self.parts(template, TemplateKind::Quotes, [Strip::None; 2]).map(Node::Template),
         }
     }
 
@@ -49,12 +49,12 @@ impl Reader<'_> {
     pub fn bare_template(&mut self, template: &Template) -> Result<Node> {
         match template.as_single_element() {
             Some(Element::Interpolation(only)) => self.node(&only.expr),
-            _ => self.parts(template, Place::Heredoc, [Strip::None; 2]).map(Node::Template),
+            _ => self.parts(template, TemplateKind::Heredoc, [Strip::None; 2]).map(Node::Template),
         }
     }
 
     pub fn heredoc(&mut self, heredoc: &HeredocTemplate) -> Result<Node> {
-        let mut parts = self.parts(&heredoc.template, Place::Heredoc, [Strip::None; 2])?;
+        let mut parts = self.parts(&heredoc.template, TemplateKind::Heredoc, [Strip::None; 2])?;
         if self.source_of(heredoc)?.starts_with("<<-") {
             dedent(&mut parts);
         }
@@ -62,8 +62,8 @@ impl Reader<'_> {
     }
 
     /// `around` has the `~` markers of the tags before and after the elements.
-    fn parts(&mut self, template: &Template, place: Place, around: [Strip; 2]) -> Result<Vec<Part>> {
-        let inner = if place == Place::Heredoc { place } else { Place::DirectiveInQuotes };
+    fn parts(&mut self, template: &Template, kind: TemplateKind, around: [Strip; 2]) -> Result<Vec<Part>> {
+        let inner = if kind == TemplateKind::Heredoc { kind } else { TemplateKind::DirectiveInQuotes };
         let mut parts = Vec::new();
         for (index, element) in template.iter().enumerate() {
             match element {
@@ -71,7 +71,7 @@ impl Reader<'_> {
                     let previous = index.checked_sub(1).and_then(|index| template.get(index));
                     let before = previous.map_or(around[0], |element| outer_tags(element)[1]);
                     let after = template.get(index + 1).map_or(around[1], |element| outer_tags(element)[0]);
-                    parts.extend(stripped(self.pieces(text, place)?, before.strip_end(), after.strip_start()));
+                    parts.extend(stripped(self.pieces(text, kind)?, before.strip_end(), after.strip_start()));
                 }
                 Element::Interpolation(interpolation) => parts.push(Part::Value(self.node(&interpolation.expr)?)),
                 Element::Directive(directive) => parts.push(match &**directive {
@@ -84,31 +84,31 @@ impl Reader<'_> {
     }
 
     /// A heredoc's text comes in lines, because a `~` reaches no further than the nearest.
-    fn pieces(&self, text: &Spanned<String>, place: Place) -> Result<Vec<String>> {
-        Ok(match place {
-            Place::Quotes => vec![text.to_string()],
-            Place::DirectiveInQuotes => vec![unescaped(text)?],
+    fn pieces(&self, text: &Spanned<String>, kind: TemplateKind) -> Result<Vec<String>> {
+        Ok(match kind {
+            TemplateKind::Quotes => vec![text.to_string()],
+            TemplateKind::DirectiveInQuotes => vec![unescaped(text)?],
             // The parser removes indentation by other rules than Terraform's, so this goes back to the source.
-            Place::Heredoc => {
+            TemplateKind::Heredoc => {
                 let lines = self.source_of(text)?.split_inclusive('\n');
                 lines.map(|line| line.replace("$${", "${").replace("%%{", "%{")).collect()
             }
         })
     }
 
-    fn if_directive(&mut self, directive: &IfDirective, place: Place) -> Result<Part> {
+    fn if_directive(&mut self, directive: &IfDirective, kind: TemplateKind) -> Result<Part> {
         let (start, end) = (&directive.if_expr, directive.endif_expr.strip);
         let middle = directive.else_expr.as_ref();
-        let then = self.parts(&start.template, place, [start.strip, middle.map_or(end, |middle| middle.strip)])?;
-        let otherwise = middle.map(|middle| self.parts(&middle.template, place, [middle.strip, end])).transpose()?;
+        let then = self.parts(&start.template, kind, [start.strip, middle.map_or(end, |middle| middle.strip)])?;
+        let otherwise = middle.map(|middle| self.parts(&middle.template, kind, [middle.strip, end])).transpose()?;
         Ok(Part::If(self.node(&start.cond_expr)?, then, otherwise.unwrap_or_default()))
     }
 
-    fn for_directive(&mut self, directive: &ForDirective, place: Place) -> Result<Part> {
+    fn for_directive(&mut self, directive: &ForDirective, kind: TemplateKind) -> Result<Part> {
         let start = &directive.for_expr;
         let (head, body) =
             self.looping((start.key_var.as_ref(), &start.value_var), &start.collection_expr, |reader| {
-                reader.parts(&start.template, place, [start.strip, directive.endfor_expr.strip])
+                reader.parts(&start.template, kind, [start.strip, directive.endfor_expr.strip])
             })?;
         Ok(Part::For(head, body))
     }

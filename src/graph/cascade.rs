@@ -51,15 +51,15 @@ pub enum Effect {
 
 /// A reader that a replacement affects.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Casualty {
+pub struct AffectedReader {
     pub object: ObjectRef,
-    pub fate: Fate,
+    pub impact: Impact,
     pub is_protected: bool,
     pub is_automatic: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Impact {
     Replaced,
     /// It may be lost with the old object. It is listed and its protection counts, but it is never deleted first.
     AtRisk,
@@ -89,8 +89,8 @@ pub struct Cascade {
     /// For each reader, the objects upstream that are destroyed. Its own readers may lie in one of those.
     destroyed: BTreeMap<ObjectRef, BTreeMap<ObjectRef, Forecast>>,
     /// The readers with no record, and whether each imports its object.
-    newcomers: Vec<(Casualty, bool)>,
-    casualties: Vec<Casualty>,
+    newcomers: Vec<(AffectedReader, bool)>,
+    affected_readers: Vec<AffectedReader>,
 }
 
 impl Cascade {
@@ -114,7 +114,7 @@ impl Cascade {
         }
         waves.reverse();
         let changed = BTreeMap::from([(source.clone(), forecast)]);
-        Self { waves, changed, destroyed: BTreeMap::new(), newcomers: Vec::new(), casualties: Vec::new() }
+        Self { waves, changed, destroyed: BTreeMap::new(), newcomers: Vec::new(), affected_readers: Vec::new() }
     }
 
     /// The readers to look at next, each with the forecasts of its sources that change. Give each to [`Self::note`].
@@ -140,17 +140,18 @@ impl Cascade {
         }
         if !reader.has_record {
             let (is_protected, imports) = (is_protected(&reader.manifest), reader.spec().import.is_some());
-            self.newcomers.push((Casualty { object, fate: Fate::AtRisk, is_protected, is_automatic: false }, imports));
+            self.newcomers
+                .push((AffectedReader { object, impact: Impact::AtRisk, is_protected, is_automatic: false }, imports));
             return;
         }
         let forecast = forecast.unwrap_or_default();
-        let (fate, is_automatic) = match forecast.effect {
-            _ if reader.is_leaving => (Some(Fate::Leaving), true),
-            Effect::Unknown => (Some(Fate::AtRisk), false),
+        let (impact, is_automatic) = match forecast.effect {
+            _ if reader.is_leaving => (Some(Impact::Leaving), true),
+            Effect::Unknown => (Some(Impact::AtRisk), false),
             Effect::Replaced { is_automatic, .. } if reader.lifecycle().spares_remote() => {
-                (Some(Fate::AtRisk), is_automatic)
+                (Some(Impact::AtRisk), is_automatic)
             }
-            Effect::Replaced { is_automatic, .. } => (Some(Fate::Replaced), is_automatic),
+            Effect::Replaced { is_automatic, .. } => (Some(Impact::Replaced), is_automatic),
             Effect::Updated => (None, true),
             Effect::Unchanged => return,
         };
@@ -159,18 +160,23 @@ impl Cascade {
             true => manifest::is_flagged(&reader.manifest, PREVENT_DESTROY_ANNOTATION),
             false => is_protected(&reader.manifest),
         };
-        self.casualties.extend(fate.map(|fate| Casualty { object: object.clone(), fate, is_protected, is_automatic }));
+        self.affected_readers.extend(impact.map(|impact| AffectedReader {
+            object: object.clone(),
+            impact,
+            is_protected,
+            is_automatic,
+        }));
         self.changed.insert(object, forecast);
     }
 
     /// Each comes after its sources.
-    pub fn casualties(mut self) -> Vec<Casualty> {
+    pub fn affected_readers(mut self) -> Vec<AffectedReader> {
         // A newcomer has an object at stake if it imports one, or is a leaving reader renamed.
-        let leaving = self.casualties.iter().filter(|it| it.fate == Fate::Leaving);
+        let leaving = self.affected_readers.iter().filter(|it| it.impact == Impact::Leaving);
         let leaving = BTreeSet::from_iter(leaving.map(|it| family(&it.object)));
         self.newcomers.retain(|(newcomer, imports)| *imports || leaving.contains(&family(&newcomer.object)));
-        self.casualties.extend(self.newcomers.into_iter().map(|(newcomer, _)| newcomer));
-        self.casualties
+        self.affected_readers.extend(self.newcomers.into_iter().map(|(newcomer, _)| newcomer));
+        self.affected_readers
     }
 }
 
@@ -232,8 +238,10 @@ mod tests {
             }
         }
         assert_eq!(planned, ["same:1", "tagged:1", "subnet:2", "broken:1"]);
-        let found =
-            cascade.casualties().into_iter().map(|it| format!("{} {:?} {}", it.object.name, it.fate, it.is_protected));
+        let found = cascade
+            .affected_readers()
+            .into_iter()
+            .map(|it| format!("{} {:?} {}", it.object.name, it.impact, it.is_protected));
         let expected =
             ["leaving Leaving false", "subnet Replaced false", "broken AtRisk false", "behind-broken AtRisk true"];
         assert_eq!(Vec::from_iter(found), expected);

@@ -30,7 +30,7 @@ impl Needs {
 
 /// What is known of a reader of an object that was replaced create-first.
 #[derive(Clone, Copy)]
-pub struct Standing {
+pub struct ReaderState {
     pub has_record: bool,
     pub is_observer: bool,
     /// A plan against the new object finds nothing to do, and it does not lie in the old one.
@@ -39,7 +39,7 @@ pub struct Standing {
     pub has_deposed: bool,
 }
 
-impl Standing {
+impl ReaderState {
     /// Whether the old object may go, as far as this reader is concerned.
     pub fn has_moved(self) -> bool {
         !self.has_record || self.is_observer || (self.is_in_sync && !self.has_deposed)
@@ -226,8 +226,8 @@ impl Dependencies {
     /// Those of [`Self::downstream`] that have a remote object. Members of a cycle do not wait for each other.
     pub fn standing_downstream(&self, key: &ObjectRef) -> Vec<ObjectRef> {
         let upstream: HashSet<_> = self.upstream(key).collect();
-        let standing = self.downstream(key).filter(|at| !self.applied(at).is_empty() && !upstream.contains(at));
-        Vec::from_iter(BTreeSet::from_iter(standing.cloned()))
+        let state_of_reader = self.downstream(key).filter(|at| !self.applied(at).is_empty() && !upstream.contains(at));
+        Vec::from_iter(BTreeSet::from_iter(state_of_reader.cloned()))
     }
 
     /// The readers that its deletion waits for. Where two that are being deleted read each other, neither waits.

@@ -8,8 +8,8 @@ mod order;
 mod owners;
 mod successors;
 
-pub use cascade::{Cascade, Casualty, Effect, Fate, Forecast, Reader};
-pub use dependencies::{Dependencies, Needs, Standing};
+pub use cascade::{AffectedReader, Cascade, Effect, Forecast, Impact, Reader};
+pub use dependencies::{Dependencies, Needs, ReaderState};
 pub use order::Order;
 pub use owners::Owners;
 pub use successors::{Successor, family};

@@ -38,7 +38,11 @@ impl Owners {
     }
 
     /// The first few records other than that of `asker` that hold the claim. Equal random values share one.
-    pub fn rivals<'a>(&'a self, asker: &'a ObjectRef, claim: &str) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+    pub fn claim_holders<'a>(
+        &'a self,
+        asker: &'a ObjectRef,
+        claim: &str,
+    ) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
         self.holders.get(claim).into_iter().flatten().filter(move |holder| *holder != asker).take(MAX_RIVALS)
     }
 }
@@ -52,8 +56,11 @@ mod tests {
     fn a_claim_has_rivals_only_while_another_holds_it() {
         let (mut owners, a, b) = (Owners::default(), key("a"), key("b"));
         assert!(!owners.set(&a, &["x".into(), "y".into()]));
-        assert_eq!((owners.rivals(&a, "x").count(), Vec::from_iter(owners.rivals(&b, "x"))), (0, vec![&a]));
+        assert_eq!(
+            (owners.claim_holders(&a, "x").count(), Vec::from_iter(owners.claim_holders(&b, "x"))),
+            (0, vec![&a])
+        );
         assert!(owners.set(&a, &["y".into()]));
-        assert_eq!((owners.rivals(&b, "x").count(), owners.rivals(&b, "y").count()), (0, 1));
+        assert_eq!((owners.claim_holders(&b, "x").count(), owners.claim_holders(&b, "y").count()), (0, 1));
     }
 }

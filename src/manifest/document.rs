@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{Class, ObjectRef, stack::Object};
 use crate::{
     schema::names,
-    source::{Lines, Mistake, Origin},
+    source::{Lines, Origin, SourceError},
     value::Path,
 };
 
@@ -70,9 +70,9 @@ pub fn resembles_manifest(json: &Json) -> bool {
 }
 
 /// `None` for a Kubernetes object that is none of the bridge's business.
-pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, Mistake> {
+pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, SourceError> {
     if !json.is_object() {
-        return Err(origin.mistake("", "expected an object with apiVersion, kind and metadata"));
+        return Err(origin.error("", "expected an object with apiVersion, kind and metadata"));
     }
     let (api_version, kind) = (required(&json, "apiVersion", &origin)?, required(&json, "kind", &origin)?);
     let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
@@ -84,15 +84,15 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, Mistake
     if group == names::GROUP && class == Class::Foreign {
         let complaint =
             format!("{api_version} has only Provider; a {kind} belongs in {}", names::api_version("PROVIDER"));
-        return Err(origin.mistake("apiVersion", complaint));
+        return Err(origin.error("apiVersion", complaint));
     }
     let provider_is_valid = names::provider_of(group).is_none_or(is_label);
     if class == Class::Foreign || !is_core && (version != names::VERSION || !provider_is_valid) {
         let complaint = format!("{api_version:?} is not known; did you mean {}?", intended(api_version, kind));
-        return Err(origin.mistake("apiVersion", complaint));
+        return Err(origin.error("apiVersion", complaint));
     }
     if kind.len() > 63 || !kind.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        return Err(origin.mistake("kind", format!("{kind:?} is not a kind; aws_s3_bucket, for example, is S3Bucket")));
+        return Err(origin.error("kind", format!("{kind:?} is not a kind; aws_s3_bucket, for example, is S3Bucket")));
     }
     if !is_core {
         known_keys(&json, "", &ROOT_FIELDS, &origin)?;
@@ -103,11 +103,11 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, Mistake
     Ok(ObjectRef::of(&json).map(|id| Object { id, manifest: Arc::new(json), origin: Arc::new(origin) }))
 }
 
-fn required<'a>(json: &'a Json, field: &str, origin: &Origin) -> Result<&'a str, Mistake> {
+fn required<'a>(json: &'a Json, field: &str, origin: &Origin) -> Result<&'a str, SourceError> {
     match field.split('.').fold(json, |json, key| &json[key]) {
         Json::String(text) if !text.is_empty() => Ok(text),
-        Json::Null | Json::String(_) => Err(origin.mistake(field, "is required")),
-        _ => Err(origin.mistake(field, "must be text")),
+        Json::Null | Json::String(_) => Err(origin.error(field, "is required")),
+        _ => Err(origin.error(field, "must be text")),
     }
 }
 
@@ -128,13 +128,13 @@ fn intended(api_version: &str, kind: &str) -> String {
     }
 }
 
-fn known_keys(json: &Json, parent: &str, known: &[&str], origin: &Origin) -> Result<(), Mistake> {
+fn known_keys(json: &Json, parent: &str, known: &[&str], origin: &Origin) -> Result<(), SourceError> {
     let mut keys = json.as_object().into_iter().flat_map(|entries| entries.keys());
     let Some(key) = keys.find(|key| !known.contains(&key.as_str())) else { return Ok(()) };
     let field = parent.parse::<Path>().unwrap_or_default().child(key).to_string();
     Err(match names::nearest(key, known.iter().copied()) {
-        Some(near) => origin.mistake(&field, format!("no such field; did you mean {near}?")),
-        None => origin.mistake(&field, "no such field; check its indentation"),
+        Some(near) => origin.error(&field, format!("no such field; did you mean {near}?")),
+        None => origin.error(&field, "no such field; check its indentation"),
     })
 }
 
@@ -162,16 +162,16 @@ fn spell_out(json: &mut Json, field: &str) {
     }
 }
 
-fn check_names(json: &Json, origin: &Origin) -> Result<(), Mistake> {
+fn check_names(json: &Json, origin: &Origin) -> Result<(), SourceError> {
     let name = required(json, "metadata.name", origin)?;
     if name.len() > 253 || !name.split('.').all(is_dns_word) {
         let rule = "up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
-        return Err(origin.mistake("metadata.name", format!("{name:?} is not a valid name: use {rule}")));
+        return Err(origin.error("metadata.name", format!("{name:?} is not a valid name: use {rule}")));
     }
     let namespace = &json["metadata"]["namespace"];
     if !namespace.is_null() && !namespace.as_str().is_some_and(|text| text.is_empty() || is_label(text)) {
         let rule = "up to 63 lower-case letters, digits and '-', with a letter or digit at each end";
-        return Err(origin.mistake("metadata.namespace", format!("{namespace} is not a valid namespace: use {rule}")));
+        return Err(origin.error("metadata.namespace", format!("{namespace} is not a valid namespace: use {rule}")));
     }
     Ok(())
 }

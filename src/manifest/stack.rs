@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value as Json;
 
 use super::{Class, ObjectRef};
-use crate::source::{Mistake, Origin};
+use crate::source::{Origin, SourceError};
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -26,16 +26,16 @@ pub struct Stack {
 
 impl Stack {
     /// Refuses an object that is defined twice, also by a `writeSecret`.
-    pub fn new(objects: Vec<Object>) -> Result<Self, Vec<Mistake>> {
+    pub fn new(objects: Vec<Object>) -> Result<Self, Vec<SourceError>> {
         let mut stack = Self::default();
-        let mut mistakes = Vec::new();
+        let mut errors = Vec::new();
         for object in objects {
             match stack.objects.entry(object.id.clone()) {
                 Entry::Vacant(free) => drop(free.insert(object)),
                 Entry::Occupied(first) => {
                     let complaint =
                         format!("duplicate object: {} is also at {}", object.id, first.get().origin.place(""));
-                    mistakes.push(object.origin.mistake("", complaint));
+                    errors.push(object.origin.error("", complaint));
                 }
             }
         }
@@ -45,9 +45,9 @@ impl Stack {
             let owner = stack.writers.insert(secret.clone(), writer.id.clone()).unwrap_or_else(|| secret.clone());
             if let Some(owner) = stack.objects.get(&owner) {
                 let complaint = format!("{secret} already comes from {}", owner.origin.place("spec.writeSecret.name"));
-                mistakes.push(writer.origin.mistake("spec.writeSecret.name", complaint));
+                errors.push(writer.origin.error("spec.writeSecret.name", complaint));
             }
         }
-        if mistakes.is_empty() { Ok(stack) } else { Err(mistakes) }
+        if errors.is_empty() { Ok(stack) } else { Err(errors) }
     }
 }

@@ -1,6 +1,6 @@
 //! Field-level changes between two views, and why each is there.
 
-mod asked;
+mod applied;
 pub mod partial;
 mod recipe;
 
@@ -11,7 +11,7 @@ use crate::{
     status::{AT_PROVIDER, Cause, Change, FOR_PROVIDER},
     value::{Path, Step, Value},
 };
-pub use asked::Asked;
+pub use applied::AppliedConfig;
 pub use recipe::Today;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,7 +103,7 @@ pub struct Causes<'a> {
 }
 
 impl<'a> Causes<'a> {
-    pub fn new(last: &Asked, now: &Asked, remote: &'a [Path]) -> Self {
+    pub fn new(last: &AppliedConfig, now: &AppliedConfig, remote: &'a [Path]) -> Self {
         // With nothing applied to compare with, all of a spec is new.
         let is_moved = |path: &Path| !last.config.is_null() && now.moved.iter().any(|moved| moved.overlaps(path));
         let cause = |path: &Path| if is_moved(path) { Cause::Input } else { Cause::Spec };
@@ -145,8 +145,8 @@ mod tests {
         differences(&pool().block.view(&wire(before)), &pool().block.view(&wire(after)))
     }
 
-    fn asked(config: Json) -> Asked {
-        Asked::new(&pool().block, &wire(config), &Json::Null)
+    fn asked(config: Json) -> AppliedConfig {
+        AppliedConfig::new(&pool().block, &wire(config), &Json::Null)
     }
 
     #[test]
@@ -154,7 +154,7 @@ mod tests {
         let before =
             json!({"arn": "x", "labels": {"a": "1"}, "password": "old", "node_config": [{"disk_size_gb": 20}]});
         let after = json!({"arn": "?", "labels": {"a": "2"}, "password": "new", "node_config": [{"disk_size_gb": 50}]});
-        let causes = Causes::new(&Asked::default(), &Asked::default(), &[]);
+        let causes = Causes::new(&AppliedConfig::default(), &AppliedConfig::default(), &[]);
         let shown: Vec<Change> =
             between(before, after).iter().map(|change| change.show(&pool().block, &causes)).collect();
         let expected = json!([

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    graph::{Casualty, Fate},
+    graph::{AffectedReader, Impact},
     manifest::{Deletion, Lifecycle, Mode, Recreate, Replace, ReplaceOrder},
     status::{Action, Cause, Change, PlanSummary, Reason, clipped},
 };
@@ -25,7 +25,7 @@ pub struct Facts<'a> {
     /// The deletion is that of an object from which the spec went back to its predecessor.
     pub reverted: bool,
     /// The readers that a replacement affects.
-    pub casualties: &'a [Casualty],
+    pub affected_readers: &'a [AffectedReader],
 }
 
 /// Whether a replacement deletes the old object before there is a new one.
@@ -39,15 +39,15 @@ pub fn evicts_readers(lifecycle: &Lifecycle) -> bool {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Held {
+pub struct Blocked {
     pub reason: Reason,
     pub why: String,
     /// What an approval would do, if one can help.
     pub approval: Option<&'static str>,
 }
 
-fn held(reason: Reason, why: impl Into<String>, approval: Option<&'static str>) -> Option<Held> {
-    Some(Held { reason, why: why.into(), approval })
+fn blocked(reason: Reason, why: impl Into<String>, approval: Option<&'static str>) -> Option<Blocked> {
+    Some(Blocked { reason, why: why.into(), approval })
 }
 
 const LOST: &str = "A create was started and its result was lost, so the remote object may or may not exist. \
@@ -57,19 +57,19 @@ const ELSEWHERE: &str = "The remote object was not found right after its provide
 const REVERTED: &str = "The spec went back to the old object of a replacement. The object that had replaced it still \
     exists, and may have been used.";
 
-pub fn hold(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<Held> {
+pub fn check(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<Blocked> {
     let deleting = plan.action == Action::Delete;
     let on_missing =
         Some(if deleting { "If it is gone, finish the deletion" } else { "If it is gone, go on without it" });
     let protected = listed_readers(facts, |reader| reader.is_protected && destroys_first(lifecycle, facts.tainted));
     match plan.action {
         Action::None if !facts.create_lost => None,
-        _ if lifecycle.mode == Mode::Observe => held(
+        _ if lifecycle.mode == Mode::Observe => blocked(
             Reason::ChangesPending,
             format!("The object differs in {}, and lifecycle.mode is Observe.", fields(plan)),
             None,
         ),
-        Action::Replace if lifecycle.replace == Replace::Never && !facts.create_lost => held(
+        Action::Replace if lifecycle.replace == Replace::Never && !facts.create_lost => blocked(
             Reason::ReplacementRequired,
             format!(
                 "{}{} lifecycle.replace is Never, which no approval overrides: to replace it, change that.",
@@ -78,8 +78,8 @@ pub fn hold(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<H
             ),
             None,
         ),
-        Action::Replace if lifecycle.replace == Replace::Never => held(Reason::CreateOutcomeUnknown, LOST, None),
-        Action::Replace if !protected.is_empty() => held(
+        Action::Replace if lifecycle.replace == Replace::Never => blocked(Reason::CreateOutcomeUnknown, LOST, None),
+        Action::Replace if !protected.is_empty() => blocked(
             Reason::ReplacementRequired,
             format!(
                 "{} That could destroy {protected}, whose prevent-destroy or replace: Never no approval overrides. \
@@ -90,18 +90,18 @@ pub fn hold(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<H
             None,
         ),
         _ if facts.approved => None,
-        _ if facts.create_lost => held(Reason::CreateOutcomeUnknown, LOST, Some("If it does not, go on")),
-        _ if facts.vanished && facts.config_changed => held(Reason::RemoteMissing, ELSEWHERE, on_missing),
-        Action::Create if facts.vanished && lifecycle.recreate == Recreate::Approve => held(
+        _ if facts.create_lost => blocked(Reason::CreateOutcomeUnknown, LOST, Some("If it does not, go on")),
+        _ if facts.vanished && facts.config_changed => blocked(Reason::RemoteMissing, ELSEWHERE, on_missing),
+        Action::Create if facts.vanished && lifecycle.recreate == Recreate::Approve => blocked(
             Reason::RemoteMissing,
             "The remote object has vanished, and lifecycle.recreate is Approve.",
             Some("To create it again"),
         ),
         Action::Create if facts.replacing => None,
-        Action::Delete if facts.reverted => held(Reason::ApprovalRequired, REVERTED, Some("To delete it")),
+        Action::Delete if facts.reverted => blocked(Reason::ApprovalRequired, REVERTED, Some("To delete it")),
         Action::Replace => replacement(plan, lifecycle, facts),
         Action::Delete if facts.vanished => None,
-        action if lifecycle.mode == Mode::Approve => held(
+        action if lifecycle.mode == Mode::Approve => blocked(
             Reason::ApprovalRequired,
             format!("lifecycle.mode is Approve, and the plan is: {action:?}."),
             Some("To go ahead"),
@@ -128,7 +128,7 @@ pub fn is_automatic(lifecycle: &Lifecycle, adopted: bool, mut causes: impl Itera
         && causes.all(|cause| lifecycle.replace_on().contains(&cause))
 }
 
-fn replacement(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<Held> {
+fn replacement(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<Blocked> {
     let waiting = listed_readers(facts, |reader| !reader.is_automatic && evicts_readers(lifecycle));
     let is_due = is_automatic(lifecycle, facts.adopted, forcing(plan).map(|change| change.cause));
     let not_automatic = match (lifecycle.replace, lifecycle.mode) {
@@ -142,25 +142,29 @@ fn replacement(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Optio
         }
         _ => String::new(),
     };
-    let evicts = evicts_readers(lifecycle) && facts.casualties.iter().any(|reader| reader.fate == Fate::Replaced);
-    held(
+    let evicts =
+        evicts_readers(lifecycle) && facts.affected_readers.iter().any(|reader| reader.impact == Impact::Replaced);
+    blocked(
         Reason::ReplacementRequired,
         format!("{}{not_automatic}{}", why_replace(plan, facts), ways_to_keep(facts)),
         Some(if evicts { "To replace it and its readers, which are deleted first" } else { "To replace it" }),
     )
 }
 
-fn listed_readers(facts: Facts, is_meant: impl Fn(&Casualty) -> bool) -> String {
-    listed(facts.casualties.iter().filter(|it| is_meant(it)).map(|reader| reader.object.to_string()).collect(), ", ")
+fn listed_readers(facts: Facts, is_meant: impl Fn(&AffectedReader) -> bool) -> String {
+    listed(
+        facts.affected_readers.iter().filter(|it| is_meant(it)).map(|reader| reader.object.to_string()).collect(),
+        ", ",
+    )
 }
 
 /// The sentences that say what goes with a replacement, each with a space before it.
 pub fn also_replaces(facts: Facts) -> String {
-    let sentence = |(fate, lead): (Fate, &str)| {
-        let readers = listed_readers(facts, |reader| reader.fate == fate);
+    let sentence = |(impact, lead): (Impact, &str)| {
+        let readers = listed_readers(facts, |reader| reader.impact == impact);
         if readers.is_empty() { readers } else { format!(" {lead} {readers}.") }
     };
-    [(Fate::Replaced, "That also replaces"), (Fate::AtRisk, "It may also take with it")].map(sentence).concat()
+    [(Impact::Replaced, "That also replaces"), (Impact::AtRisk, "It may also take with it")].map(sentence).concat()
 }
 
 pub fn forcing(plan: &PlanSummary) -> impl Iterator<Item = &Change> {
@@ -235,7 +239,7 @@ mod tests {
             tainted: has("tainted"),
             replacing: has("replacing"),
             reverted: has("reverted"),
-            casualties: &[],
+            affected_readers: &[],
         }
     }
 
@@ -280,8 +284,8 @@ mod tests {
             (Action::None, Cause::Spec, json!({}), "lost", Some(CreateOutcomeUnknown)),
             (Create, Cause::Spec, json!({}), "lost approved", None),
         ] {
-            let found = hold(&plan(action, cause), &serde_json::from_value(lifecycle.clone()).unwrap(), facts(words));
-            assert_eq!(found.map(|held| held.reason), expected, "{action:?} {cause:?} {lifecycle} {words}");
+            let found = check(&plan(action, cause), &serde_json::from_value(lifecycle.clone()).unwrap(), facts(words));
+            assert_eq!(found.map(|blocked| blocked.reason), expected, "{action:?} {cause:?} {lifecycle} {words}");
         }
     }
 
@@ -300,16 +304,16 @@ mod tests {
             (json!({"replace": "Auto", "replaceOrder": "ReadersFirst"}), "", (false, true), None),
             (json!({"replaceOrder": "ReadersFirst"}), "approved", (false, false), None),
         ] {
-            let reader = Casualty { object: Default::default(), fate: Fate::Replaced, is_protected, is_automatic };
-            let facts = Facts { casualties: &[reader], ..facts(words) };
-            let found = hold(&plan(Action::Replace, Cause::Spec), &serde_json::from_value(lifecycle.clone()).unwrap(), facts);
-            assert_eq!(found.map(|held| held.approval.is_some()), expected, "{lifecycle} {words}");
+            let reader = AffectedReader { object: Default::default(), impact: Impact::Replaced, is_protected, is_automatic };
+            let facts = Facts { affected_readers: &[reader], ..facts(words) };
+            let found = check(&plan(Action::Replace, Cause::Spec), &serde_json::from_value(lifecycle.clone()).unwrap(), facts);
+            assert_eq!(found.map(|blocked| blocked.approval.is_some()), expected, "{lifecycle} {words}");
         }
     }
 
     #[test]
     fn a_waiting_replacement_names_fields_values_and_cause() {
-        let why = hold(&plan(Action::Replace, Cause::Remote), &Lifecycle::default(), Facts::default()).unwrap().why;
+        let why = check(&plan(Action::Replace, Cause::Remote), &Lifecycle::default(), Facts::default()).unwrap().why;
         assert!(why.starts_with(r#"The object must be replaced to change spec.forProvider.name from "a" to "b", because the remote object changed."#), "{why}");
     }
 }

@@ -1,7 +1,7 @@
 //! Three-way ownership: a field that the spec has never set is left as the cloud has it.
 //!
 //! Only a provider's plan shows which fields it would reset. So the engine plans, asks [`Ownership::resets`],
-//! holds those fields with [`Holds::advance`], and plans again until nothing moves.
+//! holds those fields with [`Pins::advance`], and plans again until nothing moves.
 
 mod inherited;
 
@@ -43,7 +43,7 @@ impl Reset {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Hold {
+enum Pin {
     /// The cloud's value goes into the configuration.
     Pinned { value: Value, computed: bool },
     /// A configuration cannot say "nothing", so the provider is told that its default is already there.
@@ -53,7 +53,7 @@ enum Hold {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Holds(Vec<(Path, Hold)>);
+pub struct Pins(Vec<(Path, Pin)>);
 
 /// The object in a field that a manifest writes as one.
 fn only<'v>(field: &Field, value: &'v Value) -> Option<&'v Value> {
@@ -132,12 +132,12 @@ fn is_default(value: &Value) -> bool {
     value.to_text().is_some()
 }
 
-impl Holds {
+impl Pins {
     /// Pins whatever the cloud has in fields that only a configuration sets, and that this one never has.
     pub fn of_all_unset(ownership: &Ownership) -> Self {
         let resets = ownership.resets(ownership.written).into_iter();
         let valued = resets.filter(|reset| !reset.computed && !reset.kept.is_blank());
-        Self(valued.map(|reset| (reset.path, Hold::Pinned { value: reset.kept, computed: false })).collect())
+        Self(valued.map(|reset| (reset.path, Pin::Pinned { value: reset.kept, computed: false })).collect())
     }
 
     /// As if that field had never been held, so that a later plan may hold it again.
@@ -156,12 +156,12 @@ impl Holds {
         for (path, hold) in &mut self.0 {
             let now = planned.at(path).unwrap_or(&Value::Null);
             let next = match &*hold {
-                Hold::Pinned { value, computed: true } if !same_config(value, now) => Hold::Released,
+                Pin::Pinned { value, computed: true } if !same_config(value, now) => Pin::Released,
                 // The plugin SDK takes a pinned empty value for an unset one, and inserts its default again.
-                Hold::Pinned { value, computed: false } if value != now && value.is_blank() && is_default(now) => {
-                    Hold::Masked(now.clone())
+                Pin::Pinned { value, computed: false } if value != now && value.is_blank() && is_default(now) => {
+                    Pin::Masked(now.clone())
                 }
-                Hold::Masked(default) if default != now => Hold::Released,
+                Pin::Masked(default) if default != now => Pin::Released,
                 _ => continue,
             };
             (*hold, moved) = (next, true);
@@ -171,11 +171,11 @@ impl Holds {
                 continue;
             }
             let hold = match reset.kept {
-                Value::Null if reset.planned.is_known() && !reset.planned.is_null() => Hold::Masked(reset.planned),
-                Value::Null => Hold::Released,
-                value => Hold::Pinned { value, computed: reset.computed },
+                Value::Null if reset.planned.is_known() && !reset.planned.is_null() => Pin::Masked(reset.planned),
+                Value::Null => Pin::Released,
+                value => Pin::Pinned { value, computed: reset.computed },
             };
-            moved |= hold != Hold::Released;
+            moved |= hold != Pin::Released;
             self.0.push((reset.path, hold));
         }
         moved
@@ -183,10 +183,10 @@ impl Holds {
 
     /// Leaves a field to the provider from now on. Returns whether it was held.
     pub fn release(&mut self, path: &Path) -> bool {
-        let held = self.0.iter_mut().filter(|(held, hold)| path.starts_with(held) && *hold != Hold::Released);
-        let released = held.map(|(_, hold)| *hold = Hold::Released).count() > 0;
+        let held = self.0.iter_mut().filter(|(held, hold)| path.starts_with(held) && *hold != Pin::Released);
+        let released = held.map(|(_, hold)| *hold = Pin::Released).count() > 0;
         if !self.0.iter().any(|(seen, _)| seen == path) {
-            self.0.push((path.clone(), Hold::Released));
+            self.0.push((path.clone(), Pin::Released));
         }
         released
     }
@@ -194,20 +194,20 @@ impl Holds {
     /// The value in the configuration of the held field that this path leads to or into.
     pub fn pinned(&self, path: &Path) -> Option<&Value> {
         self.0.iter().find_map(|(held, hold)| match hold {
-            Hold::Pinned { value, .. } if path.starts_with(held) => Some(value),
+            Pin::Pinned { value, .. } if path.starts_with(held) => Some(value),
             _ => None,
         })
     }
 
     pub fn pin(&self, config: Value) -> Value {
-        self.overlay(config, |hold| if let Hold::Pinned { value, .. } = hold { Some(value) } else { None })
+        self.overlay(config, |hold| if let Pin::Pinned { value, .. } = hold { Some(value) } else { None })
     }
 
     pub fn mask(&self, prior: Value) -> Value {
-        self.overlay(prior, |hold| if let Hold::Masked(default) = hold { Some(default) } else { None })
+        self.overlay(prior, |hold| if let Pin::Masked(default) = hold { Some(default) } else { None })
     }
 
-    fn overlay(&self, mut onto: Value, value_of: impl Fn(&Hold) -> Option<&Value>) -> Value {
+    fn overlay(&self, mut onto: Value, value_of: impl Fn(&Pin) -> Option<&Value>) -> Value {
         for (path, hold) in &self.0 {
             if let (Some(value), Some(slot)) = (value_of(hold), onto.at_mut(path)) {
                 *slot = value.clone();
@@ -218,7 +218,7 @@ impl Holds {
 
     /// The outermost fields that are held: the drift.
     pub fn held(&self) -> Vec<&Path> {
-        let held = || self.0.iter().filter(|(_, hold)| *hold != Hold::Released).map(|(path, _)| path);
+        let held = || self.0.iter().filter(|(_, hold)| *hold != Pin::Released).map(|(path, _)| path);
         held().filter(|path| !held().any(|outer| outer.len() < path.len() && path.starts_with(outer))).collect()
     }
 }

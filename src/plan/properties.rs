@@ -41,12 +41,12 @@ proptest! {
 
     #[test]
     fn an_empty_spec_changes_nothing(prior in states()) {
-        let (schema, mut holds) = (pool(), Holds::default());
+        let (schema, mut pins) = (pool(), Pins::default());
         let written = written_as(&schema, json!({}));
         let plan = |config: Value| proposed_new(&schema.block, &prior, &schema.block.fill_absent(config));
         let first = plan(written.clone());
-        holds.advance(Ownership { block: &schema.block, written: &written, last: &Json::Null, prior: &prior, inherited: &Inherited::default() }.resets(&first), &first);
-        prop_assert_eq!(&plan(holds.pin(written)), &prior);
+        pins.advance(Ownership { block: &schema.block, written: &written, last: &Json::Null, prior: &prior, inherited: &Inherited::default() }.resets(&first), &first);
+        prop_assert_eq!(&plan(pins.pin(written)), &prior);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tonic::Code;
 
 use super::{
-    Borrower, Diagnostic, Environment, Lane, Lease, PluginError, PoolLimits, Schemas, errors,
+    Borrower, Diagnostic, Environment, Lease, PluginError, PoolLimits, Purpose, Schemas, errors,
     pool::{Key, Pool, attempt::Attempt},
     process::{Process, fleet::Fleet, metrics::Cause, seal},
     protocol::{
@@ -36,7 +36,7 @@ pub struct Setup {
     /// Without one the process is good for validation only.
     pub config: Option<Configuration>,
     pub env: Environment,
-    pub lane: Lane,
+    pub purpose: Purpose,
     /// The provider config with these settings. The process with its earlier ones is let go.
     pub owner: Option<ObjectRef>,
 }
@@ -101,7 +101,7 @@ impl Host {
     pub async fn sealed(&self, binary: &Arc<Binary>, config: Option<&Value>) -> Result<Lease, PluginError> {
         let schemas = self.sealed_schemas(binary).await?;
         let config = config.map(|config| Configuration::new(config, &*schemas.provider()?)).transpose()?;
-        let key = Key { binary: binary.clone(), config: None, env: Environment::Sealed, lane: Lane::Import };
+        let key = Key { binary: binary.clone(), config: None, env: Environment::Sealed, purpose: Purpose::Import };
         let started = tokio::time::timeout(SEALED_START, self.start(&key, Cause::Demand, &schemas, config)).await;
         let waited = humantime::format_duration(SEALED_START);
         let late = |_| PluginError::Unavailable(format!("provider {binary} was not ready in {waited}").into());
@@ -115,12 +115,12 @@ impl Host {
         let schemas = self.schemas(binary, &setup.env).await?;
         let digest = setup.config.as_ref().map(|config| config.digest);
         // Two borrowers that each held a main process and waited for a second could wait for ever.
-        let lane = if borrower.holds_a_lease() { Lane::Import } else { setup.lane };
-        let key = Key { binary: binary.clone(), config: digest, env: setup.env, lane };
+        let purpose = if borrower.holds_a_lease() { Purpose::Import } else { setup.purpose };
+        let key = Key { binary: binary.clone(), config: digest, env: setup.env, purpose };
         if let Some(owner) = &setup.owner {
             self.pool.assign(owner, &key);
         }
-        self.pool.pace(&key, borrower.haste).await;
+        self.pool.pace(&key, borrower.priority).await;
         let claim = self.pool.claim(&key)?;
         let start = async { Box::pin(self.start(&key, claim.cause(), &schemas, setup.config)).await };
         let process = claim.process().get_or(start).await?;
@@ -140,12 +140,12 @@ impl Host {
 
     async fn launch(&self, key: &Key, cause: Cause) -> Result<Arc<Process>, PluginError> {
         let waiting = self.fleet.metrics.waiting();
-        let seat = self.pool.seat(key).await?;
+        let permit = self.pool.permit(key).await?;
         drop(waiting);
         self.fleet.metrics.started(&key.binary.name, cause);
-        let standing = seat.standing;
-        let process = self.fleet.start(&key.binary, &key.env, seat).await?;
-        self.pool.watch(key, standing, &process);
+        let reputation = permit.reputation;
+        let process = self.fleet.start(&key.binary, &key.env, permit).await?;
+        self.pool.watch(key, reputation, &process);
         Ok(process)
     }
 
@@ -185,7 +185,7 @@ impl Host {
         env: &Environment,
         location: Location,
     ) -> Result<Archive, PluginError> {
-        let key = Key { binary: binary.clone(), config: None, env: env.clone(), lane: Lane::Main };
+        let key = Key { binary: binary.clone(), config: None, env: env.clone(), purpose: Purpose::Main };
         let process = self.launch(&key, Cause::Schema).await?;
         let schemas = ask_schemas(&process).await?;
         let identities = ask_identities(&process).await;

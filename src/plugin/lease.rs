@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Applied, Borrower, Diagnostic, Instance, Planned, PluginError, Reply, Schemas, errors,
+    Applied, Borrower, Diagnostic, Planned, PluginError, Reply, ResourceState, Schemas, errors,
     pool::entry::Claim,
     process::Process,
     protocol::{
@@ -90,7 +90,7 @@ impl Lease {
     }
 
     /// A null state means that the object is gone, but only if there are no errors.
-    pub async fn read(&self, schema: &ResourceSchema, current: &Instance) -> Outcome<Instance> {
+    pub async fn read(&self, schema: &ResourceSchema, current: &ResourceState) -> Outcome<ResourceState> {
         let request = wire::ReadRequest {
             type_name: schema.type_name.clone(),
             current_state: Some(encode(&current.state, &schema.state)?),
@@ -107,7 +107,7 @@ impl Lease {
     pub async fn plan(
         &self,
         schema: &ResourceSchema,
-        prior: &Instance,
+        prior: &ResourceState,
         proposed: &Value,
         config: &Value,
     ) -> Outcome<Planned> {
@@ -136,7 +136,7 @@ impl Lease {
         &self,
         schema: &ResourceSchema,
         prior_state: &Value,
-        planned: &Instance,
+        planned: &ResourceState,
         config: &Value,
     ) -> Outcome<Applied> {
         let request = wire::ApplyRequest {
@@ -158,12 +158,12 @@ impl Lease {
             diagnostics.push(Diagnostic { is_error: false, ..unreadable });
             Value::Null
         });
-        let instance = Instance { state, private: answer.private, identity };
+        let instance = ResourceState { state, private: answer.private, identity };
         Ok(Reply { value: Applied { instance, legacy: answer.legacy_type_system }, diagnostics })
     }
 
     /// Imports by `identity` unless that is null. Results of other types are left out.
-    pub async fn import(&self, schema: &ResourceSchema, id: &str, identity: &Value) -> Outcome<Vec<Instance>> {
+    pub async fn import(&self, schema: &ResourceSchema, id: &str, identity: &Value) -> Outcome<Vec<ResourceState>> {
         let identity = encode_identity(identity, schema)?;
         let request = wire::ImportRequest {
             type_name: schema.type_name.clone(),
@@ -246,6 +246,6 @@ fn instance(
     state: Option<wire::Encoded>,
     private: Vec<u8>,
     identity: Option<wire::Identity>,
-) -> Result<Instance, CodecError> {
-    Ok(Instance { state: decode(state, &schema.state)?, private, identity: decode_identity(identity, schema)? })
+) -> Result<ResourceState, CodecError> {
+    Ok(ResourceState { state: decode(state, &schema.state)?, private, identity: decode_identity(identity, schema)? })
 }

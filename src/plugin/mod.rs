@@ -12,8 +12,8 @@ pub mod protocol;
 pub use crate::plugin::protocol::schemas::Schemas;
 pub use host::{Configuration, Host, Setup};
 pub use lease::Lease;
-pub use pool::borrower::{Borrower, Haste, Reservation};
-pub use pool::{Lane, PoolLimits};
+pub use pool::borrower::{Borrower, RatePriority, Reservation};
+pub use pool::{PoolLimits, Purpose};
 pub use process::environment::Environment;
 
 pub use crate::schema::Diagnostic;
@@ -77,7 +77,7 @@ impl<T> Reply<T> {
 
 /// All that a provider knows of one remote object.
 #[derive(Clone, Default)]
-pub struct Instance {
+pub struct ResourceState {
     pub state: Value,
     pub private: Vec<u8>,
     /// Null if there is none.
@@ -86,7 +86,7 @@ pub struct Instance {
 
 #[derive(Clone, Default)]
 pub struct Planned {
-    pub instance: Instance,
+    pub instance: ResourceState,
     /// As the provider gave them, so also paths whose value does not change.
     pub requires_replace: Vec<Path>,
     /// Whether the provider asks to be excused from the consistency checks.
@@ -95,6 +95,6 @@ pub struct Planned {
 
 #[derive(Clone, Default)]
 pub struct Applied {
-    pub instance: Instance,
+    pub instance: ResourceState,
     pub legacy: bool,
 }

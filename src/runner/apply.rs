@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Direction, Goal, Run, Unit, View, verdict::Verdict};
+use super::{Direction, Goal, Run, Unit, View, action::PlannedAction};
 use crate::{
-    engine::{Done, Request, Shown, Verb},
-    graph::{self, Order, Standing},
+    engine::{Done, Request, ReviewedPlan, Verb},
+    graph::{self, Order, ReaderState},
     manifest::Mode,
     status::{Action, Reason},
 };
@@ -64,32 +64,34 @@ impl Run {
             let (has_record, is_observer) = (reader.has_record(), reader.lifecycle().mode == Mode::Observe);
             let is_in_sync = reader.goal == Goal::Converge && reader.state().is_synced();
             let is_in_sync = is_in_sync && !is_observer && !self.lies_in_old_object(reader, unit).await;
-            let standing = Standing { has_record, is_observer, is_in_sync, has_deposed: reader.state().has_deposed };
-            if standing.has_moved() {
+            let state_of_reader =
+                ReaderState { has_record, is_observer, is_in_sync, has_deposed: reader.state().has_deposed };
+            if state_of_reader.has_moved() {
                 continue;
             }
             let mut state = unit.state();
             if state.is_synced() && state.has_deposed {
-                state.hold(Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
+                state.set_synced(Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
             }
             return;
         }
-        let shown =
-            Some(unit.state().shown.clone()).filter(|shown| shown.action == Action::Delete).or(Some(Shown::default()));
+        let shown = Some(unit.state().shown.clone())
+            .filter(|shown| shown.action == Action::Delete)
+            .or(Some(ReviewedPlan::default()));
         self.drive(at, Verb::Apply, Request { shown, ..self.request(unit, View::Applied) }).await;
     }
 
     /// The unit's plan, while its status is still the one that was displayed.
-    fn shown(&self, unit: &Unit) -> Shown {
+    fn shown(&self, unit: &Unit) -> ReviewedPlan {
         let status = unit.status();
-        let Some(plan) = status.plan.as_ref().filter(|_| Verdict::of(unit).is_change()) else {
-            return Shown {
+        let Some(plan) = status.plan.as_ref().filter(|_| PlannedAction::of(unit).is_change()) else {
+            return ReviewedPlan {
                 action: if unit.state().is_listed { Action::Create } else { Action::None },
-                ..Shown::default()
+                ..ReviewedPlan::default()
             };
         };
         let forcing = plan.changes.iter().filter(|change| change.forces_replacement);
-        Shown {
+        ReviewedPlan {
             action: plan.action,
             fields: plan.changes.iter().map(|change| change.field.clone()).collect(),
             forcing: forcing.map(|change| change.field.clone()).collect(),

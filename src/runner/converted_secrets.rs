@@ -17,7 +17,7 @@ use crate::{
         Class,
         stack::{Object, Stack},
     },
-    source::Mistake,
+    source::SourceError,
     store::folder::Store,
     terraform::emit::yaml::documents,
     ui::terminal,
@@ -26,14 +26,14 @@ use crate::{
 const KEPT: &str = "secrets.yaml";
 
 /// Adds the Secrets in the state folder, except those that the files define or a resource writes.
-pub fn supply(stack: &mut Stack, store: &Store) -> Result<(), Vec<Mistake>> {
+pub fn supply(stack: &mut Stack, store: &Store) -> Result<(), Vec<SourceError>> {
     for secret in kept(store)?.into_iter().filter(|secret| !stack.writers.contains_key(&secret.id)) {
         stack.objects.entry(secret.id.clone()).or_insert(secret);
     }
     Ok(())
 }
 
-fn kept(store: &Store) -> Result<Vec<Object>, Vec<Mistake>> {
+fn kept(store: &Store) -> Result<Vec<Object>, Vec<SourceError>> {
     let path = store.converted(KEPT);
     let objects = if path.exists() { load::load(&[path], Path::new(""))? } else { Vec::new() };
     Ok(objects.into_iter().filter(|object| object.id.class() == Class::Secret).collect())
@@ -58,7 +58,7 @@ impl SecretFile {
                 ensure!(!path.exists(), "{} exists already; give --secrets a new file", path.display());
                 Vec::new()
             }
-            None => kept(store).map_err(|mistakes| anyhow!("{}", mistakes[0]))?,
+            None => kept(store).map_err(|errors| anyhow!("{}", errors[0]))?,
         };
         let mut all: BTreeMap<_, _> = earlier.into_iter().map(|secret| (secret.id, secret.manifest)).collect();
         for Object { id, manifest, .. } in secrets {

@@ -16,7 +16,7 @@ impl Run {
             return;
         }
         // A resource whose plan goes ahead will have let go of what only its record reads.
-        let lets_go = |unit: &Unit| unit.goal == Goal::Converge && !is_held(unit) && may_go_ahead(unit);
+        let lets_go = |unit: &Unit| unit.goal == Goal::Converge && !is_blocked(unit) && may_go_ahead(unit);
         let dependencies = Arc::new(self.dependencies_by(|unit| !lets_go(unit)));
         self.spare_namesakes();
         let plan = |run: Arc<Self>, at: usize| run.plan_deletion(at, dependencies.clone());
@@ -25,22 +25,25 @@ impl Run {
 
     async fn plan_deletion(self: Arc<Self>, at: usize, dependencies: Arc<Dependencies>) {
         let unit = &self.units[at];
-        if is_held(unit) {
+        if is_blocked(unit) {
             return;
         }
         let request = Request { successors: self.successors(unit), ..self.request(unit, View::Recorded) };
         let Some(outcome) = self.ask(at, Verb::PlanDelete, request).await else { return };
         let readers =
-            self.remaining_readers(&dependencies, unit, |reader| reader.goal != Goal::Delete || is_held(reader));
+            self.remaining_readers(&dependencies, unit, |reader| reader.goal != Goal::Delete || is_blocked(reader));
         let mut state = unit.state();
         state.hands_over = outcome.done == Some(Done::HandedOver) && !outcome.has_deposed;
         state.note(outcome);
         let is_due = state.record.is_some() && state.status.errors().next().is_none() && !state.hands_over;
         if let Some(reader) = readers.first().filter(|_| is_due) {
-            state.hold(Reason::WaitingForReaders, &format!("{reader} reads this object and is not being deleted."));
+            state.set_synced(
+                Reason::WaitingForReaders,
+                &format!("{reader} reads this object and is not being deleted."),
+            );
         }
         drop(state);
-        let is_spared = is_held(unit);
+        let is_spared = is_blocked(unit);
         unit.state().is_spared = is_spared;
     }
 
@@ -94,7 +97,7 @@ impl Run {
 
     /// A misspelt kind makes a record look unwanted although it is not.
     fn spare_namesakes(&self) {
-        let failed = self.units.iter().filter(|unit| unit.goal == Goal::Converge && is_held(unit));
+        let failed = self.units.iter().filter(|unit| unit.goal == Goal::Converge && is_blocked(unit));
         let unborn = failed.filter(|unit| unit.state().record.is_none());
         let namesakes: HashMap<_, _> = unborn.map(|unit| ((&unit.id.namespace, &unit.id.name), &unit.id)).collect();
         for unit in self.units.iter().filter(|unit| unit.goal == Goal::Delete) {
@@ -106,7 +109,7 @@ impl Run {
     }
 }
 
-fn is_held(unit: &Unit) -> bool {
+fn is_blocked(unit: &Unit) -> bool {
     let status = unit.status();
     status.errors().next().is_some()
         || matches!(status.reason(), Some(Reason::WaitingForReaders | Reason::WaitingForSuccessor))

@@ -1,6 +1,8 @@
 //! Takes every resource of a stack through the engine, in the order of their inputs.
 
+pub mod action;
 pub mod apply;
+pub mod claims;
 pub mod converted_secrets;
 pub mod delete;
 pub mod evaluate;
@@ -9,12 +11,10 @@ pub mod plan;
 pub mod preview;
 pub mod protection;
 pub mod readers;
-pub mod rivals;
 pub mod serials;
 pub mod step;
 pub mod take_over;
 pub mod unit;
-pub mod verdict;
 pub mod walk;
 
 use std::{collections::HashMap, io, sync::Arc};
@@ -38,7 +38,7 @@ use crate::{
         stack::{Object, Stack},
     },
     store::folder::Store,
-    ui::{progress::Progress, signals::Stop},
+    ui::{progress::Progress, signals::Cancellation},
 };
 
 /// Each member of a cycle is told the whole of it, which would cost the square of a huge one.
@@ -48,7 +48,7 @@ pub struct Context {
     pub engine: Engine,
     pub store: Store,
     pub progress: Progress,
-    pub stop: Stop,
+    pub stop: Cancellation,
     pub parallelism: usize,
     pub approvals: Vec<String>,
     /// What a person is told to run with `--approve`.

@@ -19,7 +19,7 @@ use crate::{
         self, APPROVE_ANNOTATION, Class, ObjectRef,
         stack::{Object, Stack},
     },
-    source::{Lines, Mistake, Origin},
+    source::{Lines, Origin, SourceError},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
     store::access::{Access, Address, Recorded},
 };
@@ -66,7 +66,7 @@ impl Preview {
     }
 
     /// Puts the objects where `kubectl apply` would.
-    pub fn place(&self, mut stack: Stack) -> Result<Stack, Vec<Mistake>> {
+    pub fn place(&self, mut stack: Stack) -> Result<Stack, Vec<SourceError>> {
         let placed = |mut object: Object| {
             let is_unplaced = object.manifest["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
             if is_unplaced && !object.id.namespace.is_empty() {

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use super::{Goal, Run, Unit};
 use crate::{
     manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION, annotation, is_flagged},
-    source::Mistake,
+    source::SourceError,
     statefile::address::ADDRESS_ANNOTATION,
     terraform::Protected,
 };
 
 /// One for each protected resource that the run would delete.
-pub fn refusals(run: &Run, blocks: &[Protected]) -> Vec<Mistake> {
+pub fn refusals(run: &Run, blocks: &[Protected]) -> Vec<SourceError> {
     let is_doomed = |unit: &&Unit| unit.goal == Goal::Delete && unit.has_changes() && !unit.lifecycle().spares_remote();
     let refusal = |unit: &Unit| {
         let place = match &unit.origin {
@@ -20,14 +20,14 @@ pub fn refusals(run: &Run, blocks: &[Protected]) -> Vec<Mistake> {
             None => blocks.iter().find(|block| block.covers(&unit.id))?.place.clone(),
         };
         let message = format!("{} has prevent_destroy ({PREVENT_DESTROY_ANNOTATION}), so nothing was changed", unit.id);
-        Some(Mistake { place, message })
+        Some(SourceError { place, message })
     };
     run.units.iter().filter(is_doomed).filter_map(refusal).collect()
 }
 
 /// Terraform moves `x.y` to `x.y[0]` and back when `count` comes or goes. Here that would make the object again,
 /// and `--prune` would then delete the old one, which may be the same.
-pub fn implied_moves(run: &Run) -> Vec<Mistake> {
+pub fn implied_moves(run: &Run) -> Vec<SourceError> {
     let unwritten: HashSet<&ObjectRef> =
         run.units.iter().filter(|unit| unit.origin.is_none()).map(|unit| &unit.id).collect();
     let refusal = |unit: &Unit| {
@@ -41,7 +41,7 @@ pub fn implied_moves(run: &Run) -> Vec<Mistake> {
             "{address} looks like {old} with count added or removed, and records are not moved; undo that, or run `tfbridge state rm {old}` and import the object"
         );
         let is_move = unit.goal == Goal::Converge && unit.state().record.is_none() && unwritten.contains(&old);
-        Some(Mistake { place: unit.origin.as_ref().filter(|_| is_move)?.place(""), message })
+        Some(SourceError { place: unit.origin.as_ref().filter(|_| is_move)?.place(""), message })
     };
     run.units.iter().filter_map(refusal).collect()
 }

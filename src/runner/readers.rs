@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use super::{Goal, Run, Unit, View};
 use crate::{
-    engine::{Request, Shown, Verb},
-    graph::{Cascade, Casualty, Effect, Fate, Forecast, Reader, first_of},
+    engine::{Request, ReviewedPlan, Verb},
+    graph::{AffectedReader, Cascade, Effect, Forecast, Impact, Reader, first_of},
     manifest::ObjectRef,
     plan::gate,
     status::{Action, Problem, ProblemReason, Reason},
@@ -22,7 +22,7 @@ type Sources = BTreeMap<ObjectRef, Forecast>;
 pub struct Forecasts(Mutex<BTreeMap<(ObjectRef, Sources), Option<Forecast>>>);
 
 impl Run {
-    pub async fn casualties(&self, source: &Unit, forecast: Forecast) -> Vec<Casualty> {
+    pub async fn affected_readers(&self, source: &Unit, forecast: Forecast) -> Vec<AffectedReader> {
         let mut cascade = Cascade::new(&self.dependencies, &source.id, forecast);
         while let Some(wave) = cascade.next_wave() {
             let found = stream::iter(wave).map(|(reader, sources)| self.foresee(reader, sources));
@@ -32,7 +32,7 @@ impl Run {
                 cascade.note(id, &reader, forecast);
             }
         }
-        cascade.casualties()
+        cascade.affected_readers()
     }
 
     async fn foresee(&self, id: ObjectRef, sources: Sources) -> Option<(ObjectRef, Reader, Option<Forecast>)> {
@@ -81,7 +81,7 @@ impl Run {
     pub fn note_evictions(&self, unit: &Unit) {
         let evicts = gate::evicts_readers(&unit.lifecycle());
         let state = unit.state();
-        let listed = Vec::from_iter(state.casualties.iter().map(|reader| reader.object.clone()));
+        let listed = Vec::from_iter(state.affected_readers.iter().map(|reader| reader.object.clone()));
         drop(state);
         listed.iter().filter_map(|id| self.unit(id)).for_each(|reader| reader.state().is_listed = true);
         let mut state = unit.state();
@@ -91,12 +91,12 @@ impl Run {
         );
         if let Some(source) = state.evicted_by.clone().filter(|_| is_routine && state.status.action() != Action::Create)
         {
-            state.hold(Reason::ChangesPending, &format!("It is replaced together with {source}."));
+            state.set_synced(Reason::ChangesPending, &format!("It is replaced together with {source}."));
             Arc::make_mut(&mut state.status).plan.get_or_insert_default().action = Action::Replace;
         } else if evicts
             && state.status.plan.as_ref().is_some_and(|plan| plan.action == Action::Replace && !plan.refused)
         {
-            let replaced = state.casualties.iter().filter(|reader| reader.fate != Fate::AtRisk);
+            let replaced = state.affected_readers.iter().filter(|reader| reader.impact != Impact::AtRisk);
             let readers = Vec::from_iter(replaced.map(|reader| &reader.object).chain(&state.summary.evicts).cloned());
             drop(state);
             for reader in readers.iter().filter_map(|id| self.unit(id)) {
@@ -111,7 +111,7 @@ impl Run {
         for unit in self.units.iter().filter(|unit| unit.status().action() == Action::Replace) {
             let Ok(recorded) = cluster.recorded().await else { return };
             let is_affected =
-                |id: &ObjectRef| *id == unit.id || unit.state().casualties.iter().any(|it| it.object == *id);
+                |id: &ObjectRef| *id == unit.id || unit.state().affected_readers.iter().any(|it| it.object == *id);
             let unseen =
                 recorded.0.iter().filter(|(id, links)| self.unit(id).is_none() && links.reads.iter().any(is_affected));
             if let Some(readers) = first_of(unseen.map(|(id, _)| id)) {
@@ -126,9 +126,9 @@ impl Run {
 
     /// A request to apply the unit, with what it needs to know of the evictions around it.
     pub fn request_to_apply(&self, unit: &Unit) -> Request {
-        let (shown, casualties, source) = {
+        let (shown, affected_readers, source) = {
             let state = unit.state();
-            (state.shown.clone(), state.casualties.clone(), state.evicted_by.clone())
+            (state.shown.clone(), state.affected_readers.clone(), state.evicted_by.clone())
         };
         let source = source.and_then(|id| self.related(&id, View::Applied));
         let is_involved = source.is_some() || unit.state().summary.links.is_evicting;
@@ -138,7 +138,7 @@ impl Run {
         Request {
             keep_deposed: true,
             shown: Some(shown),
-            casualties,
+            affected_readers,
             evicting: Vec::from_iter(source),
             readers: downstream.filter(is_standing).cloned().collect(),
             ..self.request(unit, View::Applied)
@@ -148,7 +148,7 @@ impl Run {
     /// Deletes, readers first, what is in the way of the source's replacement. Those that stay are made again in turn.
     pub async fn evict_for(&self, source: &Unit) {
         let evicts = source.state().summary.evicts.clone();
-        let mut readers = Vec::from_iter(source.state().casualties.iter().map(|reader| reader.object.clone()));
+        let mut readers = Vec::from_iter(source.state().affected_readers.iter().map(|reader| reader.object.clone()));
         // A run that resumes an eviction has planned no casualties.
         if readers.is_empty() {
             readers.clone_from(&evicts);
@@ -162,7 +162,7 @@ impl Run {
                 {
                     let mut state = unit.state();
                     state.evicted_by = Some(source.id.clone());
-                    state.shown = Shown { action: Action::Create, ..Shown::default() };
+                    state.shown = ReviewedPlan { action: Action::Create, ..ReviewedPlan::default() };
                 }
                 let mut request = self.request_to_apply(unit);
                 request.related = self.request(unit, View::Recorded).related;

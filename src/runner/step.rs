@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Context, Run, Unit};
 use crate::{
-    engine::{Done, Next, Outcome, RecordChange, Request, Shown, Verb},
+    engine::{Done, Next, Outcome, RecordChange, Request, ReviewedPlan, Verb},
     status::{Action, ProblemReason, Reason},
     store::folder,
 };
@@ -27,7 +27,7 @@ impl Run {
         if let Some(who) = self.who_changes(unit, verb) {
             unit.state().busy = true;
             unit.state()
-                .hold(Reason::Applying, &format!("{who} is changing it now. Plan again when that has finished."));
+                .set_synced(Reason::Applying, &format!("{who} is changing it now. Plan again when that has finished."));
             return None;
         }
         if let Some(why) = &unit.unreadable {
@@ -60,14 +60,15 @@ impl Run {
         loop {
             let mut outcome = self.context.engine.run(verb, request.clone()).await;
             if let Some(forecast) = outcome.forecast.take() {
-                (request.casualties, request.wants_forecast) = (Box::pin(self.casualties(unit, forecast)).await, false);
-                unit.state().casualties.clone_from(&request.casualties);
+                (request.affected_readers, request.wants_forecast) =
+                    (Box::pin(self.affected_readers(unit, forecast)).await, false);
+                unit.state().affected_readers.clone_from(&request.affected_readers);
             } else if outcome.status.reason() == Some(Reason::NotYetVisible) && began.elapsed() < VISIBILITY_PATIENCE {
                 let pause = tokio::time::sleep(VISIBILITY_POLL);
                 if self.context.stop.asked.run_until_cancelled(pause).await.is_none() {
                     return outcome;
                 }
-            } else if !self.finds_rivals(unit, verb, &mut request, &outcome).await {
+            } else if !self.finds_holders(unit, verb, &mut request, &outcome).await {
                 return outcome;
             }
         }
@@ -105,7 +106,7 @@ impl Run {
                 return;
             }
             if verb == Verb::Apply && matches!(done, Some(Done::Created | Done::Updated)) {
-                request.shown = Some(Shown::default());
+                request.shown = Some(ReviewedPlan::default());
             }
             request.record = unit.state().record.clone();
             let call = self.ask(at, verb, request.clone());

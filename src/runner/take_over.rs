@@ -3,11 +3,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{Direction, Goal, Run, View};
-use crate::{manifest::ObjectRef, statefile::Instance};
+use crate::{manifest::ObjectRef, statefile::StateInstance};
 
 impl Run {
     /// Leaves each record in its unit's `unsaved`.
-    pub async fn take_over(self: &Arc<Self>, instances: Arc<HashMap<ObjectRef, Instance>>) {
+    pub async fn take_over(self: &Arc<Self>, instances: Arc<HashMap<ObjectRef, StateInstance>>) {
         let take_over = |run: Arc<Self>, at: usize| {
             let instances = instances.clone();
             async move {

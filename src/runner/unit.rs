@@ -7,8 +7,8 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value as Json;
 
 use crate::{
-    engine::{Done, Outcome, RecordChange, RecordSummary, Shown, WrittenSecret},
-    graph::{Casualty, Links},
+    engine::{Done, Outcome, RecordChange, RecordSummary, ReviewedPlan, WrittenSecret},
+    graph::{AffectedReader, Links},
     manifest::{self, Class, Lifecycle, ObjectRef, Replace, Spec, stack::Object},
     schema::ResourceSchema,
     source::Origin,
@@ -83,11 +83,11 @@ pub struct State {
     /// The plan showed that it cannot be deleted.
     pub is_spared: bool,
     /// The readers that the plan's replacement affects.
-    pub casualties: Vec<Casualty>,
+    pub affected_readers: Vec<AffectedReader>,
     /// The source whose replacement, if it goes ahead, deletes this object first.
     pub evicted_by: Option<ObjectRef>,
     /// The plan as it was when the apply began.
-    pub shown: Shown,
+    pub shown: ReviewedPlan,
     pub done: Vec<Done>,
     /// Of every call so far, whereas `status` has only the last one's.
     pub warnings: Vec<Problem>,
@@ -233,13 +233,13 @@ impl State {
         self.status.reason().is_some_and(Reason::is_synced) && self.status.errors().next().is_none()
     }
 
-    pub fn hold(&mut self, reason: Reason, message: &str) {
+    pub fn set_synced(&mut self, reason: Reason, message: &str) {
         Arc::make_mut(&mut self.status).set_synced(reason, message, &format!("{:.0}", jiff::Timestamp::now()));
     }
 
     /// A failure of the runner's own.
     pub fn fail(&mut self, reason: Reason, problem: ProblemReason, message: String) {
-        self.hold(reason, &message);
+        self.set_synced(reason, &message);
         Arc::make_mut(&mut self.status).problems.push(Problem::error(problem, "", message));
     }
 }

@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::DuplexStream;
 use tonic::transport::{Endpoint, Uri};
 
-use super::{Client, Server, server::Door};
+use super::{Client, Server, server::InMemoryConnector};
 use crate::engine::Engine;
 
 /// The only caller is in this process, so it acknowledges soon or never.
@@ -25,7 +25,7 @@ pub struct Embedded {
 impl Embedded {
     pub fn start(engine: Engine) -> anyhow::Result<Self> {
         let server = Server::start(engine)?;
-        let channel = Endpoint::from_static("http://localhost").connect_with_connector_lazy(server.door());
+        let channel = Endpoint::from_static("http://localhost").connect_with_connector_lazy(server.connector());
         Ok(Self { server, client: Client::over(channel) })
     }
 
@@ -40,7 +40,7 @@ impl Embedded {
     }
 }
 
-impl tonic::codegen::Service<Uri> for Door {
+impl tonic::codegen::Service<Uri> for InMemoryConnector {
     type Response = TokioIo<DuplexStream>;
     type Error = Infallible;
     type Future = Ready<Result<Self::Response, Infallible>>;

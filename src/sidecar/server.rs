@@ -21,7 +21,7 @@ const LAST_RESPONSES: Duration = Duration::from_secs(2);
 
 pub struct Server {
     engine: Engine,
-    door: Door,
+    connector: InMemoryConnector,
     health: HealthReporter,
     draining: CancellationToken,
     closing: CancellationToken,
@@ -30,9 +30,9 @@ pub struct Server {
 
 /// Makes connections to a server, in memory.
 #[derive(Clone)]
-pub struct Door(mpsc::UnboundedSender<DuplexStream>);
+pub struct InMemoryConnector(mpsc::UnboundedSender<DuplexStream>);
 
-impl Door {
+impl InMemoryConnector {
     pub fn open(&self) -> DuplexStream {
         let (client, server) = tokio::io::duplex(PIPE_BYTES);
         // If the server has stopped, this closes the connection, which tells the client.
@@ -57,7 +57,7 @@ impl Server {
             .add_service(health_service)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        let (door, connections) = mpsc::unbounded_channel();
+        let (connector, connections) = mpsc::unbounded_channel();
         let connections = UnboundedReceiverStream::new(connections).map(Ok::<_, Infallible>);
         let closing = CancellationToken::new();
         let (reporter, closed) = (health.clone(), closing.clone().cancelled_owned());
@@ -65,11 +65,18 @@ impl Server {
             report(&reporter, ServingStatus::Serving).await;
             router.serve_with_incoming_shutdown(connections, closed).await
         });
-        Ok(Self { engine, door: Door(door), health, draining: CancellationToken::new(), closing, task })
+        Ok(Self {
+            engine,
+            connector: InMemoryConnector(connector),
+            health,
+            draining: CancellationToken::new(),
+            closing,
+            task,
+        })
     }
 
-    pub fn door(&self) -> Door {
-        self.door.clone()
+    pub fn connector(&self) -> InMemoryConnector {
+        self.connector.clone()
     }
 
     /// Cancelled once [`Self::drain`] has begun.

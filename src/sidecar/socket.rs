@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::{codec::FramedRead, io::StreamReader};
 
-use super::{authority::LocalAuthority, server::Door, socket_path};
+use super::{authority::LocalAuthority, server::InMemoryConnector, socket_path};
 
 const OWNER_AND_GROUP: u32 = 0o660;
 const BACKLOG: u32 = 1024;
@@ -38,10 +38,10 @@ impl Socket {
     }
 
     /// Leads every connection to a server.
-    pub async fn accept(&self, door: Door) -> Infallible {
+    pub async fn accept(&self, connector: InMemoryConnector) -> Infallible {
         loop {
             match self.listener.accept().await {
-                Ok((client, _)) => drop(tokio::spawn(relay(client, door.open()))),
+                Ok((client, _)) => drop(tokio::spawn(relay(client, connector.open()))),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_PAUSE).await;

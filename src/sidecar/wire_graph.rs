@@ -10,8 +10,8 @@ use super::{
     wire::{Malformed, parse, record, text},
 };
 use crate::{
-    engine::Rival,
-    graph::{Casualty, Effect, Fate, Forecast, Successor},
+    engine::ClaimHolder,
+    graph::{AffectedReader, Effect, Forecast, Impact, Successor},
     manifest::ObjectRef,
     value::Value,
 };
@@ -20,20 +20,20 @@ pub fn named(reference: Option<pb::ObjectRef>) -> ObjectRef {
     reference.unwrap_or_default().into()
 }
 
-impl From<&Rival> for pb::Rival {
-    fn from(Rival { claim, owner, is_leaving, record }: &Rival) -> Self {
+impl From<&ClaimHolder> for pb::ClaimHolder {
+    fn from(ClaimHolder { claim, owner, is_leaving, record }: &ClaimHolder) -> Self {
         let record = record.clone().unwrap_or_default().into();
         Self { claim: claim.clone(), owner: Some(owner.into()), is_leaving: *is_leaving, record }
     }
 }
 
-impl From<pb::Rival> for Rival {
-    fn from(rival: pb::Rival) -> Self {
+impl From<pb::ClaimHolder> for ClaimHolder {
+    fn from(holder: pb::ClaimHolder) -> Self {
         Self {
-            claim: rival.claim,
-            owner: named(rival.owner),
-            is_leaving: rival.is_leaving,
-            record: record(rival.record),
+            claim: holder.claim,
+            owner: named(holder.owner),
+            is_leaving: holder.is_leaving,
+            record: record(holder.record),
         }
     }
 }
@@ -55,26 +55,26 @@ impl From<pb::Successor> for Successor {
     }
 }
 
-impl From<&Casualty> for pb::Casualty {
-    fn from(&Casualty { ref object, fate, is_protected, is_automatic }: &Casualty) -> Self {
-        let fate = match fate {
-            Fate::AtRisk => pb::Fate::AtRisk,
-            Fate::Replaced => pb::Fate::Replaced,
-            Fate::Leaving => pb::Fate::Leaving,
+impl From<&AffectedReader> for pb::AffectedReader {
+    fn from(&AffectedReader { ref object, impact, is_protected, is_automatic }: &AffectedReader) -> Self {
+        let impact = match impact {
+            Impact::AtRisk => pb::Impact::AtRisk,
+            Impact::Replaced => pb::Impact::Replaced,
+            Impact::Leaving => pb::Impact::Leaving,
         };
-        Self { object: Some(object.into()), fate: fate.into(), is_protected, is_automatic }
+        Self { object: Some(object.into()), impact: impact.into(), is_protected, is_automatic }
     }
 }
 
-impl From<pb::Casualty> for Casualty {
-    fn from(casualty: pb::Casualty) -> Self {
-        let fate = match casualty.fate() {
-            pb::Fate::AtRisk => Fate::AtRisk,
-            pb::Fate::Replaced => Fate::Replaced,
-            pb::Fate::Leaving => Fate::Leaving,
+impl From<pb::AffectedReader> for AffectedReader {
+    fn from(affected: pb::AffectedReader) -> Self {
+        let impact = match affected.impact() {
+            pb::Impact::AtRisk => Impact::AtRisk,
+            pb::Impact::Replaced => Impact::Replaced,
+            pb::Impact::Leaving => Impact::Leaving,
         };
-        let pb::Casualty { object, is_protected, is_automatic, .. } = casualty;
-        Self { object: named(object), fate, is_protected, is_automatic }
+        let pb::AffectedReader { object, is_protected, is_automatic, .. } = affected;
+        Self { object: named(object), impact, is_protected, is_automatic }
     }
 }
 

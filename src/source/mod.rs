@@ -47,16 +47,16 @@ impl Origin {
         format!("{}:{}", lines.file.as_ref().unwrap_or(&self.file), lines.line)
     }
 
-    pub fn mistake(&self, field: &str, complaint: impl fmt::Display) -> Mistake {
+    pub fn error(&self, field: &str, complaint: impl fmt::Display) -> SourceError {
         let message = if field.is_empty() { complaint.to_string() } else { format!("{field}: {complaint}") };
-        Mistake { place: self.place(field), message }
+        SourceError { place: self.place(field), message }
     }
 }
 
 /// Something wrong with the files themselves. Nothing runs while there is one.
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {message}")]
-pub struct Mistake {
+pub struct SourceError {
     pub place: String,
     pub message: String,
 }

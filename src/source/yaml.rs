@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value as Json};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Lines, Mistake, scalar};
+use super::{Lines, SourceError, scalar};
 use crate::value::Step;
 
 const MAX_DEPTH: usize = 64;
@@ -16,7 +16,7 @@ const MAX_VALUES: usize = 2_000_000;
 const BYTES_PER_VALUE: usize = 64;
 
 /// The documents of a file.
-pub fn parse(file: &str, text: &str) -> Result<Vec<(Json, Lines)>, Mistake> {
+pub fn parse(file: &str, text: &str) -> Result<Vec<(Json, Lines)>, SourceError> {
     let mut reader = Reader { file, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
     let mut documents = Vec::new();
     loop {
@@ -47,18 +47,16 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn mistake(&self, line: usize, message: impl Into<String>) -> Mistake {
-        Mistake { place: format!("{}:{line}", self.file), message: message.into() }
+    fn error(&self, line: usize, message: impl Into<String>) -> SourceError {
+        SourceError { place: format!("{}:{line}", self.file), message: message.into() }
     }
 
-    fn event(&mut self) -> Result<(Event<'a>, usize), Mistake> {
+    fn event(&mut self) -> Result<(Event<'a>, usize), SourceError> {
         loop {
             match self.parser.next_event() {
                 None => return Ok((Event::StreamEnd, 0)),
                 Some(Err(error)) => {
-                    return Err(
-                        self.mistake(error.marker().line(), format!("not valid YAML or JSON: {}", error.info()))
-                    );
+                    return Err(self.error(error.marker().line(), format!("not valid YAML or JSON: {}", error.info())));
                 }
                 Some(Ok((event, span))) => {
                     if event.is_node() || matches!(event, Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd) {
@@ -69,32 +67,30 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn charge(&mut self, weight: usize, depth: usize, line: usize) -> Result<(), Mistake> {
+    fn charge(&mut self, weight: usize, depth: usize, line: usize) -> Result<(), SourceError> {
         self.weight += weight;
         if depth > MAX_DEPTH {
-            return Err(self.mistake(line, format!("nested deeper than the limit of {MAX_DEPTH} levels")));
+            return Err(self.error(line, format!("nested deeper than the limit of {MAX_DEPTH} levels")));
         }
         if self.weight > MAX_VALUES {
-            return Err(
-                self.mistake(line, format!("more than the limit of {MAX_VALUES} values, with aliases expanded"))
-            );
+            return Err(self.error(line, format!("more than the limit of {MAX_VALUES} values, with aliases expanded")));
         }
         Ok(())
     }
 
-    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Mistake> {
+    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, SourceError> {
         let (before, anchor) = (self.weight, event.anchor_id());
         self.charge(1 + event.scalar().map_or(0, |(text, _)| text.len() / BYTES_PER_VALUE), depth, line)?;
         if event.tag().is_some_and(|tag| !is_supported(tag)) {
             // The tag is not named, because it may be a password that starts with "!".
-            return Err(self.mistake(line, "this tag is not supported; quote a text that starts with !"));
+            return Err(self.error(line, "this tag is not supported; quote a text that starts with !"));
         }
         let node = match event {
             Event::Alias(id) => self.alias(id, line, depth)?,
             Event::Scalar(text, style, _, tag) => scalar_node(&text, style, tag.as_deref(), line),
             Event::SequenceStart(..) => self.sequence(line, depth)?,
             Event::MappingStart(..) => self.mapping(line, depth)?,
-            _ => return Err(self.mistake(line, "a value is missing")),
+            _ => return Err(self.error(line, "a value is missing")),
         };
         if let Some(anchor) = anchor {
             let weight = self.weight - before;
@@ -104,14 +100,14 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn alias(&mut self, id: usize, line: usize, depth: usize) -> Result<Node, Mistake> {
+    fn alias(&mut self, id: usize, line: usize, depth: usize) -> Result<Node, SourceError> {
         let (node, weight) =
-            self.anchors.get(&id).ok_or_else(|| self.mistake(line, "an alias is inside its own anchor"))?;
+            self.anchors.get(&id).ok_or_else(|| self.error(line, "an alias is inside its own anchor"))?;
         self.charge(*weight, depth + node.height, line)?;
         Ok(self.anchors[&id].0.clone())
     }
 
-    fn sequence(&mut self, line: usize, depth: usize) -> Result<Node, Mistake> {
+    fn sequence(&mut self, line: usize, depth: usize) -> Result<Node, SourceError> {
         let (mut items, mut lines, mut height) = (Vec::new(), Lines { line, ..Lines::default() }, 0);
         loop {
             let item = match self.event()? {
@@ -124,7 +120,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn mapping(&mut self, line: usize, depth: usize) -> Result<Node, Mistake> {
+    fn mapping(&mut self, line: usize, depth: usize) -> Result<Node, SourceError> {
         let (mut entries, mut lines, mut height) = (Map::new(), Lines { line, ..Lines::default() }, 0);
         let mut merged = Vec::new();
         loop {
@@ -144,12 +140,12 @@ impl<'a> Reader<'a> {
             } else {
                 let first = lines.child(&Step::Name(key.clone())).map_or(line, |first| first.line);
                 let hint = if depth == 0 { "; is a --- missing between two objects?" } else { "" };
-                return Err(self.mistake(line, format!("duplicate key {key:?}, first on line {first}{hint}")));
+                return Err(self.error(line, format!("duplicate key {key:?}, first on line {first}{hint}")));
             }
         }
         for (source, source_lines) in merged {
             let Json::Object(mut source) = source else {
-                return Err(self.mistake(source_lines.line, "<< takes a mapping or a list of mappings"));
+                return Err(self.error(source_lines.line, "<< takes a mapping or a list of mappings"));
             };
             for (step, child) in source_lines.children {
                 let entry =
@@ -164,11 +160,11 @@ impl<'a> Reader<'a> {
     }
 
     /// A key is always the text that was typed.
-    fn key(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<String, Mistake> {
+    fn key(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<String, SourceError> {
         let typed = event.scalar().map(|(text, _)| text.to_owned());
         let node = self.node(event, line, depth + 1)?;
         let key = typed.or_else(|| node.json.as_str().map(str::to_owned));
-        key.ok_or_else(|| self.mistake(line, "a key must be text; quote a value that starts with {{"))
+        key.ok_or_else(|| self.error(line, "a key must be text; quote a value that starts with {{"))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::value::Path;
 
 pub struct StateFile {
     pub heading: Heading,
-    pub instances: Vec<Instance>,
+    pub instances: Vec<StateInstance>,
     /// The addresses of its data sources, whose results are only a cache.
     pub data_sources: Vec<String>,
 }
@@ -31,7 +31,7 @@ pub struct Heading {
 
 /// All that stands at one address.
 #[derive(Clone)]
-pub struct Instance {
+pub struct StateInstance {
     pub address: Address,
     pub provider: ProviderAddress,
     pub current: Option<Remote>,
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn instances_that_cannot_share_a_resource_are_refused() {
-        type Edit = fn(&mut Instance);
+        type Edit = fn(&mut StateInstance);
         let edits: [(Edit, &str); 3] = [
             (|_| (), "twice"),
             (|other| other.address.key = None, "kinds of key"),

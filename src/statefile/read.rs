@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Heading, Instance, ProviderAddress, Remote, StateFile, address::Address, wire};
+use super::{Heading, ProviderAddress, Remote, StateFile, StateInstance, address::Address, wire};
 use crate::value::Path;
 
 const PULL: &str = "`tofu state pull` prints the state itself";
@@ -78,14 +78,14 @@ fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     reader.end().map(|()| value).map_err(|error| complaint(&error, String::new()))
 }
 
-fn add(resource: wire::Resource, instances: &mut BTreeMap<Address, Instance>) -> Result<(), String> {
+fn add(resource: wire::Resource, instances: &mut BTreeMap<Address, StateInstance>) -> Result<(), String> {
     let wire::Resource { type_name, name, provider, .. } = resource;
     let provider = ProviderAddress::parse(&provider).ok_or_else(|| {
         format!("{type_name}.{name} names no single provider configuration; for_each on a provider is not supported")
     })?;
     for mut object in resource.instances {
         let address = Address { type_name: type_name.clone(), name: name.clone(), key: object.index_key.take() };
-        let instance = instances.entry(address.clone()).or_insert_with(|| Instance {
+        let instance = instances.entry(address.clone()).or_insert_with(|| StateInstance {
             address: address.clone(),
             provider: provider.clone(),
             current: None,

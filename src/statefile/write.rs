@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{Instance, Remote, StateFile, wire};
+use super::{Remote, StateFile, StateInstance, wire};
 
 /// Terraform wants a version here. Every release from this one on reads the file.
 const WRITTEN_BY: &str = "1.0.0";
@@ -10,7 +10,7 @@ const WRITTEN_BY: &str = "1.0.0";
 impl StateFile {
     /// Refuses instances that Terraform could not hold side by side.
     pub fn print(&self) -> Result<String, String> {
-        let mut instances: Vec<&Instance> = self.instances.iter().collect();
+        let mut instances: Vec<&StateInstance> = self.instances.iter().collect();
         instances.sort_by_key(|instance| &instance.address);
         let resources = instances
             .chunk_by(|a, b| (&a.address.type_name, &a.address.name) == (&b.address.type_name, &b.address.name));
@@ -26,7 +26,7 @@ impl StateFile {
     }
 }
 
-fn resource(instances: &[&Instance]) -> Result<wire::Resource, String> {
+fn resource(instances: &[&StateInstance]) -> Result<wire::Resource, String> {
     instances.array_windows().try_for_each(|[a, b]| check_siblings(a, b))?;
     let first = instances[0];
     Ok(wire::Resource {
@@ -39,8 +39,8 @@ fn resource(instances: &[&Instance]) -> Result<wire::Resource, String> {
     })
 }
 
-fn check_siblings(a: &Instance, b: &Instance) -> Result<(), String> {
-    let kind = |instance: &Instance| instance.address.key.as_ref().map(discriminant);
+fn check_siblings(a: &StateInstance, b: &StateInstance) -> Result<(), String> {
+    let kind = |instance: &StateInstance| instance.address.key.as_ref().map(discriminant);
     let fault = match () {
         () if a.address == b.address => return Err(format!("{} would be there twice", a.address)),
         () if kind(a) != kind(b) => "different kinds of key",
@@ -50,14 +50,14 @@ fn check_siblings(a: &Instance, b: &Instance) -> Result<(), String> {
     Err(format!("{} and {} are one resource to Terraform, but have {fault}", a.address, b.address))
 }
 
-fn objects(instance: &Instance) -> impl Iterator<Item = wire::Object> {
+fn objects(instance: &StateInstance) -> impl Iterator<Item = wire::Object> {
     let current = instance.current.iter().map(|remote| object(instance, remote, String::new()));
     let deposed =
         instance.deposed.iter().zip(1u32..).map(|(remote, key)| object(instance, remote, format!("{key:08x}")));
     current.chain(deposed)
 }
 
-fn object(instance: &Instance, remote: &Remote, deposed: String) -> wire::Object {
+fn object(instance: &StateInstance, remote: &Remote, deposed: String) -> wire::Object {
     let (identity_schema_version, identity) = remote.identity.clone().unzip();
     wire::Object {
         index_key: instance.address.key.clone(),

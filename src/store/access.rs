@@ -22,7 +22,7 @@ use tokio::sync::Mutex;
 
 use super::{
     envelope::{self, Labels, RECORD_LABEL},
-    secrets::{DEFAULT_STATE_NAMESPACE, Error, Records, Stored},
+    secrets::{DEFAULT_STATE_NAMESPACE, Error, Records, StoredRecord},
 };
 use crate::{
     cluster::{self, ApiError, Cluster, Kind, decode, leases::Leases},
@@ -217,7 +217,7 @@ impl Access {
         Ok(Recorded(owners.filter(|(id, _)| is_named(id)).collect()))
     }
 
-    pub async fn record(&self, id: &ObjectRef) -> anyhow::Result<Option<Stored>> {
+    pub async fn record(&self, id: &ObjectRef) -> anyhow::Result<Option<StoredRecord>> {
         Ok(self.records.read(id).await?)
     }
 
@@ -225,7 +225,7 @@ impl Access {
     pub async fn put_record(
         &self,
         id: &ObjectRef,
-        old: Option<&Stored>,
+        old: Option<&StoredRecord>,
         record: &Bytes,
         (claim, links): (Option<&str>, &Links),
         exclusive: bool,

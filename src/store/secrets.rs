@@ -35,7 +35,7 @@ pub struct Unreadable {
 }
 
 #[derive(Clone)]
-pub struct Stored {
+pub struct StoredRecord {
     pub record: Bytes,
     pub unfinished: bool,
     pub version: String,
@@ -44,7 +44,7 @@ pub struct Stored {
     parts: Vec<String>,
 }
 
-impl Stored {
+impl StoredRecord {
     fn new(head: &Json, record: Bytes) -> Self {
         let version = head["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
         let (unfinished, worker) = (envelope::is_unfinished(head), envelope::worker(head).map(str::to_owned));
@@ -127,7 +127,7 @@ impl Records {
         }
     }
 
-    pub async fn read(&self, owner: &ObjectRef) -> Result<Option<Stored>, Error> {
+    pub async fn read(&self, owner: &ObjectRef) -> Result<Option<StoredRecord>, Error> {
         let name = envelope::head_name(owner);
         let Some(head) = self.cluster.get(&self.secret(&name)).await? else { return Ok(None) };
         let mut parts = Vec::new();
@@ -137,17 +137,17 @@ impl Records {
         }
         let envelope = Envelope { head, parts };
         let record = envelope.open().map_err(|why| self.unreadable(&name, why))?;
-        Ok(Some(Stored::new(&envelope.head, record.into())))
+        Ok(Some(StoredRecord::new(&envelope.head, record.into())))
     }
 
     /// Swaps `old` for the new record, and fails if somebody else has written since. Safe to repeat.
     pub async fn write(
         &self,
         owner: &ObjectRef,
-        old: Option<&Stored>,
+        old: Option<&StoredRecord>,
         record: &Bytes,
         labels: Labels<'_>,
-    ) -> Result<Stored, Error> {
+    ) -> Result<StoredRecord, Error> {
         let key = self.secret(&envelope::head_name(owner));
         let Envelope { mut head, parts } =
             envelope::seal(owner, record, labels).map_err(|error| self.unreadable(&key.name, error))?;
@@ -172,7 +172,7 @@ impl Records {
             }
         }
         head = result?;
-        let stored = Stored::new(&head, record.clone());
+        let stored = StoredRecord::new(&head, record.clone());
         for part in old.iter().flat_map(|old| &old.parts).filter(|part| !stored.parts.contains(part)) {
             if let Err(error) = self.cluster.delete(&self.secret(part), None).await {
                 tracing::warn!(%error, "cannot delete {part}, a part of an earlier record");
@@ -181,16 +181,16 @@ impl Records {
         Ok(stored)
     }
 
-    pub async fn mark_finished(&self, owner: &ObjectRef, stored: &mut Stored) -> Result<(), Error> {
+    pub async fn mark_finished(&self, owner: &ObjectRef, stored: &mut StoredRecord) -> Result<(), Error> {
         let patch =
             json!({"metadata": {"resourceVersion": stored.version, "annotations": {UNFINISHED_ANNOTATION: null}}});
         let head = self.cluster.patch(&self.secret(&envelope::head_name(owner)), &patch).await?;
-        *stored = Stored::new(&head, stored.record.clone());
+        *stored = StoredRecord::new(&head, stored.record.clone());
         Ok(())
     }
 
     /// Deletes `old`, unless somebody has written since, and then its parts.
-    pub async fn remove(&self, owner: &ObjectRef, old: Option<&Stored>) -> Result<(), Error> {
+    pub async fn remove(&self, owner: &ObjectRef, old: Option<&StoredRecord>) -> Result<(), Error> {
         let Some(old) = old else { return Ok(()) };
         let name = envelope::head_name(owner);
         self.cluster.delete(&self.secret(&name), Some(&old.version)).await?;

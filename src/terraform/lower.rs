@@ -19,7 +19,7 @@ use super::{
 use crate::{
     engine::Engine,
     manifest::{ObjectRef, limits, stack::Object},
-    source::Mistake,
+    source::SourceError,
     statefile::address::may_be_instance,
     value::Entries,
 };
@@ -60,7 +60,7 @@ pub struct Output {
 }
 
 /// The manifests that mean what the Terraform files at these paths mean.
-pub async fn lower(paths: &[PathBuf], variables: &Variables, engine: &Engine) -> Result<Lowered, Vec<Mistake>> {
+pub async fn lower(paths: &[PathBuf], variables: &Variables, engine: &Engine) -> Result<Lowered, Vec<SourceError>> {
     lower_pinned(paths, variables, engine, None).await
 }
 
@@ -70,12 +70,12 @@ pub async fn lower_pinned(
     variables: &Variables,
     engine: &Engine,
     pin: Option<Pin<'_>>,
-) -> Result<Lowered, Vec<Mistake>> {
+) -> Result<Lowered, Vec<SourceError>> {
     let mut warnings = Vec::new();
     let (module, values, wanted) = stacker::grow(STACK_BYTES, || {
         let module = Module::read(paths)?;
         let (values, wanted) = (variables::resolve(&module, variables, &mut warnings)?, providers::wanted(&module)?);
-        Ok::<_, Vec<Mistake>>((module, values, wanted))
+        Ok::<_, Vec<SourceError>>((module, values, wanted))
     })?;
     let providers = all(futures::future::join_all(wanted.into_iter().map(|it| it.load(engine, pin))).await)?;
     let lowered = stacker::grow(STACK_BYTES, move || {
@@ -85,7 +85,10 @@ pub async fn lower_pinned(
     Ok(Lowered { warnings, ..lowered })
 }
 
-fn schemas(module: &Module, providers: &BTreeMap<String, Provider>) -> Result<BTreeMap<String, Typed>, Vec<Mistake>> {
+fn schemas(
+    module: &Module,
+    providers: &BTreeMap<String, Provider>,
+) -> Result<BTreeMap<String, Typed>, Vec<SourceError>> {
     all(module.resources.iter().map(|(key, it)| Ok((key.clone(), providers[&it.provider.name].schema_of(it)?))))
 }
 
@@ -94,7 +97,7 @@ fn lower_module(
     values: Entries,
     providers: &BTreeMap<String, Provider>,
     schemas: &BTreeMap<String, Typed>,
-) -> Result<Lowered, Vec<Mistake>> {
+) -> Result<Lowered, Vec<SourceError>> {
     let mut drafter = Drafter { module, evaluator: Evaluator::new(module, schemas, values) };
     all::<_, ()>(module.variables.values().map(|block| drafter.check_variable(block)))?;
     let locals =
@@ -114,7 +117,7 @@ fn lower_module(
         let (draft, is_sensitive) = drafter.output(block)?;
         let Written { object, secret } = writer.output(name, &draft);
         if let Some(problem) = limits::excess(&object.manifest["spec"]) {
-            return Err(draft.place.mistake(format!("output {name}: {}", problem.message)));
+            return Err(draft.place.error(format!("output {name}: {}", problem.message)));
         }
         Ok(Output { is_sensitive, object, secret })
     }))?;
@@ -122,7 +125,7 @@ fn lower_module(
     objects.extend(written.into_iter().flat_map(|it| it.secret.into_iter().chain([it.object])));
     let mut protected = Vec::new();
     for (key, resource) in &module.resources {
-        let lifecycle = lifecycle::read(resource, schemas[key].block()).map_err(|mistake| vec![mistake])?;
+        let lifecycle = lifecycle::read(resource, schemas[key].block()).map_err(|error| vec![error])?;
         let block = writer.named(resource, &schemas[key], &resource.name).filter(|_| lifecycle.prevents_destroy);
         protected
             .extend(block.zip(lifecycle.place).map(|(block, place)| Protected { place: place.to_string(), block }));

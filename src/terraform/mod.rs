@@ -15,14 +15,16 @@ pub use crate::terraform::config::syntax::{check_all_read, is_configuration, is_
 pub use crate::terraform::config::variables::{Assignment, Variables};
 pub use lower::{Lowered, Output, Protected, lower, lower_pinned};
 
-use crate::{schema::names, source::Mistake};
+use crate::{schema::names, source::SourceError};
 
 /// Every result, or else every mistake, each said once.
-fn all<T, C: FromIterator<T>>(results: impl IntoIterator<Item = Result<T, Mistake>>) -> Result<C, Vec<Mistake>> {
-    let (mut mistakes, mut seen) = (Vec::new(), HashSet::new());
-    let kept = results.into_iter().filter_map(|result| result.map_err(|mistake| mistakes.push(mistake)).ok()).collect();
-    mistakes.retain(|mistake| seen.insert(mistake.to_string()));
-    if mistakes.is_empty() { Ok(kept) } else { Err(mistakes) }
+fn all<T, C: FromIterator<T>>(
+    results: impl IntoIterator<Item = Result<T, SourceError>>,
+) -> Result<C, Vec<SourceError>> {
+    let (mut errors, mut seen) = (Vec::new(), HashSet::new());
+    let kept = results.into_iter().filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+    errors.retain(|error| seen.insert(error.to_string()));
+    if errors.is_empty() { Ok(kept) } else { Err(errors) }
 }
 
 /// The end of a message about a name that does not exist.

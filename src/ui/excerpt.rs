@@ -16,7 +16,7 @@ use regex::{Match, Regex};
 use super::terminal::harmless;
 use crate::{
     schema::{Block, names},
-    source::Mistake,
+    source::SourceError,
     status::{Problem, clipped},
     value::{Path, Step},
 };
@@ -79,9 +79,9 @@ pub fn of_problem(place: &str, problem: &Problem, block: Option<&Block>) -> Opti
     Some(draw(level, at, safe_line(&lines[at], &problem.field, exposure)?))
 }
 
-pub fn of_mistake(mistake: &Mistake) -> Option<String> {
-    let (lines, at) = locate(&mistake.place).filter(|(lines, at)| !may_be_secret(lines, *at))?;
-    let field = mistake.message.split_once(": ").map_or("", |(field, _)| field);
+pub fn of_error(error: &SourceError) -> Option<String> {
+    let (lines, at) = locate(&error.place).filter(|(lines, at)| !may_be_secret(lines, *at))?;
+    let field = error.message.split_once(": ").map_or("", |(field, _)| field);
     Some(draw(Level::ERROR, at, safe_line(&lines[at], field, exposure(field, None))?))
 }
 

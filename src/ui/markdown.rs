@@ -6,7 +6,7 @@ use super::render;
 use crate::{
     runner::{
         Unit,
-        verdict::{self, Verdict},
+        action::{self, PlannedAction},
     },
     status::clipped,
 };
@@ -23,8 +23,8 @@ pub const FAILURE: &str = "### tfbridge: the plan could not be made\n\nThe log h
 pub fn plan(units: &[&Unit]) -> String {
     let mut shown = Vec::from_iter(units.iter().filter_map(|unit| Some((*unit, render::resource(unit)?))));
     // What does not fit should be what matters least.
-    shown.sort_by_key(|(unit, _)| Reverse(weight(Verdict::of(unit))));
-    let mut text = format!("### tfbridge: {}\n", verdict::plan_summary(units));
+    shown.sort_by_key(|(unit, _)| Reverse(weight(PlannedAction::of(unit))));
+    let mut text = format!("### tfbridge: {}\n", action::plan_summary(units));
     if !shown.is_empty() {
         text.push_str("\n| Resource | Plan | Waiting plan |\n|---|---|---|\n");
         text.extend(shown.iter().take(MAX_ROWS).map(|(unit, _)| row(unit)));
@@ -44,10 +44,10 @@ pub fn plan(units: &[&Unit]) -> String {
     text
 }
 
-fn weight(verdict: Verdict) -> u8 {
-    match verdict {
-        Verdict::Replace | Verdict::Delete | Verdict::DeleteOld => 3,
-        Verdict::Failed => 2,
+fn weight(action: PlannedAction) -> u8 {
+    match action {
+        PlannedAction::Replace | PlannedAction::Delete | PlannedAction::DeleteOld => 3,
+        PlannedAction::Failed => 2,
         other => other.is_change().into(),
     }
 }
@@ -59,17 +59,17 @@ pub fn word(text: &str) -> String {
 
 fn row(unit: &Unit) -> String {
     let id = unit.awaited_approval().map(|id| format!("`{}`", word(&id))).unwrap_or_default();
-    format!("| `{}` | {} | {id} |\n", word(&render::title(&unit.id)), Verdict::of(unit).phrase())
+    format!("| `{}` | {} | {id} |\n", word(&render::title(&unit.id)), PlannedAction::of(unit).phrase())
 }
 
 fn details(unit: &Unit, paragraph: &str) -> String {
-    let verdict = Verdict::of(unit);
+    let action = PlannedAction::of(unit);
     let plain = anstream::adapter::strip_str(paragraph).to_string();
     // A diff is coloured by its first column.
     let lines = Vec::from_iter(plain.trim_end().lines().map(|line| line.strip_prefix(render::INDENT).unwrap_or(line)));
-    let (open, title) = (if weight(verdict) > 1 { " open" } else { "" }, word(&render::title(&unit.id)));
+    let (open, title) = (if weight(action) > 1 { " open" } else { "" }, word(&render::title(&unit.id)));
     let code = fenced("diff", &clipped(&lines.join("\n"), MAX_RESOURCE_BYTES));
-    format!("\n<details{open}><summary><code>{title}</code> {}</summary>\n\n{code}\n</details>\n", verdict.phrase())
+    format!("\n<details{open}><summary><code>{title}</code> {}</summary>\n\n{code}\n</details>\n", action.phrase())
 }
 
 pub fn fenced(language: &str, text: &str) -> String {

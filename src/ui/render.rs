@@ -10,7 +10,7 @@ use super::{
 use crate::{
     manifest::ObjectRef,
     plan::changes::partial::{SENSITIVE, UNKNOWN},
-    runner::{Unit, verdict::Verdict},
+    runner::{Unit, action::PlannedAction},
     status::{
         AT_PROVIDER, Action, Cause, Change, ConditionType, Drift, FOR_PROVIDER, PlanSummary, Problem, Reason, Status,
     },
@@ -40,43 +40,43 @@ pub fn resources<'a>(units: impl IntoIterator<Item = &'a Unit>) -> String {
 }
 
 pub fn resource(unit: &Unit) -> Option<String> {
-    let (verdict, status) = (Verdict::of(unit), unit.status());
-    if verdict == Verdict::Unchanged && status.drift.is_empty() && status.problems.is_empty() {
+    let (action, status) = (PlannedAction::of(unit), unit.status());
+    if action == PlannedAction::Unchanged && status.drift.is_empty() && status.problems.is_empty() {
         return None;
     }
     let mut lines = Vec::new();
-    if let Some(plan) = status.plan.as_ref().filter(|_| verdict.is_change()) {
+    if let Some(plan) = status.plan.as_ref().filter(|_| action.is_change()) {
         lines.extend(changes(plan));
     }
     lines.extend(status.drift.iter().map(drift));
     lines.extend(status.problems.iter().map(|found| problem(unit, found)));
-    if let Some(import) = status.import.as_ref().filter(|_| verdict == Verdict::Failed) {
+    if let Some(import) = status.import.as_ref().filter(|_| action == PlannedAction::Failed) {
         lines.extend(import.formats.iter().map(|format| harmless(&format!("import ID format: {format}"))));
     }
     lines.extend(waiting(&status));
     let body: String = lines.iter().flat_map(|text| text.lines()).map(|line| format!("{INDENT}{line}\n")).collect();
-    Some(format!("{}\n{body}\n", heading(unit, verdict, &status)))
+    Some(format!("{}\n{body}\n", heading(unit, action, &status)))
 }
 
-fn heading(unit: &Unit, verdict: Verdict, status: &Status) -> String {
-    let (mark, style) = match verdict {
-        Verdict::Create => ("+", GREEN),
-        Verdict::Import => ("<", GREEN),
-        Verdict::Update => ("~", YELLOW),
-        Verdict::Replace => ("-/+", RED),
-        Verdict::Delete | Verdict::DeleteOld => ("-", RED),
-        Verdict::Forget => ("-", YELLOW),
-        Verdict::Resume | Verdict::Deferred | Verdict::Busy | Verdict::Paused => ("?", YELLOW),
-        Verdict::Unchanged | Verdict::Differs => ("=", Style::new()),
-        Verdict::Failed => ("!", RED),
+fn heading(unit: &Unit, action: PlannedAction, status: &Status) -> String {
+    let (mark, style) = match action {
+        PlannedAction::Create => ("+", GREEN),
+        PlannedAction::Import => ("<", GREEN),
+        PlannedAction::Update => ("~", YELLOW),
+        PlannedAction::Replace => ("-/+", RED),
+        PlannedAction::Delete | PlannedAction::DeleteOld => ("-", RED),
+        PlannedAction::Forget => ("-", YELLOW),
+        PlannedAction::Resume | PlannedAction::Deferred | PlannedAction::Busy | PlannedAction::Paused => ("?", YELLOW),
+        PlannedAction::Unchanged | PlannedAction::Differs => ("=", Style::new()),
+        PlannedAction::Failed => ("!", RED),
     };
-    let phrase = match (verdict, status.reason()) {
-        (Verdict::Failed | Verdict::Unchanged, Some(reason)) => format!("{reason:?}"),
-        (Verdict::Forget, _) => "to forget; the remote object stays".to_owned(),
-        (Verdict::Update | Verdict::Replace, _) if unit.state().imports => {
-            format!("to import, then {}", verdict.phrase())
+    let phrase = match (action, status.reason()) {
+        (PlannedAction::Failed | PlannedAction::Unchanged, Some(reason)) => format!("{reason:?}"),
+        (PlannedAction::Forget, _) => "to forget; the remote object stays".to_owned(),
+        (PlannedAction::Update | PlannedAction::Replace, _) if unit.state().imports => {
+            format!("to import, then {}", action.phrase())
         }
-        _ => verdict.phrase().to_owned(),
+        _ => action.phrase().to_owned(),
     };
     let id = status.id.as_ref().map(|id| paint(DIM, &format!("  id {}", json!(id)))).unwrap_or_default();
     format!("{} {}: {}{id}", paint(style.bold(), mark), paint(BOLD, &title(&unit.id)), paint(style, &phrase))

@@ -9,19 +9,19 @@ use super::progress::Progress;
 use crate::engine::Engine;
 
 #[derive(Clone, Default)]
-pub struct Stop {
+pub struct Cancellation {
     /// Start nothing new.
     pub asked: CancellationToken,
     /// Do not even finish a change that has several steps.
     pub insisted: CancellationToken,
 }
 
-pub fn watch(engine: Engine, progress: Progress) -> io::Result<Stop> {
+pub fn watch(engine: Engine, progress: Progress) -> io::Result<Cancellation> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     // A handler stays for good, so a closed terminal no longer kills an apply.
     drop(signal(SignalKind::hangup())?);
-    let stop = Stop::default();
-    let Stop { asked, insisted } = stop.clone();
+    let stop = Cancellation::default();
+    let Cancellation { asked, insisted } = stop.clone();
     tokio::spawn(async move {
         let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
         next().await;

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::{
     cli::{Common, remote::Records},
     compat::{
-        diff::{self, Job, Sources},
+        diff::{self, DiffOptions, Sources},
         report::Report,
     },
     engine::Setting,
@@ -67,7 +67,7 @@ impl Diff {
         report
     }
 
-    fn job(self, common: &Common) -> Result<Job> {
+    fn job(self, common: &Common) -> Result<DiffOptions> {
         let Self { name, old, new, paths, resources, source, variables, parallelism, cluster, namespace, records } =
             self;
         let address = Address::from(records);
@@ -77,7 +77,7 @@ impl Diff {
         let cluster = cluster.then_some(Source { address, namespace });
         let rehearses = cluster.is_some() || !paths.is_empty();
         let objects = rehearses.then(|| Sources { paths, variables, state: common.state.clone(), cluster });
-        Ok(Job { name, old, new, source, patterns: resources, objects, parallelism: parallelism.get() })
+        Ok(DiffOptions { name, old, new, source, patterns: resources, objects, parallelism: parallelism.get() })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     cli::Common,
     compat::{
         report::Report,
-        run::{self, Job},
+        run::{self, ScenarioOptions},
     },
     engine::Setting,
 };
@@ -43,7 +43,7 @@ enum Judge {
 
 impl Run {
     pub async fn run(self, common: &Common) -> Result<Report> {
-        let job = Job {
+        let job = ScenarioOptions {
             paths: self.paths,
             configs: self.configs,
             parallelism: self.parallelism.get(),

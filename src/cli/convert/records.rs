@@ -16,9 +16,9 @@ use crate::{
         stack::{Object, Stack},
     },
     runner::{Context, Goal, Run, Unit},
-    source::Mistake,
+    source::SourceError,
     statefile::{
-        Heading, Instance, StateFile,
+        Heading, StateFile, StateInstance,
         address::{ADDRESS_ANNOTATION, Address},
     },
     status::{ConditionType, Problem},
@@ -30,7 +30,7 @@ use crate::{
 const MAX_STATE_MIB: u64 = 256;
 const PARALLELISM: usize = 10;
 
-type Instances = HashMap<ObjectRef, Instance>;
+type Instances = HashMap<ObjectRef, StateInstance>;
 
 /// Ready to be written.
 pub struct Records {
@@ -50,10 +50,10 @@ pub async fn prepare(
     outputs: &[Output],
     store: &Store,
     engine: &Engine,
-) -> anyhow::Result<Result<Records, Vec<Mistake>>> {
+) -> anyhow::Result<Result<Records, Vec<SourceError>>> {
     let (heading, instances, notes) = match read(file, &stack) {
         Ok(read) => read,
-        Err(mistakes) => return Ok(Err(mistakes)),
+        Err(errors) => return Ok(Err(errors)),
     };
     let (instances, progress) = (Arc::new(instances), Progress::default());
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
@@ -79,23 +79,23 @@ pub async fn prepare(
 }
 
 /// Also returns what is worth telling about the entries that get no record.
-fn read(file: &Path, stack: &Stack) -> Result<(Heading, Instances, Vec<String>), Vec<Mistake>> {
+fn read(file: &Path, stack: &Stack) -> Result<(Heading, Instances, Vec<String>), Vec<SourceError>> {
     let name = if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
-    let mistakes = |messages: Vec<String>| {
-        messages.into_iter().map(|message| Mistake { place: name.clone(), message }).collect::<Vec<_>>()
+    let errors = |messages: Vec<String>| {
+        messages.into_iter().map(|message| SourceError { place: name.clone(), message }).collect::<Vec<_>>()
     };
     let source: Box<dyn io::Read> = match file == Path::new("-") {
         true => Box::new(io::stdin()),
-        false => Box::new(File::open(file).map_err(|error| mistakes(vec![format!("cannot read: {error}")]))?),
+        false => Box::new(File::open(file).map_err(|error| errors(vec![format!("cannot read: {error}")]))?),
     };
-    let text = crate::source::text::text_of(&name, source, MAX_STATE_MIB).map_err(|mistake| vec![mistake])?;
-    let state = StateFile::parse(&text).map_err(mistakes)?;
+    let text = crate::source::text::text_of(&name, source, MAX_STATE_MIB).map_err(|error| vec![error])?;
+    let state = StateFile::parse(&text).map_err(errors)?;
     let addressed = || stack.objects.values().filter_map(|object| Some((address_of(object)?, object.id.clone())));
     let orphan = |address: &Address| {
         format!("{address} is in the state but not in the files. Add its block, or let Terraform destroy or forget it")
     };
     let instances =
-        pair(state.instances, addressed().collect()).map_err(|all| mistakes(all.iter().map(orphan).collect()))?;
+        pair(state.instances, addressed().collect()).map_err(|all| errors(all.iter().map(orphan).collect()))?;
     let unmade = addressed().filter(|(_, id)| !instances.contains_key(id)).map(|(address, _)| address.to_string());
     let notes = [
         ("not in the state, so the next apply creates or imports", unmade.collect()),
@@ -109,47 +109,47 @@ fn read(file: &Path, stack: &Stack) -> Result<(Heading, Instances, Vec<String>),
     Ok((state.heading, instances, notes))
 }
 
-fn collect(run: &Run, instances: &Instances) -> Result<Vec<(ObjectRef, Bytes)>, Vec<Mistake>> {
+fn collect(run: &Run, instances: &Instances) -> Result<Vec<(ObjectRef, Bytes)>, Vec<SourceError>> {
     let claim = |record: Option<Bytes>| RecordSummary::of(&record?).ok()?.claim;
     let claims: HashMap<_, _> =
         run.units.iter().filter_map(|it| Some((claim(it.state().record.clone())?, &it.id))).collect();
-    let (mut records, mut mistakes) = (Vec::new(), Vec::new());
+    let (mut records, mut errors) = (Vec::new(), Vec::new());
     for unit in run.units.iter().filter(|unit| instances.contains_key(&unit.id)) {
         let (path, address) = (run.context.store.path(&unit.id), &instances[&unit.id].address);
-        let taken = |place: &Path, why: String| Mistake {
+        let taken = |place: &Path, why: String| SourceError {
             place: place.display().to_string(),
             message: format!("{address} {why}"),
         };
         let RecordChange::Write(record) = unit.state().unsaved.clone() else {
-            mistakes.extend(failure(unit));
+            errors.extend(failure(unit));
             continue;
         };
         if let Err(error) = run.context.store.read(&unit.id) {
-            mistakes.push(taken(&path, format!("has a record that cannot be read here: {error}")));
+            errors.push(taken(&path, format!("has a record that cannot be read here: {error}")));
         } else if path.symlink_metadata().is_ok() {
             let advice = "Leave out --from-state, give another --state, or forget it with `tfbridge state rm`";
-            mistakes.push(taken(&path, format!("has a record already, as {}. {advice}", unit.id)));
+            errors.push(taken(&path, format!("has a record already, as {}. {advice}", unit.id)));
         } else if let Some(owner) = claim(Some(record.clone())).and_then(|claim| claims.get(&claim)) {
-            mistakes
+            errors
                 .push(taken(&run.context.store.path(owner), format!("is already managed by {}", render::title(owner))));
         }
         unit.status().problems.iter().for_each(|it| terminal::tell(&format!("{}\n", render::problem(unit, it))));
         records.push((unit.id.clone(), record));
     }
-    if mistakes.is_empty() { Ok(records) } else { Err(mistakes) }
+    if errors.is_empty() { Ok(records) } else { Err(errors) }
 }
 
 /// Never empty.
-fn failure(unit: &Unit) -> Vec<Mistake> {
+fn failure(unit: &Unit) -> Vec<SourceError> {
     let status = unit.status();
-    let mistake = |field: &str, message: &str| Mistake {
+    let error = |field: &str, message: &str| SourceError {
         place: unit.origin.as_ref().map(|origin| origin.place(field)).unwrap_or_default(),
         message: format!("{}: {}", unit.id, message.trim_end()),
     };
-    let of_problem = |problem: &Problem| mistake(&problem.field, &format!("{}\n  {}", problem.message, problem.hint));
-    let mistakes: Vec<_> = status.errors().map(of_problem).collect();
+    let of_problem = |problem: &Problem| error(&problem.field, &format!("{}\n  {}", problem.message, problem.hint));
+    let errors: Vec<_> = status.errors().map(of_problem).collect();
     let why = status.condition(ConditionType::Synced).map_or("no record was made", |synced| &synced.message);
-    if mistakes.is_empty() { vec![mistake("", why)] } else { mistakes }
+    if errors.is_empty() { vec![error("", why)] } else { errors }
 }
 
 impl Records {

@@ -12,11 +12,11 @@ use crate::{
         stack::{Object, Stack},
     },
     runner::converted_secrets::SecretFile,
-    source::Mistake,
+    source::SourceError,
     store::folder::Store,
     terraform::{self, Output, Variables, emit::yaml::documents},
     ui::{
-        errors::report_mistakes,
+        errors::report_errors,
         terminal::{self, harmless},
     },
 };
@@ -35,8 +35,8 @@ pub async fn convert(job: Conversion, engine: Engine) -> anyhow::Result<ExitCode
     let result = perform(&job, &engine).await;
     engine.shutdown().await;
     Ok(match result {
-        Ok(mistakes) if mistakes.is_empty() => ExitCode::SUCCESS,
-        Ok(mistakes) => report_mistakes(&mistakes),
+        Ok(errors) if errors.is_empty() => ExitCode::SUCCESS,
+        Ok(errors) => report_errors(&errors),
         Err(error) => {
             terminal::error(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -44,10 +44,10 @@ pub async fn convert(job: Conversion, engine: Engine) -> anyhow::Result<ExitCode
     })
 }
 
-async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Mistake>> {
+async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<SourceError>> {
     let (stack, outputs) = match read(job, engine).await {
         Ok(read) => read,
-        Err(mistakes) => return Ok(mistakes),
+        Err(errors) => return Ok(errors),
     };
     let (secrets, mut manifests): (Vec<Object>, Vec<Object>) =
         stack.objects.values().cloned().partition(|object| object.id.class() == Class::Secret);
@@ -59,7 +59,7 @@ async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Mistak
     let records = match &job.from_state {
         Some(file) => match records::prepare(file, stack, &outputs, &store, engine).await? {
             Ok(records) => Some(records),
-            Err(mistakes) => return Ok(mistakes),
+            Err(errors) => return Ok(errors),
         },
         None => None,
     };
@@ -74,7 +74,7 @@ async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Mistak
     Ok(Vec::new())
 }
 
-async fn read(job: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<Mistake>> {
+async fn read(job: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<SourceError>> {
     let lowered = terraform::lower(&job.paths, &job.variables, engine).await?;
     lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
     let outputs: Vec<_> = lowered.outputs.iter().map(|output| output.object.id.name.as_str()).collect();

@@ -38,9 +38,9 @@ impl Import {
     pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
         let Self { kind, paths, id, name, namespace, provider_config } = self;
         let (state, json) = (common.state.clone(), common.output == Format::Json);
-        let job = run::Job { kind, paths, id, name, namespace, provider_config, state, json };
+        let options = run::ImportOptions { kind, paths, id, name, namespace, provider_config, state, json };
         let engine = common.engine(Setting::Local)?;
-        let result = run::execute(&job, &engine).await;
+        let result = run::execute(&options, &engine).await;
         engine.shutdown().await;
         result
     }

@@ -27,7 +27,7 @@ use serde_json::{Map, Value as Json, json};
 const SECRET_INPUT: &str = "secret";
 const SECRET_ID: &str = "REPLACE-WITH-THE-ID";
 
-pub struct Job {
+pub struct ImportOptions {
     pub kind: String,
     pub id: String,
     pub paths: Vec<PathBuf>,
@@ -39,19 +39,19 @@ pub struct Job {
 }
 
 struct Subject<'a> {
-    job: &'a Job,
+    options: &'a ImportOptions,
     engine: &'a Engine,
     stack: Stack,
     id: ObjectRef,
 }
 
-pub async fn execute(job: &Job, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let stack = match run::read_files(&job.paths, &job.state, engine).await {
+pub async fn execute(options: &ImportOptions, engine: &Engine) -> anyhow::Result<ExitCode> {
+    let stack = match run::read_files(&options.paths, &options.state, engine).await {
         Ok(stack) => stack,
-        Err(mistakes) => return Ok(crate::ui::errors::report_mistakes(&mistakes)),
+        Err(errors) => return Ok(crate::ui::errors::report_errors(&errors)),
     };
-    let (id, schema) = identify(job, &stack, engine).await?;
-    let mut subject = Subject { job, engine, stack, id };
+    let (id, schema) = identify(options, &stack, engine).await?;
+    let mut subject = Subject { options, engine, stack, id };
     let view = match subject.observe().await {
         Ok(view) => view,
         Err(status) => return Ok(subject.report(*status)),
@@ -60,9 +60,9 @@ pub async fn execute(job: &Job, engine: &Engine) -> anyhow::Result<ExitCode> {
         .secret_paths()
         .iter()
         .filter_map(|path| view.at(path)?.as_str())
-        .any(|secret| !secret.is_empty() && job.id.contains(secret));
-    if job.name.is_none() && !id_is_secret {
-        subject.id.name = name_from(&job.id).unwrap_or(subject.id.name);
+        .any(|secret| !secret.is_empty() && options.id.contains(secret));
+    if options.name.is_none() && !id_is_secret {
+        subject.id.name = name_from(&options.id).unwrap_or(subject.id.name);
     }
     let best = Progress::default().reminding("Trying fields", subject.search(&schema, &view)).await?;
     let mut manifest = subject.manifest(&best.draft);
@@ -70,7 +70,7 @@ pub async fn execute(job: &Job, engine: &Engine) -> anyhow::Result<ExitCode> {
         manifest["spec"]["import"]["id"] = SECRET_ID.into();
         terminal::warn("the ID holds a secret, so spec.import.id is left for you to fill in");
     }
-    print(&manifest, job.json)?;
+    print(&manifest, options.json)?;
     if let Some(keys) = manifest["spec"]["expressions"].as_object() {
         let keys = Vec::from_iter(keys.keys().map(String::as_str)).join(", ");
         terminal::warn(&format!("secret values are not printed: create the Secret {} with {keys}", subject.id.name));
@@ -79,19 +79,23 @@ pub async fn execute(job: &Job, engine: &Engine) -> anyhow::Result<ExitCode> {
     Ok(if matches { ExitCode::SUCCESS } else { subject.report(best.status) })
 }
 
-async fn identify(job: &Job, stack: &Stack, engine: &Engine) -> anyhow::Result<(ObjectRef, Arc<ResourceSchema>)> {
+async fn identify(
+    options: &ImportOptions,
+    stack: &Stack,
+    engine: &Engine,
+) -> anyhow::Result<(ObjectRef, Arc<ResourceSchema>)> {
     let named = BTreeSet::from_iter(stack.objects.keys().filter_map(|id| match id.class() {
         manifest::Class::Provider => Some(id.name.as_str()),
         _ => id.provider_name(),
     }));
-    let (provider, kind) = match (job.kind.split_once('.'), job.kind.split_once('_'), named.first()) {
+    let (provider, kind) = match (options.kind.split_once('.'), options.kind.split_once('_'), named.first()) {
         (Some((kind, group)), ..) if kind.starts_with(char::is_uppercase) => {
             (names::provider_of(group).unwrap_or(group), kind)
         }
         (Some(pair), ..) => pair,
-        (_, Some((provider, _)), _) => (provider, job.kind.as_str()),
-        (.., Some(only)) if named.len() == 1 => (*only, job.kind.as_str()),
-        _ => bail!("say whose kind {:?} is, as in aws.S3Bucket", job.kind),
+        (_, Some((provider, _)), _) => (provider, options.kind.as_str()),
+        (.., Some(only)) if named.len() == 1 => (*only, options.kind.as_str()),
+        _ => bail!("say whose kind {:?} is, as in aws.S3Bucket", options.kind),
     };
     ensure!(names::is_label(provider), "{provider:?} cannot be the name of a provider");
     let spec = stack.objects.get(&ObjectRef::provider(provider)).map(|found| ProviderSpec::parse(&found.manifest));
@@ -103,11 +107,12 @@ async fn identify(job: &Job, stack: &Stack, engine: &Engine) -> anyhow::Result<(
         let hint = nearest.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
         format!("provider {binary} has no kind {kind}{hint}")
     })?;
-    for given in job.name.iter().chain(&job.namespace) {
+    for given in options.name.iter().chain(&options.namespace) {
         ensure!(given.split('.').all(names::is_label), "{given:?} is not a valid name: use a-z, 0-9 and '-'");
     }
-    let name = job.name.clone().unwrap_or_else(|| found.kind.to_lowercase());
-    let id = ObjectRef::new(&names::group(provider), &found.kind, job.namespace.as_deref().unwrap_or_default(), &name);
+    let name = options.name.clone().unwrap_or_else(|| found.kind.to_lowercase());
+    let id =
+        ObjectRef::new(&names::group(provider), &found.kind, options.namespace.as_deref().unwrap_or_default(), &name);
     Ok((id, schemas.resource(&found.type_name)?.context("the provider has no schema for it")?))
 }
 
@@ -126,7 +131,7 @@ fn print(manifest: &Json, json: bool) -> anyhow::Result<()> {
 
 impl Subject<'_> {
     fn manifest(&self, draft: &Draft) -> Json {
-        let mut spec = json!({"forProvider": {}, "import": {"id": self.job.id}});
+        let mut spec = json!({"forProvider": {}, "import": {"id": self.options.id}});
         for (key, entry) in draft {
             match entry {
                 Entry::Literal(value) => spec["forProvider"][key] = value.clone(),
@@ -136,7 +141,7 @@ impl Subject<'_> {
                 }
             }
         }
-        let name = &self.job.provider_config;
+        let name = &self.options.provider_config;
         let has =
             |kind| self.stack.objects.contains_key(&ObjectRef::new(&self.id.group, kind, &self.id.namespace, name));
         if has(names::CLUSTER_PROVIDER_CONFIG) && !has(names::PROVIDER_CONFIG) {
@@ -145,7 +150,7 @@ impl Subject<'_> {
             spec["providerConfigRef"] = json!({"name": name});
         }
         let mut metadata = json!({"name": self.id.name});
-        if let Some(namespace) = &self.job.namespace {
+        if let Some(namespace) = &self.options.namespace {
             metadata["namespace"] = namespace.as_str().into();
         }
         json!({"apiVersion": self.id.api_version(), "kind": self.id.kind, "metadata": metadata, "spec": spec})
@@ -156,7 +161,7 @@ impl Subject<'_> {
         let candidates = draft::candidates(&schema.state.block, view);
         let best = search::smallest(&schema.state.block, &candidates, &plan).await;
         let table = self.engine.format_table().map_err(|problem| anyhow::Error::msg(problem.message))?;
-        let mut names = naming::names(schema, table.formats(&schema.type_name), &self.job.id, view);
+        let mut names = naming::names(schema, table.formats(&schema.type_name), &self.options.id, view);
         // A part that a create gets right by itself, such as the provider config's region, needs no field.
         let created = self.created(&best.draft).await;
         names.retain(|name| naming::value_in(&created, name) != naming::value_in(view, name));
@@ -182,7 +187,7 @@ impl Subject<'_> {
     async fn plan(&self, manifest: Json, draft: &Draft) -> Outcome {
         let object = |id: &ObjectRef| self.stack.objects.get(id).map(|found| found.manifest.clone());
         let related = |id: ObjectRef| {
-            let record = Store::new(&self.job.state).read(&id).ok().flatten();
+            let record = Store::new(&self.options.state).read(&id).ok().flatten();
             let status = record.as_ref().and_then(|record| Some(Arc::new(RecordSummary::of(record).ok()?.status)));
             Some((id.clone(), Related { object: object(&id)?, record, status, planned: None }))
         };

@@ -8,7 +8,7 @@ use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Subcommand};
 
-use self::run::{Job, Task};
+use self::run::{RunOptions, Task};
 use super::{
     Common, Format,
     convert::export,
@@ -128,7 +128,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         }
     };
     let setting = if cluster.is_some() { Setting::Preview } else { Setting::Local };
-    let job = Job {
+    let options = RunOptions {
         task,
         paths: files.paths,
         variables: files.variables,
@@ -142,5 +142,5 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         markdown: common.output == Format::Markdown,
         cluster,
     };
-    run::execute(job, common.engine(setting)?).await
+    run::execute(options, common.engine(setting)?).await
 }

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     runner::Run,
-    source::Mistake,
+    source::SourceError,
     terraform::Output,
     ui::terminal::{BOLD, DIM, harmless, paint},
 };
@@ -15,21 +15,21 @@ pub struct Outputs(Vec<(String, Option<Json>)>);
 
 impl Outputs {
     /// Also returns why the others have no value.
-    pub async fn read(run: &Run, outputs: &[Output]) -> (Self, Vec<Mistake>) {
-        let (mut values, mut mistakes) = (Vec::new(), Vec::new());
+    pub async fn read(run: &Run, outputs: &[Output]) -> (Self, Vec<SourceError>) {
+        let (mut values, mut errors) = (Vec::new(), Vec::new());
         for Output { is_sensitive, object, secret } in outputs {
             let name = &object.id.name;
             match run.evaluate(object, secret.as_ref()).await {
                 Ok(fields) if *is_sensitive || fields.has_secret() => values.push((name.clone(), None)),
                 Ok(fields) if fields.get("value").is_null() => {}
                 Ok(fields) => values.push((name.clone(), Some(fields.get("value").reveal()))),
-                Err(problems) => mistakes.extend(problems.into_iter().map(|problem| Mistake {
+                Err(problems) => errors.extend(problems.into_iter().map(|problem| SourceError {
                     place: object.origin.place(&problem.field),
                     message: format!("output {name}: {}", problem.message),
                 })),
             }
         }
-        (Self(values), mistakes)
+        (Self(values), errors)
     }
 
     pub fn text(&self) -> String {

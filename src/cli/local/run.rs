@@ -16,18 +16,19 @@ use crate::{
     engine::Engine,
     manifest::stack::Stack,
     runner::{
-        Context, Goal, Run, Unit, converted_secrets, load,
+        Context, Goal, Run, Unit,
+        action::{self, PlannedAction},
+        converted_secrets, load,
         preview::{Preview, Source},
         protection,
         serials::Serials,
-        verdict::{self, Verdict},
     },
-    source::Mistake,
+    source::SourceError,
     status::Status,
     store::folder::Store,
     terraform::{self, Assignment, Lowered, Variables},
     ui::{
-        errors::{MAX_LISTED, report_mistakes},
+        errors::{MAX_LISTED, report_errors},
         markdown,
         progress::Progress,
         render, signals,
@@ -45,7 +46,7 @@ pub enum Task {
     Apply { yes: bool },
 }
 
-pub struct Job {
+pub struct RunOptions {
     pub task: Task,
     pub paths: Vec<PathBuf>,
     pub variables: Variables,
@@ -63,7 +64,7 @@ pub struct Job {
     pub cluster: Option<Source>,
 }
 
-impl Job {
+impl RunOptions {
     /// The command that would carry out this job's plans, as a shell takes it.
     fn command(&self) -> String {
         let word = |path: &PathBuf| terminal::shell_word(path);
@@ -80,18 +81,18 @@ impl Job {
     }
 }
 
-pub async fn execute(job: Job, engine: Engine) -> anyhow::Result<ExitCode> {
+pub async fn execute(options: RunOptions, engine: Engine) -> anyhow::Result<ExitCode> {
     let (mut run, mut outputs) = (None, None);
-    let result = perform(&job, &engine, &mut run, &mut outputs).await;
+    let result = perform(&options, &engine, &mut run, &mut outputs).await;
     engine.shutdown().await;
-    if job.markdown && (result.is_err() || run.is_none()) {
+    if options.markdown && (result.is_err() || run.is_none()) {
         terminal::print(markdown::FAILURE).context("cannot write the result")?;
     }
     let code = result.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));
         ExitCode::FAILURE
     });
-    if job.json {
+    if options.json {
         let units = run.as_deref().map(listed).unwrap_or_default();
         for unit in &units {
             unit.status().errors().for_each(|problem| terminal::tell(&format!("{}\n", render::problem(unit, problem))));
@@ -108,44 +109,44 @@ pub async fn execute(job: Job, engine: Engine) -> anyhow::Result<ExitCode> {
 
 /// Leaves the run in `started`, so that its statuses are printed however it ends.
 async fn perform(
-    job: &Job,
+    options: &RunOptions,
     engine: &Engine,
     started: &mut Option<Arc<Run>>,
     values: &mut Option<Outputs>,
 ) -> anyhow::Result<ExitCode> {
-    let mut cluster = OptionFuture::from(job.cluster.as_ref().map(Preview::connect)).await.transpose()?;
+    let mut cluster = OptionFuture::from(options.cluster.as_ref().map(Preview::connect)).await.transpose()?;
     let read = match &mut cluster {
-        Some(cluster) => read_preview(job, engine, cluster).await?.map(|stack| (stack, Lowered::default())),
-        None => read_stack(job, engine).await,
+        Some(cluster) => read_preview(options, engine, cluster).await?.map(|stack| (stack, Lowered::default())),
+        None => read_stack(options, engine).await,
     };
     let (stack, lowered) = match read {
         Ok(read) => read,
-        Err(mistakes) => return Ok(report_mistakes(&mistakes)),
+        Err(errors) => return Ok(report_errors(&errors)),
     };
-    let (store, progress) = (Store::new(&job.state), Progress::default());
-    let _lock = matches!(job.task, Task::Apply { .. }).then(|| store.lock()).transpose()?;
+    let (store, progress) = (Store::new(&options.state), Progress::default());
+    let _lock = matches!(options.task, Task::Apply { .. }).then(|| store.lock()).transpose()?;
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
-    let (parallelism, approvals) = (job.parallelism, job.approvals.clone());
-    let (engine, command) = (engine.clone(), job.command());
+    let (parallelism, approvals) = (options.parallelism, options.approvals.clone());
+    let (engine, command) = (engine.clone(), options.command());
     let cluster = cluster.map(Arc::new);
     let context = Context { engine, store, progress, stop, parallelism, approvals, command, cluster };
-    if job.task == Task::Validate {
-        return validate(job, started.insert(Run::of_specs(context, stack)?)).await;
+    if options.task == Task::Validate {
+        return validate(options, started.insert(Run::of_specs(context, stack)?)).await;
     }
-    let written = if job.destroy { Goal::Delete } else { Goal::Converge };
-    let absent = if job.prune { Goal::Delete } else { Goal::LeaveAlone };
+    let written = if options.destroy { Goal::Delete } else { Goal::Converge };
+    let absent = if options.prune { Goal::Delete } else { Goal::LeaveAlone };
     let run = started.insert(Run::of_resources(context, stack, written, absent)?);
-    let serials = Serials::read(&job.cache, &job.state);
-    if job.cluster.is_none() {
+    let serials = Serials::read(&options.cache, &options.state);
+    if options.cluster.is_none() {
         serials.tell(run);
     }
     let mut protected = protection::refusals(run, &lowered.protected);
     protected.extend(protection::implied_moves(run));
     if !protected.is_empty() {
-        if job.markdown {
+        if options.markdown {
             terminal::print(markdown::FAILURE)?;
         }
-        return Ok(report_mistakes(&protected));
+        return Ok(report_errors(&protected));
     }
     if let Some(file) = lowered.state_file.filter(|_| run.units.iter().all(|unit| unit.state().record.is_none())) {
         let advice = "to take its resources over, run tfbridge convert with --from-state";
@@ -157,20 +158,20 @@ async fn perform(
         run.units.iter().for_each(|unit| cluster.flag_provisional_id(unit));
     }
     let units = listed(run);
-    show(job, || if job.markdown { markdown::plan(&units) } else { plan_text(&units) })?;
-    report_leftovers(job, run);
-    match job.task {
+    show(options, || if options.markdown { markdown::plan(&units) } else { plan_text(&units) })?;
+    report_leftovers(options, run);
+    match options.task {
         Task::Apply { yes } => {
-            let code = apply(job, run, yes).await;
+            let code = apply(options, run, yes).await;
             serials.keep(run);
             let code = code?;
-            if code != ExitCode::SUCCESS || job.destroy || lowered.outputs.is_empty() {
+            if code != ExitCode::SUCCESS || options.destroy || lowered.outputs.is_empty() {
                 return Ok(code);
             }
-            let (read, mistakes) = Outputs::read(run, &lowered.outputs).await;
+            let (read, errors) = Outputs::read(run, &lowered.outputs).await;
             let read = values.insert(read);
-            show(job, || read.text())?;
-            Ok(if mistakes.is_empty() { code } else { report_mistakes(&mistakes) })
+            show(options, || read.text())?;
+            Ok(if errors.is_empty() { code } else { report_errors(&errors) })
         }
         _ if units.iter().any(|unit| has_failed(unit)) => Ok(ExitCode::FAILURE),
         Task::Plan { detailed_exit_code: true } if has_changes(&units) => Ok(CHANGES.into()),
@@ -179,23 +180,23 @@ async fn perform(
 }
 
 /// Also returns what Terraform files hold besides their objects.
-async fn read_stack(job: &Job, engine: &Engine) -> Result<(Stack, Lowered), Vec<Mistake>> {
-    if terraform::is_named(&job.paths) {
-        if job.prune {
-            terraform::check_all_read(&job.paths).map_err(|mistake| vec![mistake])?;
+async fn read_stack(options: &RunOptions, engine: &Engine) -> Result<(Stack, Lowered), Vec<SourceError>> {
+    if terraform::is_named(&options.paths) {
+        if options.prune {
+            terraform::check_all_read(&options.paths).map_err(|error| vec![error])?;
         }
-        let mut lowered = terraform::lower(&job.paths, &job.variables, engine).await?;
+        let mut lowered = terraform::lower(&options.paths, &options.variables, engine).await?;
         lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
         return Ok((Stack::new(std::mem::take(&mut lowered.objects))?, lowered));
     }
-    if !job.variables.0.is_empty() {
+    if !options.variables.0.is_empty() {
         let message = "only Terraform files have variables".to_owned();
-        return Err(vec![Mistake { place: "--var and --var-file".to_owned(), message }]);
+        return Err(vec![SourceError { place: "--var and --var-file".to_owned(), message }]);
     }
-    Ok((read_files(&job.paths, &job.state, engine).await?, Lowered::default()))
+    Ok((read_files(&options.paths, &options.state, engine).await?, Lowered::default()))
 }
 
-pub async fn read_files(paths: &[PathBuf], state: &Path, engine: &Engine) -> Result<Stack, Vec<Mistake>> {
+pub async fn read_files(paths: &[PathBuf], state: &Path, engine: &Engine) -> Result<Stack, Vec<SourceError>> {
     let mut stack = Stack::new(load::load(paths, state)?)?;
     converted_secrets::supply(&mut stack, &Store::new(state))?;
     load::settle_unquoted(&mut stack, engine).await?;
@@ -203,33 +204,34 @@ pub async fn read_files(paths: &[PathBuf], state: &Path, engine: &Engine) -> Res
 }
 
 async fn read_preview(
-    job: &Job,
+    options: &RunOptions,
     engine: &Engine,
     cluster: &mut Preview,
-) -> anyhow::Result<Result<Stack, Vec<Mistake>>> {
-    let is_terraform = terraform::is_named(&job.paths) || !job.variables.0.is_empty();
+) -> anyhow::Result<Result<Stack, Vec<SourceError>>> {
+    let is_terraform = terraform::is_named(&options.paths) || !options.variables.0.is_empty();
     ensure!(!is_terraform, "a cluster takes manifests: run `tfbridge convert` on Terraform files first");
-    let mut stack = match load::load(&job.paths, &job.state).and_then(Stack::new).and_then(|it| cluster.place(it)) {
-        Ok(stack) => stack,
-        mistakes => return Ok(mistakes),
-    };
+    let mut stack =
+        match load::load(&options.paths, &options.state).and_then(Stack::new).and_then(|it| cluster.place(it)) {
+            Ok(stack) => stack,
+            errors => return Ok(errors),
+        };
     cluster.complete(&mut stack).await?;
     Ok(load::settle_unquoted(&mut stack, engine).await.map(|()| stack))
 }
 
-async fn validate(job: &Job, run: &Arc<Run>) -> anyhow::Result<ExitCode> {
+async fn validate(options: &RunOptions, run: &Arc<Run>) -> anyhow::Result<ExitCode> {
     unless_stopped(run, run.validate()).await?;
     let invalid = run.units.iter().filter(|unit| has_failed(unit)).count();
     let summary = format!("{} valid, {invalid} with problems.", run.units.len() - invalid);
-    show(job, || format!("{}{}\n", render::resources(&run.units), paint(BOLD, &summary)))?;
+    show(options, || format!("{}{}\n", render::resources(&run.units), paint(BOLD, &summary)))?;
     Ok(if invalid == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn apply(job: &Job, run: &Arc<Run>, yes: bool) -> anyhow::Result<ExitCode> {
+async fn apply(options: &RunOptions, run: &Arc<Run>, yes: bool) -> anyhow::Result<ExitCode> {
     let units = listed(run);
     let had_changes = has_changes(&units);
     if had_changes && !yes {
-        unless_stopped(run, consent(job, &units)).await??;
+        unless_stopped(run, consent(options, &units)).await??;
     }
     let planned: Vec<_> = units.iter().map(|unit| unit.status()).collect();
     run.apply().await;
@@ -240,32 +242,34 @@ async fn apply(job: &Job, run: &Arc<Run>, yes: bool) -> anyhow::Result<ExitCode>
     };
     let news: Vec<_> = units.iter().zip(planned).filter(is_news).map(|(unit, _)| *unit).collect();
     if had_changes || !news.is_empty() {
-        show(job, || format!("\n{}{}\n", render::resources(news), paint(BOLD, &verdict::apply_summary(&units))))?;
+        show(options, || format!("\n{}{}\n", render::resources(news), paint(BOLD, &action::apply_summary(&units))))?;
     }
     ensure!(is_finished || !run.context.stop.asked.is_cancelled(), "interrupted; what had finished is saved");
     Ok(if is_finished { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Asks about each waiting plan, then about the whole.
-async fn consent(job: &Job, units: &[&Unit]) -> anyhow::Result<()> {
-    let reads_stdin = job.paths.iter().any(|path| path.as_os_str() == "-");
+async fn consent(options: &RunOptions, units: &[&Unit]) -> anyhow::Result<()> {
+    let reads_stdin = options.paths.iter().any(|path| path.as_os_str() == "-");
     if reads_stdin || !io::stdin().is_terminal() {
         bail!("nothing was changed: there is no terminal to ask on. Give --yes to go ahead without a prompt");
     }
-    if job.json || !io::stdout().is_terminal() {
+    if options.json || !io::stdout().is_terminal() {
         terminal::tell(&plan_text(units));
     }
     terminal::tell("\n");
     for unit in units {
         if let Some(id) = unit.awaited_approval() {
-            let question = format!("Approve plan {id}, {} {}?", Verdict::of(unit).phrase(), render::title(&unit.id));
+            let question =
+                format!("Approve plan {id}, {} {}?", PlannedAction::of(unit).phrase(), render::title(&unit.id));
             let confirmed = terminal::confirm(&question).await;
             unit.state().confirmed = confirmed;
         }
     }
-    let goes_ahead = |unit: &&Unit| Verdict::of(unit).is_change() && (!unit.awaits_person() || unit.state().confirmed);
+    let goes_ahead =
+        |unit: &&Unit| PlannedAction::of(unit).is_change() && (!unit.awaits_person() || unit.state().confirmed);
     ensure!(units.iter().any(goes_ahead), "nothing was changed: every change still waits");
-    let question = if job.destroy { "Delete these resources?" } else { "Apply these changes?" };
+    let question = if options.destroy { "Delete these resources?" } else { "Apply these changes?" };
     ensure!(terminal::confirm(question).await, "cancelled; nothing was changed");
     Ok(())
 }
@@ -280,23 +284,23 @@ fn listed(run: &Run) -> Vec<&Unit> {
 }
 
 fn has_failed(unit: &Unit) -> bool {
-    Verdict::of(unit) == Verdict::Failed || unit.status().errors().next().is_some()
+    PlannedAction::of(unit) == PlannedAction::Failed || unit.status().errors().next().is_some()
 }
 
 fn has_changes(units: &[&Unit]) -> bool {
-    units.iter().any(|unit| Verdict::of(unit).is_change())
+    units.iter().any(|unit| PlannedAction::of(unit).is_change())
 }
 
 fn plan_text(units: &[&Unit]) -> String {
-    format!("{}{}\n", render::resources(units.iter().copied()), paint(BOLD, &verdict::plan_summary(units)))
+    format!("{}{}\n", render::resources(units.iter().copied()), paint(BOLD, &action::plan_summary(units)))
 }
 
-fn show(job: &Job, text: impl FnOnce() -> String) -> anyhow::Result<()> {
-    if job.json { Ok(()) } else { terminal::print(&text()).context("cannot write to standard output") }
+fn show(options: &RunOptions, text: impl FnOnce() -> String) -> anyhow::Result<()> {
+    if options.json { Ok(()) } else { terminal::print(&text()).context("cannot write to standard output") }
 }
 
 /// Records without a manifest, and approvals without a plan.
-fn report_leftovers(job: &Job, run: &Run) {
+fn report_leftovers(options: &RunOptions, run: &Run) {
     let absent: Vec<_> = run.units.iter().filter(|unit| unit.goal == Goal::LeaveAlone).collect();
     if !absent.is_empty() {
         let mut names: Vec<_> = absent.iter().take(MAX_LISTED).map(|unit| render::title(&unit.id)).collect();
@@ -305,7 +309,7 @@ fn report_leftovers(job: &Job, run: &Run) {
         terminal::warn(&format!("recorded but not in these files, so left alone: {}\n  {advice}", names.join(", ")));
     }
     let ids: HashSet<_> = run.units.iter().filter_map(|unit| Some(unit.status().plan.as_ref()?.id.clone())).collect();
-    for approval in job.approvals.iter().filter(|approval| !ids.contains(*approval)) {
+    for approval in options.approvals.iter().filter(|approval| !ids.contains(*approval)) {
         terminal::warn(&format!("--approve {approval} matches no plan: it was used already, or the plan has changed"));
     }
 }

@@ -61,8 +61,9 @@ pub fn remove(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -
         item["record"] = json!({"backup": backup});
         terminal::print_json(&item)?;
     } else {
-        let fate = backup.map_or("The cluster keeps its record".to_owned(), |path| format!("The record is now {path}"));
-        terminal::print(&harmless(&format!("Forgot {}; the remote object stays. {fate}\n", render::title(&id))))?;
+        let impact =
+            backup.map_or("The cluster keeps its record".to_owned(), |path| format!("The record is now {path}"));
+        terminal::print(&harmless(&format!("Forgot {}; the remote object stays. {impact}\n", render::title(&id))))?;
     }
     Ok(ExitCode::SUCCESS)
 }

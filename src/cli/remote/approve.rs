@@ -12,7 +12,7 @@ use crate::{
     cli::local::state::Wanted,
     cluster::meta::status_of,
     manifest::{self, APPROVE_ANNOTATION, ObjectRef},
-    runner::{Unit, verdict::Verdict},
+    runner::{Unit, action::PlannedAction},
     status::ConditionType,
     store::access::{Access, Address},
     ui::{render, terminal},
@@ -47,7 +47,7 @@ pub async fn approve(approval: Approval) -> anyhow::Result<ExitCode> {
     if let Some(expected) = approval.plan.filter(|expected| *expected != plan) {
         bail!("nothing was approved: the plan that waits is {plan}, not {expected}");
     }
-    let what = format!("plan {plan}, {} {}", Verdict::of(&unit).phrase(), render::title(&id));
+    let what = format!("plan {plan}, {} {}", PlannedAction::of(&unit).phrase(), render::title(&id));
     if !approval.yes {
         ensure!(io::stdin().is_terminal(), "nothing was approved: there is no terminal to ask on. Give --yes");
         ensure!(terminal::confirm(&format!("Approve {what}?")).await, "cancelled; nothing was approved");

@@ -18,7 +18,7 @@ use crate::{
     store::{
         access::{Access, Address},
         folder::Store,
-        secrets::Stored,
+        secrets::StoredRecord,
     },
     ui::{render, terminal},
 };
@@ -106,7 +106,7 @@ fn claim_at_rest(id: &ObjectRef, record: &[u8]) -> anyhow::Result<Option<String>
 }
 
 impl Mover<'_> {
-    async fn cluster_record(&self, id: &ObjectRef) -> anyhow::Result<Option<Stored>> {
+    async fn cluster_record(&self, id: &ObjectRef) -> anyhow::Result<Option<StoredRecord>> {
         let stored = self.access.record(id).await?;
         ensure!(!stored.as_ref().is_some_and(|it| it.unfinished), "a change is under way in the cluster; wait for it");
         Ok(stored)

@@ -57,13 +57,13 @@ pub struct Request {
 pub struct Checked {
     request: Request,
     protocol: u8,
-    configs: Vec<Verdict>,
-    types: Vec<Verdict>,
+    configs: Vec<TypeResult>,
+    types: Vec<TypeResult>,
     imports: Imports,
 }
 
 #[derive(Default)]
-struct Verdict {
+struct TypeResult {
     name: KindName,
     /// As `kubectl apply` counts them.
     crd_bytes: Option<usize>,
@@ -135,7 +135,7 @@ async fn judge_all(
     schemas: &Arc<Schemas>,
     types: &[&KindName],
     progress: &Progress,
-) -> Result<Vec<Verdict>> {
+) -> Result<Vec<TypeResult>> {
     let configs = [PROVIDER_CONFIG, CLUSTER_PROVIDER_CONFIG].map(KindName::own);
     let judge = Arc::new(Judge {
         provider: request.provider.clone(),
@@ -150,19 +150,19 @@ async fn judge_all(
     let verdicts =
         verdicts.buffer_unordered(std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
     let verdicts = progress.counting(&doing, total, async |done| verdicts.inspect(|_| done.inc(1)).try_collect().await);
-    let mut verdicts: Vec<Verdict> = verdicts.await?;
+    let mut verdicts: Vec<TypeResult> = verdicts.await?;
     verdicts.sort_by(|a, b| (&a.name.type_name, &a.name.kind).cmp(&(&b.name.type_name, &b.name.kind)));
     Ok(verdicts)
 }
 
-async fn judge_one(judge: Arc<Judge>, name: KindName, cluster: Option<&Access>) -> Result<Verdict> {
+async fn judge_one(judge: Arc<Judge>, name: KindName, cluster: Option<&Access>) -> Result<TypeResult> {
     let started = Instant::now();
     let (mut verdict, crd) = tokio::task::spawn_blocking(move || judge.verdict(name)).await?;
     if let Some((cluster, crd)) = cluster.zip(crd) {
         let refusal = cluster.try_crd(&crd).await.with_context(|| format!("cannot try CRDs on {}", cluster.url))?;
         verdict.add(Rule::Cluster, refusal);
     }
-    Ok(Verdict { time: started.elapsed(), ..verdict })
+    Ok(TypeResult { time: started.elapsed(), ..verdict })
 }
 
 struct Judge {
@@ -175,8 +175,8 @@ struct Judge {
 
 impl Judge {
     /// With the CRD, if the schema can be read.
-    fn verdict(&self, name: KindName) -> (Verdict, Option<Json>) {
-        let mut verdict = Verdict { notes: Vec::from_iter(names::renaming(&name)), ..Verdict::default() };
+    fn verdict(&self, name: KindName) -> (TypeResult, Option<Json>) {
+        let mut verdict = TypeResult { notes: Vec::from_iter(names::renaming(&name)), ..TypeResult::default() };
         verdict.add(Rule::Names, self.register.faults(&name));
         let crd = match self.schema_and_crd(&name) {
             Ok((schema, crd)) => {
@@ -188,7 +188,7 @@ impl Judge {
                 None
             }
         };
-        (Verdict { name, ..verdict }, crd)
+        (TypeResult { name, ..verdict }, crd)
     }
 
     fn schema_and_crd(&self, name: &KindName) -> Result<(Arc<Schema>, Json)> {
@@ -204,7 +204,7 @@ impl Judge {
     }
 }
 
-impl Verdict {
+impl TypeResult {
     fn examine(&mut self, schema: &Schema, crd: &Json, seed: u64) {
         let fields = names::fields(&schema.block);
         self.add(Rule::Names, fields.faults);

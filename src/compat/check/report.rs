@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::{Checked, Verdict};
+use super::{Checked, TypeResult};
 use crate::compat::{
     probe::{ImportFacts, Probing},
     report::{Case, Grade, Group, Report},
@@ -20,18 +20,18 @@ struct Summary {
 
 pub fn of(checked: &Checked) -> Report {
     let Checked { request, protocol, configs, types, imports } = checked;
-    let facts = |verdict: &Verdict| imports.types.get(&verdict.name.type_name);
+    let facts = |verdict: &TypeResult| imports.types.get(&verdict.name.type_name);
     let summary = Summary {
         types: types.len(),
         passed: types.iter().filter(|verdict| verdict.problems.is_empty()).count(),
         importable: imports.types.values().filter(|facts| facts.importable == Some(true)).count(),
         import_format_known: imports.types.values().filter(|facts| !facts.sources().is_empty()).count(),
     };
-    let group = |name: &str, verdicts: &[Verdict]| Group {
+    let group = |name: &str, verdicts: &[TypeResult]| Group {
         name: name.to_owned(),
         cases: verdicts.iter().map(|verdict| case(verdict, facts(verdict))).collect(),
     };
-    let items = |verdicts: &[Verdict]| Json::from_iter(verdicts.iter().map(|verdict| item(verdict, facts(verdict))));
+    let items = |verdicts: &[TypeResult]| Json::from_iter(verdicts.iter().map(|verdict| item(verdict, facts(verdict))));
     let binary = &request.binary;
     Report {
         title: format!("{binary}, protocol {protocol}"),
@@ -70,12 +70,12 @@ fn probing(probing: &Probing) -> Json {
     }
 }
 
-fn notes(verdict: &Verdict, facts: Option<&ImportFacts>) -> Vec<String> {
+fn notes(verdict: &TypeResult, facts: Option<&ImportFacts>) -> Vec<String> {
     verdict.notes.iter().chain(facts.and_then(|facts| facts.trouble.as_ref())).cloned().collect()
 }
 
-fn case(verdict: &Verdict, facts: Option<&ImportFacts>) -> Case {
-    let Verdict { name, problems, time, .. } = verdict;
+fn case(verdict: &TypeResult, facts: Option<&ImportFacts>) -> Case {
+    let TypeResult { name, problems, time, .. } = verdict;
     let notes = notes(verdict, facts);
     let (grade, label) = match (problems.is_empty(), notes.is_empty()) {
         (false, _) => (Grade::Failed, "failed"),
@@ -93,7 +93,7 @@ fn case(verdict: &Verdict, facts: Option<&ImportFacts>) -> Case {
     }
 }
 
-fn item(verdict: &Verdict, facts: Option<&ImportFacts>) -> Json {
+fn item(verdict: &TypeResult, facts: Option<&ImportFacts>) -> Json {
     let mut item = json!({
         "kind": verdict.name.kind,
         "plural": verdict.name.plural,

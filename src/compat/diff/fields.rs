@@ -15,7 +15,7 @@ pub fn compare(sort: Sort, old: &Block, new: &Block) -> Vec<Finding> {
         walk.found.push(Finding::note(Deprecated, "", "deprecated"));
     }
     let top = Traits { writable: true, sensitive: false };
-    walk.block(old, new, &Place { path: String::new(), old: top, new: top });
+    walk.block(old, new, &FieldPair { path: String::new(), old: top, new: top });
     walk.found
 }
 
@@ -31,13 +31,13 @@ struct Traits {
     sensitive: bool,
 }
 
-struct Place {
+struct FieldPair {
     path: String,
     old: Traits,
     new: Traits,
 }
 
-impl Place {
+impl FieldPair {
     fn of(&self, old: &Field, new: &Field) -> Self {
         let traits = |outer: Traits, field: &Field| {
             // The plugin SDK declares every id as optional, and refuses one that is set.
@@ -56,7 +56,7 @@ impl Place {
 }
 
 impl Walk {
-    fn name(&self, place: &Place, writable: bool) -> String {
+    fn name(&self, place: &FieldPair, writable: bool) -> String {
         let root = match (self.sort, writable) {
             (Sort::DataSource, true) => "arguments",
             (Sort::DataSource, false) => "result",
@@ -66,7 +66,7 @@ impl Walk {
         format!("{root}{}", place.path)
     }
 
-    fn block(&mut self, old: &Block, new: &Block, outer: &Place) {
+    fn block(&mut self, old: &Block, new: &Block, outer: &FieldPair) {
         for field in old.fields() {
             match new.by_key(&field.key) {
                 Some(kept) => self.field(field, kept, outer),
@@ -88,7 +88,7 @@ impl Walk {
         }
     }
 
-    fn field(&mut self, old: &Field, new: &Field, outer: &Place) {
+    fn field(&mut self, old: &Field, new: &Field, outer: &FieldPair) {
         let place = outer.of(old, new);
         let name = self.name(&place, place.old.writable || new.required && place.new.writable);
         // What a field only inherits is said once, of the field around it.
@@ -109,7 +109,7 @@ impl Walk {
         self.shape(old.written_shape(), new.written_shape(), &place);
     }
 
-    fn shape(&mut self, old: &Shape, new: &Shape, place: &Place) {
+    fn shape(&mut self, old: &Shape, new: &Shape, place: &FieldPair) {
         use Shape::{Dynamic, List, Map, Object, Set};
         let name = self.name(place, place.old.writable);
         let retyped = || format!("was {}, now {}", described(old), described(new));

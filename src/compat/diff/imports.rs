@@ -60,14 +60,14 @@ fn formats(old: &[Format], new: &[Format]) -> Vec<Finding> {
         (_, []) => return vec![Finding::note(Difference::ImportFormat, ID, "its formats are no longer stated")],
         _ => {}
     }
-    let mut found = Vec::from_iter(old.iter().filter_map(|format| fate(format, new)));
+    let mut found = Vec::from_iter(old.iter().filter_map(|format| impact(format, new)));
     let added = new.iter().filter(|format| old.iter().all(|known| sample(known) != sample(format)));
     found.extend(added.map(|format| Finding::note(Difference::Added, ID, format!("{format} is now accepted"))));
     found.dedup();
     found
 }
 
-fn fate(old: &Format, new: &[Format]) -> Option<Finding> {
+fn impact(old: &Format, new: &[Format]) -> Option<Finding> {
     if new.iter().any(|format| format.to_string() == old.to_string()) {
         return None;
     }

@@ -28,7 +28,7 @@ use self::{
 use super::report::Report;
 use crate::{engine::Engine, schema::names, terraform::Pin, ui::progress::Progress};
 
-pub struct Job {
+pub struct DiffOptions {
     pub name: String,
     /// Versions or constraints.
     pub old: String,
@@ -41,8 +41,8 @@ pub struct Job {
     pub parallelism: usize,
 }
 
-pub async fn diff(job: Job, engine: &Engine) -> Result<Report> {
-    let Job { name, old, new, source, patterns, objects, parallelism } = job;
+pub async fn diff(job: DiffOptions, engine: &Engine) -> Result<Report> {
+    let DiffOptions { name, old, new, source, patterns, objects, parallelism } = job;
     ensure!(names::is_label(&name), "{name:?} cannot be the name of a Provider; a source goes in --source");
     // An empty constraint allows any version, so an unset variable would compare the newest with itself.
     ensure!(!old.trim().is_empty() && !new.trim().is_empty(), "a version is empty");

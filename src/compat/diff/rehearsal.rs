@@ -19,7 +19,7 @@ use crate::{
     engine::Engine,
     manifest::{Class, Mode, ObjectRef, ProviderSpec, Spec, stack::Stack},
     runner::{Context, Goal, Run, load, preview::Preview},
-    source::{Mistake, Origin},
+    source::{Origin, SourceError},
     status::Status,
     store::folder::Store,
     ui::progress::Progress,
@@ -31,7 +31,7 @@ pub struct Rehearsal {
     /// The kinds and data sources that the objects name.
     pub in_use: BTreeSet<(Sort, String)>,
     /// Why the new version cannot read the Terraform files.
-    pub mistakes: Vec<Mistake>,
+    pub errors: Vec<SourceError>,
 }
 
 pub struct Rehearsed {
@@ -104,7 +104,7 @@ impl Runner<'_> {
         };
         let mut objects = Vec::from_iter(stage.touched.iter().map(rehearsed));
         objects.sort_by_key(|object| std::cmp::Reverse(object.judgement.verdict));
-        Ok(Rehearsal { objects, in_use, mistakes: rereading.mistakes })
+        Ok(Rehearsal { objects, in_use, errors: rereading.errors })
     }
 
     /// Has a status for every touched object.

@@ -43,7 +43,7 @@ pub fn report(upgrade: &Upgrade, subjects: &[Subject], rehearsal: Option<&Rehear
             Verdict::ALL.iter().filter_map(|it| Some((json!(it).as_str()?.into(), rehearsal.count(*it).into())));
         report.json["summary"]["objects"] = Map::from_iter(tally).into();
         report.json["objects"] = rehearsal.objects.iter().map(object_json).collect();
-        report.json["fileErrors"] = rehearsal.mistakes.iter().map(ToString::to_string).collect();
+        report.json["fileErrors"] = rehearsal.errors.iter().map(ToString::to_string).collect();
     }
     report
 }
@@ -107,9 +107,9 @@ fn rehearsal_groups(rehearsal: &Rehearsal, subjects: &[Subject], old: &str, new:
         Group { name: "Objects".to_owned(), cases: objects },
         group("Schemas in use", used.into_iter(), Grade::Noted),
     ];
-    if !rehearsal.mistakes.is_empty() {
+    if !rehearsal.errors.is_empty() {
         let (name, label) = ("Terraform files".to_owned(), format!("invalid with {new}"));
-        let details = rehearsal.mistakes.iter().map(|mistake| format!("error: {mistake}")).collect();
+        let details = rehearsal.errors.iter().map(|error| format!("error: {error}")).collect();
         let case = Case { name, grade: Grade::Failed, label, details, ..Case::default() };
         groups.insert(0, Group { name: "Files".to_owned(), cases: vec![case] });
     }
@@ -134,7 +134,7 @@ fn rehearsal_summary(rehearsal: &Rehearsal) -> String {
     let counts = Verdict::ALL.map(|verdict| (rehearsal.count(verdict), verdict.phrase()));
     let parts = Vec::from_iter(counts.iter().filter(|(n, _)| *n > 0).map(|(n, phrase)| format!("{n} {phrase}")));
     let lead = match rehearsal.objects.iter().map(|object| object.judgement.verdict).max() {
-        _ if !rehearsal.mistakes.is_empty() => "This would break the files. Their objects",
+        _ if !rehearsal.errors.is_empty() => "This would break the files. Their objects",
         Some(Verdict::Unjudged) => "Not every object could be judged",
         Some(worst) if worst.fails() => "This would break objects",
         _ => "This breaks no object",

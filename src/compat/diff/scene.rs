@@ -21,11 +21,11 @@ use crate::{
         preview::{Preview, Source},
     },
     schema::names,
-    source::{Lines, Mistake, Origin},
+    source::{Lines, Origin, SourceError},
     status::Problem,
     store::folder::Store,
     terraform::{self, Pin, Variables},
-    ui::errors::report_mistakes,
+    ui::errors::report_errors,
 };
 
 /// Where the objects come from.
@@ -52,7 +52,7 @@ pub struct Scene {
 pub struct Rereading {
     pub objects: Vec<Object>,
     /// Why it cannot read files that the old version can.
-    pub mistakes: Vec<Mistake>,
+    pub errors: Vec<SourceError>,
 }
 
 /// Files that only one version can read mean the same to both.
@@ -60,17 +60,17 @@ async fn lower(
     sources: &Sources,
     pins: [Pin<'_>; 2],
     engine: &Engine,
-) -> Result<(Vec<Object>, Rereading), Vec<Mistake>> {
+) -> Result<(Vec<Object>, Rereading), Vec<SourceError>> {
     let with = async |pin| terraform::lower_pinned(&sources.paths, &sources.variables, engine, Some(pin)).await;
     match (with(pins[0]).await, with(pins[1]).await) {
-        (Ok(old), Ok(new)) => Ok((old.objects, Rereading { objects: new.objects, mistakes: Vec::new() })),
-        (Ok(old), Err(mistakes)) => Ok((old.objects, Rereading { objects: Vec::new(), mistakes })),
+        (Ok(old), Ok(new)) => Ok((old.objects, Rereading { objects: new.objects, errors: Vec::new() })),
+        (Ok(old), Err(errors)) => Ok((old.objects, Rereading { objects: Vec::new(), errors })),
         (Err(_), new) => Ok((new?.objects, Rereading::default())),
     }
 }
 
-pub fn refusal(mistakes: Vec<Mistake>) -> anyhow::Error {
-    report_mistakes(&mistakes);
+pub fn refusal(errors: Vec<SourceError>) -> anyhow::Error {
+    report_errors(&errors);
     anyhow!("the files have mistakes, so nothing was rehearsed")
 }
 

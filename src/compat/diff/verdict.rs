@@ -84,7 +84,7 @@ pub struct Brief {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum PlanResult {
     Planned(Action),
     /// It would be the same on any day.
     Refused,
@@ -93,22 +93,22 @@ enum Standing {
     Unknown,
 }
 
-fn standing(status: &Status) -> Standing {
+fn standing(status: &Status) -> PlanResult {
     use Reason::*;
     match status.reason() {
-        Some(Valid | Deleted | UpToDate) => Standing::Planned(status.action()),
+        Some(Valid | Deleted | UpToDate) => PlanResult::Planned(status.action()),
         Some(
             ChangesPending | ApprovalRequired | ReplacementRequired | NotConverging | RemoteMissing | WaitingForReaders,
-        ) if status.plan.is_some() => Standing::Planned(status.action()),
-        Some(InvalidSpec | DependencyCycle | ProviderTooOld | SecretNotWritten | RemoteMissing) => Standing::Refused,
-        Some(PlanFailed | ImportFailed) => Standing::Failed,
-        _ => Standing::Unknown,
+        ) if status.plan.is_some() => PlanResult::Planned(status.action()),
+        Some(InvalidSpec | DependencyCycle | ProviderTooOld | SecretNotWritten | RemoteMissing) => PlanResult::Refused,
+        Some(PlanFailed | ImportFailed) => PlanResult::Failed,
+        _ => PlanResult::Unknown,
     }
 }
 
 /// An object that could not be planned may still be known to be invalid.
 pub fn telling(planned: &Status, validated: &Status) -> Status {
-    if standing(planned) != Standing::Unknown || standing(validated) != Standing::Refused {
+    if standing(planned) != PlanResult::Unknown || standing(validated) != PlanResult::Refused {
         return planned.clone();
     }
     // Validation reads no record, so only the plan knows that the object exists.
@@ -120,15 +120,15 @@ pub fn judge(old: &Status, new: &Status, role: Role) -> Judgement {
     let is_new = |problem: &&Problem| !old.problems.iter().any(|known| is_same(known, problem));
     let (changes, pending) = sort_changes(old, new);
     let verdict = match (standing(old), standing(new)) {
-        (Standing::Refused, Standing::Refused)
+        (PlanResult::Refused, PlanResult::Refused)
             if old.reason() == new.reason() && !new.errors().any(|it| is_new(&it)) =>
         {
             Verdict::AlreadyInvalid
         }
-        (_, Standing::Refused) | (Standing::Planned(_), Standing::Failed) => Verdict::Invalid,
-        (_, Standing::Failed | Standing::Unknown) => Verdict::Unjudged,
+        (_, PlanResult::Refused) | (PlanResult::Planned(_), PlanResult::Failed) => Verdict::Invalid,
+        (_, PlanResult::Failed | PlanResult::Unknown) => Verdict::Unjudged,
         _ if role == Role::Leftover => Verdict::WithoutManifest,
-        (before, Standing::Planned(action)) => match of_plan(before, action, &changes, old) {
+        (before, PlanResult::Planned(action)) => match of_plan(before, action, &changes, old) {
             Verdict::Replaced if role == Role::Observed => Verdict::Updated,
             verdict => verdict,
         },
@@ -142,17 +142,17 @@ pub fn judge(old: &Status, new: &Status, role: Role) -> Judgement {
     Judgement { verdict, before, after, changes, pending, problems, message: message.unwrap_or_default() }
 }
 
-fn of_plan(before: Standing, action: Action, brought: &[Change], old: &Status) -> Verdict {
-    let is_pending = before == Standing::Planned(action);
+fn of_plan(before: PlanResult, action: Action, brought: &[Change], old: &Status) -> Verdict {
+    let is_pending = before == PlanResult::Planned(action);
     match action {
         Action::None => Verdict::Unchanged,
         // The new version takes for gone what the old one finds.
-        Action::Create if !is_pending && (matches!(before, Standing::Planned(_)) || old.is_ready()) => {
+        Action::Create if !is_pending && (matches!(before, PlanResult::Planned(_)) || old.is_ready()) => {
             Verdict::Replaced
         }
         Action::Create | Action::Delete => Verdict::AlreadyPending,
         Action::Replace if !is_pending || !brought.is_empty() => Verdict::Replaced,
-        Action::Update if !brought.is_empty() || !is_pending && before != Standing::Planned(Action::Replace) => {
+        Action::Update if !brought.is_empty() || !is_pending && before != PlanResult::Planned(Action::Replace) => {
             Verdict::Updated
         }
         Action::Replace | Action::Update => Verdict::AlreadyPending,
@@ -200,7 +200,7 @@ fn is_same(a: &Problem, b: &Problem) -> bool {
 }
 
 fn brief(status: &Status) -> Brief {
-    let is_planned = matches!(standing(status), Standing::Planned(_));
+    let is_planned = matches!(standing(status), PlanResult::Planned(_));
     Brief { reason: status.reason(), action: is_planned.then(|| status.action()) }
 }
 

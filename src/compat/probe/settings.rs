@@ -37,9 +37,9 @@ impl Settings {
         fields.extend(self.0.clone());
         let dummies = Dummies { schema, fields };
         let is_users = |field: &str| self.0.keys().any(|key| field.split(['.', '[']).nth(1) == Some(key));
-        let mistakes = dummies.written().problems.into_iter().filter(|problem| is_users(&problem.field));
-        let mistakes: Vec<String> = mistakes.map(|problem| problem.message).collect();
-        ensure!(mistakes.is_empty(), "{}", mistakes.join("\n"));
+        let errors = dummies.written().problems.into_iter().filter(|problem| is_users(&problem.field));
+        let errors: Vec<String> = errors.map(|problem| problem.message).collect();
+        ensure!(errors.is_empty(), "{}", errors.join("\n"));
         Ok(dummies)
     }
 }

@@ -24,10 +24,10 @@ use crate::{
     },
     plugin::Schemas,
     runner::{Context, Goal, Run, load},
-    source::Mistake,
+    source::SourceError,
     status::Secrets,
     store::folder::{Lock, Store},
-    ui::{progress::Progress, signals::Stop, terminal::shell_word},
+    ui::{progress::Progress, signals::Cancellation, terminal::shell_word},
 };
 
 /// Of one scenario's objects at once.
@@ -127,7 +127,7 @@ impl<'a> Bench<'a> {
     }
 
     async fn stack(&self, scene: Scene<'_>) -> Result<Stack> {
-        let joined = |all: Vec<Mistake>| anyhow!(Vec::from_iter(all.iter().map(Mistake::to_string)).join("\n"));
+        let joined = |all: Vec<SourceError>| anyhow!(Vec::from_iter(all.iter().map(SourceError::to_string)).join("\n"));
         let mut stack = Stack::new(self.objects(scene)).map_err(joined)?;
         load::settle_unquoted(&mut stack, &self.shared.engine).await.map_err(joined)?;
         Ok(stack)
@@ -135,8 +135,8 @@ impl<'a> Bench<'a> {
 
     /// A run that has planned the scene, or the deletion of one object in it. A deletion ignores the first interrupt.
     pub async fn plan(&self, scene: Scene<'_>, deleting: Option<&ObjectRef>) -> Result<Arc<Run>> {
-        let Stop { asked, insisted } = self.shared.stop.clone();
-        let stop = Stop { asked: if deleting.is_some() { insisted.clone() } else { asked }, insisted };
+        let Cancellation { asked, insisted } = self.shared.stop.clone();
+        let stop = Cancellation { asked: if deleting.is_some() { insisted.clone() } else { asked }, insisted };
         let context = Context {
             engine: self.shared.engine.clone(),
             store: self.store.clone(),
@@ -222,7 +222,7 @@ fn remote_name(record: &[u8]) -> Option<(String, String)> {
     Some((summary.type_name, summary.status.id?))
 }
 
-pub fn go_on(stop: &Stop) -> Result<()> {
+pub fn go_on(stop: &Cancellation) -> Result<()> {
     if stop.asked.is_cancelled() { Err(anyhow!("interrupted")) } else { Ok(()) }
 }
 

@@ -36,15 +36,15 @@ use crate::{
     engine::Engine,
     manifest::{Class, stack::Object},
     runner::load,
-    source::Mistake,
+    source::SourceError,
     ui::{
-        errors::report_mistakes,
+        errors::report_errors,
         progress::Progress,
-        signals::{self, Stop},
+        signals::{self, Cancellation},
     },
 };
 
-pub struct Job {
+pub struct ScenarioOptions {
     pub paths: Vec<PathBuf>,
     pub configs: Vec<PathBuf>,
     pub parallelism: usize,
@@ -58,14 +58,14 @@ pub struct Job {
 struct Shared {
     engine: Engine,
     progress: Progress,
-    stop: Stop,
+    stop: Cancellation,
     config: Vec<Object>,
     tofu: Option<Tofu>,
 }
 
-pub async fn execute(job: Job, engine: Engine) -> Result<Report> {
-    let (scenarios, config) = read(&job).map_err(|mistakes| {
-        report_mistakes(&mistakes);
+pub async fn execute(job: ScenarioOptions, engine: Engine) -> Result<Report> {
+    let (scenarios, config) = read(&job).map_err(|errors| {
+        report_errors(&errors);
         anyhow!("nothing was run")
     })?;
     ensure!(!scenarios.is_empty(), "these files hold no scenario");
@@ -90,7 +90,7 @@ pub async fn execute(job: Job, engine: Engine) -> Result<Report> {
     ))
 }
 
-fn read(job: &Job) -> Result<(Vec<Scenario>, Vec<Object>), Vec<Mistake>> {
+fn read(job: &ScenarioOptions) -> Result<(Vec<Scenario>, Vec<Object>), Vec<SourceError>> {
     let (scenarios, config) = match (scenario::read(&job.paths, &job.state), load::load(&job.configs, &job.state)) {
         (Ok(scenarios), Ok(config)) => (scenarios, config),
         (scenarios, config) => return Err(scenarios.err().into_iter().chain(config.err()).flatten().collect()),
@@ -98,8 +98,8 @@ fn read(job: &Job) -> Result<(Vec<Scenario>, Vec<Object>), Vec<Mistake>> {
     crate::manifest::stack::Stack::new(config.clone())?;
     let resources = config.iter().filter(|object| object.id.class() == Class::Resource);
     let complaint = "--config takes no resources; put this one under a scenario's given";
-    let mistakes = Vec::from_iter(resources.map(|object| object.origin.mistake("kind", complaint)));
-    if mistakes.is_empty() { Ok((scenarios, config)) } else { Err(mistakes) }
+    let errors = Vec::from_iter(resources.map(|object| object.origin.error("kind", complaint)));
+    if errors.is_empty() { Ok((scenarios, config)) } else { Err(errors) }
 }
 
 fn make_folder(parent: &Path) -> std::io::Result<PathBuf> {

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     scenario::{Scenario, Step},
-    tofu::{Judgement, Turn},
+    tofu::{Replay, TofuComparison},
 };
 use crate::{
     compat::report::{Case, Grade, Group, Report},
@@ -54,8 +54,8 @@ pub struct StepResult {
     pub has_apply_failed: bool,
     pub imported: Imported,
     /// What OpenTofu is to do for this step, or why it cannot.
-    pub turn: Option<Result<Turn, &'static str>>,
-    pub tofu: Option<Judgement>,
+    pub turn: Option<Result<Replay, &'static str>>,
+    pub tofu: Option<TofuComparison>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]

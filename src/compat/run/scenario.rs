@@ -18,7 +18,7 @@ use crate::{
     },
     runner::load::{self, Reading},
     schema::names,
-    source::{Lines, Mistake, Origin},
+    source::{Lines, Origin, SourceError},
     status::{Action, ProblemReason},
     ui::terminal,
     value::Path,
@@ -104,14 +104,14 @@ fn name_in(source: &str) -> &str {
     source.rsplit('/').next().unwrap_or(source)
 }
 
-pub fn read(paths: &[PathBuf], state: &FilePath) -> Result<Vec<Scenario>, Vec<Mistake>> {
+pub fn read(paths: &[PathBuf], state: &FilePath) -> Result<Vec<Scenario>, Vec<SourceError>> {
     load::read(paths, state, Reading { plural: "scenarios", extensions: &["yaml", "yml"], document })
 }
 
-fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>, Mistake> {
+fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>, SourceError> {
     if json.get("apiVersion").is_some() && json.get("steps").is_none() {
         if named {
-            return Err(origin.mistake("", "this is a manifest and not a scenario; give it with --config"));
+            return Err(origin.error("", "this is a manifest and not a scenario; give it with --config"));
         }
         terminal::warn(&format!("{}: skipped, because it is a manifest and not a scenario", origin.place("")));
         return Ok(None);
@@ -120,11 +120,11 @@ fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>,
     let written: WrittenScenario = typed(&json, "", &origin)?;
     check_blanks(&json, &origin)?;
     if !names::is_label(name_in(&written.provider)) {
-        return Err(origin.mistake("provider", "expected a name in lower case, such as aws or hashicorp/aws"));
+        return Err(origin.error("provider", "expected a name in lower case, such as aws or hashicorp/aws"));
     }
     let given = written.given.iter().flatten().enumerate().map(|(at, json)| given(json, at, &origin));
     let (given, steps) = (given.collect::<Result<Vec<_>, _>>()?, steps(&written, &origin)?);
-    Stack::new([&given[..], &[steps[0].subject.clone()]].concat()).map_err(|mut mistakes| mistakes.remove(0))?;
+    Stack::new([&given[..], &[steps[0].subject.clone()]].concat()).map_err(|mut errors| errors.remove(0))?;
     Ok(Some(Scenario {
         name: written.name.unwrap_or_else(|| origin.place("")),
         import: import_check(written.import, &origin)?,
@@ -137,31 +137,31 @@ fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>,
 }
 
 /// Before anything else, because a later format may have keys that this one lacks.
-fn check_format(format: &Json, origin: &Origin) -> Result<(), Mistake> {
+fn check_format(format: &Json, origin: &Origin) -> Result<(), SourceError> {
     match format.as_u64() {
         Some(later) if later > FORMAT => {
-            Err(origin.mistake("format", format!("{later} needs a newer tfbridge; this one reads format {FORMAT}")))
+            Err(origin.error("format", format!("{later} needs a newer tfbridge; this one reads format {FORMAT}")))
         }
         known if known == Some(FORMAT) || format.is_null() => Ok(()),
-        _ => Err(origin.mistake("format", format!("expected the number {FORMAT}"))),
+        _ => Err(origin.error("format", format!("expected the number {FORMAT}"))),
     }
 }
 
 /// `action: null` is easily meant as `None`, and would expect nothing.
-fn check_blanks(json: &Json, origin: &Origin) -> Result<(), Mistake> {
+fn check_blanks(json: &Json, origin: &Origin) -> Result<(), SourceError> {
     for (at, step) in json["steps"].as_array().into_iter().flatten().enumerate() {
         if let Some((key, _)) = step["expect"].as_object().into_iter().flatten().find(|(_, value)| value.is_null()) {
-            return Err(origin.mistake(&format!("steps[{at}].expect.{key}"), "has no value; give one or leave it out"));
+            return Err(origin.error(&format!("steps[{at}].expect.{key}"), "has no value; give one or leave it out"));
         }
     }
     Ok(())
 }
 
-fn typed<T: DeserializeOwned>(json: &Json, root: &str, origin: &Origin) -> Result<T, Mistake> {
+fn typed<T: DeserializeOwned>(json: &Json, root: &str, origin: &Origin) -> Result<T, SourceError> {
     serde_path_to_error::deserialize(json).map_err(|error| {
         let problem = manifest::problem_of(&error, root);
         let message = problem.message.trim_start_matches(['.', ':', ' ']).to_owned();
-        Mistake { place: origin.place(problem.field.trim_start_matches('.')), message }
+        SourceError { place: origin.place(problem.field.trim_start_matches('.')), message }
     })
 }
 
@@ -172,13 +172,13 @@ fn within(origin: &Origin, field: &str) -> Origin {
     Origin { file: origin.file.clone(), lines: lines.cloned().unwrap_or_default() }
 }
 
-fn given(json: &Json, at: usize, origin: &Origin) -> Result<Object, Mistake> {
+fn given(json: &Json, at: usize, origin: &Origin) -> Result<Object, SourceError> {
     let field = format!("given[{at}]");
     let complaint = "expected a resource, a provider config, a Provider, a Secret or a ConfigMap";
-    load::checked(json.clone(), within(origin, &field))?.ok_or_else(|| origin.mistake(&field, complaint))
+    load::checked(json.clone(), within(origin, &field))?.ok_or_else(|| origin.error(&field, complaint))
 }
 
-fn steps(written: &WrittenScenario, origin: &Origin) -> Result<Vec<Step>, Mistake> {
+fn steps(written: &WrittenScenario, origin: &Origin) -> Result<Vec<Step>, SourceError> {
     let mut steps: Vec<Step> = Vec::new();
     check_version(written.version.as_deref(), "version", origin)?;
     for (at, step) in written.steps.iter().enumerate() {
@@ -194,12 +194,12 @@ fn steps(written: &WrittenScenario, origin: &Origin) -> Result<Vec<Step>, Mistak
         let name = step.name.clone().unwrap_or_else(|| format!("step {}", at + 1));
         steps.push(Step { name, version: version.cloned(), subject, expect });
     }
-    if steps.is_empty() { Err(origin.mistake("steps", "a scenario needs at least one step")) } else { Ok(steps) }
+    if steps.is_empty() { Err(origin.error("steps", "a scenario needs at least one step")) } else { Ok(steps) }
 }
 
-fn subject(written: &WrittenScenario, spec: &Json, step: &str, origin: &Origin) -> Result<Object, Mistake> {
+fn subject(written: &WrittenScenario, spec: &Json, step: &str, origin: &Origin) -> Result<Object, SourceError> {
     if !spec.is_object() {
-        return Err(origin.mistake(&format!("{step}.spec"), "expected an object, with forProvider"));
+        return Err(origin.error(&format!("{step}.spec"), "expected an object, with forProvider"));
     }
     let api_version = names::api_version(name_in(&written.provider));
     let manifest =
@@ -208,19 +208,19 @@ fn subject(written: &WrittenScenario, spec: &Json, step: &str, origin: &Origin) 
     let kind = Lines { line: within(origin, "kind").lines.line, ..Lines::default() };
     own.lines.children.push((crate::value::Step::Name("kind".to_owned()), kind));
     let resource = load::checked(manifest, own)?.filter(|object| object.id.class() == Class::Resource);
-    resource.ok_or_else(|| origin.mistake("kind", "expected the kind of a resource"))
+    resource.ok_or_else(|| origin.error("kind", "expected the kind of a resource"))
 }
 
-fn check_version(version: Option<&str>, field: &str, origin: &Origin) -> Result<(), Mistake> {
-    version.map(str::parse::<Constraint>).transpose().map(drop).map_err(|error| origin.mistake(field, error))
+fn check_version(version: Option<&str>, field: &str, origin: &Origin) -> Result<(), SourceError> {
+    version.map(str::parse::<Constraint>).transpose().map(drop).map_err(|error| origin.error(field, error))
 }
 
-fn check_expectation(expect: &Expect, field: &str, origin: &Origin) -> Result<(), Mistake> {
+fn check_expectation(expect: &Expect, field: &str, origin: &Origin) -> Result<(), SourceError> {
     if expect.action == Some(Action::Delete) {
-        return Err(origin.mistake(&format!("{field}.action"), "expected None, Create, Update or Replace"));
+        return Err(origin.error(&format!("{field}.action"), "expected None, Create, Update or Replace"));
     }
     match expect.problems.iter().position(|problem| problem.reason == Some(ProblemReason::Other)) {
-        Some(at) => Err(origin.mistake(
+        Some(at) => Err(origin.error(
             &format!("{field}.problems[{at}].reason"),
             "no such reason; expected one such as InvalidValue, MissingField, UnknownField, Conflict or ProviderError",
         )),
@@ -228,13 +228,13 @@ fn check_expectation(expect: &Expect, field: &str, origin: &Origin) -> Result<()
     }
 }
 
-fn import_check(written: Option<Json>, origin: &Origin) -> Result<Option<ImportCheck>, Mistake> {
+fn import_check(written: Option<Json>, origin: &Origin) -> Result<Option<ImportCheck>, SourceError> {
     let check: ImportCheck = match written {
         Some(Json::Bool(false)) => return Ok(None),
         None | Some(Json::Bool(true)) => ImportCheck::default(),
         Some(json) => typed(&json, "import", origin)?,
     };
-    check.id.as_deref().map(Expression::parse).transpose().map_err(|error| origin.mistake("import.id", error))?;
+    check.id.as_deref().map(Expression::parse).transpose().map_err(|error| origin.error("import.id", error))?;
     Ok(Some(check))
 }
 

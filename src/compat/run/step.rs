@@ -10,7 +10,7 @@ use super::{
     notes::{self, Course},
     results::{Findings, Played, StepResult},
     scenario::Step,
-    tofu::Turn,
+    tofu::Replay,
 };
 use crate::{
     engine::{self, Done, RecordedObject},
@@ -87,7 +87,7 @@ pub async fn run<'a>(bench: &mut Bench<'a>, step: &'a Step, result: &mut StepRes
     let run = bench.plan(scene(step), None).await?;
     let unit = unit(&run, &step.subject.id)?;
     if bench.shared.tofu.is_some() {
-        result.turn = Some(Turn::prepare(&run, unit, binary, &schemas, schema.clone(), &mut bench.secrets).await);
+        result.turn = Some(Replay::prepare(&run, unit, binary, &schemas, schema.clone(), &mut bench.secrets).await);
     }
     let planned = unit.state().planned.as_deref().cloned().unwrap_or_default();
     if compare_plan(&run, unit, step, result) {

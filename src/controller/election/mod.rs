@@ -15,11 +15,11 @@ use crate::cluster::{
 pub struct Election {
     leases: Leases,
     name: String,
-    standing: Mutex<Standing>,
+    term: Mutex<Term>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct Term {
     /// Well before any other replica may take the Lease.
     leads_until: Option<Instant>,
     informed_until: Option<Instant>,
@@ -31,17 +31,17 @@ fn is_ahead(time: Option<Instant>) -> bool {
 
 impl Election {
     pub fn new(leases: Leases, name: String) -> Self {
-        Self { leases, name, standing: Mutex::default() }
+        Self { leases, name, term: Mutex::default() }
     }
 
     /// Turns false by the clock alone, so also in a process that was frozen or whose calls hang.
     pub fn leads(&self) -> bool {
-        is_ahead(self.standing.lock().leads_until)
+        is_ahead(self.term.lock().leads_until)
     }
 
     /// Whether this replica leads or could take over.
     pub fn is_informed(&self) -> bool {
-        is_ahead(self.standing.lock().informed_until)
+        is_ahead(self.term.lock().informed_until)
     }
 
     /// Stands for election until `stop`, and then gives the Lease up. Calls `elected` at the start of each term.
@@ -54,7 +54,7 @@ impl Election {
             match result {
                 Ok(holds) => {
                     let leads_until = holds.then(|| asked + duration * 2 / 3);
-                    *self.standing.lock() = Standing { leads_until, informed_until: Some(asked + duration) };
+                    *self.term.lock() = Term { leads_until, informed_until: Some(asked + duration) };
                 }
                 Err(error) if error.is_conflict() => {}
                 Err(error) => tracing::warn!(%error, leading = led, "cannot read or renew the Lease {}", self.name),
@@ -63,7 +63,7 @@ impl Election {
                 tracing::info!(lease = self.name, identity = self.leases.identity, "leading");
                 elected();
             }
-            let renewed = self.standing.lock().leads_until > Some(asked + duration / 2);
+            let renewed = self.term.lock().leads_until > Some(asked + duration / 2);
             let pause = if renewed { self.leases.renewal_period() } else { self.leases.renewal_period() / 3 };
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }

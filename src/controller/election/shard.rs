@@ -32,7 +32,7 @@ impl Shard {
     }
 
     /// Each installation and each shard has its own, so that none releases what another still needs.
-    pub fn hold_finalizer(&self, state_namespace: &str) -> String {
+    pub fn in_use_finalizer(&self, state_namespace: &str) -> String {
         let prefix = self.name.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
         format!("{prefix}{HOLD_DOMAIN}{state_namespace}")
     }
@@ -46,7 +46,7 @@ impl Shard {
     }
 }
 
-pub fn is_hold(finalizer: &str) -> bool {
+pub fn is_in_use_finalizer(finalizer: &str) -> bool {
     finalizer.contains(HOLD_DOMAIN)
 }
 

@@ -16,7 +16,7 @@ use crate::{
 pub type Holding = (String, ObjectRef);
 
 #[derive(Default)]
-pub struct Claims(Mutex<Tables>);
+pub struct ClaimIndex(Mutex<Tables>);
 
 #[derive(Default)]
 struct Tables {
@@ -24,7 +24,7 @@ struct Tables {
     reserved: Owners,
 }
 
-impl Claims {
+impl ClaimIndex {
     /// Returns whether the record gave up a claim. `is_final` says that no event of an own write is still to come.
     pub fn note(&self, owner: &ObjectRef, claims: &[String], is_final: bool) -> bool {
         let mut tables = self.0.lock();
@@ -45,8 +45,10 @@ impl Claims {
         let mut found = Vec::new();
         for claim in &outcome.assumed_free {
             let (watched, label) = (&tables.watched, envelope::digest(claim));
-            let holders =
-                watched.rivals(key, claim).chain(watched.rivals(key, &label)).chain(tables.reserved.rivals(key, claim));
+            let holders = watched
+                .claim_holders(key, claim)
+                .chain(watched.claim_holders(key, &label))
+                .chain(tables.reserved.claim_holders(key, claim));
             found.extend(holders.map(|holder| (claim.clone(), holder.clone())).filter(|holding| !is_known(holding)));
         }
         if found.is_empty() && outcome.record != RecordChange::Keep {

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::{
     cluster::meta::{content_fingerprint, version},
     manifest::{Class, ObjectRef},
-    store::{envelope, secrets::Stored},
+    store::{envelope, secrets::StoredRecord},
 };
 
 /// Resources past this are read from the API server at each check.
@@ -50,7 +50,7 @@ pub struct Copy {
     /// As text, which takes a tenth of the memory.
     object: Box<str>,
     version: u64,
-    pub stored: Stored,
+    pub stored: StoredRecord,
     _room: OwnedSemaphorePermit,
 }
 
@@ -62,7 +62,7 @@ impl Default for Copies {
 
 impl Copies {
     /// `None` if there is no room.
-    pub fn renew(&self, old: Option<Copy>, object: &Json, stored: &Stored) -> Option<Copy> {
+    pub fn renew(&self, old: Option<Copy>, object: &Json, stored: &StoredRecord) -> Option<Copy> {
         if let Some(same) = old.filter(|old| old.version == version(object) && old.stored.version == stored.version) {
             return Some(same);
         }

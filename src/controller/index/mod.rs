@@ -18,7 +18,7 @@ use serde_json::Value as Json;
 use self::families::Families;
 use super::{
     election::shard::{self, Selector},
-    queue::{Job, Lane},
+    queue::{Priority, Task},
 };
 use crate::{
     cluster::meta::{self, FINALIZER},
@@ -27,7 +27,7 @@ use crate::{
     status::Reason,
 };
 
-pub type Wakes = Vec<(Job, Lane)>;
+pub type Wakes = Vec<(Task, Priority)>;
 
 struct Entry {
     version: u64,
@@ -42,7 +42,7 @@ struct Entry {
 }
 
 pub struct Index {
-    hold_finalizer: String,
+    in_use_finalizer: String,
     selector: Selector,
     entries: HashMap<ObjectRef, Entry>,
     pub dependencies: Dependencies,
@@ -67,18 +67,18 @@ pub fn is_kept_whole(object: &ObjectRef) -> bool {
     object.is_config() || matches!(object.class(), Class::Provider | Class::Namespace)
 }
 
-fn can_be_held(object: &ObjectRef) -> bool {
+fn can_be_in_use(object: &ObjectRef) -> bool {
     object.is_config() || matches!(object.class(), Class::Provider | Class::Secret | Class::ConfigMap)
 }
 
-fn reconcile<'a>(keys: impl IntoIterator<Item = &'a ObjectRef>, lane: Lane) -> Wakes {
-    keys.into_iter().map(|key| (Job::Reconcile(key.clone()), lane)).collect()
+fn reconcile<'a>(keys: impl IntoIterator<Item = &'a ObjectRef>, priority: Priority) -> Wakes {
+    keys.into_iter().map(|key| (Task::Reconcile(key.clone()), priority)).collect()
 }
 
 impl Index {
-    pub fn new(hold_finalizer: String, selector: Selector) -> Self {
+    pub fn new(in_use_finalizer: String, selector: Selector) -> Self {
         Self {
-            hold_finalizer,
+            in_use_finalizer,
             selector,
             entries: HashMap::new(),
             dependencies: Dependencies::default(),
@@ -111,23 +111,23 @@ impl Index {
         self.unlisted.is_empty()
     }
 
-    /// Takes in a new or changed object. Its dependents are woken in `lane`.
-    pub fn put(&mut self, key: &ObjectRef, object: Json, lane: Lane) -> Wakes {
+    /// Takes in a new or changed object. Its dependents are woken in `priority`.
+    pub fn put(&mut self, key: &ObjectRef, object: Json, priority: Priority) -> Wakes {
         let (class, status) = (key.class(), meta::status_of(&object));
         let settled = meta::is_settled(&object);
-        let own_lane = if settled { lane } else { Lane::Urgent };
-        let held = meta::finalizers(&object).any(|name| name == self.hold_finalizer);
+        let own_priority = if settled { priority } else { Priority::Urgent };
+        let held = meta::finalizers(&object).any(|name| name == self.in_use_finalizer);
         // `kubectl replace` drops finalizers.
         let unguarded = class == Class::Resource && !meta::finalizers(&object).any(|name| name == FINALIZER);
         // Another shard holds it, perhaps for resources in namespaces that are not watched here.
         let stands_in = class == Class::ClusterProviderConfig
-            && meta::finalizers(&object).any(|name| shard::is_hold(name) && name != self.hold_finalizer);
+            && meta::finalizers(&object).any(|name| shard::is_in_use_finalizer(name) && name != self.in_use_finalizer);
         let needs = Needs { stands_in, ..Needs::of(&object, has_status(key) && meta::is_deleting(&object)) };
         let writer = manifest::writer_of(&key.namespace, &object).filter(|_| class == Class::Secret).map(|it| it.0);
         let mut wakes = Wakes::new();
         if class == Class::Resource {
             let successor = Successor::of(&object, &status).filter(|_| !needs.is_deleting);
-            wakes = reconcile(&self.families.put(key, successor, needs.is_deleting), Lane::Urgent);
+            wakes = reconcile(&self.families.put(key, successor, needs.is_deleting), Priority::Urgent);
         }
         let entry = Entry {
             version: meta::version(&object),
@@ -142,24 +142,24 @@ impl Index {
         let old = self.entries.get(key);
         let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
         if has_status(key) && (unguarded || is_asked) {
-            wakes.push((Job::Reconcile(key.clone()), own_lane));
+            wakes.push((Task::Reconcile(key.clone()), own_priority));
             wakes.extend(self.wake_waiting_upstream(key));
         }
         // The contents of the other kinds are not watched, so any event may be a change.
         if !has_status(key) || old.is_none_or(|old| old.content != entry.content) {
-            wakes.extend(self.wake_dependents(key, lane));
+            wakes.extend(self.wake_dependents(key, priority));
             if !self.waiting.is_empty() {
                 let upstream = self.dependencies.upstream(key).filter(|it| *it != key && self.waits_for_readers(it));
-                wakes.extend(reconcile(upstream, lane));
+                wakes.extend(reconcile(upstream, priority));
             }
             if self.evicting.contains(key) {
-                wakes.extend(reconcile(self.dependencies.downstream(key), Lane::Urgent));
+                wakes.extend(reconcile(self.dependencies.downstream(key), Priority::Urgent));
             }
         }
-        if can_be_held(key) && (entry.held || self.is_in_use(key)) {
-            wakes.push((Job::Hold(key.clone()), Lane::Urgent));
+        if can_be_in_use(key) && (entry.held || self.is_in_use(key)) {
+            wakes.push((Task::InUse(key.clone()), Priority::Urgent));
         }
-        wakes.extend(reconcile(&writer, lane));
+        wakes.extend(reconcile(&writer, priority));
         match entry.reason {
             Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
             _ => self.waiting.remove(key),
@@ -178,9 +178,9 @@ impl Index {
     }
 
     pub fn remove(&mut self, key: &ObjectRef) -> Wakes {
-        let mut wakes = self.wake_dependents(key, Lane::Urgent);
-        wakes.extend(has_status(key).then(|| (Job::Reconcile(key.clone()), Lane::Urgent)));
-        wakes.extend(reconcile(&self.families.put(key, None, false), Lane::Urgent));
+        let mut wakes = self.wake_dependents(key, Priority::Urgent);
+        wakes.extend(has_status(key).then(|| (Task::Reconcile(key.clone()), Priority::Urgent)));
+        wakes.extend(reconcile(&self.families.put(key, None, false), Priority::Urgent));
         self.entries.remove(key);
         self.waiting.remove(key);
         wakes.extend(self.relink(key, |dependencies| {
@@ -200,7 +200,7 @@ impl Index {
         self.dependencies.set_predecessors(owner, links.predecessors.clone());
         let is_news = if links.is_evicting { self.evicting.insert(owner.clone()) } else { self.evicting.remove(owner) };
         if is_news {
-            wakes.extend(reconcile(self.dependencies.downstream(owner), Lane::Urgent));
+            wakes.extend(reconcile(self.dependencies.downstream(owner), Priority::Urgent));
         }
         wakes
     }
@@ -213,21 +213,22 @@ impl Index {
     }
 
     pub fn wake_all(&self, scope: impl Fn(&ObjectRef) -> bool) -> Wakes {
-        let job = |key: &ObjectRef| if can_be_held(key) { Job::Hold(key.clone()) } else { Job::Reconcile(key.clone()) };
-        self.entries.keys().filter(|key| scope(key)).map(|key| (job(key), Lane::Urgent)).collect()
+        let task =
+            |key: &ObjectRef| if can_be_in_use(key) { Task::InUse(key.clone()) } else { Task::Reconcile(key.clone()) };
+        self.entries.keys().filter(|key| scope(key)).map(|key| (task(key), Priority::Urgent)).collect()
     }
 
     /// For the start of a term as leader.
     pub fn wake_everything(&self) -> Wakes {
-        let lane = |entry: &Entry| if entry.settled { Lane::Routine } else { Lane::Urgent };
+        let priority = |entry: &Entry| if entry.settled { Priority::Routine } else { Priority::Urgent };
         let objects = self.entries.iter().filter(|(key, _)| has_status(key));
-        let holds = self.entries.keys().chain(self.dependencies.needed()).filter(|key| can_be_held(key));
-        let holds = holds.map(|key| (Job::Hold(key.clone()), Lane::Urgent));
-        holds.chain(objects.map(|(key, entry)| (Job::Reconcile(key.clone()), lane(entry)))).collect()
+        let holds = self.entries.keys().chain(self.dependencies.needed()).filter(|key| can_be_in_use(key));
+        let holds = holds.map(|key| (Task::InUse(key.clone()), Priority::Urgent));
+        holds.chain(objects.map(|(key, entry)| (Task::Reconcile(key.clone()), priority(entry)))).collect()
     }
 
-    pub fn wake_dependents(&self, key: &ObjectRef, lane: Lane) -> Wakes {
-        reconcile(self.dependencies.dependents(key), lane)
+    pub fn wake_dependents(&self, key: &ObjectRef, priority: Priority) -> Wakes {
+        reconcile(self.dependencies.dependents(key), priority)
     }
 
     pub fn version(&self, key: &ObjectRef) -> Option<u64> {
@@ -235,8 +236,8 @@ impl Index {
     }
 
     /// The provider config that a job's calls go through.
-    pub fn config_of(&self, job: &Job) -> Option<ObjectRef> {
-        let Job::Reconcile(key) = job else { return None };
+    pub fn config_of(&self, task: &Task) -> Option<ObjectRef> {
+        let Task::Reconcile(key) = task else { return None };
         self.dependencies.named(key).iter().find(|need| need.is_config() && need.group == key.group).cloned()
     }
 
@@ -246,7 +247,7 @@ impl Index {
             let entry = self.entries.get(supplier)?;
             Some(if has_status(supplier) { entry.content } else { entry.version })
         };
-        let suppliers = self.dependencies.suppliers(key).filter(|supplier| can_be_held(supplier));
+        let suppliers = self.dependencies.suppliers(key).filter(|supplier| can_be_in_use(supplier));
         meta::fingerprint((self.entries.get(key).map(|entry| entry.request), Vec::from_iter(suppliers.map(basis))))
     }
 
@@ -271,17 +272,20 @@ impl Index {
     }
 
     fn wake_suppliers(&self, key: &ObjectRef) -> Wakes {
-        let held = self.dependencies.suppliers(key).filter(|supplier| can_be_held(supplier));
+        let held = self.dependencies.suppliers(key).filter(|supplier| can_be_in_use(supplier));
         let deleting = self.dependencies.sources(key).filter(|source| self.dependencies.is_deleting(source));
-        let holds = held.map(|supplier| (Job::Hold(supplier.clone()), Lane::Urgent));
-        holds.chain(reconcile(deleting, Lane::Urgent)).chain(self.wake_waiting_upstream(key)).collect()
+        let holds = held.map(|supplier| (Task::InUse(supplier.clone()), Priority::Urgent));
+        holds.chain(reconcile(deleting, Priority::Urgent)).chain(self.wake_waiting_upstream(key)).collect()
     }
 
     fn wake_waiting_upstream(&self, key: &ObjectRef) -> Wakes {
         if self.waiting.is_empty() {
             return Wakes::new();
         }
-        reconcile(self.dependencies.upstream(key).filter(|it| *it != key && self.waiting.contains(it)), Lane::Urgent)
+        reconcile(
+            self.dependencies.upstream(key).filter(|it| *it != key && self.waiting.contains(it)),
+            Priority::Urgent,
+        )
     }
 
     pub fn has_readers(&self, key: &ObjectRef) -> bool {
@@ -320,7 +324,7 @@ impl Index {
         self.entries.get(key)?.object.clone()
     }
 
-    pub fn is_held(&self, key: &ObjectRef) -> bool {
+    pub fn has_finalizer(&self, key: &ObjectRef) -> bool {
         self.entries.get(key).is_some_and(|entry| entry.held)
     }
 
@@ -330,7 +334,9 @@ impl Index {
             Class::Secret | Class::ConfigMap => {
                 self.dependencies.direct_dependents(key).any(|reader| reader.is_config() && self.is_in_use(reader))
             }
-            _ => can_be_held(key) && self.dependencies.dependents(key).any(|reader| reader.class() == Class::Resource),
+            _ => {
+                can_be_in_use(key) && self.dependencies.dependents(key).any(|reader| reader.class() == Class::Resource)
+            }
         }
     }
 }

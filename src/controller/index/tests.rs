@@ -24,10 +24,10 @@ fn deleting(mut object: Json) -> Json {
 
 /// The names of the objects to reconcile.
 fn put(index: &mut Index, object: &Json) -> Vec<String> {
-    let wakes = index.put(&ObjectRef::of(object).unwrap(), object.clone(), Lane::Urgent);
-    let names = wakes.into_iter().filter_map(|(job, _)| match job {
-        Job::Reconcile(key) => Some(key.name),
-        Job::Hold(_) => None,
+    let wakes = index.put(&ObjectRef::of(object).unwrap(), object.clone(), Priority::Urgent);
+    let names = wakes.into_iter().filter_map(|(task, _)| match task {
+        Task::Reconcile(key) => Some(key.name),
+        Task::InUse(_) => None,
     });
     Vec::from_iter(BTreeSet::from_iter(names))
 }
@@ -63,7 +63,7 @@ fn a_secret_is_in_use_only_through_a_config_that_is() {
     assert!(index.is_in_use(&login) && index.is_in_use(&ObjectRef::provider("a")));
     assert_eq!(put(&mut index, &secret), ["db", "default"]);
     assert!(!index.entries.contains_key(&login));
-    assert!(index.remove(&key("Db", "db")).contains(&(Job::Hold(login.clone()), Lane::Urgent)));
+    assert!(index.remove(&key("Db", "db")).contains(&(Task::InUse(login.clone()), Priority::Urgent)));
     assert!(!index.is_in_use(&login));
 }
 
@@ -73,7 +73,7 @@ fn deletion_waits_for_readers_through_configs() {
     let db = deleting(object("Db", "db", json!({})));
     let mut index = index(&[db, object("ProviderConfig", "inner", reading("db")), user]);
     assert_eq!(index.dependencies.blocking_readers(&key("Db", "db")), [key("Db", "role")]);
-    assert!(index.remove(&key("Db", "role")).contains(&(Job::Reconcile(key("Db", "db")), Lane::Urgent)));
+    assert!(index.remove(&key("Db", "role")).contains(&(Task::Reconcile(key("Db", "db")), Priority::Urgent)));
     assert_eq!(index.dependencies.blocking_readers(&key("Db", "db")), []);
 }
 
@@ -103,7 +103,7 @@ fn members_of_a_cycle_can_be_deleted_together() {
 fn a_new_list_reveals_what_was_deleted_unseen() {
     let mut index = index(&[object("Db", "db", json!({})), object("Db", "app", reading("db"))]);
     let wakes = index.keep_only(|key| key.kind == "Db", &HashSet::from([key("Db", "app")]));
-    assert!(wakes.contains(&(Job::Reconcile(key("Db", "app")), Lane::Urgent)));
+    assert!(wakes.contains(&(Task::Reconcile(key("Db", "app")), Priority::Urgent)));
     index.remove(&key("Db", "app"));
     assert!(index.entries.is_empty() && index.dependencies.needed().next().is_none());
 }

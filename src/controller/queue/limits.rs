@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::schedule::Lane;
+use super::schedule::Priority;
 use crate::manifest::ObjectRef;
 
 /// A job that has run this long is waiting for a cloud, not using the machine.
@@ -21,18 +21,18 @@ pub type Config = Option<ObjectRef>;
 pub struct Ticket(u64);
 
 /// A slow job frees its place for other configs, and goes on counting against the share of its own.
-pub struct Places {
+pub struct ConcurrencyLimits {
     total: usize,
     issued: u64,
     /// The jobs that are not slow yet, oldest first.
     taken: BTreeMap<Ticket, Taken>,
     routine: usize,
     lagging: usize,
-    by_config: HashMap<Config, Jobs>,
+    by_config: HashMap<Config, Tasks>,
 }
 
 struct Taken {
-    lane: Lane,
+    priority: Priority,
     config: Config,
     since: Instant,
     /// Its config had a slow job when it started, so it may well become one.
@@ -40,12 +40,12 @@ struct Taken {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Jobs {
+struct Tasks {
     running: usize,
     slow: usize,
 }
 
-impl Places {
+impl ConcurrencyLimits {
     pub fn new(total: usize) -> Self {
         Self { total, issued: 0, taken: BTreeMap::new(), routine: 0, lagging: 0, by_config: HashMap::new() }
     }
@@ -55,8 +55,8 @@ impl Places {
     }
 
     /// A quarter is kept for edits.
-    pub fn is_open(&self, lane: Lane) -> bool {
-        self.taken.len() < self.total && (lane == Lane::Urgent || self.routine < self.quarters(3))
+    pub fn is_open(&self, priority: Priority) -> bool {
+        self.taken.len() < self.total && (priority == Priority::Urgent || self.routine < self.quarters(3))
     }
 
     /// How many checks go on beside an edit.
@@ -65,21 +65,21 @@ impl Places {
     }
 
     /// How many jobs a config is running, if it may start another.
-    pub fn admission(&self, config: &Config, lane: Lane) -> Option<usize> {
-        let jobs = self.by_config.get(config).copied().unwrap_or_default();
-        let share = self.quarters(if lane == Lane::Urgent { 3 } else { 2 });
-        let has_its_share = config.is_some() && jobs.running >= share;
-        (!has_its_share && (jobs.slow == 0 || self.lagging < self.quarters(2))).then_some(jobs.running)
+    pub fn admission(&self, config: &Config, priority: Priority) -> Option<usize> {
+        let tasks = self.by_config.get(config).copied().unwrap_or_default();
+        let share = self.quarters(if priority == Priority::Urgent { 3 } else { 2 });
+        let has_its_share = config.is_some() && tasks.running >= share;
+        (!has_its_share && (tasks.slow == 0 || self.lagging < self.quarters(2))).then_some(tasks.running)
     }
 
-    pub fn take(&mut self, lane: Lane, config: Config, now: Instant) -> Ticket {
-        let jobs = self.by_config.entry(config.clone()).or_default();
-        jobs.running += 1;
-        let is_lagging = jobs.slow > 0;
-        self.routine += usize::from(lane == Lane::Routine);
+    pub fn take(&mut self, priority: Priority, config: Config, now: Instant) -> Ticket {
+        let tasks = self.by_config.entry(config.clone()).or_default();
+        tasks.running += 1;
+        let is_lagging = tasks.slow > 0;
+        self.routine += usize::from(priority == Priority::Routine);
         self.lagging += usize::from(is_lagging);
         self.issued += 1;
-        self.taken.insert(Ticket(self.issued), Taken { lane, config, since: now, is_lagging });
+        self.taken.insert(Ticket(self.issued), Taken { priority, config, since: now, is_lagging });
         Ticket(self.issued)
     }
 
@@ -98,16 +98,16 @@ impl Places {
     }
 
     fn free(&mut self, taken: &Taken) {
-        self.routine -= usize::from(taken.lane == Lane::Routine);
+        self.routine -= usize::from(taken.priority == Priority::Routine);
         self.lagging -= usize::from(taken.is_lagging);
     }
 
     pub fn give_back(&mut self, ticket: Ticket, config: &Config) {
         let was_slow = self.taken.remove(&ticket).inspect(|taken| self.free(taken)).is_none();
-        let Some(jobs) = self.by_config.get_mut(config) else { return };
-        jobs.running -= 1;
-        jobs.slow -= usize::from(was_slow);
-        if jobs.running == 0 {
+        let Some(tasks) = self.by_config.get_mut(config) else { return };
+        tasks.running -= 1;
+        tasks.slow -= usize::from(was_slow);
+        if tasks.running == 0 {
             self.by_config.remove(config);
         }
     }

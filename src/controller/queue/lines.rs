@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::limits::Config;
 
-pub struct Lines<K> {
+pub struct FairQueue<K> {
     arrivals: u64,
     /// No line is empty.
     lines: HashMap<Config, VecDeque<(u64, K)>>,
@@ -12,19 +12,19 @@ pub struct Lines<K> {
     heads: BTreeMap<u64, Config>,
 }
 
-impl<K> Default for Lines<K> {
+impl<K> Default for FairQueue<K> {
     fn default() -> Self {
         Self { arrivals: 0, lines: HashMap::new(), heads: BTreeMap::new() }
     }
 }
 
-impl<K> Lines<K> {
-    pub fn push(&mut self, config: Config, job: K) {
+impl<K> FairQueue<K> {
+    pub fn push(&mut self, config: Config, task: K) {
         self.arrivals += 1;
         if !self.lines.contains_key(&config) {
             self.heads.insert(self.arrivals, config.clone());
         }
-        self.lines.entry(config).or_default().push_back((self.arrivals, job));
+        self.lines.entry(config).or_default().push_back((self.arrivals, task));
     }
 
     /// The first job of the config with the least `load`, and of equals the oldest. One with no load has to wait.
@@ -34,11 +34,11 @@ impl<K> Lines<K> {
         let (_, arrival) = admitted().find(|(load, _)| *load == 0).or_else(|| admitted().min())?;
         let config = self.heads.remove(&arrival)?;
         let line = self.lines.get_mut(&config)?;
-        let (_, job) = line.pop_front()?;
+        let (_, task) = line.pop_front()?;
         match line.front() {
             Some((next, _)) => drop(self.heads.insert(*next, config.clone())),
             None => drop(self.lines.remove(&config)),
         }
-        Some((config, job))
+        Some((config, task))
     }
 }

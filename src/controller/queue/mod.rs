@@ -14,13 +14,13 @@ use self::{
     schedule::Schedule,
 };
 use crate::manifest::ObjectRef;
-pub use schedule::{Again, Lane, Turn, back_off};
+pub use schedule::{Priority, Requeue, WorkItem, back_off};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Job {
+pub enum Task {
     Reconcile(ObjectRef),
     /// Add or release the finalizer that keeps an object while resources depend on it.
-    Hold(ObjectRef),
+    InUse(ObjectRef),
 }
 
 pub struct Queue<K> {
@@ -29,42 +29,42 @@ pub struct Queue<K> {
 }
 
 /// The right to read and plan. A job gives it up early when it goes on to make a change.
-pub struct Place<K> {
+pub struct QueuePermit<K> {
     queue: Arc<Queue<K>>,
     ticket: Ticket,
     config: Config,
 }
 
-impl<K> Drop for Place<K> {
+impl<K> Drop for QueuePermit<K> {
     fn drop(&mut self) {
-        self.queue.schedule.lock().places.give_back(self.ticket, &self.config);
+        self.queue.schedule.lock().limits.give_back(self.ticket, &self.config);
         self.queue.changed.notify_one();
     }
 }
 
 impl<K: Clone + Ord + Hash> Queue<K> {
-    pub fn new(places: usize) -> Arc<Self> {
-        Arc::new(Self { schedule: Mutex::new(Schedule::new(places)), changed: Notify::new() })
+    pub fn new(limits: usize) -> Arc<Self> {
+        Arc::new(Self { schedule: Mutex::new(Schedule::new(limits)), changed: Notify::new() })
     }
 
     /// A job that is running runs again afterwards.
-    pub fn wake(&self, jobs: impl IntoIterator<Item = (K, Lane)>) {
+    pub fn wake(&self, tasks: impl IntoIterator<Item = (K, Priority)>) {
         let mut schedule = self.schedule.lock();
-        for (job, lane) in jobs {
-            schedule.wake(job, lane);
+        for (task, priority) in tasks {
+            schedule.wake(task, priority);
             self.changed.notify_one();
         }
     }
 
     /// For a single caller, who must hand each turn back to [`Self::finish`].
-    pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Config) -> (Turn<K>, Place<K>) {
+    pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Config) -> (WorkItem<K>, QueuePermit<K>) {
         loop {
             let timer = {
                 let mut schedule = self.schedule.lock();
                 let now = Instant::now();
-                if let Some(turn) = schedule.take(now, &config_of) {
-                    let place = Place { queue: self.clone(), ticket: turn.ticket, config: turn.config.clone() };
-                    return (turn, place);
+                if let Some(item) = schedule.take(now, &config_of) {
+                    let permit = QueuePermit { queue: self.clone(), ticket: item.ticket, config: item.config.clone() };
+                    return (item, permit);
                 }
                 schedule.next_alarm(now)
             };
@@ -79,8 +79,8 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.schedule.lock().depth()
     }
 
-    pub fn finish(&self, turn: Turn<K>, again: Again) {
-        self.schedule.lock().finish(turn, again, Instant::now());
+    pub fn finish(&self, item: WorkItem<K>, requeue: Requeue) {
+        self.schedule.lock().finish(item, requeue, Instant::now());
         self.changed.notify_one();
     }
 }

@@ -6,17 +6,17 @@ use serde_json::json;
 
 use super::{inquiry::Inquiry, persist, report};
 use crate::{
-    controller::{context::Context, error::Error, queue::Again},
+    controller::{context::Context, error::Error, queue::Requeue},
     engine::{Request, Verb},
     manifest::ObjectRef,
-    store::secrets::Stored,
+    store::secrets::StoredRecord,
 };
 
 /// The record's watch tells when another worker has finished. Only looking tells that it has died.
-pub const WHEN_FREE: Again = Again::After(Duration::from_secs(3));
+pub const WHEN_FREE: Requeue = Requeue::After(Duration::from_secs(3));
 
 /// Whether another replica is carrying out this record's change, or has just done so.
-pub async fn is_busy(context: &Context, key: &ObjectRef, stored: Option<&Stored>) -> Result<bool, Error> {
+pub async fn is_busy(context: &Context, key: &ObjectRef, stored: Option<&StoredRecord>) -> Result<bool, Error> {
     let Some((stored, worker)) = stored.and_then(|stored| Some((stored, stored.busy_worker()?))) else {
         return Ok(false);
     };
@@ -29,11 +29,11 @@ pub async fn is_busy(context: &Context, key: &ObjectRef, stored: Option<&Stored>
 }
 
 /// Stores the result of this worker's change, or withdraws one that has not started, and lets go of the record.
-pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
+pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
     let mut stored = context.records.read(key).await?;
     let Some(own) = stored.as_ref().filter(|stored| stored.busy_worker() == Some(&context.workers.own())) else {
-        context.workers.note(key, stored.as_ref().and_then(Stored::busy_worker));
-        return Ok(Again::Never);
+        context.workers.note(key, stored.as_ref().and_then(StoredRecord::busy_worker));
+        return Ok(Requeue::Never);
     };
     // Somebody may have taken the finalizer off. The result is still worth keeping.
     let metadata = json!({"name": key.name, "namespace": key.namespace});
@@ -43,7 +43,7 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Again, Error> 
     let mut inquiry = Inquiry::default();
     let outcome = loop {
         let outcome = context.bridge.run(Verb::Apply, &request).await?;
-        if !inquiry.finds_rivals(context, key, &mut request, &outcome).await? {
+        if !inquiry.finds_holders(context, key, &mut request, &outcome).await? {
             break outcome;
         }
     };
@@ -55,7 +55,7 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Again, Error> 
     }
     persist::release(context, key, &mut stored).await?;
     // This replica may be the owner again by now.
-    Ok(Again::After(Duration::ZERO))
+    Ok(Requeue::After(Duration::ZERO))
 }
 
 /// A last try, before the controller ends, at the results whose jobs were waiting to be tried again.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     cluster::meta::{finalizers, is_deleting},
-    controller::{context::Context, error::Error, queue::Again, retry::WHEN_LISTED},
+    controller::{context::Context, error::Error, queue::Requeue, retry::WHEN_LISTED},
     engine::Related,
     manifest::ObjectRef,
 };
@@ -17,27 +17,27 @@ fn is_wanted(context: &Context, key: &ObjectRef) -> bool {
 /// Holds a resource's credentials before it makes anything with them.
 pub async fn take(context: &Context, related: &HashMap<ObjectRef, Related>) -> Result<(), Error> {
     for (key, Related { object, .. }) in related {
-        if !finalizers(object).any(|name| name == context.hold_finalizer) && is_wanted(context, key) {
-            context.cluster.set_finalizer(key, object, &context.hold_finalizer, true).await?;
+        if !finalizers(object).any(|name| name == context.in_use_finalizer) && is_wanted(context, key) {
+            context.cluster.set_finalizer(key, object, &context.in_use_finalizer, true).await?;
         }
     }
     Ok(())
 }
 
-pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
+pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
     let (held, deleting) = {
         let index = context.index.lock();
-        (index.is_held(key), index.object(key).is_some_and(|object| is_deleting(&object)))
+        (index.has_finalizer(key), index.object(key).is_some_and(|object| is_deleting(&object)))
     };
     let abandoned = held && deleting && context.cluster.is_kind_leaving(key).await?;
     let wanted = !abandoned && is_wanted(context, key);
     if wanted == held {
-        return Ok(Again::Never);
+        return Ok(Requeue::Never);
     }
-    let Some(object) = context.cluster.get(key).await? else { return Ok(Again::Never) };
+    let Some(object) = context.cluster.get(key).await? else { return Ok(Requeue::Never) };
     if wanted {
-        context.cluster.set_finalizer(key, &object, &context.hold_finalizer, true).await?;
-        return Ok(Again::Never);
+        context.cluster.set_finalizer(key, &object, &context.in_use_finalizer, true).await?;
+        return Ok(Requeue::Never);
     }
     // A resource that appears from here on reads its credentials only after the release, and so sees what is left.
     let _releasing = context.releasing.write().await;
@@ -45,7 +45,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Erro
         return Ok(WHEN_LISTED);
     }
     if abandoned || !is_wanted(context, key) {
-        context.cluster.set_finalizer(key, &object, &context.hold_finalizer, false).await?;
+        context.cluster.set_finalizer(key, &object, &context.in_use_finalizer, false).await?;
     }
-    Ok(Again::Never)
+    Ok(Requeue::Never)
 }

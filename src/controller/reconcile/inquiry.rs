@@ -3,7 +3,7 @@
 use crate::{
     cluster::meta::is_deleting,
     controller::{context::Context, error::Error, index::claims::Holding},
-    engine::{Outcome, Request, Rival},
+    engine::{ClaimHolder, Outcome, Request},
     manifest::{self, ObjectRef, PAUSED_ANNOTATION},
     store::secrets,
 };
@@ -14,20 +14,21 @@ pub struct Inquiry(Vec<Holding>);
 
 impl Inquiry {
     pub fn knows(&self, request: &Request, holding: &Holding) -> bool {
-        self.0.contains(holding) || request.rivals.iter().any(|it| (&it.claim, &it.owner) == (&holding.0, &holding.1))
+        self.0.contains(holding)
+            || request.claim_holders.iter().any(|it| (&it.claim, &it.owner) == (&holding.0, &holding.1))
     }
 
     /// Adds to the request the rivals that the outcome did not reckon with, and returns whether there were any.
     /// If not, the outcome's claims are reserved.
-    pub async fn finds_rivals(
+    pub async fn finds_holders(
         &mut self,
         context: &Context,
         key: &ObjectRef,
         request: &mut Request,
         outcome: &Outcome,
     ) -> Result<bool, Error> {
-        let before = request.rivals.len();
-        while request.rivals.len() == before {
+        let before = request.claim_holders.len();
+        while request.claim_holders.len() == before {
             let holdings = context.claims.reserve(key, outcome, |holding| self.knows(request, holding));
             if holdings.is_empty() {
                 return Ok(false);
@@ -56,7 +57,7 @@ impl Inquiry {
         if holds || is_reserved {
             let is_leaving = object.is_some_and(|it| is_deleting(&it) && !manifest::is_flagged(&it, PAUSED_ANNOTATION));
             let record = record.filter(|_| owner.namespace == key.namespace);
-            request.rivals.push(Rival { claim, owner, is_leaving, record });
+            request.claim_holders.push(ClaimHolder { claim, owner, is_leaving, record });
         } else {
             self.0.push((claim, owner));
         }

@@ -4,14 +4,14 @@ use crate::{
     controller::{context::Context, error::Error, retry},
     engine::{Outcome, RecordChange},
     manifest::ObjectRef,
-    store::{envelope::Labels, secrets::Stored},
+    store::{envelope::Labels, secrets::StoredRecord},
 };
 
 /// Swaps `stored` for the outcome's record, and then acknowledges it. An `unfinished` one stays this worker's.
 pub async fn outcome(
     context: &Context,
     key: &ObjectRef,
-    stored: &mut Option<Stored>,
+    stored: &mut Option<StoredRecord>,
     outcome: &Outcome,
     unfinished: bool,
 ) -> Result<(), Error> {
@@ -30,7 +30,7 @@ pub async fn outcome(
             *stored = None;
         }
     }
-    context.workers.note(key, stored.as_ref().and_then(Stored::busy_worker));
+    context.workers.note(key, stored.as_ref().and_then(StoredRecord::busy_worker));
     if let Some(operation) = &outcome.operation
         && let Err(error) = context.bridge.acknowledge(operation).await
     {
@@ -40,7 +40,7 @@ pub async fn outcome(
 }
 
 /// Tells the other replicas that this worker has nothing more to add to the record.
-pub async fn release(context: &Context, key: &ObjectRef, stored: &mut Option<Stored>) -> Result<(), Error> {
+pub async fn release(context: &Context, key: &ObjectRef, stored: &mut Option<StoredRecord>) -> Result<(), Error> {
     if let Some(own) = stored.as_mut().filter(|stored| stored.busy_worker() == Some(&context.workers.own())) {
         context.records.mark_finished(key, own).await?;
         context.workers.note(key, None);

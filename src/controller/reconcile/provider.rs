@@ -14,7 +14,7 @@ use crate::{
     controller::{
         context::Context,
         error::Error,
-        queue::Again,
+        queue::Requeue,
         retry::{self, SHORT_BACK_OFF},
     },
     crd,
@@ -67,15 +67,15 @@ async fn install_all(cluster: &Cluster, crds: Vec<Box<RawValue>>, problems: &mut
     Ok(served.iter().filter(|kind| kind.class() == manifest::Class::Resource).count())
 }
 
-pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Error> {
-    let Some(provider) = context.cluster.get(key).await? else { return Ok(Again::Never) };
+pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
+    let Some(provider) = context.cluster.get(key).await? else { return Ok(Requeue::Never) };
     let mut found = context.bridge.crds(&provider).await?;
     let version = |text: Option<&str>| semver::Version::parse(text?).ok();
     // Where the version is not pinned, the shard with the newest binary provides the CRDs.
     if report::is_served_elsewhere(context, key, &provider)
         && version(found.version.as_deref()) < version(provider["status"]["version"].as_str())
     {
-        return Ok(Again::After(RECHECK));
+        return Ok(Requeue::After(RECHECK));
     }
     let kinds = install_all(&context.cluster, found.crds, &mut found.problems).await?;
 
@@ -85,15 +85,15 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Again, Erro
         ..status_of(&provider)
     };
     let failure = status.errors().next().map(|problem| problem.message.clone());
-    let (reason, again) = match &failure {
-        None => (Reason::UpToDate, Again::After(RECHECK)),
-        Some(_) if ProviderSpec::parse(&provider).is_err() => (Reason::InvalidSpec, Again::Never),
-        Some(_) => (Reason::ProviderUnavailable, Again::BackOff(SHORT_BACK_OFF)),
+    let (reason, requeue) = match &failure {
+        None => (Reason::UpToDate, Requeue::After(RECHECK)),
+        Some(_) if ProviderSpec::parse(&provider).is_err() => (Reason::InvalidSpec, Requeue::Never),
+        Some(_) => (Reason::ProviderUnavailable, Requeue::BackOff(SHORT_BACK_OFF)),
     };
     let now = report::now();
     status.set_ready(if found.version.is_some() { Readiness::Available } else { Readiness::Missing }, &now);
     status.set_synced(reason, &failure.unwrap_or_default(), &now);
     let details = found.version.into_iter().flat_map(|version| [("version", version.into()), ("kinds", kinds.into())]);
     report::status_with(context, key, &provider.into(), status, details.collect()).await?;
-    Ok(again)
+    Ok(requeue)
 }

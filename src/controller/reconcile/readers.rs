@@ -12,24 +12,28 @@ use crate::{
     cluster::meta::{is_deleting, status_of},
     controller::{context::Context, error::Error},
     engine::{Outcome, Verb},
-    graph::{Cascade, Casualty, Effect, Forecast, Reader, Standing},
+    graph::{AffectedReader, Cascade, Effect, Forecast, Reader, ReaderState},
     manifest::{Class, ObjectRef},
     status::Reason,
-    store::secrets::{self, Stored},
+    store::secrets::{self, StoredRecord},
 };
 
 const CONCURRENT_PLANS: usize = 8;
 
 type Forecasts = BTreeMap<ObjectRef, Forecast>;
 
-pub async fn casualties(context: &Context, key: &ObjectRef, forecast: Forecast) -> Result<Vec<Casualty>, Error> {
+pub async fn affected_readers(
+    context: &Context,
+    key: &ObjectRef,
+    forecast: Forecast,
+) -> Result<Vec<AffectedReader>, Error> {
     let mut cascade = Cascade::new(&context.index.lock().dependencies, key, forecast);
     while let Some(wave) = cascade.next_wave() {
         let found = stream::iter(wave).map(|(reader, forecasts)| foresee(context, reader, forecasts));
         let found: Vec<_> = found.buffered(CONCURRENT_PLANS).try_collect().await?;
         found.into_iter().flatten().for_each(|(object, reader, forecast)| cascade.note(object, &reader, forecast));
     }
-    Ok(cascade.casualties())
+    Ok(cascade.affected_readers())
 }
 
 async fn foresee(
@@ -73,22 +77,22 @@ async fn has_moved(
 ) -> Result<bool, Error> {
     let Some((found, stored)) = look_up(context, reader).await? else { return Ok(true) };
     let (has_record, is_observer) = (found.has_record, found.is_observer());
-    let mut standing = Standing { has_record, is_observer, is_in_sync: false, has_deposed: false };
+    let mut state_of_reader = ReaderState { has_record, is_observer, is_in_sync: false, has_deposed: false };
     if let Some(stored) = stored.filter(|stored| !stored.unfinished && !found.is_leaving && !is_observer) {
         let outcome = plan(context, reader, &found, stored.clone(), Forecasts::new()).await?;
-        standing.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
-        standing.has_deposed = outcome.has_deposed;
-        if standing.has_moved() && !old_names.is_empty() {
+        state_of_reader.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
+        state_of_reader.has_deposed = outcome.has_deposed;
+        if state_of_reader.has_moved() && !old_names.is_empty() {
             let question = Forecasts::from([(source.clone(), Forecast::of_old_object(old_names))]);
             let answer = plan(context, reader, &found, stored, question).await?.forecast;
-            standing.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
+            state_of_reader.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
         }
     }
-    Ok(standing.has_moved())
+    Ok(state_of_reader.has_moved())
 }
 
 /// With its record, if that can be read.
-async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, Option<Stored>)>, Error> {
+async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, Option<StoredRecord>)>, Error> {
     let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
     let (has_record, stored) = match context.records.read(key).await {
         Err(secrets::Error::Unreadable(_)) => (true, None),
@@ -103,7 +107,7 @@ async fn plan(
     context: &Context,
     key: &ObjectRef,
     reader: &Reader,
-    stored: Stored,
+    stored: StoredRecord,
     forecasts: Forecasts,
 ) -> Result<Outcome, Error> {
     let extra = context.index.lock().extra_needs(key);

@@ -20,14 +20,14 @@ use crate::{
             RECORD_WATCH,
             copies::{Copy, Seen},
         },
-        queue::{Again, Job, Lane, Place, Turn},
+        queue::{Priority, QueuePermit, Requeue, Task, WorkItem},
         retry::{LONG_BACK_OFF, WHEN_LISTED},
     },
     engine::{Done, Next, Outcome, RecordChange, Verb},
-    graph::{self, Fate, Forecast},
+    graph::{self, Forecast, Impact},
     manifest::{Class, ObjectRef, Spec},
     status::{Action, Reason, Status},
-    store::secrets::{self, Stored},
+    store::secrets::{self, StoredRecord},
 };
 
 /// Far more than a replacement takes.
@@ -37,25 +37,25 @@ const LIST_TIME: Duration = Duration::from_secs(5);
 
 enum Flow<T> {
     Go(T),
-    Stop(Again),
+    Stop(Requeue),
 }
 
-struct Pass<'a> {
+struct Reconciliation<'a> {
     context: &'a Context,
     key: &'a ObjectRef,
     /// Held until there is something to change.
-    place: Option<Place<Job>>,
+    permit: Option<QueuePermit<Task>>,
     /// Held from then on.
     applying: Option<OwnedSemaphorePermit>,
     extra_needs: Vec<ObjectRef>,
     /// As last read or written, which may be newer than the manifest that the engine is working from.
     object: Arc<Json>,
-    stored: Option<Stored>,
+    stored: Option<StoredRecord>,
     /// From the last round.
     copy: Option<Copy>,
     /// `object` is from that copy, so nothing may be written for it.
     is_copied: bool,
-    lane: Lane,
+    priority: Priority,
     record_changed: bool,
     has_created: bool,
     /// The fingerprint of the inputs under which the readers were found to have left the old object of a replacement.
@@ -67,42 +67,42 @@ struct Pass<'a> {
 pub async fn reconcile(
     context: &Context,
     key: &ObjectRef,
-    turn: &Turn<Job>,
-    place: Place<Job>,
-) -> Result<Again, Error> {
+    item: &WorkItem<Task>,
+    permit: QueuePermit<Task>,
+) -> Result<Requeue, Error> {
     let extra_needs = context.index.lock().extra_needs(key);
-    let mut pass = Pass {
+    let mut pass = Reconciliation {
         context,
         key,
-        place: Some(place),
+        permit: Some(permit),
         applying: None,
         extra_needs,
         object: Arc::default(),
         stored: None,
         copy: None,
         is_copied: false,
-        lane: turn.lane,
+        priority: item.priority,
         record_changed: false,
         has_created: false,
         readers_moved: None,
         basis: 0,
     };
-    let result = pass.run(turn.due).await;
+    let result = pass.run(item.due).await;
     if pass.record_changed {
         // A secret attribute changes the record and not the status.
-        context.update(|index| index.wake_dependents(key, Lane::Urgent));
+        context.update(|index| index.wake_dependents(key, Priority::Urgent));
     }
     if pass.has_created {
         // What lay in an earlier object of the same name went with it, although none of its inputs has changed.
         let readers = context.index.lock().dependencies.standing_downstream(key);
         readers.iter().for_each(|reader| drop(context.seen.lock().remove(reader)));
-        context.queue.wake(readers.into_iter().map(|reader| (Job::Reconcile(reader), Lane::Urgent)));
+        context.queue.wake(readers.into_iter().map(|reader| (Task::Reconcile(reader), Priority::Urgent)));
     }
     result
 }
 
-impl Pass<'_> {
-    async fn run(&mut self, due: bool) -> Result<Again, Error> {
+impl Reconciliation<'_> {
+    async fn run(&mut self, due: bool) -> Result<Requeue, Error> {
         let mut seen = self.context.seen.lock().remove(self.key);
         self.copy = seen.as_mut().and_then(|seen| seen.copy.take());
         seen.take_if(|_| due);
@@ -110,7 +110,7 @@ impl Pass<'_> {
         for _ in 0..MAX_ROUNDS {
             let inputs = match self.load(source).await? {
                 Flow::Go(inputs) => inputs,
-                Flow::Stop(again) => return Ok(again),
+                Flow::Stop(requeue) => return Ok(requeue),
             };
             if let Some(seen) = seen.take()
                 && (seen.inputs, &seen.record) == (inputs.fingerprint(), &self.record_version())
@@ -118,10 +118,10 @@ impl Pass<'_> {
             {
                 secret::remove_earlier(self.context, self.key, &inputs.request.manifest).await?;
                 self.remember(seen);
-                return Ok(Again::AsPlanned);
+                return Ok(Requeue::AsPlanned);
             }
-            if let Flow::Stop(again) = self.round(inputs).await? {
-                return Ok(again);
+            if let Flow::Stop(requeue) = self.round(inputs).await? {
+                return Ok(requeue);
             }
             source = Source::Live;
         }
@@ -136,7 +136,7 @@ impl Pass<'_> {
     }
 
     /// The object and its record, if the watches know of no change since the last round.
-    fn copied(&self) -> Option<(Json, Stored)> {
+    fn copied(&self) -> Option<(Json, StoredRecord)> {
         let watched = self.context.index.lock().version(self.key);
         let copy = self.copy.as_ref().filter(|copy| self.context.copies.is_current(self.key, copy, watched))?;
         Some((copy.object()?, copy.stored.clone()))
@@ -157,7 +157,7 @@ impl Pass<'_> {
             return Ok(Flow::Stop(handover::WHEN_FREE));
         }
         if !self.try_to_apply() {
-            self.place = None;
+            self.permit = None;
         }
         self.record_changed = true;
         handover::finish(self.context, self.key).await.map(Flow::Stop)
@@ -179,7 +179,7 @@ impl Pass<'_> {
             stop => return Ok(stop),
         };
         self.object = inputs.request.manifest.clone();
-        inputs.request.routine = self.lane == Lane::Routine;
+        inputs.request.routine = self.priority == Priority::Routine;
         let stored = if stored.is_some() { Ok(stored) } else { self.context.records.read(self.key).await };
         self.stored = match stored {
             Err(secrets::Error::Unreadable(_))
@@ -230,7 +230,7 @@ impl Pass<'_> {
             false => cluster.set_finalizer(key, &self.object, FINALIZER, true).await?.map(Arc::new),
         };
         let Some(object) = object.filter(is_guarded) else {
-            return Ok(Flow::Stop(Again::Never));
+            return Ok(Flow::Stop(Requeue::Never));
         };
         if is_deleting(&object) {
             // Deleting a CRD deletes its objects, and their events may arrive before its own.
@@ -251,7 +251,7 @@ impl Pass<'_> {
             report::untracked(self.context, self.key, object, id).await;
         }
         self.context.cluster.set_finalizer(self.key, object, FINALIZER, false).await?;
-        Ok(Flow::Stop(Again::Never))
+        Ok(Flow::Stop(Requeue::Never))
     }
 
     /// Calls the engine with one set of inputs. `Go` asks for another round with fresh ones.
@@ -279,7 +279,7 @@ impl Pass<'_> {
                 return self.hand_over().await;
             }
             if let Some(forecast) = outcome.forecast.take() {
-                match self.find_casualties(&mut inputs, forecast).await? {
+                match self.find_affected_readers(&mut inputs, forecast).await? {
                     Flow::Go(()) => continue,
                     stop => return Ok(stop),
                 }
@@ -314,23 +314,23 @@ impl Pass<'_> {
         }
         tokio::select! {
             outcome = call => Ok(Ok(outcome?)),
-            () = self.context.stop.cancelled() => Ok(Err(Flow::Stop(Again::Never))),
+            () = self.context.stop.cancelled() => Ok(Err(Flow::Stop(Requeue::Never))),
             () = slow::attend(self.context, self.key, &self.object, self.basis) => Ok(Err(Flow::Go(()))),
         }
     }
 
     /// Puts into the request what a replacement does to the readers.
-    async fn find_casualties(&self, inputs: &mut Inputs, forecast: Forecast) -> Result<Flow<()>, Error> {
+    async fn find_affected_readers(&self, inputs: &mut Inputs, forecast: Forecast) -> Result<Flow<()>, Error> {
         if !self.context.index.lock().is_complete() {
             return self.wait_for_lists(&self.object).await;
         }
         tokio::select! {
-            found = readers::casualties(self.context, self.key, forecast) => {
-                (inputs.request.casualties, inputs.request.wants_forecast) = (found?, false);
+            found = readers::affected_readers(self.context, self.key, forecast) => {
+                (inputs.request.affected_readers, inputs.request.wants_forecast) = (found?, false);
                 Ok(Flow::Go(()))
             }
-            () = self.context.stop.cancelled() => Ok(Flow::Stop(Again::Never)),
-            () = slow::attend(self.context, self.key, &self.object, self.basis) => Ok(Flow::Stop(Again::After(Duration::ZERO))),
+            () = self.context.stop.cancelled() => Ok(Flow::Stop(Requeue::Never)),
+            () = slow::attend(self.context, self.key, &self.object, self.basis) => Ok(Flow::Stop(Requeue::After(Duration::ZERO))),
         }
     }
 
@@ -386,14 +386,14 @@ impl Pass<'_> {
         if self.applying.is_none()
             && let Ok(permit) = self.context.applies.clone().try_acquire_owned()
         {
-            (self.place, self.applying) = (None, Some(permit));
+            (self.permit, self.applying) = (None, Some(permit));
         }
         self.applying.is_some()
     }
 
     async fn wait_to_apply(&mut self) -> Flow<()> {
         if self.applying.is_none() {
-            self.place = None;
+            self.permit = None;
             let permit = self.context.stop.run_until_cancelled(self.context.applies.clone().acquire_owned()).await;
             self.applying = permit.and_then(Result::ok);
         }
@@ -409,7 +409,7 @@ impl Pass<'_> {
         if is_intent {
             context.workers.announce().await?;
         }
-        if inquiry.finds_rivals(context, key, request, outcome).await? {
+        if inquiry.finds_holders(context, key, request, outcome).await? {
             return Ok(false);
         }
         // The watch may not have shown yet what another shard has just stored.
@@ -435,28 +435,28 @@ impl Pass<'_> {
     async fn conclude(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<Flow<()>, Error> {
         let Some(reported) = self.report(inputs, outcome).await.transpose() else { return Ok(Flow::Go(())) };
         persist::release(self.context, self.key, &mut self.stored).await?;
-        let (again, seen) = reported?;
+        let (requeue, seen) = reported?;
         seen.into_iter().for_each(|seen| self.remember(seen));
-        Ok(Flow::Stop(again))
+        Ok(Flow::Stop(requeue))
     }
 
     /// Writes the Secret and the status. `None` if the old object of a replacement can go first.
-    async fn report(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<Option<(Again, Option<Seen>)>, Error> {
+    async fn report(&mut self, inputs: &Inputs, outcome: Outcome) -> Result<Option<(Requeue, Option<Seen>)>, Error> {
         let (context, key, object, request) = (self.context, self.key, &self.object, &inputs.request);
-        let mut again = match outcome.next {
+        let mut requeue = match outcome.next {
             Next::Gone => {
                 if outcome.done == Some(Done::HandedOver) {
-                    secret::pass_on(context, key, object, &request.rivals).await?;
+                    secret::pass_on(context, key, object, &request.claim_holders).await?;
                 }
                 context.cluster.set_finalizer(key, object, FINALIZER, false).await?;
-                return Ok(Some((Again::Never, None)));
+                return Ok(Some((Requeue::Never, None)));
             }
             // A reader that could not be planned may well be next time.
-            Next::Wait(_) if request.casualties.iter().any(|it| it.fate == Fate::AtRisk) => {
-                Again::BackOff(LONG_BACK_OFF)
+            Next::Wait(_) if request.affected_readers.iter().any(|it| it.impact == Impact::AtRisk) => {
+                Requeue::BackOff(LONG_BACK_OFF)
             }
-            Next::Wait(interval) => Again::After(interval),
-            Next::Retry | Next::Continue => Again::BackOff(LONG_BACK_OFF),
+            Next::Wait(interval) => Requeue::After(interval),
+            Next::Retry | Next::Continue => Requeue::BackOff(LONG_BACK_OFF),
         };
         let mut status = outcome.status;
         let mut secret = None;
@@ -467,7 +467,7 @@ impl Pass<'_> {
             if let Some(problem) = refusal.filter(|_| inputs.verb == Verb::Apply) {
                 report::hold_back(&mut status, object, Reason::SecretNotWritten, &problem.message);
                 status.problems.push(problem);
-                again = Again::BackOff(LONG_BACK_OFF);
+                requeue = Requeue::BackOff(LONG_BACK_OFF);
             }
         }
         let holds_on = outcome.has_deposed || outcome.has_former_sources;
@@ -477,19 +477,19 @@ impl Pass<'_> {
                 return Ok(None);
             };
             report::hold_back(&mut status, object, Reason::WaitingForReaders, &message);
-            again = Again::BackOff(LONG_BACK_OFF);
+            requeue = Requeue::BackOff(LONG_BACK_OFF);
         }
         if !self.is_copied {
             let Some(object) = report::status(context, key, object, status).await? else {
-                return Ok(Some((Again::Never, None)));
+                return Ok(Some((Requeue::Never, None)));
             };
             secret::remove_earlier(context, key, &object).await?;
             self.object = object;
         }
         // What its rivals and its readers do is in no fingerprint.
-        let stands_alone = request.rivals.is_empty() && !holds_on && !self.awaits_replacement();
+        let stands_alone = request.claim_holders.is_empty() && !holds_on && !self.awaits_replacement();
         let seen = Seen { inputs: inputs.fingerprint(), record: None, secret, copy: None };
-        Ok(Some((again, stands_alone.then_some(seen))))
+        Ok(Some((requeue, stands_alone.then_some(seen))))
     }
 
     fn awaits_replacement(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::{
         meta::{is_deleting, is_settled, status_of},
     },
     controller::{context::Context, error::Error, index::copies::SeenSecret},
-    engine::{Rival, WrittenSecret},
+    engine::{ClaimHolder, WrittenSecret},
     manifest::{self, ObjectRef, PREVENT_DESTROY_ANNOTATION, secret_to_write, writer_of, written_by},
     status::{Problem, ProblemReason, Reason},
     value::Value,
@@ -101,9 +101,14 @@ async fn is_given_up(context: &Context, key: &ObjectRef, secret: &Json) -> Resul
 }
 
 /// Gives the Secret to the resource that took the object over, before the garbage collector can see its owner go.
-pub async fn pass_on(context: &Context, resource: &ObjectRef, manifest: &Json, heirs: &[Rival]) -> Result<(), Error> {
+pub async fn pass_on(
+    context: &Context,
+    resource: &ObjectRef,
+    manifest: &Json,
+    heirs: &[ClaimHolder],
+) -> Result<(), Error> {
     let Some(key) = secret_to_write(manifest) else { return Ok(()) };
-    for Rival { owner, .. } in heirs {
+    for ClaimHolder { owner, .. } in heirs {
         if let Some(heir) = context.cluster.get(owner).await?
             && secret_to_write(&heir).as_ref() == Some(&key)
             && let Some(secret) = context.cluster.get(&key).await?

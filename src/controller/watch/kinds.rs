@@ -23,7 +23,7 @@ use crate::{
     controller::{
         context::Context,
         index::CRD_WATCH,
-        queue::{Job, Lane, back_off},
+        queue::{Priority, Task, back_off},
         retry::SHORT_BACK_OFF,
         watch,
     },
@@ -143,6 +143,6 @@ impl Kinds {
         self.context.update(|index| index.keep_only(|key| kind.includes(key), &HashSet::new()));
         // Its Provider may still ask for it.
         let provider = names::provider_of(&kind.group).map(ObjectRef::provider);
-        self.context.queue.wake(provider.map(|provider| (Job::Reconcile(provider), Lane::Urgent)));
+        self.context.queue.wake(provider.map(|provider| (Task::Reconcile(provider), Priority::Urgent)));
     }
 }

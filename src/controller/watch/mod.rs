@@ -19,7 +19,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Value as Json, value::RawValue};
 use tokio::task::JoinSet;
 
-use super::{context::Context, queue::Lane};
+use super::{context::Context, queue::Priority};
 use crate::{
     cluster::{Kind, decode, trim},
     manifest::ObjectRef,
@@ -145,9 +145,9 @@ impl Watch {
         while let Some(event) = events.next().await {
             match event {
                 Event::Init => listed.clear(),
-                Event::InitApply(object) => drop(listed.insert(self.put(&object, Lane::Routine))),
+                Event::InitApply(object) => drop(listed.insert(self.put(&object, Priority::Routine))),
                 Event::InitDone => self.end_list(&std::mem::take(&mut listed)),
-                Event::Apply(object) => drop(self.put(&object, Lane::Urgent)),
+                Event::Apply(object) => drop(self.put(&object, Priority::Urgent)),
                 Event::Delete(object) => self.context.update(|index| index.remove(&self.key(&object))),
             }
         }
@@ -158,11 +158,11 @@ impl Watch {
         ObjectRef::new(&self.kind.group, &self.kind.kind, namespace.unwrap_or_default(), name.unwrap_or_default())
     }
 
-    fn put(&self, object: &(impl Resource + Serialize), lane: Lane) -> ObjectRef {
+    fn put(&self, object: &(impl Resource + Serialize), priority: Priority) -> ObjectRef {
         let key = self.key(object);
         let mut object = serde_json::to_value(object).unwrap_or_default();
         trim(&mut object);
-        self.context.update(|index| index.put(&key, object, lane));
+        self.context.update(|index| index.put(&key, object, priority));
         key
     }
 

@@ -15,7 +15,7 @@ use crate::{
     controller::{
         context::Context,
         index::{RECORD_WATCH, Wakes},
-        queue::{Job, Lane},
+        queue::{Priority, Task},
         watch,
     },
     graph::Links,
@@ -31,10 +31,10 @@ pub async fn follow(context: Arc<Context>) {
     // Those that were known before the list under way, and that it has not shown yet.
     let (mut known, mut unlisted) = (HashSet::new(), HashSet::new());
     while let Some(event) = events.next().await {
-        let (secret, lane, exists) = match event {
-            Event::InitApply(secret) => (secret, Lane::Routine, true),
-            Event::Apply(secret) => (secret, Lane::Urgent, true),
-            Event::Delete(secret) => (secret, Lane::Urgent, false),
+        let (secret, priority, exists) = match event {
+            Event::InitApply(secret) => (secret, Priority::Routine, true),
+            Event::Apply(secret) => (secret, Priority::Urgent, true),
+            Event::Delete(secret) => (secret, Priority::Urgent, false),
             Event::Init => {
                 context.copies.forget_records();
                 unlisted.extend(known.drain());
@@ -50,13 +50,13 @@ pub async fn follow(context: Arc<Context>) {
         context.copies.note_record(&head, exists);
         let Some(owner) = envelope::owner_of_head(&head) else { continue };
         let links = if exists { envelope::links(&head) } else { Links::default() };
-        note_links(&context, &owner, &links, !exists || lane == Lane::Routine);
+        note_links(&context, &owner, &links, !exists || priority == Priority::Routine);
         unlisted.remove(&owner);
         match links == Links::default() {
             true => known.remove(&owner),
             false => known.insert(owner.clone()),
         };
-        take_in(&context, owner, &head, lane, exists);
+        take_in(&context, owner, &head, priority, exists);
     }
 }
 
@@ -64,21 +64,23 @@ fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_final: boo
     let has_let_go = context.claims.note(owner, &links.claims, is_final);
     context.update(|index| {
         let blocked = if has_let_go { index.families.blocked_by(owner) } else { Vec::new() };
-        let wakes = blocked.into_iter().map(|other| (Job::Reconcile(other), Lane::Urgent));
+        let wakes = blocked.into_iter().map(|other| (Task::Reconcile(other), Priority::Urgent));
         Wakes::from_iter(wakes.chain(index.put_record(owner, links)))
     });
 }
 
-fn take_in(context: &Context, owner: ObjectRef, head: &Json, lane: Lane, exists: bool) {
+fn take_in(context: &Context, owner: ObjectRef, head: &Json, priority: Priority, exists: bool) {
     let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
     context.workers.note(&owner, worker.filter(|_| unfinished && exists));
     let is_own = worker == Some(&context.workers.own());
     if unfinished && exists {
         // Only a list can show one that an earlier controller left with this sidecar.
-        context.queue.wake((is_own && lane == Lane::Routine).then_some((Job::Reconcile(owner), Lane::Urgent)));
+        context
+            .queue
+            .wake((is_own && priority == Priority::Routine).then_some((Task::Reconcile(owner), Priority::Urgent)));
     } else if !is_own && (exists || unfinished) {
         // A secret attribute changes the record and not the status.
-        context.update(|index| index.wake_dependents(&owner, lane));
-        context.queue.wake([(Job::Reconcile(owner), lane)]);
+        context.update(|index| index.wake_dependents(&owner, priority));
+        context.queue.wake([(Task::Reconcile(owner), priority)]);
     }
 }

@@ -10,20 +10,20 @@ use crate::{
         pass::Target,
         plan::{Call, violations_as_problems},
         record::{
-            Record, Unsettled,
-            object::{FailedUpdate, Stored},
+            ConvergenceAttempts, Record,
+            object::{FailedUpdate, RemoteObject},
         },
         resolve::provider::Connection,
         stop::{Stop, problems_of},
     },
-    plan::{changes::Asked, checks::result_violations},
-    plugin::{Applied, Borrower, Haste, Host, Instance, Lease, PluginError, Reply, Reservation},
+    plan::{changes::AppliedConfig, checks::result_violations},
+    plugin::{Applied, Borrower, Host, Lease, PluginError, RatePriority, Reply, Reservation, ResourceState},
     schema::{Field, ResourceSchema},
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
     value::{Value, json},
 };
 
-pub struct Job {
+pub struct Operation {
     pub host: Arc<Host>,
     /// The process that made the plan, so that a stored intent waits neither for room nor for a start.
     pub reservation: Reservation,
@@ -36,25 +36,25 @@ pub struct Job {
     pub record: Record,
     pub secrets: Secrets,
     pub call: Call,
-    pub work: Work,
+    pub work: Change,
     pub is_auditing: bool,
 }
 
 /// `config` is a view, for its secret marks.
 #[derive(Clone)]
-pub enum Work {
+pub enum Change {
     Create {
-        asked: Asked,
+        asked: AppliedConfig,
         config: Value,
         old: Old,
     },
     Update {
-        asked: Asked,
+        asked: AppliedConfig,
         config: Value,
     },
     Delete,
     DeleteForReplacement {
-        asked: Asked,
+        asked: AppliedConfig,
     },
     /// For the replacement of an object that it reads. `spec` is the digest for [`Record::evicted`].
     DeleteForSource {
@@ -79,7 +79,7 @@ pub struct Finished {
     pub stop: Stop,
 }
 
-impl Work {
+impl Change {
     pub fn action(&self) -> Action {
         match self {
             Self::Create { .. } => Action::Create,
@@ -108,7 +108,7 @@ impl Work {
     }
 }
 
-impl Job {
+impl Operation {
     pub async fn run(mut self) -> Finished {
         let stop = self.attempt().await;
         let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
@@ -152,7 +152,7 @@ impl Job {
         let Connection { provider, setup, .. } = &self.connection;
         match self.reservation.take() {
             Some(lease) => Ok(lease),
-            None => self.host.lease(&provider.binary, setup.clone(), &Borrower::new(Haste::Exempt)).await,
+            None => self.host.lease(&provider.binary, setup.clone(), &Borrower::new(RatePriority::Exempt)).await,
         }
     }
 
@@ -188,7 +188,7 @@ impl Job {
         match observed {
             Some(observed) => {
                 let kept = match self.work {
-                    Work::Update { .. } if failed => self.keep_doubtful(target, observed.instance),
+                    Change::Update { .. } if failed => self.keep_doubtful(target, observed.instance),
                     _ => self.keep(target, &observed, succeeded),
                 };
                 if let Err(stop) = kept {
@@ -225,15 +225,19 @@ impl Job {
         }
     }
 
-    fn subject(&self) -> Option<&Stored> {
-        if matches!(self.work, Work::DeleteDeposed) { self.record.deposed.last() } else { self.record.current.as_ref() }
+    fn subject(&self) -> Option<&RemoteObject> {
+        if matches!(self.work, Change::DeleteDeposed) {
+            self.record.deposed.last()
+        } else {
+            self.record.current.as_ref()
+        }
     }
 
-    fn observed(&mut self, target: &Target, instance: Instance) -> Observed {
+    fn observed(&mut self, target: &Target, instance: ResourceState) -> Observed {
         let instance = settled(target.block(), instance);
-        let before = self.subject().map(Stored::view).unwrap_or_default();
+        let before = self.subject().map(RemoteObject::view).unwrap_or_default();
         let config = match &self.work {
-            Work::Create { config, .. } | Work::Update { config, .. } => config,
+            Change::Create { config, .. } | Change::Update { config, .. } => config,
             _ => &before,
         };
         Observed {
@@ -247,10 +251,10 @@ impl Job {
         let new = target.store(observed, &self.record.key)?;
         let (claims, record) = (target.claims(observed), &mut self.record);
         match self.work {
-            Work::Create { old, .. } => {
+            Change::Create { old, .. } => {
                 // Only a cloud can be slow to show an object. A logical one that reads as gone has expired.
                 let now = (!Rules::of(&self.schema.type_name).logical).then(|| jiff::Timestamp::now().as_second());
-                let new = Stored { tainted: !succeeded, claims, unseen_since: now, ..new };
+                let new = RemoteObject { tainted: !succeeded, claims, unseen_since: now, ..new };
                 let is_same = record.present().map(|previous| previous.is_same_object(&new));
                 // A failed create that names the old object must not taint it.
                 if is_same == Some(true) && !succeeded {
@@ -263,12 +267,12 @@ impl Job {
                 record.current = Some(new);
                 record.replacing &= succeeded;
             }
-            Work::DeleteDeposed => {
+            Change::DeleteDeposed => {
                 record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone()))
             }
-            Work::Update { .. } => {
+            Change::Update { .. } => {
                 record.current =
-                    record.current.as_ref().map(|it| Stored { claims, failed_update: None, ..it.updated(new) })
+                    record.current.as_ref().map(|it| RemoteObject { claims, failed_update: None, ..it.updated(new) })
             }
             _ => record.current = record.current.as_ref().map(|current| current.updated(new)),
         }
@@ -277,7 +281,7 @@ impl Job {
 
     /// The plugin SDK answers a failed update with the planned values. The next read mends those that the cloud
     /// returns, but the others, such as a password's version, would pass for applied. So they get their prior values.
-    fn keep_doubtful(&mut self, target: &Target, reported: Instance) -> Result<(), Stop> {
+    fn keep_doubtful(&mut self, target: &Target, reported: ResourceState) -> Result<(), Stop> {
         let (prior, planned) = (&self.call.prior, &self.call.planned.state);
         let is_doubtful = |field: &Field| {
             prior.get(&field.name) != planned.get(&field.name) && !field.is_computed_only() && field.name != "id"
@@ -286,11 +290,11 @@ impl Job {
         let state = block.object(|it| if is_doubtful(it) { prior } else { &reported.state }.get(&it.name).clone());
         let fields = block.fields().iter().filter(|it| is_doubtful(it)).map(|it| it.name.clone()).collect();
         let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
-        let observed = self.observed(target, Instance { state, ..reported });
+        let observed = self.observed(target, ResourceState { state, ..reported });
         let (new, failed_update) =
             (target.store(&observed, &self.record.key)?, encoded.map(|state| FailedUpdate { fields, state }));
         self.record.current =
-            self.record.current.as_ref().map(|current| Stored { failed_update, ..current.updated(new) });
+            self.record.current.as_ref().map(|current| RemoteObject { failed_update, ..current.updated(new) });
         Ok(())
     }
 
@@ -300,19 +304,24 @@ impl Job {
         let (time, earlier) =
             (jiff::Timestamp::now().as_second(), record.unsettled.as_ref().map_or(0, |unsettled| unsettled.applies));
         match self.work.clone() {
-            Work::Delete => return Stop::new(Reason::Deleted, "The remote object is deleted."),
-            Work::DeleteDeposed => drop(record.deposed.pop()),
-            Work::DeleteForSource { spec } => record.note_evicted(spec),
-            Work::DeleteForReplacement { asked } => {
+            Change::Delete => return Stop::new(Reason::Deleted, "The remote object is deleted."),
+            Change::DeleteDeposed => drop(record.deposed.pop()),
+            Change::DeleteForSource { spec } => record.note_evicted(spec),
+            Change::DeleteForReplacement { asked } => {
                 (record.current, record.eviction, record.replacing) = (None, None, true);
-                record.unsettled =
-                    Some(Unsettled { config: record.digest_of(&asked), applies: earlier, time, replaced: true });
+                record.unsettled = Some(ConvergenceAttempts {
+                    config: record.digest_of(&asked),
+                    applies: earlier,
+                    time,
+                    replaced: true,
+                });
             }
-            Work::Create { asked, .. } | Work::Update { asked, .. } => {
+            Change::Create { asked, .. } | Change::Update { asked, .. } => {
                 let replaced = std::mem::take(&mut record.replacing)
-                    || matches!(self.work, Work::Create { old: Old::Depose | Old::Abandon, .. });
+                    || matches!(self.work, Change::Create { old: Old::Depose | Old::Abandon, .. });
                 let config = record.digest_of(&asked);
-                record.unsettled = Some(Unsettled { config, applies: earlier.saturating_add(1), time, replaced });
+                record.unsettled =
+                    Some(ConvergenceAttempts { config, applies: earlier.saturating_add(1), time, replaced });
                 (record.last_applied, record.remote_changes, record.evicted) = (asked, Vec::new(), None);
             }
         }

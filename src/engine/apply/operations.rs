@@ -16,7 +16,7 @@ use serde_json::Value as Json;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::execute::{Finished, Job};
+use super::execute::{Finished, Operation};
 use crate::engine::record::random_hex;
 
 /// An older plan is made again rather than applied.
@@ -54,8 +54,8 @@ struct Table {
 }
 
 struct Prepared {
-    job: Job,
-    occasion: Json,
+    operation: Operation,
+    request_fingerprint: Json,
     at: Instant,
 }
 
@@ -75,21 +75,25 @@ impl Operations {
         (!self.tasks.is_closed()).then(|| format!("{}-{}", self.process, table.last))
     }
 
-    pub fn prepare(&self, id: String, occasion: Json, job: Job) {
+    pub fn prepare(&self, id: String, request_fingerprint: Json, operation: Operation) {
         let mut table = self.table.lock();
         table.prepared.retain(|_, prepared| prepared.at.elapsed() < PREPARED_LIFE);
-        table.prepared.extend(self.number(&id).map(|number| (number, Prepared { job, occasion, at: Instant::now() })));
+        table.prepared.extend(
+            self.number(&id).map(|number| (number, Prepared { operation, request_fingerprint, at: Instant::now() })),
+        );
     }
 
     /// Starts a prepared operation, if it is fresh and the occasion is the same.
-    pub fn find(&self, id: &str, occasion: &Json) -> Found {
+    pub fn find(&self, id: &str, request_fingerprint: &Json) -> Found {
         let Some(number) = self.number(id) else { return Found::Unknown };
         let mut table = self.table.lock();
         let is_due = |prepared: &Prepared| {
-            prepared.occasion == *occasion && prepared.at.elapsed() < PREPARED_LIFE && !self.tasks.is_closed()
+            prepared.request_fingerprint == *request_fingerprint
+                && prepared.at.elapsed() < PREPARED_LIFE
+                && !self.tasks.is_closed()
         };
         if let Some(prepared) = table.prepared.remove(&number).filter(is_due) {
-            let task = self.tasks.spawn(prepared.job.run().in_current_span());
+            let task = self.tasks.spawn(prepared.operation.run().in_current_span());
             table.started.insert(number);
             self.backlog.inc();
             table.unacknowledged.insert(number, task.map(|joined| joined.ok().map(Arc::new)).boxed().shared());

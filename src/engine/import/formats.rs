@@ -21,7 +21,7 @@ use crate::{
     import_id::{self, Format, Refusal, Table, classify},
     install::Binary,
     manifest::ObjectRef,
-    plugin::Lane,
+    plugin::Purpose,
     status::{Problem, ProblemReason},
 };
 
@@ -37,12 +37,12 @@ pub enum Stated {
     Unsupported,
 }
 
-type Asked = (Arc<Binary>, ObjectRef, String);
+type ProbeKey = (Arc<Binary>, ObjectRef, String);
 type Probed = Arc<OnceCell<Stated>>;
 
 /// The answers so far, by binary, provider config and type. A probe can hang with its config, so none is shared.
 #[derive(Default)]
-pub struct Probes(Mutex<HashMap<Asked, Probed>>);
+pub struct Probes(Mutex<HashMap<ProbeKey, Probed>>);
 
 impl Pass<'_> {
     pub async fn stated_formats(&self, target: &Target) -> Step<Stated> {
@@ -54,7 +54,7 @@ impl Pass<'_> {
 
     async fn probe(&self, target: &Target) -> Step<Stated> {
         // A provider that cannot start has said nothing worth remembering.
-        self.lease(&target.connection, Lane::Import).await?;
+        self.lease(&target.connection, Purpose::Import).await?;
         for probe in import_id::probes(fastrand::u64(..)) {
             let probe = if probe.reads { Lookup::id(probe.id) } else { Lookup::id(probe.id).unread() };
             let Ok(Ok(reply)) = timeout(PROBE_DEADLINE, self.look_up(target, &probe)).await else { continue };

@@ -11,8 +11,8 @@ use super::{
     Done,
     observe::{Observed, marked, settled},
     pass::{Pass, Target},
-    record::{ImportCheck, object::Stored},
-    resolve::desired::Desire,
+    record::{ImportCheck, object::RemoteObject},
+    resolve::desired::DesiredConfig,
     stop::{Step, Stop, problems_of},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     import_id::{Format, Refusal, Table, classify},
     manifest::{IfMissing, Import, Mode},
     plan::id::digest,
-    plugin::{Instance, Lane, Lease, PluginError, Reply},
+    plugin::{Lease, PluginError, Purpose, Reply, ResourceState},
     schema::{Diagnostic, ResourceSchema},
     status::{Problem, ProblemReason, Reason, Secrets, diagnostics::full_text},
     value::Value,
@@ -77,17 +77,17 @@ pub fn error_text(diagnostics: &[Diagnostic]) -> String {
 impl Pass<'_> {
     /// Imports, if the spec asks for it and the record has no state or has lost the result of a create.
     /// An import that was edited also takes the place of an object that has vanished.
-    pub async fn adopt(&mut self, target: &Target, desire: &Desire) -> Step<Option<Observed>> {
+    pub async fn adopt(&mut self, target: &Target, desired: &DesiredConfig) -> Step<Option<Observed>> {
         let Some(import) = self.wanted_import() else { return Ok(None) };
         let is_due = match &self.record.current {
             None => !self.record.replacing,
-            Some(stored) => stored.missing && import.is_explicit() && !self.is_checked(target, desire, &import),
+            Some(stored) => stored.missing && import.is_explicit() && !self.is_checked(target, desired, &import),
         };
         if !is_due && !self.create_is_lost() {
             return Ok(None);
         }
-        let found = self.find_stored(target, desire, &import).await?;
-        self.note_import(target, desire, &import, false);
+        let found = self.find_stored(target, desired, &import).await?;
+        self.note_import(target, desired, &import, false);
         // After a lost create-first replacement, the import may still name the old object.
         let Some((observed, stored)) = found.filter(|(_, stored)| !self.is_current(stored)) else { return Ok(None) };
         if self.record.present().is_some() {
@@ -98,16 +98,16 @@ impl Pass<'_> {
     }
 
     /// An observer owns nothing, so it turns to whichever object its spec names now.
-    pub async fn follow_import(&mut self, target: &Target, desire: &Desire) -> Step<Option<Observed>> {
+    pub async fn follow_import(&mut self, target: &Target, desired: &DesiredConfig) -> Step<Option<Observed>> {
         let (Some(import), Some(stored)) = (self.wanted_import(), &self.record.current) else { return Ok(None) };
         let was_looked_up = stored.adopted || self.spec.import.is_some();
         // The edit that makes it an owner may also name the object to own.
         let is_observer = self.spec.lifecycle.mode == Mode::Observe || (stored.observed && import.is_explicit());
-        let is_due = is_observer && was_looked_up && desire.is_evaluated;
-        if !is_due || self.is_checked(target, desire, &import) {
+        let is_due = is_observer && was_looked_up && desired.is_evaluated;
+        if !is_due || self.is_checked(target, desired, &import) {
             return Ok(None);
         }
-        let found = match self.find_stored(target, desire, &import).await {
+        let found = match self.find_stored(target, desired, &import).await {
             // The ID may be taken out of the spec once it has served.
             Err(stop)
                 if !import.is_explicit() && stop.problems.iter().any(|it| it.reason == ProblemReason::MissingField) =>
@@ -117,7 +117,7 @@ impl Pass<'_> {
             }
             found => found?,
         };
-        self.note_import(target, desire, &import, false);
+        self.note_import(target, desired, &import, false);
         if found.is_none() && import.is_explicit() {
             self.record.current = None;
         }
@@ -126,18 +126,18 @@ impl Pass<'_> {
     }
 
     /// Warns if `spec.import` has come to name another object than the managed one, which it does not displace.
-    pub async fn compare_import(&mut self, target: &Target, desire: &Desire) -> Step<()> {
+    pub async fn compare_import(&mut self, target: &Target, desired: &DesiredConfig) -> Step<()> {
         let Some(import) = self.spec.import.clone().filter(Import::is_explicit) else { return Ok(()) };
-        if !self.is_checked(target, desire, &import) && desire.is_evaluated {
-            let found = self.find_stored(target, desire, &import).await;
+        if !self.is_checked(target, desired, &import) && desired.is_evaluated {
+            let found = self.find_stored(target, desired, &import).await;
             self.findings.import_formats.clear();
             match found {
                 Ok(found) => {
                     let is_other = found.is_none_or(|(_, stored)| !self.is_current(&stored));
-                    self.note_import(target, desire, &import, is_other);
+                    self.note_import(target, desired, &import, is_other);
                 }
                 Err(stop) if stop.problems.iter().any(|it| it.reason != ProblemReason::ProviderError) => {
-                    self.note_import(target, desire, &import, true);
+                    self.note_import(target, desired, &import, true);
                 }
                 // A failure that may pass says nothing about the ID.
                 Err(_) => return Ok(()),
@@ -157,50 +157,50 @@ impl Pass<'_> {
         self.spec.import.clone().or_else(|| (self.spec.lifecycle.mode == Mode::Observe).then(Import::default))
     }
 
-    fn is_current(&self, found: &Stored) -> bool {
+    fn is_current(&self, found: &RemoteObject) -> bool {
         self.record.present().is_some_and(|current| current.is_same_object(found))
     }
 
-    fn take_imported(&mut self, observed: Observed, stored: Stored) -> Observed {
+    fn take_imported(&mut self, observed: Observed, stored: RemoteObject) -> Observed {
         // The claims are taken once they are known to be free.
-        self.record.current = Some(Stored { adopted: true, claims: Claims::default(), ..stored });
+        self.record.current = Some(RemoteObject { adopted: true, claims: Claims::default(), ..stored });
         self.findings.done = Some(Done::Imported);
         observed
     }
 
     /// Stands for all that chooses the object. A managed object's own fields do not: they are edited to change it.
-    fn import_digest(&self, target: &Target, desire: &Desire, import: &Import) -> String {
+    fn import_digest(&self, target: &Target, desired: &DesiredConfig, import: &Import) -> String {
         let is_built = import.id.is_none() && self.spec.lifecycle.mode == Mode::Observe;
-        let parts = is_built.then(|| json!([desire.asked.config, target.location]));
+        let parts = is_built.then(|| json!([desired.asked.config, target.location]));
         digest(self.record.key.as_bytes(), &json!([import.id, import.fields, parts]))
     }
 
-    fn is_checked(&self, target: &Target, desire: &Desire, import: &Import) -> bool {
-        self.record.import.as_ref().is_some_and(|check| check.digest == self.import_digest(target, desire, import))
+    fn is_checked(&self, target: &Target, desired: &DesiredConfig, import: &Import) -> bool {
+        self.record.import.as_ref().is_some_and(|check| check.digest == self.import_digest(target, desired, import))
     }
 
-    fn note_import(&mut self, target: &Target, desire: &Desire, import: &Import, is_other: bool) {
+    fn note_import(&mut self, target: &Target, desired: &DesiredConfig, import: &Import, is_other: bool) {
         self.record.ensure_key();
-        self.record.import = Some(ImportCheck { digest: self.import_digest(target, desire, import), is_other });
+        self.record.import = Some(ImportCheck { digest: self.import_digest(target, desired, import), is_other });
     }
 
     async fn find_stored(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         import: &Import,
-    ) -> Step<Option<(Observed, Stored)>> {
+    ) -> Step<Option<(Observed, RemoteObject)>> {
         let table = self.engine.format_table().map_err(refused)?;
-        let found = self.find(target, desire, import, &table).await;
+        let found = self.find(target, desired, import, &table).await;
         if found.as_ref().is_err_and(|stop| stop.reason == Reason::ImportFailed) {
             self.list_formats(target, &table).await;
         }
         let Some(instance) = found? else { return Ok(None) };
         let instance = settled(target.block(), instance);
         let observed =
-            Observed { view: marked(target.block(), &instance.state, &desire.view, &mut self.secrets), instance };
+            Observed { view: marked(target.block(), &instance.state, &desired.view, &mut self.secrets), instance };
         self.record.ensure_key();
-        let stored = Stored { claims: target.claims(&observed), ..target.store(&observed, &self.record.key)? };
+        let stored = RemoteObject { claims: target.claims(&observed), ..target.store(&observed, &self.record.key)? };
         Ok(Some((observed, stored)))
     }
 
@@ -208,13 +208,13 @@ impl Pass<'_> {
     async fn find(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         import: &Import,
         table: &Table,
-    ) -> Step<Option<Instance>> {
+    ) -> Step<Option<ResourceState>> {
         let observing = self.spec.lifecycle.mode == Mode::Observe;
         let may_create = import.if_missing == IfMissing::Create && !observing;
-        let lookup = match self.name_object(target, desire, import, table).await? {
+        let lookup = match self.name_object(target, desired, import, table).await? {
             Named::Object(lookup) => lookup,
             Named::NotYet(fields) => return self.await_name(&fields, may_create).map(|()| None),
         };
@@ -246,9 +246,9 @@ impl Pass<'_> {
     }
 
     /// Tries twice, because another resource's import may have crashed the process that they share.
-    pub async fn look_up(&self, target: &Target, lookup: &Lookup) -> Step<Reply<Option<Instance>>> {
+    pub async fn look_up(&self, target: &Target, lookup: &Lookup) -> Step<Reply<Option<ResourceState>>> {
         let attempt = async || {
-            let lease = self.lease(&target.connection, Lane::Import).await?;
+            let lease = self.lease(&target.connection, Purpose::Import).await?;
             Step::Ok(import_and_read(&lease, &target.schema, lookup).await)
         };
         let mut outcome = attempt().await?;
@@ -308,7 +308,7 @@ async fn import_and_read(
     lease: &Lease,
     schema: &ResourceSchema,
     lookup: &Lookup,
-) -> Result<Reply<Vec<Instance>>, PluginError> {
+) -> Result<Reply<Vec<ResourceState>>, PluginError> {
     let mut reply = lease.import(schema, &lookup.id, &lookup.identity).await?;
     reply.value.retain(|stub| !stub.state.is_null());
     if let ([stub], true) = (reply.value.as_slice(), lookup.reads && !reply.has_errors()) {

@@ -8,7 +8,7 @@ use super::{ID_FIELD, IMPORT_FIELD, Lookup, formats::Stated, refused, unsupporte
 use crate::{
     engine::{
         pass::{Pass, Target},
-        resolve::desired::Desire,
+        resolve::desired::DesiredConfig,
         stop::{Step, Stop},
     },
     import_id::{
@@ -32,7 +32,7 @@ impl Pass<'_> {
     pub async fn name_object(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         import: &Import,
         table: &Table,
     ) -> Step<Named> {
@@ -43,7 +43,7 @@ impl Pass<'_> {
             type_name: &target.schema.type_name,
             schema: target.block(),
             fields: &field_texts(import)?,
-            spec: &desire.view,
+            spec: &desired.view,
             provider: &target.connection.settings.view,
         };
         match self.build_lookup(target, &sources, table).await? {

@@ -10,14 +10,14 @@ use crate::{
         Engine, Outcome, Request, Verb,
         observe::marked,
         pass::Pass,
-        record::object::{Stored, StoredIdentity},
+        record::object::{RemoteObject, StoredIdentity},
         stop::{Step, Stop, check},
     },
     install::Binary,
     manifest::Mode,
     plan::skew,
     schema::{Block, ResourceSchema},
-    statefile::{Instance, Remote},
+    statefile::{Remote, StateInstance},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
     value::{Path, Value, json},
 };
@@ -25,7 +25,7 @@ use crate::{
 impl Engine {
     /// Returns the record, and as `planned` what the readers of this object should be given.
     /// Without an instance there is only the latter. The request's own record is not looked at.
-    pub async fn take_over(&self, request: Request, instance: Option<&Instance>) -> Outcome {
+    pub async fn take_over(&self, request: Request, instance: Option<&StateInstance>) -> Outcome {
         let mut pass = Pass { offline: true, ..Pass::new(self, Verb::Plan, &request) };
         let (Ok(stop) | Err(stop)) = Box::pin(pass.take_over(instance)).await;
         pass.finish(stop)
@@ -33,7 +33,7 @@ impl Engine {
 }
 
 impl Pass<'_> {
-    async fn take_over(&mut self, instance: Option<&Instance>) -> Step<Stop> {
+    async fn take_over(&mut self, instance: Option<&StateInstance>) -> Step<Stop> {
         self.refuse_cycle()?;
         let provider = self.own_provider().await?;
         let schema = self.resource_schema(&provider)?;
@@ -42,25 +42,25 @@ impl Pass<'_> {
         let Some(instance) = instance else { return Ok(Stop::new(Reason::ChangesPending, "")) };
         check_fit(instance, &provider.binary, &schema)?;
         // A spec that cannot be evaluated does not say which values are secret.
-        let desire = self.desire(block).await;
-        check(desire.problems, Reason::InvalidSpec, &mut self.findings.warnings)?;
-        desire.blocked.map_or(Ok(()), Err)?;
+        let desired = self.desired(block).await;
+        check(desired.problems, Reason::InvalidSpec, &mut self.findings.warnings)?;
+        desired.blocked.map_or(Ok(()), Err)?;
         let config = self.own_config(&self.spec.provider_config_ref);
         let connection = self.connect(provider, &config).await?;
         let binary = &connection.provider.binary;
         for old in &instance.deposed {
-            let (stored, _) = self.stored(old, binary, &schema, &desire.view);
+            let (stored, _) = self.stored(old, binary, &schema, &desired.view);
             self.record.deposed.push(stored);
         }
         if let Some(remote) = &instance.current {
-            let (mut stored, view) = self.stored(remote, binary, &schema, &desire.view);
+            let (mut stored, view) = self.stored(remote, binary, &schema, &desired.view);
             if self.spec.lifecycle.mode != Mode::Observe {
                 let identity = remote.identity.as_ref().map(|(_, raw)| untyped(raw)).unwrap_or_default();
                 let location = &connection.stated_location(&schema).unwrap_or_default();
                 let claimer = Claimer { schema: &schema, location, settings: &connection.settings.view };
                 stored.claims = claimer.of_object(&view, &identity);
             }
-            (self.record.current, self.record.last_applied) = (Some(stored), desire.asked);
+            (self.record.current, self.record.last_applied) = (Some(stored), desired.asked);
             self.findings.planned = Some(view);
         }
         self.record.ensure_key();
@@ -73,7 +73,13 @@ impl Pass<'_> {
     }
 
     /// The state stays as Terraform wrote it: an upgrade may need a configured provider, so the next plan does that.
-    fn stored(&mut self, remote: &Remote, binary: &Binary, schema: &ResourceSchema, config: &Value) -> (Stored, Value) {
+    fn stored(
+        &mut self,
+        remote: &Remote,
+        binary: &Binary,
+        schema: &ResourceSchema,
+        config: &Value,
+    ) -> (RemoteObject, Value) {
         let (block, raw) = (&schema.state.block, untyped(&remote.attributes));
         let state = readable_part(block, &remote.attributes);
         let is_same_schema = remote.schema_version == schema.state.version;
@@ -86,7 +92,7 @@ impl Pass<'_> {
         let paths: Vec<Path> = remote.sensitive.iter().map(|path| block.view_path(path)).collect();
         let view =
             marked(block, &state, config, &mut self.secrets).with_secrets(paths.iter().filter(|it| !it.is_empty()));
-        let stored = Stored {
+        let stored = RemoteObject {
             provider_source: binary.source.clone(),
             // The file does not say. An empty one makes the provider upgrade the state.
             provider_version: if is_current { binary.version.clone() } else { String::new() },
@@ -97,17 +103,17 @@ impl Pass<'_> {
             view: view.reveal(),
             secret_paths: view.secret_paths(),
             // Nothing shows that these settings reach it, so if it reads as gone, a person must confirm that.
-            seen_through: String::new(),
+            location_digest: String::new(),
             tainted: remote.tainted,
             // The files may have been edited since Terraform last applied them.
             adopted: true,
-            ..Stored::default()
+            ..RemoteObject::default()
         };
         (stored, view)
     }
 }
 
-fn check_fit(instance: &Instance, binary: &Binary, schema: &ResourceSchema) -> Step<()> {
+fn check_fit(instance: &StateInstance, binary: &Binary, schema: &ResourceSchema) -> Step<()> {
     let (address, source) = (&instance.address, &instance.provider.source);
     let refusal = |reason, message, hint| {
         Err(Stop::problem(reason, Problem::error(ProblemReason::ProviderError, "", message).hint(hint)))

@@ -9,17 +9,17 @@ use super::Observed;
 use crate::{
     claim::{self, Claimer, Claims, Rules},
     engine::{
-        Done, Next, Rival,
+        ClaimHolder, Done, Next,
         import::{IMPORT_FIELD, refused},
         pass::{Pass, Target},
         plan::Proposal,
-        record::{Record, object::Stored},
-        resolve::desired::Desire,
+        record::{Record, object::RemoteObject},
+        resolve::desired::DesiredConfig,
         stop::{Step, Stop},
     },
     graph::{Successor, family, first_of},
     manifest::{Deletion, Mode, ObjectRef},
-    plugin::Instance,
+    plugin::ResourceState,
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason},
 };
 
@@ -37,12 +37,12 @@ impl Target {
     }
 
     /// What a record of format 1 would hold for the object.
-    fn earlier_claim(&self, Instance { state, identity, .. }: &Instance) -> Option<String> {
+    fn earlier_claim(&self, ResourceState { state, identity, .. }: &ResourceState) -> Option<String> {
         claim::of_format_1(&self.schema.type_name, state, identity, &self.connection.settings.public)
     }
 
     /// The claims that must be free for an object that was created. Of the earlier ones, only a global name is unique.
-    pub fn claims_of_created(&self, claims: &Claims, instance: &Instance) -> Vec<String> {
+    pub fn claims_of_created(&self, claims: &Claims, instance: &ResourceState) -> Vec<String> {
         let is_global = ["arn", "self_link"].iter().any(|name| !instance.state.get(name).is_blank());
         let earlier = self.earlier_claim(instance).filter(|_| is_global && claims.is_unique);
         claims.exclusive().cloned().chain(earlier).collect()
@@ -50,13 +50,13 @@ impl Target {
 }
 
 impl Record {
-    fn claimed(&self, claim: &str) -> Option<&Stored> {
+    fn claimed(&self, claim: &str) -> Option<&RemoteObject> {
         let by_config = self.current.as_ref().filter(|_| self.config_claim.as_deref() == Some(claim));
         by_config.or_else(|| self.objects().find(|stored| stored.claims.all().any(|own| own == claim)))
     }
 }
 
-impl Rival {
+impl ClaimHolder {
     fn record(&self) -> Option<Record> {
         Record::decode(self.record.as_ref()?).ok()
     }
@@ -83,18 +83,19 @@ const MANAGES: &str = "already manages this remote object";
 
 impl<'a> Pass<'a> {
     /// The known holders of these claims. The outcome then says that there are taken to be no others.
-    fn rivals(&mut self, claims: impl IntoIterator<Item = String>) -> Vec<&'a Rival> {
+    fn claim_holders(&mut self, claims: impl IntoIterator<Item = String>) -> Vec<&'a ClaimHolder> {
         let claims = Vec::from_iter(claims);
-        let rivals = self.request.rivals.iter().filter(|rival| claims.contains(&rival.claim)).collect();
+        let claim_holders = self.request.claim_holders.iter().filter(|holder| claims.contains(&holder.claim)).collect();
         self.findings.assumed_free.extend(claims);
-        rivals
+        claim_holders
     }
 
     /// The first rival that keeps its object.
-    pub fn opponent(&mut self, claims: impl IntoIterator<Item = String>) -> Option<&'a Rival> {
-        let rivals = self.rivals(claims);
-        let yields = |owner: &ObjectRef| rivals.iter().any(|it| it.owner == *owner && it.yields_to(&self.object));
-        rivals.iter().copied().find(|rival| !yields(&rival.owner))
+    pub fn opponent(&mut self, claims: impl IntoIterator<Item = String>) -> Option<&'a ClaimHolder> {
+        let claim_holders = self.claim_holders(claims);
+        let yields =
+            |owner: &ObjectRef| claim_holders.iter().any(|it| it.owner == *owner && it.yields_to(&self.object));
+        claim_holders.iter().copied().find(|holder| !yields(&holder.owner))
     }
 
     /// Takes the claims on the object that was just read. If another record has it, returns that conflict: the spec
@@ -106,8 +107,8 @@ impl<'a> Pass<'a> {
         let is_new = stored.claims.all().next().is_none() && claims.all().next().is_some();
         let mut conflict = None;
         if is_new && stored.adopted {
-            let rival = self.opponent(claims.all().cloned().chain(target.earlier_claim(&observed.instance)));
-            if let Some(owner) = rival.map(Rival::title).or_else(|| self.request.claimed_by.clone()) {
+            let holder = self.opponent(claims.all().cloned().chain(target.earlier_claim(&observed.instance)));
+            if let Some(owner) = holder.map(ClaimHolder::title).or_else(|| self.request.claimed_by.clone()) {
                 self.forget_changes();
                 let problem = Problem::at(ProblemReason::Conflict, IMPORT_FIELD, format!("{owner} {MANAGES}"));
                 let hint = "Set lifecycle.mode to Observe to read it without managing it. If this is that resource \
@@ -115,7 +116,9 @@ impl<'a> Pass<'a> {
                 return Err(refused(problem.hint(hint)));
             }
             self.findings.adopted = true;
-            if let Some(predecessor) = self.rivals(claims.all().cloned()).into_iter().find_map(Rival::record) {
+            if let Some(predecessor) =
+                self.claim_holders(claims.all().cloned()).into_iter().find_map(ClaimHolder::record)
+            {
                 self.record.succeed(&predecessor);
             }
         } else {
@@ -124,8 +127,8 @@ impl<'a> Pass<'a> {
                 false => claims.exclusive().cloned().collect(),
             };
             match self.opponent(wanted) {
-                Some(rival) if has_moved => return Err(self.found_anothers(rival)),
-                rival => conflict = rival.map(|rival| rival.conflict(MANAGES)),
+                Some(holder) if has_moved => return Err(self.found_anothers(holder)),
+                holder => conflict = holder.map(|holder| holder.conflict(MANAGES)),
             }
         }
         if let Some(stored) = &mut self.record.current {
@@ -136,41 +139,51 @@ impl<'a> Pass<'a> {
     }
 
     /// The record stays as it was, because its own object is still in the earlier location.
-    pub fn found_anothers(&mut self, rival: &Rival) -> Stop {
+    pub fn found_anothers(&mut self, holder: &ClaimHolder) -> Stop {
         self.forget_changes();
-        let complaint = format!("now leads to an object of the same name that {} manages", rival.title());
+        let complaint = format!("now leads to an object of the same name that {} manages", holder.title());
         let problem = Problem::at(ProblemReason::Conflict, "spec.providerConfigRef", complaint);
         Stop::problem(Reason::Conflict, problem.hint("Change the provider config back.")).then(Next::Retry)
     }
 
     /// Checks the name that the plan would give the object. Returns the rival that hands its object over instead.
-    pub fn check_name(&mut self, target: &Target, desire: &Desire, proposal: &Proposal) -> Step<Option<&'a Rival>> {
+    pub fn check_name(
+        &mut self,
+        target: &Target,
+        desired: &DesiredConfig,
+        proposal: &Proposal,
+    ) -> Step<Option<&'a ClaimHolder>> {
         if proposal.action == Action::None || self.spec.lifecycle.mode == Mode::Observe {
             return Ok(None);
         }
-        let name = target.claimer().of_plan(&proposal.view, &desire.view);
+        let name = target.claimer().of_plan(&proposal.view, &desired.view);
         let is_own = self.record.present().is_some_and(|stored| stored.claims.name == name);
         let can_inherit = proposal.action != Action::Update && !self.create_is_lost();
         if name.is_none() && can_inherit && proposal.action == Action::Create {
-            let alike = self.rivals(target.claimer().of_config(&desire.view));
-            return Ok(alike.into_iter().find(|rival| rival.yields_to(&self.object)));
+            let alike = self.claim_holders(target.claimer().of_config(&desired.view));
+            return Ok(alike.into_iter().find(|holder| holder.yields_to(&self.object)));
         }
-        let rivals = if is_own { Vec::new() } else { self.rivals(name.clone()) };
+        let claim_holders = if is_own { Vec::new() } else { self.claim_holders(name.clone()) };
         // Only the state of an alias can be read as this type's.
-        let is_akin = |rival: &Rival| family(&rival.owner) == family(&self.object);
-        let yields = |rival: &Rival| can_inherit && is_akin(rival) && rival.yields_to(&self.object);
-        if let Some(rival) = rivals.iter().find(|rival| !yields(rival)) {
-            return Err(rival.conflict("already manages the remote object of this name"));
+        let is_akin = |holder: &ClaimHolder| family(&holder.owner) == family(&self.object);
+        let yields = |holder: &ClaimHolder| can_inherit && is_akin(holder) && holder.yields_to(&self.object);
+        if let Some(holder) = claim_holders.iter().find(|holder| !yields(holder)) {
+            return Err(holder.conflict("already manages the remote object of this name"));
         }
         self.findings.reserves = name;
-        Ok(rivals.first().copied())
+        Ok(claim_holders.first().copied())
     }
 
     /// Copies the object of a rival that yields, whose own deletion then finds it taken and only forgets it.
     /// `None` if that object is gone.
-    pub async fn inherit(&mut self, target: &Target, desire: &Desire, rival: &Rival) -> Step<Option<Observed>> {
-        let Some(theirs) = rival.record() else { return Ok(None) };
-        let Some(mut stored) = theirs.claimed(&rival.claim).cloned() else { return Ok(None) };
+    pub async fn inherit(
+        &mut self,
+        target: &Target,
+        desired: &DesiredConfig,
+        holder: &ClaimHolder,
+    ) -> Step<Option<Observed>> {
+        let Some(theirs) = holder.record() else { return Ok(None) };
+        let Some(mut stored) = theirs.claimed(&holder.claim).cloned() else { return Ok(None) };
         let Record { type_name, last_applied, reads, .. } = theirs.clone();
         let last_applied = stored.asked.take().unwrap_or(last_applied);
         self.secrets.learn(&stored.view());
@@ -180,7 +193,7 @@ impl<'a> Pass<'a> {
             stored.schema_version = target.schema.state.version;
         }
         self.record.ensure_key();
-        let Some((observed, _)) = self.read(target, &mut stored, &desire.view).await? else { return Ok(None) };
+        let Some((observed, _)) = self.read(target, &mut stored, &desired.view).await? else { return Ok(None) };
         let claims = target.claims(&observed);
         // Another new resource with the same config may have been first.
         if self.opponent(claims.all().cloned()).is_some() {
@@ -190,7 +203,7 @@ impl<'a> Pass<'a> {
             self.record.depose();
         }
         let record = &mut self.record;
-        record.current = Some(Stored { adopted: true, reverted: false, claims, ..stored });
+        record.current = Some(RemoteObject { adopted: true, reverted: false, claims, ..stored });
         (record.last_applied, record.remote_changes) = (last_applied, Vec::new());
         (record.replacing, record.unsettled, record.eviction) = (false, None, None);
         record.provider_config = self.spec.provider_config_ref.clone();
@@ -201,16 +214,18 @@ impl<'a> Pass<'a> {
     }
 
     /// The other record whose object must not be deleted from here. Of two that are both leaving, the first deletes.
-    pub fn keeper(&mut self, claims: &Claims) -> Option<&'a Rival> {
-        let has_imported = |rival: &Rival| rival.record().and_then(|it| it.current).is_some_and(|it| it.adopted);
-        let is_same = |rival: &Rival| claims.exclusive().any(|claim| *claim == rival.claim) || has_imported(rival);
+    pub fn keeper(&mut self, claims: &Claims) -> Option<&'a ClaimHolder> {
+        let has_imported =
+            |holder: &ClaimHolder| holder.record().and_then(|it| it.current).is_some_and(|it| it.adopted);
+        let is_same =
+            |holder: &ClaimHolder| claims.exclusive().any(|claim| *claim == holder.claim) || has_imported(holder);
         // Two resources that set the same part of a shared object, such as one grant, have made it only once.
         let is_shared = Rules::of(&self.record.type_name).shared.contains(&self.record.type_name);
         let is_current = self.record.current.as_ref().is_some_and(|current| current.claims == *claims);
         let by_config = self.record.config_claim.clone().filter(|_| is_shared && is_current);
-        let is_same = |rival: &Rival| is_same(rival) || by_config.as_ref() == Some(&rival.claim);
-        let rivals = self.rivals(claims.all().chain(&by_config).cloned());
-        rivals.into_iter().find(|rival| is_same(rival) && !(rival.is_leaving && rival.owner > self.object))
+        let is_same = |holder: &ClaimHolder| is_same(holder) || by_config.as_ref() == Some(&holder.claim);
+        let claim_holders = self.claim_holders(claims.all().chain(&by_config).cloned());
+        claim_holders.into_iter().find(|holder| is_same(holder) && !(holder.is_leaving && holder.owner > self.object))
     }
 
     /// Serves [`crate::engine::Engine::survey`].
@@ -223,7 +238,7 @@ impl<'a> Pass<'a> {
         Ok(Stop::new(Reason::ChangesPending, ""))
     }
 
-    pub fn leave_to(&mut self, keeper: &Rival) {
+    pub fn leave_to(&mut self, keeper: &ClaimHolder) {
         self.record.current = None;
         (self.findings.done, self.findings.keeper) = (Some(Done::HandedOver), Some(keeper.title()));
     }

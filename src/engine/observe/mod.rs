@@ -7,14 +7,14 @@ use serde_json::{Value as Json, json};
 use super::{
     Next,
     pass::{Pass, Target, invalid_record},
-    record::object::Stored,
+    record::object::RemoteObject,
     resolve::provider::Provider,
     stop::{Step, Stop},
 };
 use crate::{
     install::Binary,
     plan::{changes::differences, id::digest, skew},
-    plugin::Instance,
+    plugin::ResourceState,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets},
     value::{Path, Value, json},
@@ -26,7 +26,7 @@ const VISIBLE_WITHIN_SECONDS: u64 = 300;
 
 /// A remote object as just read.
 pub struct Observed {
-    pub instance: Instance,
+    pub instance: ResourceState,
     pub view: Value,
 }
 
@@ -38,14 +38,14 @@ pub fn marked(block: &Block, state: &Value, config: &Value, secrets: &mut Secret
 }
 
 /// What a provider returned, in the form that is kept: whole, and without write-only values.
-pub fn settled(block: &Block, instance: Instance) -> Instance {
+pub fn settled(block: &Block, instance: ResourceState) -> ResourceState {
     let state = block.without_write_only(block.fill_absent(instance.state.unknown_as_null()));
-    Instance { state, identity: instance.identity.unknown_as_null(), ..instance }
+    ResourceState { state, identity: instance.identity.unknown_as_null(), ..instance }
 }
 
 impl Target {
-    pub fn store(&self, observed: &Observed, key: &str) -> Step<Stored> {
-        let stored = Stored::new(
+    pub fn store(&self, observed: &Observed, key: &str) -> Step<RemoteObject> {
+        let stored = RemoteObject::new(
             &self.connection.provider.binary,
             &self.schema,
             &observed.instance,
@@ -82,11 +82,11 @@ fn with_attempted(target: &Target, state: Value, fields: &[String], attempted: &
     })
 }
 
-fn is_from_newer(stored: &Stored, binary: &Binary) -> bool {
+fn is_from_newer(stored: &RemoteObject, binary: &Binary) -> bool {
     matches!((semver::Version::parse(&stored.provider_version), semver::Version::parse(&binary.version)), (Ok(wrote), Ok(running)) if wrote > running)
 }
 
-fn too_old(stored: &Stored, binary: &Binary, why: &str) -> Stop {
+fn too_old(stored: &RemoteObject, binary: &Binary, why: &str) -> Stop {
     let message = format!(
         "The state was written by version {} of the provider, and {binary} {why}. It is left untouched.",
         stored.provider_version
@@ -98,7 +98,7 @@ fn too_old(stored: &Stored, binary: &Binary, why: &str) -> Stop {
 
 impl Pass<'_> {
     pub fn refuse_older_provider(&mut self, provider: &Provider, schema: Option<&ResourceSchema>) -> Step<()> {
-        let objection = |stored: &Stored| {
+        let objection = |stored: &RemoteObject| {
             let newer = is_from_newer(stored, &provider.binary);
             let Some(schema) = schema else { return newer.then(|| "does not have its type".to_owned()) };
             let identities = stored.identity.as_ref().zip(schema.identity.as_ref());
@@ -124,7 +124,7 @@ impl Pass<'_> {
     }
 
     /// Stored state in the running provider's schema.
-    async fn load(&mut self, target: &Target, stored: &Stored) -> Step<Instance> {
+    async fn load(&mut self, target: &Target, stored: &RemoteObject) -> Step<ResourceState> {
         let (schema, binary, text) =
             (&*target.schema, &target.connection.provider.binary, stored.state.get().as_bytes());
         // The provider that wrote it has nothing to upgrade, and its upgrade would round large numbers.
@@ -156,7 +156,7 @@ impl Pass<'_> {
             .private()
             .filter(|_| !state.is_null())
             .ok_or_else(|| invalid_record("the record's state cannot be loaded"))?;
-        Ok(settled(target.block(), Instance { state, private, identity }))
+        Ok(settled(target.block(), ResourceState { state, private, identity }))
     }
 
     /// Reads a stored object and updates it. `None` if it is gone, which an error never means.
@@ -164,7 +164,7 @@ impl Pass<'_> {
     pub async fn read(
         &mut self,
         target: &Target,
-        stored: &mut Stored,
+        stored: &mut RemoteObject,
         config: &Value,
     ) -> Step<Option<(Observed, Value)>> {
         if config.is_null() {
@@ -206,7 +206,7 @@ impl Pass<'_> {
         Ok(Some((observed, before)))
     }
 
-    async fn read_instance(&mut self, target: &Target, before: &Instance) -> Step<Instance> {
+    async fn read_instance(&mut self, target: &Target, before: &ResourceState) -> Step<ResourceState> {
         self.accept(target.lease.read(&target.schema, before).await, target.block(), Reason::ReadFailed)
     }
 
@@ -237,14 +237,14 @@ impl Pass<'_> {
     }
 
     /// Whether a stored object may have been last seen in another location.
-    pub fn config_changed(&self, target: &Target, stored: &Stored) -> bool {
+    pub fn config_changed(&self, target: &Target, stored: &RemoteObject) -> bool {
         let key = &self.record.key;
-        stored.seen_through != target.location_digest(key) && stored.seen_through != target.connection.digest(key)
+        stored.location_digest != target.location_digest(key) && stored.location_digest != target.connection.digest(key)
     }
 
     /// Whether the current object is known to have been last seen in another location.
     pub fn has_moved(&self, target: &Target) -> bool {
-        let is_located = |stored: &&Stored| !stored.seen_through.is_empty() && !stored.claims.is_format_1;
+        let is_located = |stored: &&RemoteObject| !stored.location_digest.is_empty() && !stored.claims.is_format_1;
         self.record.current.as_ref().filter(is_located).is_some_and(|stored| self.config_changed(target, stored))
     }
 }

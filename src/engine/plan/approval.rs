@@ -6,16 +6,16 @@ use serde_json::json;
 
 use crate::{
     engine::{
-        Next, Setting, Shown,
+        Next, ReviewedPlan, Setting,
         pass::{Pass, Target},
-        record::Unsettled,
-        resolve::desired::Desire,
+        record::ConvergenceAttempts,
+        resolve::desired::DesiredConfig,
         stop::{Step, Stop},
     },
-    graph::Fate,
+    graph::Impact,
     manifest::{self, ObjectRef},
     plan::{
-        changes::{Asked, Causes, Difference},
+        changes::{AppliedConfig, Causes, Difference},
         gate::{self, Facts},
         id::plan_id,
     },
@@ -31,7 +31,7 @@ impl<'a> Pass<'a> {
         block: &Block,
         action: Action,
         changes: &[Difference],
-        desire: Option<&Desire>,
+        desired: Option<&DesiredConfig>,
         settings: &Value,
     ) {
         if action == Action::None && !self.create_is_lost() {
@@ -39,7 +39,7 @@ impl<'a> Pass<'a> {
             return;
         }
         let record = &self.record;
-        let config = desire.map_or(&Value::Null, |desire| &desire.view);
+        let config = desired.map_or(&Value::Null, |desired| &desired.view);
         let proposed = changes.iter().filter(|change| !block.is_computed_only(&change.path));
         let proposed: Vec<_> =
             proposed.map(|change| json!([change.path, change.after.reveal(), change.forces_replacement])).collect();
@@ -64,15 +64,15 @@ impl<'a> Pass<'a> {
         );
         let shown = |ObjectRef { kind, name, namespace, .. }| AlsoReplaced { kind, name, namespace };
         let also_replaces = readers.into_iter().map(shown).collect();
-        let changes = self.shown_changes(block, action, changes, desire);
+        let changes = self.shown_changes(block, action, changes, desired);
         self.findings.plan = Some(PlanSummary { id, action, changes, also_replaces, refused: false });
     }
 
     /// Those that a replacement takes with it, or is already deleting.
     fn listed_readers(&self) -> Vec<ObjectRef> {
-        let casualties = self.request.casualties.iter().filter(|reader| reader.fate != Fate::Leaving);
+        let affected_readers = self.request.affected_readers.iter().filter(|reader| reader.impact != Impact::Leaving);
         let evicted = self.record.eviction.as_ref().map(|eviction| eviction.readers.clone());
-        let mut readers = evicted.unwrap_or_else(|| casualties.map(|reader| reader.object.clone()).collect());
+        let mut readers = evicted.unwrap_or_else(|| affected_readers.map(|reader| reader.object.clone()).collect());
         readers.sort();
         readers
     }
@@ -83,16 +83,16 @@ impl<'a> Pass<'a> {
         block: &Block,
         action: Action,
         changes: &[Difference],
-        desire: Option<&Desire>,
+        desired: Option<&DesiredConfig>,
     ) -> Vec<Change> {
         let record = &self.record;
-        let (nothing, everything) = (Asked::default(), [Path::default()]);
+        let (nothing, everything) = (AppliedConfig::default(), [Path::default()]);
         let (last, remote) = match (action, &record.current) {
             (Action::Create, None) => (&nothing, &[][..]),
             (Action::Create, Some(_)) => (&record.last_applied, &everything[..]),
             _ => (&record.last_applied, &record.remote_changes[..]),
         };
-        let causes = Causes::new(last, desire.map_or(last, |desire| &desire.asked), remote);
+        let causes = Causes::new(last, desired.map_or(last, |desired| &desired.asked), remote);
         let show = |change: &Difference| match change.show(block, &causes) {
             // Only the provider sets it, as when it finds a certificate due for renewal.
             shown if shown.forces_replacement && shown.field.starts_with(AT_PROVIDER) => {
@@ -113,7 +113,7 @@ impl<'a> Pass<'a> {
             // Its approval covered the spec that the old object was deleted for.
             replacing: self.record.replacing
                 && (self.record.unsettled.is_some() || self.record.evicted == Some(self.spec_digest())),
-            casualties: &self.request.casualties,
+            affected_readers: &self.request.affected_readers,
             ..Facts::default()
         }
     }
@@ -129,25 +129,25 @@ impl<'a> Pass<'a> {
     pub fn pass_gate(&mut self, facts: Facts) -> Step<bool> {
         let plan = self.findings.plan.clone().unwrap_or_default();
         let approved = self.is_approved(&plan);
-        let Some(held) =
-            gate::hold(&plan, &self.spec.lifecycle, Facts { approved, create_lost: self.create_is_lost(), ..facts })
+        let Some(blocked) =
+            gate::check(&plan, &self.spec.lifecycle, Facts { approved, create_lost: self.create_is_lost(), ..facts })
         else {
             return Ok(approved);
         };
         if let Some(plan) = &mut self.findings.plan {
-            plan.refused = plan.action == Action::Replace && held.reason.is_stalled() && held.approval.is_none();
+            plan.refused = plan.action == Action::Replace && blocked.reason.is_stalled() && blocked.approval.is_none();
         }
         let command =
-            held.approval.map(|lead| format!(" {lead}: {}", self.approve_command(&plan.id))).unwrap_or_default();
-        let mut stop = match (held.reason, self.unsettled()) {
-            (Reason::ReplacementRequired, Some(Unsettled { replaced: true, .. })) => Stop::new(
+            blocked.approval.map(|lead| format!(" {lead}: {}", self.approve_command(&plan.id))).unwrap_or_default();
+        let mut stop = match (blocked.reason, self.unsettled()) {
+            (Reason::ReplacementRequired, Some(ConvergenceAttempts { replaced: true, .. })) => Stop::new(
                 Reason::NotConverging,
-                format!("The same change came back after a replacement. {}{command}", held.why),
+                format!("The same change came back after a replacement. {}{command}", blocked.why),
             ),
             (Reason::ApprovalRequired, Some(_)) => {
                 Stop::new(Reason::NotConverging, format!("{}{command}", what_came_back(&plan)))
             }
-            _ => Stop::new(held.reason, format!("{}{command}", held.why)),
+            _ => Stop::new(blocked.reason, format!("{}{command}", blocked.why)),
         };
         let failure = self.record.intent.as_ref().and_then(|intent| intent.failure.as_ref());
         stop.problems
@@ -156,7 +156,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The applies that should have left nothing to do.
-    fn unsettled(&self) -> Option<&Unsettled> {
+    fn unsettled(&self) -> Option<&ConvergenceAttempts> {
         self.record.unsettled.as_ref().filter(|_| !self.record.replacing && !self.is_deleting())
     }
 
@@ -212,7 +212,7 @@ fn what_came_back(plan: &PlanSummary) -> String {
     }
 }
 
-impl Shown {
+impl ReviewedPlan {
     /// Whether a final plan does no more than this one announced.
     fn covers(&self, plan: &PlanSummary) -> bool {
         let among = |field: &str, shown: &[String]| {

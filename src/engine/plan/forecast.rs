@@ -6,8 +6,8 @@ use crate::{
     engine::{
         observe::Observed,
         pass::{Pass, Target},
-        record::object::Stored,
-        resolve::{desired::Desire, write_secret},
+        record::object::RemoteObject,
+        resolve::{desired::DesiredConfig, write_secret},
         stop::{Step, Stop},
     },
     graph::{Effect, Forecast},
@@ -24,7 +24,7 @@ impl Pass<'_> {
         let secret = wanted.and_then(|wanted| write_secret::contents(wanted, view.clone(), &self.findings.work).ok());
         let secret = secret.map(|secret| (secret.name, secret.values));
         let destroyed = self.record.present().filter(|_| matches!(effect, Effect::Replaced { destroys: true, .. }));
-        let destroyed = destroyed.into_iter().flat_map(Stored::names).map(str::to_owned).collect();
+        let destroyed = destroyed.into_iter().flat_map(RemoteObject::names).map(str::to_owned).collect();
         self.findings.forecast = Some(Forecast { effect, view: Arc::new(view), secret, destroyed });
         Stop::new(Reason::ChangesPending, "")
     }
@@ -35,25 +35,25 @@ impl Pass<'_> {
         self.forecasts = Some(&self.request.forecasts);
         let Target { connection, schema, .. } = &target;
         let foreseen = self.connect(connection.provider.clone(), &connection.config).await?;
-        let desire = self.desire(target.block()).await;
+        let desired = self.desired(target.block()).await;
         if foreseen.stated_location(schema) != connection.stated_location(schema)
             || self.create_is_lost()
-            || desire.blocked.is_some()
-            || !desire.problems.is_empty()
+            || desired.blocked.is_some()
+            || !desired.problems.is_empty()
         {
             return Ok(self.forecast(Effect::Unknown, Value::Null));
         }
-        let Some(observed) = self.refresh(&target, &desire.view).await? else {
+        let Some(observed) = self.refresh(&target, &desired.view).await? else {
             return Ok(self.forecast(Effect::Unchanged, Value::Null));
         };
-        let proposal = self.propose(&target, &desire, Some(&observed)).await?;
-        let changes = self.shown_changes(target.block(), proposal.action, &proposal.changes, Some(&desire));
+        let proposal = self.propose(&target, &desired, Some(&observed)).await?;
+        let changes = self.shown_changes(target.block(), proposal.action, &proposal.changes, Some(&desired));
         let forcing = Vec::from_iter(changes.into_iter().filter(|change| change.forces_replacement));
         let is_forced = proposal.action == Action::Replace && self.is_forced_by_sources(&forcing);
         let is_inside = !is_forced && self.is_inside_a_source(&target, &observed).await?;
         let (causes, view) = match proposal.action {
             _ if is_forced => (forcing.iter().map(|change| change.cause).collect(), proposal.view),
-            _ if is_inside => (vec![Cause::Input], self.anew(&target, &desire).await?),
+            _ if is_inside => (vec![Cause::Input], self.anew(&target, &desired).await?),
             Action::Update => return Ok(self.forecast(Effect::Updated, proposal.view)),
             _ => return Ok(self.forecast(Effect::Unchanged, Value::Null)),
         };
@@ -63,8 +63,8 @@ impl Pass<'_> {
         Ok(self.forecast(Effect::Replaced { destroys, is_automatic }, view))
     }
 
-    async fn anew(&mut self, target: &Target, desire: &Desire) -> Step<Value> {
-        Ok(self.propose(target, desire, None).await?.view)
+    async fn anew(&mut self, target: &Target, desired: &DesiredConfig) -> Step<Value> {
+        Ok(self.propose(target, desired, None).await?.view)
     }
 
     /// False for a replacement that only its own literal fields call for, which no source's approval should cover.

@@ -6,8 +6,8 @@
 use super::Call;
 use crate::{
     engine::pass::{Pass, Target},
-    plan::{action, changes::Asked},
-    plugin::Instance,
+    plan::{action, changes::AppliedConfig},
+    plugin::ResourceState,
     schema::Field,
     status::Action,
     value::{Path, Value},
@@ -19,7 +19,7 @@ const GUARD_WORDS: [&str; 11] =
 
 impl Pass<'_> {
     /// The update of the guards that were edited since `last`. One that cannot be planned holds up no deletion.
-    pub async fn lift_guards(&mut self, target: &Target, prior: &Instance, last: &Asked) -> Option<Call> {
+    pub async fn lift_guards(&mut self, target: &Target, prior: &ResourceState, last: &AppliedConfig) -> Option<Call> {
         let block = target.block();
         let literal = &self.request.manifest["spec"]["forProvider"];
         // After a deletion has failed, any edit may be meant to help it. In a replacement, most are for the new object.
@@ -35,16 +35,16 @@ impl Pass<'_> {
         if edited.is_empty() || literal.is_null() && computed.is_empty() {
             return None;
         }
-        let desire = self.desire(block).await;
+        let desired = self.desired(block).await;
         edited.retain(|field| {
-            desire.written.get(&field.name).is_known() && desire.asked.config[&field.key] != last.config[&field.key]
+            desired.written.get(&field.name).is_known() && desired.asked.config[&field.key] != last.config[&field.key]
         });
         let as_it_is = block.without_computed_only(prior.state.clone());
-        while desire.problems.is_empty() && !edited.is_empty() {
+        while desired.problems.is_empty() && !edited.is_empty() {
             let is_edited = |field: &Field| edited.iter().any(|it| it.name == field.name);
             let written: Value =
-                block.object(|it| if is_edited(it) { &desire.written } else { &as_it_is }.get(&it.name).clone());
-            let config = block.fill_absent(desire.ignored.in_config(block, &prior.state, written));
+                block.object(|it| if is_edited(it) { &desired.written } else { &as_it_is }.get(&it.name).clone());
+            let config = block.fill_absent(desired.ignored.in_config(block, &prior.state, written));
             let planned = self.plan(target, prior, &config).await.ok()?;
             let forcing = action::forcing(block, &prior.state, &planned.instance.state, &planned.requires_replace);
             if action::choose(&prior.state, &planned.instance.state, &forcing) == Action::Update {

@@ -8,7 +8,7 @@ pub mod ownership;
 use super::{
     observe::{Observed, marked},
     pass::{Pass, Target},
-    resolve::desired::Desire,
+    resolve::desired::DesiredConfig,
     stop::{Step, check},
 };
 use crate::{
@@ -17,10 +17,10 @@ use crate::{
         action,
         changes::{self, Difference, differences, partial::refined},
         checks::{Violation, plan_violations},
-        ownership::Holds,
+        ownership::Pins,
         proposed::proposed_new,
     },
-    plugin::{Instance, Planned},
+    plugin::{Planned, ResourceState},
     schema::Block,
     status::{Action, Drift, FOR_PROVIDER, Problem, ProblemReason, Reason},
     value::{Path, Value},
@@ -30,7 +30,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Call {
     pub prior: Value,
-    pub planned: Instance,
+    pub planned: ResourceState,
     pub config: Value,
     /// For a deletion: the update that lifts its guards.
     pub first: Option<Box<Call>>,
@@ -56,25 +56,30 @@ pub fn violations_as_problems(block: &Block, violations: Vec<Violation>, excused
 }
 
 impl Pass<'_> {
-    pub async fn propose(&mut self, target: &Target, desire: &Desire, observed: Option<&Observed>) -> Step<Proposal> {
-        let Some(observed) = observed else { return self.plan_create(target, desire, None).await };
+    pub async fn propose(
+        &mut self,
+        target: &Target,
+        desired: &DesiredConfig,
+        observed: Option<&Observed>,
+    ) -> Step<Proposal> {
+        let Some(observed) = observed else { return self.plan_create(target, desired, None).await };
         if self.record.present().is_some_and(|stored| stored.tainted) {
-            let creation = self.plan_create(target, desire, Some(observed)).await?;
+            let creation = self.plan_create(target, desired, Some(observed)).await?;
             return Ok(Proposal {
-                changes: changes::of_replacement(Vec::new(), &[], creation.changes, &desire.view),
+                changes: changes::of_replacement(Vec::new(), &[], creation.changes, &desired.view),
                 ..creation
             });
         }
         let block = target.block();
         let observing = self.spec.lifecycle.mode == Mode::Observe;
         let written = if observing {
-            desire.written.clone().unknown_from(&block.without_computed_only(observed.instance.state.clone()))
+            desired.written.clone().unknown_from(&block.without_computed_only(observed.instance.state.clone()))
         } else {
-            desire.written.clone()
+            desired.written.clone()
         };
-        let (holds, planned) = self.plan_update(target, desire, &written, &observed.instance).await?;
-        let prior = holds.mask(observed.instance.state.clone());
-        self.findings.drift = holds.held().into_iter().map(|path| drift(block, path, &holds, &observed.view)).collect();
+        let (pins, planned) = self.plan_update(target, desired, &written, &observed.instance).await?;
+        let prior = pins.mask(observed.instance.state.clone());
+        self.findings.drift = pins.held().into_iter().map(|path| drift(block, path, &pins, &observed.view)).collect();
         let remote = self.record.remote_changes.clone();
         self.record
             .remote_changes
@@ -84,20 +89,20 @@ impl Pass<'_> {
         let (changes, view) = if action == Action::None {
             (Vec::new(), observed.view.clone())
         } else {
-            let after = marked(block, &planned.instance.state, &desire.view, &mut self.secrets)
+            let after = marked(block, &planned.instance.state, &desired.view, &mut self.secrets)
                 .marked_as_before(&observed.view);
             let before = block.view(&prior).marked_like(&observed.view);
-            (differences(&before, &refined(after.clone(), &desire.view)), after)
+            (differences(&before, &refined(after.clone(), &desired.view)), after)
         };
         if action == Action::Replace {
             let forcing: Vec<Path> = forcing.iter().map(|path| block.view_path(path)).collect();
             let creation = if observing {
                 Proposal { action, changes: Vec::new(), call: Call::default(), view }
             } else {
-                self.plan_create(target, desire, Some(observed)).await?
+                self.plan_create(target, desired, Some(observed)).await?
             };
             return Ok(Proposal {
-                changes: changes::of_replacement(changes, &forcing, creation.changes, &desire.view),
+                changes: changes::of_replacement(changes, &forcing, creation.changes, &desired.view),
                 ..creation
             });
         }
@@ -105,30 +110,35 @@ impl Pass<'_> {
             action,
             changes,
             view,
-            call: Call { prior, planned: planned.instance, config: block.fill_absent(holds.pin(written)), first: None },
+            call: Call { prior, planned: planned.instance, config: block.fill_absent(pins.pin(written)), first: None },
         })
     }
 
     /// From the spec alone. With `old`, it is a replacement.
-    async fn plan_create(&mut self, target: &Target, desire: &Desire, old: Option<&Observed>) -> Step<Proposal> {
+    async fn plan_create(
+        &mut self,
+        target: &Target,
+        desired: &DesiredConfig,
+        old: Option<&Observed>,
+    ) -> Step<Proposal> {
         let block = target.block();
-        let config = block.fill_absent(desire.written.clone());
-        let planned = self.plan(target, &Instance::default(), &config).await?.instance;
-        let view = marked(block, &planned.state, &desire.view, &mut self.secrets);
+        let config = block.fill_absent(desired.written.clone());
+        let planned = self.plan(target, &ResourceState::default(), &config).await?.instance;
+        let view = marked(block, &planned.state, &desired.view, &mut self.secrets);
         let (action, before, view) = match old {
             Some(old) => (Action::Replace, old.view.clone(), view.marked_as_before(&old.view)),
             None => (Action::Create, block.view(&block.empty()), view),
         };
         Ok(Proposal {
             action,
-            changes: differences(&before, &refined(view.clone(), &desire.view)),
+            changes: differences(&before, &refined(view.clone(), &desired.view)),
             view,
             call: Call { prior: Value::Null, planned, config, first: None },
         })
     }
 
     /// One plan call, checked. A null `config` plans a deletion.
-    pub async fn plan(&mut self, target: &Target, prior: &Instance, config: &Value) -> Step<Planned> {
+    pub async fn plan(&mut self, target: &Target, prior: &ResourceState, config: &Value) -> Step<Planned> {
         let (planned, violations) = self.plan_unchecked(target, prior, config).await?;
         self.check_plan(target.block(), &planned, config, violations).map(|()| planned)
     }
@@ -137,7 +147,7 @@ impl Pass<'_> {
     pub async fn plan_unchecked(
         &mut self,
         target: &Target,
-        prior: &Instance,
+        prior: &ResourceState,
         config: &Value,
     ) -> Step<(Planned, Vec<Violation>)> {
         let block = target.block();
@@ -168,11 +178,11 @@ fn is_excused(planned: &Planned, config: &Value) -> bool {
     planned.legacy && planned.instance.state.is_null() == config.is_null()
 }
 
-fn drift(block: &Block, held: &Path, holds: &Holds, view: &Value) -> Drift {
+fn drift(block: &Block, held: &Path, pins: &Pins, view: &Value) -> Drift {
     let path = block.view_path(held);
     let mut value = view.at(&path).cloned().unwrap_or_default();
     // Only some entries of a map may be held.
-    if let (Value::Map(entries), Some(Value::Map(pinned))) = (&mut value, holds.pinned(held)) {
+    if let (Value::Map(entries), Some(Value::Map(pinned))) = (&mut value, pins.pinned(held)) {
         entries.retain(|key, _| pinned.contains_key(key));
     }
     let sensitive =

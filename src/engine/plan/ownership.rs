@@ -3,16 +3,16 @@
 use crate::{
     engine::{
         pass::{Pass, Target},
-        resolve::{desired::Desire, provider::Connection},
+        resolve::{desired::DesiredConfig, provider::Connection},
         stop::{Step, Stop},
     },
     manifest::{Mode, UnsetFields},
     plan::{
         action,
         checks::Violation,
-        ownership::{Holds, Inherited, Ownership},
+        ownership::{Inherited, Ownership, Pins},
     },
-    plugin::{Instance, Planned},
+    plugin::{Planned, ResourceState},
     status::{Reason, diagnostics},
     value::{Path, Value},
 };
@@ -25,14 +25,14 @@ impl Pass<'_> {
     pub async fn plan_update(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         written: &Value,
-        prior: &Instance,
-    ) -> Step<(Holds, Planned)> {
-        let (block, mut holds) = (target.block(), Holds::default());
-        let unheld = self.plan_held(target, desire, written, prior, &mut holds).await;
+        prior: &ResourceState,
+    ) -> Step<(Pins, Planned)> {
+        let (block, mut pins) = (target.block(), Pins::default());
+        let unpinned = self.plan_pinned(target, desired, written, prior, &mut pins).await;
         if self.spec.lifecycle.unset_fields == UnsetFields::Enforce {
-            return Ok((holds, unheld?));
+            return Ok((pins, unpinned?));
         }
         // An observer owns nothing, so a field that it no longer names is no difference.
         let (last, inherited) = match self.spec.lifecycle.mode {
@@ -41,47 +41,47 @@ impl Pass<'_> {
         };
         let whole = Ownership { block, written, last: &last, prior: &prior.state, inherited: &inherited };
         let mut planned;
-        (holds, planned) = match unheld {
+        (pins, planned) = match unpinned {
             Err(stop) if stop.reason == Reason::PlanFailed => {
-                self.hold_needed(target, desire, whole, prior, stop).await?
+                self.pin_needed(target, desired, whole, prior, stop).await?
             }
-            unheld => (holds, unheld?),
+            unpinned => (pins, unpinned?),
         };
         for _ in 0..MAX_ROUNDS {
             let (pinned, masked, state) =
-                (holds.pin(written.clone()), holds.mask(prior.state.clone()), &planned.instance.state);
+                (pins.pin(written.clone()), pins.mask(prior.state.clone()), &planned.instance.state);
             let ownership = Ownership { written: &pinned, prior: &masked, ..whole };
             let forcing = action::forcing(block, &masked, state, &planned.requires_replace);
             let (certain, mut doubtful): (Vec<_>, Vec<_>) = ownership
                 .resets(state)
                 .into_iter()
                 .partition(|reset| !reset.computed || forcing.iter().any(|path| path.overlaps(&reset.path)));
-            let mut moved = holds.advance(certain, state);
-            doubtful.retain(|reset| !holds.has_seen(reset) && reset.is_known());
+            let mut moved = pins.advance(certain, state);
+            doubtful.retain(|reset| !pins.has_seen(reset) && reset.is_known());
             if !moved && !doubtful.is_empty() {
                 // A computed field may follow an edit. It is held only if it would change without one.
                 let at_rest =
-                    self.plan_held(target, desire, &ownership.at_rest(), prior, &mut holds.clone()).await.ok();
+                    self.plan_pinned(target, desired, &ownership.at_rest(), prior, &mut pins.clone()).await.ok();
                 doubtful.retain(|reset| {
                     at_rest.as_ref().is_some_and(|plan| plan.instance.state.at(&reset.path) != masked.at(&reset.path))
                 });
-                moved = holds.advance(doubtful, state);
+                moved = pins.advance(doubtful, state);
             }
             if !moved && *state != masked {
-                moved = self.release_conflicts(target, whole, &mut holds).await;
+                moved = self.release_conflicts(target, whole, &mut pins).await;
             }
             if !moved {
                 break;
             }
-            planned = match self.plan_held(target, desire, written, prior, &mut holds).await {
+            planned = match self.plan_pinned(target, desired, written, prior, &mut pins).await {
                 // Some providers refuse even to plan with both sides of a conflict.
-                Err(_) if self.release_conflicts(target, whole, &mut holds).await => {
-                    self.plan_held(target, desire, written, prior, &mut holds).await?
+                Err(_) if self.release_conflicts(target, whole, &mut pins).await => {
+                    self.plan_pinned(target, desired, written, prior, &mut pins).await?
                 }
                 held => held?,
             };
         }
-        Ok((holds, planned))
+        Ok((pins, planned))
     }
 
     /// What the provider config gives the object now, or gave it at the last apply.
@@ -93,36 +93,36 @@ impl Pass<'_> {
     }
 
     /// For a provider that refused to plan: holds the unset fields that it cannot do without, if that helps.
-    async fn hold_needed(
+    async fn pin_needed(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         ownership: Ownership<'_>,
-        prior: &Instance,
+        prior: &ResourceState,
         refusal: Stop,
-    ) -> Step<(Holds, Planned)> {
-        let mut holds = Holds::of_all_unset(&ownership);
-        if holds.held().is_empty() {
+    ) -> Step<(Pins, Planned)> {
+        let mut pins = Pins::of_all_unset(&ownership);
+        if pins.held().is_empty() {
             return Err(refusal);
         }
-        self.release_conflicts(target, ownership, &mut holds).await;
+        self.release_conflicts(target, ownership, &mut pins).await;
         let mut planned =
-            self.plan_held(target, desire, ownership.written, prior, &mut holds).await.map_err(|_| refusal)?;
-        for path in holds.held().into_iter().cloned().collect::<Vec<_>>() {
-            let mut fewer = holds.without(&path);
-            if let Ok(plan) = self.plan_held(target, desire, ownership.written, prior, &mut fewer).await {
-                (holds, planned) = (fewer, plan);
+            self.plan_pinned(target, desired, ownership.written, prior, &mut pins).await.map_err(|_| refusal)?;
+        for path in pins.held().into_iter().cloned().collect::<Vec<_>>() {
+            let mut fewer = pins.without(&path);
+            if let Ok(plan) = self.plan_pinned(target, desired, ownership.written, prior, &mut fewer).await {
+                (pins, planned) = (fewer, plan);
             }
         }
-        Ok((holds, planned))
+        Ok((pins, planned))
     }
 
     /// Gives up the cloud's values that conflict with a newly set field. Conflicts among those values are no concern.
-    async fn release_conflicts(&self, target: &Target, ownership: Ownership<'_>, holds: &mut Holds) -> bool {
-        if holds.held().is_empty() {
+    async fn release_conflicts(&self, target: &Target, ownership: Ownership<'_>, pins: &mut Pins) -> bool {
+        if pins.held().is_empty() {
             return false;
         }
-        let config = target.block().fill_absent(holds.pin(ownership.written.clone()));
+        let config = target.block().fill_absent(pins.pin(ownership.written.clone()));
         let diagnostics = target
             .lease
             .validate_resource(&target.schema, &config)
@@ -134,34 +134,34 @@ impl Pass<'_> {
         let parties = conflicts.map(|conflict| diagnostics::mentioned(target.block(), conflict));
         let losers: Vec<Path> =
             parties.filter(|paths| paths.iter().any(|path| ownership.is_newly_set(path))).flatten().collect();
-        losers.iter().filter(|path| holds.release(path)).count() > 0
+        losers.iter().filter(|path| pins.release(path)).count() > 0
     }
 
     /// Lets go of the held values that the provider overrides. That breaks no rule, since the user did not write them.
-    async fn plan_held(
+    async fn plan_pinned(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         written: &Value,
-        prior: &Instance,
-        holds: &mut Holds,
+        prior: &ResourceState,
+        pins: &mut Pins,
     ) -> Step<Planned> {
         let block = target.block();
         loop {
-            let prior = Instance {
-                state: holds.mask(prior.state.clone()),
+            let prior = ResourceState {
+                state: pins.mask(prior.state.clone()),
                 private: prior.private.clone(),
                 identity: prior.identity.clone(),
             };
-            let config = block.fill_absent(desire.ignored.in_config(block, &prior.state, holds.pin(written.clone())));
+            let config = block.fill_absent(desired.ignored.in_config(block, &prior.state, pins.pin(written.clone())));
             let (mut planned, violations) = self.plan_unchecked(target, &prior, &config).await?;
-            let overridden = |Violation(path, _): &&Violation| holds.pinned(path).is_some() && holds.release(path);
+            let overridden = |Violation(path, _): &&Violation| pins.pinned(path).is_some() && pins.release(path);
             if !planned.legacy && violations.iter().filter(overridden).count() > 0 {
                 continue;
             }
             self.check_plan(block, &planned, &config, violations)?;
             if planned.legacy {
-                planned.instance.state = desire.ignored.in_plan(&prior.state, planned.instance.state);
+                planned.instance.state = desired.ignored.in_plan(&prior.state, planned.instance.state);
             }
             return Ok(planned);
         }

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, object::Stored};
+use super::{Record, object::RemoteObject};
 use crate::{
     manifest::{DEFAULT_NAMESPACE, Mode, ObjectRef, ReplaceOrder},
     schema::Block,
     statefile::{
-        Instance, ProviderAddress, Remote,
+        ProviderAddress, Remote, StateInstance,
         address::{self, ADDRESS_ANNOTATION, Address},
     },
     status::Action,
@@ -31,7 +31,7 @@ pub struct InTerraform {
 }
 
 impl InTerraform {
-    pub fn inherit(&mut self, instance: &Instance) {
+    pub fn inherit(&mut self, instance: &StateInstance) {
         self.source.clone_from(&instance.provider.source);
         self.alias = instance.provider.alias.clone().unwrap_or_default();
         self.sensitive = instance.current.iter().chain(&instance.deposed).flat_map(|it| it.sensitive.clone()).collect();
@@ -57,7 +57,7 @@ impl InTerraform {
 }
 
 /// Fails with every record that a state file cannot express, and why.
-pub fn export(records: &[(ObjectRef, Bytes)]) -> Result<Vec<Instance>, Vec<(ObjectRef, String)>> {
+pub fn export(records: &[(ObjectRef, Bytes)]) -> Result<Vec<StateInstance>, Vec<(ObjectRef, String)>> {
     let (mut placed, mut refused) = (Vec::new(), Vec::new());
     let mut owners: HashMap<Address, &ObjectRef> = HashMap::new();
     for (id, bytes) in records {
@@ -111,10 +111,10 @@ impl Record {
         }
     }
 
-    fn instance(&self, address: Address, resources: &HashMap<&ObjectRef, String>) -> Instance {
+    fn instance(&self, address: Address, resources: &HashMap<&ObjectRef, String>) -> StateInstance {
         let own = Address { key: None, ..address.clone() }.to_string();
         let dependencies: BTreeSet<&String> = self.reads.iter().filter_map(|read| resources.get(read)).collect();
-        Instance {
+        StateInstance {
             address,
             provider: self.provider_address(),
             current: self.current.as_ref().map(|stored| self.remote(stored)),
@@ -133,7 +133,7 @@ impl Record {
         ProviderAddress { source: source.cloned().unwrap_or_default(), alias }
     }
 
-    fn remote(&self, stored: &Stored) -> Remote {
+    fn remote(&self, stored: &RemoteObject) -> Remote {
         Remote {
             schema_version: stored.schema_version,
             attributes: stored.state.clone(),

@@ -9,11 +9,11 @@ pub mod summary;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use self::{export::InTerraform, object::Stored};
+use self::{export::InTerraform, object::RemoteObject};
 use crate::{
     graph::Links,
     manifest::{ConfigRef, Lifecycle, Mode, ObjectRef},
-    plan::{changes::Asked, id::digest},
+    plan::{changes::AppliedConfig, id::digest},
     status::{Action, Readiness},
     value::Path,
 };
@@ -40,20 +40,20 @@ pub struct Record {
     /// Part of every plan id, which is what makes an approval good only once.
     pub approved_attempts: u64,
     #[serde(deserialize_with = "Option::deserialize")]
-    pub current: Option<Stored>,
+    pub current: Option<RemoteObject>,
     /// The old objects of create-first replacements, until they are deleted.
-    pub deposed: Vec<Stored>,
+    pub deposed: Vec<RemoteObject>,
     /// A change that may have started.
     #[serde(deserialize_with = "Option::deserialize")]
     pub intent: Option<Intent>,
     /// The old object is deleted and the new one is still to be made.
     pub replacing: bool,
-    pub last_applied: Asked,
+    pub last_applied: AppliedConfig,
     /// Where the remote object has changed since the last apply.
     pub remote_changes: Vec<Path>,
     /// The applies since a plan last found nothing to do.
     #[serde(deserialize_with = "Option::deserialize")]
-    pub unsettled: Option<Unsettled>,
+    pub unsettled: Option<ConvergenceAttempts>,
     /// Where format 1 has the claim of `current`.
     #[serde(default, skip_serializing)]
     claim: Option<String>,
@@ -144,7 +144,7 @@ pub struct Intent {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Unsettled {
+pub struct ConvergenceAttempts {
     /// A keyed digest of the config that they were for.
     pub config: String,
     pub applies: u32,
@@ -206,11 +206,11 @@ impl Record {
         }
     }
 
-    pub fn digest_of(&self, asked: &Asked) -> String {
+    pub fn digest_of(&self, asked: &AppliedConfig) -> String {
         digest(self.key.as_bytes(), &asked.config)
     }
 
-    pub fn objects(&self) -> impl Iterator<Item = &Stored> {
+    pub fn objects(&self) -> impl Iterator<Item = &RemoteObject> {
         self.current.iter().chain(&self.deposed)
     }
 
@@ -234,8 +234,8 @@ impl Record {
     }
 
     pub fn old_names(&self) -> Vec<String> {
-        let is_current = |name: &&str| self.current.iter().flat_map(Stored::names).any(|own| own == *name);
-        self.deposed.iter().flat_map(Stored::names).filter(|name| !is_current(name)).map(str::to_owned).collect()
+        let is_current = |name: &&str| self.current.iter().flat_map(RemoteObject::names).any(|own| own == *name);
+        self.deposed.iter().flat_map(RemoteObject::names).filter(|name| !is_current(name)).map(str::to_owned).collect()
     }
 
     pub fn succeed(&mut self, predecessor: &Self) {
@@ -260,7 +260,7 @@ impl Record {
 
     /// Makes the current object an old one, to be deleted once its successor is whole.
     pub fn depose(&mut self) {
-        let old = self.current.take().map(|old| Stored { asked: Some(self.last_applied.clone()), ..old });
+        let old = self.current.take().map(|old| RemoteObject { asked: Some(self.last_applied.clone()), ..old });
         self.deposed.extend(old);
     }
 
@@ -278,7 +278,7 @@ impl Record {
     }
 
     /// The remote object, unless it has vanished.
-    pub fn present(&self) -> Option<&Stored> {
+    pub fn present(&self) -> Option<&RemoteObject> {
         self.current.as_ref().filter(|stored| !stored.missing)
     }
 

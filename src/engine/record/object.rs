@@ -7,8 +7,8 @@ use serde_json::{Value as Json, value::RawValue};
 use crate::{
     claim::Claims,
     install::Binary,
-    plan::changes::Asked,
-    plugin::Instance,
+    plan::changes::AppliedConfig,
+    plugin::ResourceState,
     schema::ResourceSchema,
     value::{CodecError, Path, Value, json},
 };
@@ -20,7 +20,7 @@ const PLACES: [&str; 7] = ["region", "zone", "location", "project", "namespace",
 /// The parts with a default are absent from format 1.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Stored {
+pub struct RemoteObject {
     pub provider_source: String,
     pub provider_version: String,
     pub schema_version: i64,
@@ -34,7 +34,8 @@ pub struct Stored {
     pub secret_paths: Vec<Path>,
     /// A keyed digest of the location where it was last seen; in format 1, of all the provider settings.
     /// Empty if nothing shows that the provider config reaches it.
-    pub seen_through: String,
+    #[serde(rename = "seenThrough")]
+    pub location_digest: String,
     /// Its creation failed partway.
     pub tainted: bool,
     /// It was imported, handed over or restored, so the spec may differ from it through no edit.
@@ -54,7 +55,7 @@ pub struct Stored {
     pub failed_update: Option<FailedUpdate>,
     /// For an old object: what was last applied to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub asked: Option<Asked>,
+    pub asked: Option<AppliedConfig>,
     /// For an old object: the spec went back from it to its predecessor, and nobody has approved its deletion.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reverted: bool,
@@ -75,13 +76,13 @@ pub struct StoredIdentity {
     pub value: Box<RawValue>,
 }
 
-impl Stored {
+impl RemoteObject {
     pub fn new(
         binary: &Binary,
         schema: &ResourceSchema,
-        instance: &Instance,
+        instance: &ResourceState,
         view: &Value,
-        seen_through: String,
+        location_digest: String,
     ) -> Result<Self, CodecError> {
         let identity = schema.identity.as_ref().filter(|_| !instance.identity.is_null()).and_then(|identity| {
             Some(StoredIdentity {
@@ -98,7 +99,7 @@ impl Stored {
             identity,
             view: view.reveal(),
             secret_paths: view.secret_paths(),
-            seen_through,
+            location_digest,
             ..Self::default()
         })
     }
@@ -165,7 +166,7 @@ mod tests {
             (json!({"id": "a", "filename": "x"}), json!({"id": "a", "filename": "y"}), false),
             (json!({"region": "x"}), json!({"region": "x"}), false),
         ] {
-            let stored = |view: &Json| Stored { view: view.clone(), ..Stored::default() };
+            let stored = |view: &Json| RemoteObject { view: view.clone(), ..RemoteObject::default() };
             assert_eq!(stored(&one).is_same_object(&stored(&other)), expected, "{one} {other}");
         }
     }

@@ -19,7 +19,7 @@ impl Record {
     /// Whatever was applied since the backup would look like an edit, and the object may have been replaced.
     fn distrust(&mut self) {
         for stored in self.current.iter_mut().chain(&mut self.deposed) {
-            (stored.adopted, stored.seen_through) = (true, String::new());
+            (stored.adopted, stored.location_digest) = (true, String::new());
         }
         self.deposed.iter_mut().for_each(|old| old.reverted = true);
         (self.eviction, self.evicted, self.unsettled) = (None, None, None);

@@ -18,7 +18,7 @@ use crate::{
     },
     expression::Expression,
     manifest::{Class, DataInput, ObjectRef, Spec, config},
-    plugin::{Lane, Lease},
+    plugin::{Lease, Purpose},
     schema::{Schema, names},
     status::{Problem, ProblemReason, Reason, diagnostics::Translator},
     value::Value,
@@ -90,7 +90,7 @@ impl Pass<'_> {
         } else if is_due
             && let Some(connection) = Some(self.connect(provider, &config).await?).filter(|it| it.is_known())
         {
-            let lease = self.lease(&connection, Lane::Main).await?;
+            let lease = self.lease(&connection, Purpose::Main).await?;
             self.note_config_warnings(&connection, &lease);
             self.validate_source(&reading, &lease, &schema, &arguments).await?;
             match self.fetch(&reading, &lease, &schema, &arguments).await {

@@ -9,7 +9,7 @@ use crate::{
     },
     manifest::{Mode, config},
     plan::{
-        changes::{Asked, Today},
+        changes::{AppliedConfig, Today},
         id::digest_of_text,
         ignore::Ignored,
     },
@@ -19,14 +19,14 @@ use crate::{
     value::{Path, Value},
 };
 
-pub struct Desire {
+pub struct DesiredConfig {
     /// A wire value in which absent blocks are null.
     pub written: Value,
     /// The same with the manifest's names and its secret marks.
     pub view: Value,
     /// No expression waits for an apply. `written` also has unknowns for what an observer leaves out.
     pub is_evaluated: bool,
-    pub asked: Asked,
+    pub asked: AppliedConfig,
     pub ignored: Ignored,
     /// The mistakes found without a provider.
     pub problems: Vec<Problem>,
@@ -35,7 +35,7 @@ pub struct Desire {
 }
 
 impl Pass<'_> {
-    pub async fn desire(&mut self, block: &Block) -> Desire {
+    pub async fn desired(&mut self, block: &Block) -> DesiredConfig {
         let (object, spec) = (self.object.clone(), self.spec.clone());
         let raw = &self.request.manifest["spec"];
         let inputs = self.inputs(&object, &spec).await;
@@ -53,7 +53,7 @@ impl Pass<'_> {
         let wanted = spec.write_secret.as_ref().filter(|_| !inputs.scope.work.is_past_limit());
         let keys = wanted.and_then(|it| write_secret::contents(it, block.unknown_view(), &inputs.scope.work).err());
         self.findings.work = inputs.scope.work.clone();
-        let mut asked = Asked::new(block, &written.value, raw);
+        let mut asked = AppliedConfig::new(block, &written.value, raw);
         let reading = Vec::from_iter(spec.expressions.keys().filter_map(|key| key.parse::<Path>().ok()));
         let last = &mut self.record.last_applied;
         if let Some(stored) = &self.record.current {
@@ -74,7 +74,7 @@ impl Pass<'_> {
                 self.record.input_changes = Some(InputChanges { config, paths: asked.moved.clone() });
             }
         }
-        Desire {
+        DesiredConfig {
             asked,
             is_evaluated: fields.is_known(),
             written: written.value,
@@ -95,19 +95,19 @@ impl Pass<'_> {
 
     /// Reports our own findings and the provider's together. The provider sees only what the user wrote.
     /// Returns whether it had nothing to say.
-    pub async fn validate(&mut self, lease: &Lease, schema: &ResourceSchema, desire: &Desire) -> Step<bool> {
+    pub async fn validate(&mut self, lease: &Lease, schema: &ResourceSchema, desired: &DesiredConfig) -> Step<bool> {
         let block = &schema.state.block;
-        let reply = lease.validate_resource(schema, &block.fill_absent(desire.written.clone())).await;
+        let reply = lease.validate_resource(schema, &block.fill_absent(desired.written.clone())).await;
         let theirs = match translate(reply, &self.translator(block, true)) {
             Ok(((), problems)) => problems,
-            Err(stop) => return Err(desire.invalid_or(stop)),
+            Err(stop) => return Err(desired.invalid_or(stop)),
         };
         let is_silent = theirs.is_empty();
-        let is_news = |problem: &Problem| desire.problems.iter().all(|own| own.field != problem.field);
+        let is_news = |problem: &Problem| desired.problems.iter().all(|own| own.field != problem.field);
         let excused = |problem: &Problem| {
             self.spec.lifecycle.mode == Mode::Observe && problem.reason == ProblemReason::MissingField
         };
-        let problems = desire
+        let problems = desired
             .problems
             .iter()
             .cloned()
@@ -116,27 +116,27 @@ impl Pass<'_> {
     }
 
     /// Stands for all that the provider's validation sees. `None` where it has to be asked every time.
-    pub fn validation_digest(&self, target: &Target, desire: &Desire) -> Option<String> {
+    pub fn validation_digest(&self, target: &Target, desired: &DesiredConfig) -> Option<String> {
         // The record holds the key, so it must hold no digest of a write-only value.
         let has_write_only =
-            desire.view.has_secret() && target.block().without_write_only(desire.written.clone()) != desire.written;
-        if self.record.key.is_empty() || has_write_only || !desire.problems.is_empty() || !desire.written.is_known() {
+            desired.view.has_secret() && target.block().without_write_only(desired.written.clone()) != desired.written;
+        if self.record.key.is_empty() || has_write_only || !desired.problems.is_empty() || !desired.written.is_known() {
             return None;
         }
         // Of the settings only the location counts, or each new token would rewrite the record.
         let (binary, location) = (&target.connection.provider.binary, serde_json::json!(target.location));
-        let seen = format!("{} {} {location} {}", binary.source, binary.version, desire.asked.config);
+        let seen = format!("{} {} {location} {}", binary.source, binary.version, desired.asked.config);
         Some(digest_of_text(self.record.key.as_bytes(), &seen))
     }
 }
 
 /// Runs expressions where they hold up no other object. If that is cut short, any change may be an input's.
-async fn moved_by_inputs(last: Asked, block: Block, today: Today, now: Value) -> Vec<Path> {
+async fn moved_by_inputs(last: AppliedConfig, block: Block, today: Today, now: Value) -> Vec<Path> {
     let work = tokio::task::spawn_blocking(move || last.moved_by_inputs(&block, &today, &now));
     work.await.unwrap_or_else(|_| vec![Path::default()])
 }
 
-impl Desire {
+impl DesiredConfig {
     /// A mistake in the spec is reported ahead of whatever else is in the way.
     pub fn invalid_or(&self, stop: Stop) -> Stop {
         if self.problems.is_empty() { stop } else { Stop::failed(Reason::InvalidSpec, self.problems.clone()) }

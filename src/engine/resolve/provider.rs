@@ -15,7 +15,7 @@ use crate::{
     install::Binary,
     manifest::{Class, ConfigRef, ObjectRef, ProviderSpec, Spec},
     plan::id::digest_of_text,
-    plugin::{Environment, Lane, Lease, PluginError, Schemas, Setup},
+    plugin::{Environment, Lease, PluginError, Purpose, Schemas, Setup},
     schema::Schema,
     status::{Problem, ProblemReason, Reason},
 };
@@ -170,7 +170,7 @@ impl Pass<'_> {
             let env = self.engine.environment(config.class(), &provider.spec);
             let configuration =
                 settings.configuration.clone().map_err(|error| Stop::unavailable(&error, &self.secrets))?;
-            let setup = Setup { config: Some(configuration), env, lane: Lane::Main, owner: Some(config.clone()) };
+            let setup = Setup { config: Some(configuration), env, purpose: Purpose::Main, owner: Some(config.clone()) };
             Ok(Connection { provider, config: config.clone(), setup, settings })
         })
     }
@@ -202,12 +202,12 @@ impl Pass<'_> {
         Err(Stop::problem(Reason::InvalidSpec, Problem::at(ProblemReason::NotAllowed, CONFIG_REF, complaint)))
     }
 
-    pub async fn lease(&self, connection: &Connection, lane: Lane) -> Step<Lease> {
+    pub async fn lease(&self, connection: &Connection, purpose: Purpose) -> Step<Lease> {
         if !connection.is_known() {
             return Err(Stop::waiting(format!("The settings of {} are known only after apply.", connection.config)));
         }
         let provider = &connection.provider;
-        let setup = Setup { lane, ..connection.setup.clone() };
+        let setup = Setup { purpose, ..connection.setup.clone() };
         self.engine.host.lease(&provider.binary, setup, &self.borrower).await.map_err(|error| match error {
             PluginError::Rejected(diagnostics) => blame(
                 &connection.config,
@@ -227,7 +227,7 @@ impl Pass<'_> {
 
     /// A process that needs no credentials and can only validate.
     pub async fn unconfigured(&self, provider: &Provider) -> Step<Lease> {
-        let setup = Setup { config: None, env: provider.env.clone(), lane: Lane::Main, owner: None };
+        let setup = Setup { config: None, env: provider.env.clone(), purpose: Purpose::Main, owner: None };
         self.engine
             .host
             .lease(&provider.binary, setup, &self.borrower)

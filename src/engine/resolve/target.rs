@@ -17,7 +17,7 @@ use crate::{
         stop::{Step, Stop},
     },
     manifest::ObjectRef,
-    plugin::{Lane, Lease},
+    plugin::{Lease, Purpose},
     schema::ResourceSchema,
     status::Reason,
 };
@@ -68,7 +68,7 @@ impl Pass<'_> {
     }
 
     pub async fn target(&mut self, schema: Arc<ResourceSchema>, connection: Connection) -> Step<Target> {
-        let lease = self.lease(&connection, Lane::Main).await?;
+        let lease = self.lease(&connection, Purpose::Main).await?;
         self.note_config_warnings(&connection, &lease);
         let mut location = connection.stated_location(&schema).unwrap_or_default();
         let account = self.engine.accounts.of(&connection);

@@ -4,7 +4,7 @@ use crate::{
     claim::Claims,
     engine::{
         Done, Next,
-        apply::execute::Work,
+        apply::execute::Change,
         observe::Observed,
         pass::{Pass, Target},
         plan::Call,
@@ -12,8 +12,8 @@ use crate::{
     },
     graph::first_of,
     manifest::{self, Mode, PREVENT_DESTROY_ANNOTATION},
-    plan::{changes::Asked, gate::Facts},
-    plugin::Instance,
+    plan::{changes::AppliedConfig, gate::Facts},
+    plugin::ResourceState,
     schema::Block,
     status::{Action, PlanSummary, Problem, ProblemReason, Reason},
     value::Value,
@@ -77,7 +77,7 @@ impl Pass<'_> {
         let Some(observed) = observed else { return Ok(self.conclude(None, "The remote object is already gone.")) };
         let call = self.plan_destroy(&target, observed.instance, None).await?;
         self.record.deletion_tried = true;
-        self.prepare(&target, call, Work::Delete, approved)
+        self.prepare(&target, call, Change::Delete, approved)
     }
 
     fn has_nothing_to_delete(&self) -> bool {
@@ -96,8 +96,8 @@ impl Pass<'_> {
         let Some(observed) = self.refresh(target, &Value::Null).await? else { return Ok(None) };
         let claims =
             if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(&observed) };
-        if has_moved && let Some(rival) = self.opponent(claims.exclusive().cloned()) {
-            return Err(self.found_anothers(rival));
+        if has_moved && let Some(holder) = self.opponent(claims.exclusive().cloned()) {
+            return Err(self.found_anothers(holder));
         }
         let is_unclaimed = self.record.current.as_ref().is_some_and(|stored| stored.claims.all().next().is_none());
         // Taking them would make the owner see a rival too.
@@ -148,14 +148,19 @@ impl Pass<'_> {
         if !self.create_is_lost() || self.spec.import.is_none() {
             return Ok(None);
         }
-        let desire = self.desire(target.block()).await;
-        let Some(observed) = self.adopt(target, &desire).await? else { return Ok(None) };
+        let desired = self.desired(target.block()).await;
+        let Some(observed) = self.adopt(target, &desired).await? else { return Ok(None) };
         self.take_claims(target, &observed, false)?;
         Ok(self.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
     }
 
     /// `last` is what was applied to an old object.
-    pub async fn plan_destroy(&mut self, target: &Target, prior: Instance, last: Option<Asked>) -> Step<Call> {
+    pub async fn plan_destroy(
+        &mut self,
+        target: &Target,
+        prior: ResourceState,
+        last: Option<AppliedConfig>,
+    ) -> Step<Call> {
         let last = last.unwrap_or_else(|| self.record.last_applied.clone());
         let first = self.lift_guards(target, &prior, &last).await.map(Box::new);
         let private = if target.lease.plans_destroy() {
@@ -167,7 +172,7 @@ impl Pass<'_> {
         let private = if private.is_empty() { prior.private } else { private };
         Ok(Call {
             prior: prior.state,
-            planned: Instance { state: Value::Null, private, identity: prior.identity },
+            planned: ResourceState { state: Value::Null, private, identity: prior.identity },
             config: Value::Null,
             first,
         })

@@ -3,12 +3,12 @@
 use crate::{
     engine::{
         Verb,
-        apply::execute::Work,
+        apply::execute::Change,
         observe::Observed,
         pass::{Pass, Target},
         plan::Proposal,
-        record::object::Stored,
-        resolve::desired::Desire,
+        record::object::RemoteObject,
+        resolve::desired::DesiredConfig,
         stop::{Step, Stop},
     },
     manifest::{Deletion, Mode, Replace},
@@ -24,18 +24,18 @@ const PROTECTED: &str = "The old object of a replacement is kept, because preven
 
 impl Pass<'_> {
     /// Instead of making a new object, returns to an old one that fits the spec. A create could only collide with it.
-    pub async fn go_back(&mut self, target: &Target, desire: &Desire) -> Step<Option<(Observed, Proposal)>> {
+    pub async fn go_back(&mut self, target: &Target, desired: &DesiredConfig) -> Step<Option<(Observed, Proposal)>> {
         if self.create_is_lost() || self.spec.lifecycle.mode == Mode::Observe {
             return Ok(None);
         }
         for at in (0..self.record.deposed.len()).rev() {
             let mut old = self.record.deposed[at].clone();
             // One from a state file is Terraform's to have deposed, and Terraform never goes back.
-            let is_converted = old.asked.is_none() && old.seen_through.is_empty();
-            if old.tainted || is_converted || self.config_changed(target, &old) && !old.seen_through.is_empty() {
+            let is_converted = old.asked.is_none() && old.location_digest.is_empty();
+            if old.tainted || is_converted || self.config_changed(target, &old) && !old.location_digest.is_empty() {
                 continue;
             }
-            let Some((observed, _)) = self.read(target, &mut old, &desire.view).await? else { continue };
+            let Some((observed, _)) = self.read(target, &mut old, &desired.view).await? else { continue };
             old.claims = target.claims(&observed);
             if self.opponent(old.claims.exclusive().cloned()).is_some() {
                 continue;
@@ -43,7 +43,7 @@ impl Pass<'_> {
             let before = (self.record.clone(), self.findings.drift.clone());
             self.record.deposed.remove(at);
             self.reinstate(old);
-            match self.propose(target, desire, Some(&observed)).await {
+            match self.propose(target, desired, Some(&observed)).await {
                 Ok(proposal) if proposal.action != Action::Replace => return Ok(Some((observed, proposal))),
                 other => {
                     (self.record, self.findings.drift) = before;
@@ -54,7 +54,7 @@ impl Pass<'_> {
         Ok(None)
     }
 
-    fn reinstate(&mut self, mut old: Stored) {
+    fn reinstate(&mut self, mut old: RemoteObject) {
         let record = &mut self.record;
         record.current.take_if(|newer| newer.missing);
         if let Some(newer) = &mut record.current {
@@ -64,7 +64,7 @@ impl Pass<'_> {
         }
         record.depose();
         record.last_applied = old.asked.take().unwrap_or_else(|| record.last_applied.clone());
-        record.current = Some(Stored { reverted: false, ..old });
+        record.current = Some(RemoteObject { reverted: false, ..old });
         (record.replacing, record.unsettled, record.remote_changes) = (false, None, Vec::new());
     }
 
@@ -125,7 +125,7 @@ impl Pass<'_> {
                 Some(observed) => {
                     let call =
                         self.plan_destroy(target, observed.instance, Some(old.asked.unwrap_or_default())).await?;
-                    return self.prepare(target, call, Work::DeleteDeposed, false).map(Some);
+                    return self.prepare(target, call, Change::DeleteDeposed, false).map(Some);
                 }
                 None => {
                     if has_moved {

@@ -6,13 +6,13 @@
 use crate::{
     engine::{
         Next,
-        apply::execute::Work,
+        apply::execute::Change,
         pass::Pass,
         record::{Eviction, Record},
-        resolve::{desired::Desire, inputs::status_of},
+        resolve::{desired::DesiredConfig, inputs::status_of},
         stop::{Step, Stop},
     },
-    graph::{Fate, first_of},
+    graph::{Impact, first_of},
     manifest::{self, ObjectRef, Replace},
     plan::{gate, id::digest},
     status::{Action, PlanSummary, Reason},
@@ -34,31 +34,31 @@ fn waiting_for<'a>(readers: impl IntoIterator<Item = &'a ObjectRef>) -> Step<()>
 
 impl Pass<'_> {
     /// Calls off an eviction whose replacement is no longer the one that was let through.
-    pub fn review_eviction(&mut self, action: Action, desire: &Desire) {
+    pub fn review_eviction(&mut self, action: Action, desired: &DesiredConfig) {
         let lifecycle = &self.spec.lifecycle;
         let is_wanted = action == Action::Replace
             && gate::evicts_readers(lifecycle)
             && lifecycle.replace != Replace::Never
             && !lifecycle.spares_remote();
-        let config = self.record.digest_of(&desire.asked);
+        let config = self.record.digest_of(&desired.asked);
         self.record.eviction.take_if(|eviction| !is_wanted || eviction.config != config);
     }
 
     /// For a replacement that may go ahead. Passes once no reader is in its way.
-    pub fn evict_readers(&mut self, desire: &Desire, approved: bool) -> Step<()> {
+    pub fn evict_readers(&mut self, desired: &DesiredConfig, approved: bool) -> Step<()> {
         if let Some(eviction) = &self.record.eviction {
             return waiting_for(self.request.readers.iter().filter(|reader| eviction.waits_for(reader)));
         }
-        let with_fate = |fate| {
-            let casualties = self.request.casualties.iter().filter(|reader| reader.fate == fate);
-            Vec::from_iter(casualties.map(|reader| reader.object.clone()))
+        let with_fate = |impact| {
+            let affected_readers = self.request.affected_readers.iter().filter(|reader| reader.impact == impact);
+            Vec::from_iter(affected_readers.map(|reader| reader.object.clone()))
         };
-        let (readers, leaving) = (with_fate(Fate::Replaced), with_fate(Fate::Leaving));
+        let (readers, leaving) = (with_fate(Impact::Replaced), with_fate(Impact::Leaving));
         if !gate::evicts_readers(&self.spec.lifecycle) {
             return Ok(());
         }
         waiting_for(readers.iter().chain(&leaving)).inspect_err(|_| {
-            let (config, readers, leaving) = (self.record.digest_of(&desire.asked), readers.clone(), leaving.clone());
+            let (config, readers, leaving) = (self.record.digest_of(&desired.asked), readers.clone(), leaving.clone());
             self.record.eviction = Some(Eviction { config, readers, leaving });
             self.record.reserved = self.findings.reserves.clone();
             self.record.approved_attempts += u64::from(approved);
@@ -105,7 +105,7 @@ impl Pass<'_> {
         match observed {
             Some(observed) if self.keeper(&target.claims(&observed)).is_none() => {
                 let call = self.plan_destroy(&target, observed.instance, None).await?;
-                self.prepare(&target, call, Work::DeleteForSource { spec }, false)
+                self.prepare(&target, call, Change::DeleteForSource { spec }, false)
             }
             _ => {
                 self.record.note_evicted(spec);

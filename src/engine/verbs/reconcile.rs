@@ -6,7 +6,7 @@ use crate::{
         observe::Observed,
         pass::{Pass, Target},
         plan::Proposal,
-        resolve::{desired::Desire, provider::Provider},
+        resolve::{desired::DesiredConfig, provider::Provider},
         stop::{Step, Stop},
     },
     graph::Effect,
@@ -26,44 +26,44 @@ impl Pass<'_> {
         let provider = self.own_provider().await?;
         let schema = self.resource_schema(&provider)?;
         self.refuse_unlisted_type(&provider)?;
-        let desire = self.desire(&schema.state.block).await;
-        if let Some(stop) = &desire.blocked {
-            return Err(desire.invalid_or(stop.clone()));
+        let desired = self.desired(&schema.state.block).await;
+        if let Some(stop) = &desired.blocked {
+            return Err(desired.invalid_or(stop.clone()));
         }
         // With a broken providerConfigRef, the default config must not stand in.
         if !self.spec_problems.is_empty() {
-            return Err(Stop::failed(Reason::InvalidSpec, desire.problems));
+            return Err(Stop::failed(Reason::InvalidSpec, desired.problems));
         }
         let config = self.own_config(&self.spec.provider_config_ref);
-        let connection = self.connect(provider, &config).await.map_err(|stop| desire.invalid_or(stop))?;
-        if !connection.is_known() && self.record.is_empty() && self.spec.import.is_none() && desire.problems.is_empty()
+        let connection = self.connect(provider, &config).await.map_err(|stop| desired.invalid_or(stop))?;
+        if !connection.is_known() && self.record.is_empty() && self.spec.import.is_none() && desired.problems.is_empty()
         {
-            return Ok(self.foresee_create(&schema.state.block, &desire));
+            return Ok(self.foresee_create(&schema.state.block, &desired));
         }
-        let target = self.target(schema, connection).await.map_err(|stop| desire.invalid_or(stop))?;
-        let digest = self.validation_digest(&target, &desire);
+        let target = self.target(schema, connection).await.map_err(|stop| desired.invalid_or(stop))?;
+        let digest = self.validation_digest(&target, &desired);
         let was_valid = digest.is_some() && digest == self.record.validated;
-        let is_silent = was_valid || self.validate(&target.lease, &target.schema, &desire).await?;
-        let (observed, conflict) = self.observe(&target, &desire).await?;
-        let (observed, proposal) = self.choose_object(&target, &desire, observed, conflict).await?;
+        let is_silent = was_valid || self.validate(&target.lease, &target.schema, &desired).await?;
+        let (observed, conflict) = self.observe(&target, &desired).await?;
+        let (observed, proposal) = self.choose_object(&target, &desired, observed, conflict).await?;
         if proposal.action == Action::None {
             self.record.validated = digest.filter(|_| is_silent);
         } else if was_valid {
             // A validation may depend on the date or on a file, so no change goes by an old one.
             self.record.validated = None;
-            self.validate(&target.lease, &target.schema, &desire).await?;
+            self.validate(&target.lease, &target.schema, &desired).await?;
         }
-        self.decide(target, desire, observed, proposal).await
+        self.decide(target, desired, observed, proposal).await
     }
 
     /// The object as it is now, and the conflict if another record has it.
-    async fn observe(&mut self, target: &Target, desire: &Desire) -> Step<(Option<Observed>, Option<Stop>)> {
+    async fn observe(&mut self, target: &Target, desired: &DesiredConfig) -> Step<(Option<Observed>, Option<Stop>)> {
         let has_moved = self.has_moved(target);
-        let observed = match self.follow_import(target, desire).await? {
+        let observed = match self.follow_import(target, desired).await? {
             Some(followed) => Some(followed),
             None => {
-                let refreshed = self.refresh(target, &desire.view).await?;
-                self.adopt(target, desire).await?.or(refreshed)
+                let refreshed = self.refresh(target, &desired.view).await?;
+                self.adopt(target, desired).await?.or(refreshed)
             }
         };
         let is_observer = self.spec.lifecycle.mode == Mode::Observe;
@@ -79,7 +79,7 @@ impl Pass<'_> {
         } else if self.findings.adopted {
             self.record.add_reads(&self.reads());
         } else {
-            self.compare_import(target, desire).await?;
+            self.compare_import(target, desired).await?;
         }
         Ok((Some(observed), conflict))
     }
@@ -88,31 +88,31 @@ impl Pass<'_> {
     async fn choose_object(
         &mut self,
         target: &Target,
-        desire: &Desire,
+        desired: &DesiredConfig,
         mut observed: Option<Observed>,
         conflict: Option<Stop>,
     ) -> Step<(Option<Observed>, Proposal)> {
-        let mut proposal = self.propose(target, desire, observed.as_ref()).await?;
+        let mut proposal = self.propose(target, desired, observed.as_ref()).await?;
         if let Some(conflict) = conflict {
             let is_tainted = self.record.present().is_some_and(|stored| stored.tainted);
-            let is_edited = self.record.last_applied.config != desire.asked.config;
+            let is_edited = self.record.last_applied.config != desired.asked.config;
             if proposal.action != Action::Replace || (is_tainted && !is_edited) {
                 return Err(conflict);
             }
             // The spec has moved on, and the object is its owner's to keep.
             (self.record.current, observed) = (None, None);
-            proposal = self.propose(target, desire, None).await?;
+            proposal = self.propose(target, desired, None).await?;
         }
         if matches!(proposal.action, Action::Create | Action::Replace)
-            && let Some((old, proposal)) = self.go_back(target, desire).await?
+            && let Some((old, proposal)) = self.go_back(target, desired).await?
         {
             return Ok((Some(old), proposal));
         }
         if proposal.action == Action::Create
-            && let Ok(Some(rival)) = self.check_name(target, desire, &proposal)
-            && let Some(inherited) = self.inherit(target, desire, rival).await?
+            && let Ok(Some(holder)) = self.check_name(target, desired, &proposal)
+            && let Some(inherited) = self.inherit(target, desired, holder).await?
         {
-            proposal = self.propose(target, desire, Some(&inherited)).await?;
+            proposal = self.propose(target, desired, Some(&inherited)).await?;
             observed = Some(inherited);
         }
         Ok((observed, proposal))
@@ -140,18 +140,18 @@ impl Pass<'_> {
     }
 
     /// The plan of a new object whose provider cannot be configured until others are applied.
-    fn foresee_create(&mut self, block: &Block, desire: &Desire) -> Stop {
+    fn foresee_create(&mut self, block: &Block, desired: &DesiredConfig) -> Stop {
         let unknown = |field: &crate::schema::Field, value: Value| {
             if field.computed && value.is_null() { Value::Unknown } else { value }
         };
         let view = block
-            .view(&block.map_fields(block.fill_absent(desire.written.clone()), &unknown))
-            .marked_like(&desire.view);
+            .view(&block.map_fields(block.fill_absent(desired.written.clone()), &unknown))
+            .marked_like(&desired.view);
         self.summarise(
             block,
             Action::Create,
             &differences(&block.view(&block.empty()), &view),
-            Some(desire),
+            Some(desired),
             &Value::Null,
         );
         self.findings.planned = Some(view);
@@ -163,12 +163,12 @@ impl Pass<'_> {
     async fn decide(
         &mut self,
         target: Target,
-        desire: Desire,
+        desired: DesiredConfig,
         observed: Option<Observed>,
         proposal: Proposal,
     ) -> Step<Stop> {
         let lifecycle = self.spec.lifecycle.clone();
-        self.review_eviction(proposal.action, &desire);
+        self.review_eviction(proposal.action, &desired);
         let (facts, is_evicting) = (self.facts(&target), self.record.eviction.is_some());
         let is_replaced = proposal.action == Action::Replace && lifecycle.mode != Mode::Observe;
         if is_replaced && self.request.wants_forecast && !is_evicting {
@@ -180,7 +180,7 @@ impl Pass<'_> {
             target.block(),
             proposal.action,
             &proposal.changes,
-            Some(&desire),
+            Some(&desired),
             &target.connection.settings.view,
         );
         if self.verb == Verb::Plan {
@@ -189,16 +189,17 @@ impl Pass<'_> {
             self.findings.planned =
                 Some(observed.as_ref().filter(|_| never).map_or(&proposal.view, |observed| &observed.view).clone());
         }
-        let predecessor = self.check_name(&target, &desire, &proposal).inspect_err(|_| self.findings.planned = None)?;
+        let predecessor =
+            self.check_name(&target, &desired, &proposal).inspect_err(|_| self.findings.planned = None)?;
         let is_settled = proposal.action == Action::None;
-        self.record.terraform.note_marks(target.block(), &proposal.call.planned.state, &desire.view, is_settled);
-        let config = self.record.digest_of(&desire.asked);
+        self.record.terraform.note_marks(target.block(), &proposal.call.planned.state, &desired.view, is_settled);
+        let config = self.record.digest_of(&desired.asked);
         self.record.unsettled.take_if(|unsettled| is_settled || unsettled.config != config);
         // An eviction has passed the gate, and its approval lasts until the old object is gone.
         let allowed = if is_evicting { Ok(false) } else { self.pass_gate(facts) };
         match allowed.and_then(|approved| self.check_timing(approved).map(|()| approved)) {
             Ok(approved) if is_settled => {
-                self.settle(&target, desire, &proposal, approved);
+                self.settle(&target, desired, &proposal, approved);
                 let retired = self.retire_deposed(&target, true).await?;
                 // Its own readers may lie in a source that it has left, until they have followed it.
                 let reads = self.reads();
@@ -210,32 +211,32 @@ impl Pass<'_> {
                 Ok(retired.unwrap_or_else(|| Stop::new(Reason::UpToDate, "")))
             }
             Ok(approved) => {
-                if let (Some(rival), true) = (predecessor, is_replaced)
-                    && self.inherit(&target, &desire, rival).await?.is_some()
+                if let (Some(holder), true) = (predecessor, is_replaced)
+                    && self.inherit(&target, &desired, holder).await?.is_some()
                 {
                     self.record.approved_attempts += u64::from(approved);
                     return Ok(Stop::new(Reason::Applying, "Took the remote object over.").then(Next::Continue));
                 }
                 if is_replaced {
-                    self.evict_readers(&desire, approved)?;
+                    self.evict_readers(&desired, approved)?;
                 }
-                self.carry_out(target, desire, observed, proposal, approved).await
+                self.carry_out(target, desired, observed, proposal, approved).await
             }
             Err(stop) => Ok(self.retire_deposed(&target, false).await?.unwrap_or(stop)),
         }
     }
 
     /// Records that the object matches the spec.
-    fn settle(&mut self, target: &Target, desire: Desire, proposal: &Proposal, approved: bool) {
+    fn settle(&mut self, target: &Target, desired: DesiredConfig, proposal: &Proposal, approved: bool) {
         if approved && self.record.intent.take().is_some() {
             self.record.approved_attempts += 1;
             self.findings.plan = Some(PlanSummary::default());
         }
-        self.record.config_claim = target.claimer().of_config(&desire.view);
+        self.record.config_claim = target.claimer().of_config(&desired.view);
         self.record.current.iter_mut().for_each(|stored| stored.failed_update = None);
         self.record.input_changes = None;
-        if desire.written.is_known() {
-            self.record.last_applied = desire.asked;
+        if desired.written.is_known() {
+            self.record.last_applied = desired.asked;
         }
         // Defaults that exist only in state, such as a deletion guard, must be there when the object is deleted.
         if let (Some(stored), false) = (&mut self.record.current, self.findings.drift.is_empty()) {

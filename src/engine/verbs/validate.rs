@@ -17,10 +17,10 @@ impl Pass<'_> {
         let schema = self.resource_schema(&provider)?;
         // Lets the expressions of its readers be checked against its fields.
         self.findings.planned = Some(schema.state.block.unknown_view());
-        let desire = self.desire(&schema.state.block).await;
+        let desired = self.desired(&schema.state.block).await;
         let lease = self.unconfigured(&provider).await?;
-        self.validate(&lease, &schema, &desire).await?;
-        Ok(desire.blocked.unwrap_or_else(|| Stop::new(Reason::Valid, "")))
+        self.validate(&lease, &schema, &desired).await?;
+        Ok(desired.blocked.unwrap_or_else(|| Stop::new(Reason::Valid, "")))
     }
 
     pub async fn validate_config(&mut self) -> Step<Stop> {

@@ -24,18 +24,18 @@ fn provider_plan(prior: &Value, config: &Value, defaults: bool, forced_zone: Opt
 
 /// The fields that still change, and the drift.
 fn settle(spec: Json, last: Json, cloud: Json, defaults: bool, forced_zone: Option<&str>) -> (String, String) {
-    let (schema, mut holds) = (pool(), Holds::default());
+    let (schema, mut pins) = (pool(), Pins::default());
     let (written, prior) = (written_as(&schema, spec), wire(cloud));
     for _ in 0..5 {
-        let (config, masked) = (holds.pin(written.clone()), holds.mask(prior.clone()));
+        let (config, masked) = (pins.pin(written.clone()), pins.mask(prior.clone()));
         let planned = provider_plan(&masked, &config, defaults, forced_zone);
         let inherited = &Inherited::default();
         let resets = Ownership { block: &schema.block, written: &config, last: &last, prior: &masked, inherited }
             .resets(&planned);
-        if !holds.advance(resets, &planned) {
+        if !pins.advance(resets, &planned) {
             let changes = crate::plan::changes::differences(&schema.block.view(&masked), &schema.block.view(&planned));
             let changed: Vec<_> = changes.iter().map(|change| change.path.to_string()).collect();
-            let drift: Vec<_> = holds.held().iter().map(|path| schema.block.view_path(path).to_string()).collect();
+            let drift: Vec<_> = pins.held().iter().map(|path| schema.block.view_path(path).to_string()).collect();
             return (changed.join(" "), drift.join(" "));
         }
     }

@@ -13,23 +13,23 @@ const RESERVED_FOR: Duration = Duration::from_secs(10);
 #[derive(Clone, Default)]
 pub struct Borrower {
     copies: Arc<()>,
-    pub haste: Haste,
+    pub priority: RatePriority,
 }
 
 /// How work stands to the rate of its provider configuration.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Haste {
+pub enum RatePriority {
     /// It waits behind all other work.
     Routine,
     #[default]
-    Asked,
+    Normal,
     /// It neither waits nor counts.
     Exempt,
 }
 
 impl Borrower {
-    pub fn new(haste: Haste) -> Self {
-        Self { haste, ..Self::default() }
+    pub fn new(priority: RatePriority) -> Self {
+        Self { priority, ..Self::default() }
     }
 
     pub fn holds_a_lease(&self) -> bool {

@@ -114,7 +114,7 @@ impl Entry {
     }
 
     /// Lets go of a process that has died or never started.
-    pub fn bury(&mut self) {
+    pub fn reap(&mut self) {
         let Some(slot) = self.slot.clone() else { return };
         let crash = match (slot.process.success(), slot.process.stale_failure()) {
             (Some((process, lived)), _) => {
@@ -125,7 +125,7 @@ impl Entry {
                     return;
                 }
                 tracing::warn!(provider = %process.binary(), "a provider process has crashed or stopped answering");
-                PluginError::Unavailable(process.obituary().into())
+                PluginError::Unavailable(process.exit_reason().into())
             }
             // What the provider objected to may be put right at any moment, and has not harmed it.
             (_, Some(PluginError::Rejected(_))) => return self.vacate(Cause::Retry),

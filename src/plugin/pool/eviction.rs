@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use crate::plugin::process::permits::{Quota, Rank, Shortage, Standing};
+use crate::plugin::process::permits::{Quota, Rank, Reputation, Shortage};
 
 /// The calls for one object follow each other closely, and should not each have to start a process.
 const SETTLED: Duration = Duration::from_millis(250);
@@ -16,7 +16,7 @@ const BEFORE_PREEMPTING: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub rank: Rank,
-    pub standing: Standing,
+    pub reputation: Reputation,
     pub applying: bool,
     /// How long it has had calls and answered none. `None` if they are not to be failed.
     pub silence: Option<Duration>,
@@ -49,15 +49,15 @@ impl Usage {
 
     fn cost_of_preempting(self, Shortage { of, waited }: Shortage) -> Option<Cost> {
         // A configuration that was only slow gets its answers at the second try.
-        let patience = if self.standing == Standing::Probation { LONG_TURN } else { TURN };
+        let patience = if self.reputation == Reputation::Probation { LONG_TURN } else { TURN };
         let silence = self.silence.filter(|silence| *silence >= patience && waited >= BEFORE_PREEMPTING)?;
         // The users of a side process hold a main one as well.
-        let helps = of.covers(self.rank, self.standing) || of.covers(Rank::Main, self.standing);
+        let helps = of.covers(self.rank, self.reputation) || of.covers(Rank::Main, self.reputation);
         (helps && !self.applying).then_some(Cost::Hanging(Reverse(silence)))
     }
 
     fn cost_of_letting_go(self, Shortage { of, waited }: Shortage) -> Option<Cost> {
-        let Service { idle, age } = self.service.filter(|_| of.covers(self.rank, self.standing))?;
+        let Service { idle, age } = self.service.filter(|_| of.covers(self.rank, self.reputation))?;
         // The users of a busy main process may be the ones who wait for the last seat.
         let had_its_turn = |turn| (of != Quota::Any || self.rank == Rank::Side) && waited.min(age) >= turn;
         match idle.filter(|idle| *idle >= SETTLED) {
@@ -74,11 +74,11 @@ mod tests {
 
     fn serving(rank: Rank, idle: Option<u64>, age: u64) -> Usage {
         let service = Some(Service { idle: idle.map(Duration::from_secs), age: Duration::from_secs(age) });
-        Usage { rank, standing: Standing::Good, applying: false, silence: Some(Duration::ZERO), service }
+        Usage { rank, reputation: Reputation::Good, applying: false, silence: Some(Duration::ZERO), service }
     }
 
-    fn silent(rank: Rank, standing: Standing, seconds: u64) -> Usage {
-        Usage { rank, standing, applying: false, silence: Some(Duration::from_secs(seconds)), service: None }
+    fn silent(rank: Rank, reputation: Reputation, seconds: u64) -> Usage {
+        Usage { rank, reputation, applying: false, silence: Some(Duration::from_secs(seconds)), service: None }
     }
 
     fn order(processes: &[(&'static str, Usage)], of: Quota, waited: u64) -> Vec<&'static str> {
@@ -109,12 +109,12 @@ mod tests {
         let processes = [
             ("busy", serving(Rank::Main, None, 100)),
             ("idle", serving(Rank::Main, Some(1), 100)),
-            ("slow", silent(Rank::Main, Standing::Good, 4)),
-            ("read", silent(Rank::Main, Standing::Good, 6)),
-            ("import", silent(Rank::Side, Standing::Good, 7)),
-            ("apply", Usage { applying: true, ..silent(Rank::Main, Standing::Good, 900) }),
-            ("second try", silent(Rank::Main, Standing::Probation, 59)),
-            ("hangs again", silent(Rank::Main, Standing::Probation, 60)),
+            ("slow", silent(Rank::Main, Reputation::Good, 4)),
+            ("read", silent(Rank::Main, Reputation::Good, 6)),
+            ("import", silent(Rank::Side, Reputation::Good, 7)),
+            ("apply", Usage { applying: true, ..silent(Rank::Main, Reputation::Good, 900) }),
+            ("second try", silent(Rank::Main, Reputation::Probation, 59)),
+            ("hangs again", silent(Rank::Main, Reputation::Probation, 60)),
         ];
         assert_eq!(order(&processes, Quota::Main, 0), ["idle"]);
         assert_eq!(order(&processes, Quota::Main, 5), ["idle", "hangs again", "import", "read", "busy"]);

@@ -22,11 +22,11 @@ use self::{
     probation::Probation,
 };
 use super::{
-    Environment, Haste, PluginError,
+    Environment, PluginError, RatePriority,
     process::{
         Process,
         metrics::Cause,
-        permits::{Rank, Seat, Seats, Shortage, Standing},
+        permits::{ProcessPermit, ProcessPermits, Rank, Reputation, Shortage},
     },
 };
 use crate::{install::Binary, manifest::ObjectRef};
@@ -65,7 +65,7 @@ impl PoolLimits {
 
 /// An import can crash a provider, so it never shares a process with an apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lane {
+pub enum Purpose {
     Main,
     Import,
 }
@@ -76,16 +76,16 @@ pub struct Key {
     /// A digest, so that the pool holds no credentials. `None` for an unconfigured process.
     pub config: Option<[u8; 32]>,
     pub env: Environment,
-    pub lane: Lane,
+    pub purpose: Purpose,
 }
 
 impl Key {
     pub fn rank(&self) -> Rank {
-        if self.lane == Lane::Main && self.config.is_some() { Rank::Main } else { Rank::Side }
+        if self.purpose == Purpose::Main && self.config.is_some() { Rank::Main } else { Rank::Side }
     }
 
-    pub fn in_lane(&self, lane: Lane) -> Self {
-        Self { lane, ..self.clone() }
+    pub fn in_lane(&self, purpose: Purpose) -> Self {
+        Self { purpose, ..self.clone() }
     }
 
     fn has_settings_of(&self, other: &Self) -> bool {
@@ -96,7 +96,7 @@ impl Key {
 /// A process that leaves the pool runs on until its last claim is dropped, so nothing here ends an apply.
 pub struct Pool {
     limits: PoolLimits,
-    seats: Seats,
+    permits: ProcessPermits,
     /// These three are locked in this order.
     entries: Mutex<HashMap<Key, Entry>>,
     seated: Mutex<Vec<Seated>>,
@@ -106,7 +106,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(limits: PoolLimits) -> Self {
         let (entries, seated, probation) = Default::default();
-        Self { limits, seats: Seats::new(limits.processes), entries, seated, probation }
+        Self { limits, permits: ProcessPermits::new(limits.processes), entries, seated, probation }
     }
 
     /// Notes which settings a provider config has now, and lets go of those that it was the last to have.
@@ -129,9 +129,9 @@ impl Pool {
     }
 
     /// Returns when the rate allows one more pass.
-    pub async fn pace(&self, key: &Key, haste: Haste) {
+    pub async fn pace(&self, key: &Key, priority: RatePriority) {
         let Some(rate) = self.limits.rate.filter(|_| key.rank() == Rank::Main) else { return };
-        let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, haste, Instant::now());
+        let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, priority, Instant::now());
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
         }
@@ -143,28 +143,28 @@ impl Pool {
             return Err(PluginError::preempted(&key.binary));
         }
         let entry = entries.entry(key.clone()).or_default();
-        entry.bury();
+        entry.reap();
         // It is a bad ID that crashes an import, and the next may well be good.
-        match entry.resting().filter(|_| self.limits.back_off && key.lane == Lane::Main) {
+        match entry.resting().filter(|_| self.limits.back_off && key.purpose == Purpose::Main) {
             Some(crash) => Err(crash.clone()),
             None => Ok(entry.claim()),
         }
     }
 
-    pub async fn seat(&self, key: &Key) -> Result<Seat, PluginError> {
-        let standing = self.probation.lock().standing(key);
-        self.seats.take(key.rank(), standing, |shortage| self.make_room(shortage)).await
+    pub async fn permit(&self, key: &Key) -> Result<ProcessPermit, PluginError> {
+        let reputation = self.probation.lock().reputation(key);
+        self.permits.take(key.rank(), reputation, |shortage| self.make_room(shortage)).await
     }
 
     /// Notes who has taken a seat. Comes before the first call, which may be the one that hangs.
-    pub fn watch(&self, key: &Key, standing: Standing, process: &Arc<Process>) {
+    pub fn watch(&self, key: &Key, reputation: Reputation, process: &Arc<Process>) {
         let mut seated = self.seated.lock();
         seated.retain(Seated::is_alive);
-        seated.push(Seated { key: key.clone(), standing, process: Arc::downgrade(process) });
+        seated.push(Seated { key: key.clone(), reputation, process: Arc::downgrade(process) });
     }
 
     pub fn close(&self) {
-        self.seats.close();
+        self.permits.close();
     }
 
     /// Lets go of the process that is best spared, if there is one.
@@ -182,8 +182,8 @@ impl Pool {
             process.preempt();
         }
         // Both lanes start again on probation, or the one that is left would hold a seat while it waits for the other.
-        for lane in [Lane::Main, Lane::Import].into_iter().filter(|lane| hangs || *lane == key.lane) {
-            if let Some(entry) = entries.get_mut(&key.in_lane(lane)) {
+        for purpose in [Purpose::Main, Purpose::Import].into_iter().filter(|purpose| hangs || *purpose == key.purpose) {
+            if let Some(entry) = entries.get_mut(&key.in_lane(purpose)) {
                 entry.vacate(Cause::Capacity);
             }
         }
@@ -194,19 +194,20 @@ impl Pool {
     pub fn sweep(&self) {
         self.probation.lock().expire();
         self.entries.lock().retain(|key, entry| {
-            entry.bury();
+            entry.reap();
             if let Some(cause) = self.cause_to_replace(key, entry) {
                 tracing::info!(provider = %key.binary, cause = cause.label(), "replacing a provider process");
                 entry.vacate(cause);
             }
-            let allowed = if key.lane == Lane::Import { self.limits.idle.min(IMPORT_IDLE) } else { self.limits.idle };
+            let allowed =
+                if key.purpose == Purpose::Import { self.limits.idle.min(IMPORT_IDLE) } else { self.limits.idle };
             entry.idle().is_none_or(|idle| idle < allowed) || entry.resting().is_some()
         });
     }
 
     fn cause_to_replace(&self, key: &Key, entry: &Entry) -> Option<Cause> {
         // Without a seat for its successor, all work would wait for the apply.
-        let (process, _) = entry.running().filter(|(process, _)| self.seats.has_room() || !process.is_applying())?;
+        let (process, _) = entry.running().filter(|(process, _)| self.permits.has_room() || !process.is_applying())?;
         if self.limits.growth.is_some_and(|limit| process.growth() > limit) {
             return Some(Cause::Growth);
         }
@@ -218,7 +219,7 @@ impl Pool {
 /// A process from its launch to its end, whether or not it takes new work.
 struct Seated {
     key: Key,
-    standing: Standing,
+    reputation: Reputation,
     process: Weak<Process>,
 }
 
@@ -234,7 +235,7 @@ impl Seated {
         });
         // An unconfigured process has no cloud to wait for, and serves every tenant.
         let silence = (self.key.config.is_some() && !process.is_preempted()).then(|| process.activity.silence());
-        Usage { rank: self.key.rank(), standing: self.standing, applying: process.is_applying(), silence, service }
+        Usage { rank: self.key.rank(), reputation: self.reputation, applying: process.is_applying(), silence, service }
     }
 }
 
@@ -246,28 +247,28 @@ mod tests {
 
     use super::*;
 
-    fn key(lane: Lane, settings: u8) -> Key {
+    fn key(purpose: Purpose, settings: u8) -> Key {
         let (name, source, version, path) = Default::default();
         let binary = Binary { name, source, version, path, size: 0, modified: SystemTime::UNIX_EPOCH };
-        Key { binary: Arc::new(binary), config: Some([settings; 32]), env: Environment::Inherit, lane }
+        Key { binary: Arc::new(binary), config: Some([settings; 32]), env: Environment::Inherit, purpose }
     }
 
     #[test]
     fn a_failure_is_shared_within_a_lane_only() {
         let pool = Pool::new(PoolLimits::LOCAL);
-        let start = |lane, reason: &str| {
+        let start = |purpose, reason: &str| {
             let failure = async { Err(PluginError::Unavailable(reason.to_owned().into())) };
-            block_on(pool.claim(&key(lane, 0)).unwrap().process().get_or(failure)).err().unwrap().to_string()
+            block_on(pool.claim(&key(purpose, 0)).unwrap().process().get_or(failure)).err().unwrap().to_string()
         };
-        assert_eq!(start(Lane::Main, "first"), "first");
-        assert_eq!(start(Lane::Main, "second"), "first");
-        assert_eq!(start(Lane::Import, "third"), "third");
+        assert_eq!(start(Purpose::Main, "first"), "first");
+        assert_eq!(start(Purpose::Main, "second"), "first");
+        assert_eq!(start(Purpose::Import, "third"), "third");
     }
 
     #[test]
     fn only_unclaimed_entries_are_swept() {
         let pool = Pool::new(PoolLimits { idle: Duration::ZERO, ..PoolLimits::LOCAL });
-        let claim = pool.claim(&key(Lane::Main, 0));
+        let claim = pool.claim(&key(Purpose::Main, 0));
         pool.sweep();
         assert_eq!(pool.entries.lock().len(), 1);
         drop(claim);
@@ -278,11 +279,14 @@ mod tests {
     #[test]
     fn old_settings_go_with_their_last_owner() {
         let pool = Pool::new(PoolLimits::LOCAL);
-        let assign = |owner, lane, settings| {
-            pool.assign(&ObjectRef::namespace(owner), &key(lane, settings));
+        let assign = |owner, purpose, settings| {
+            pool.assign(&ObjectRef::namespace(owner), &key(purpose, settings));
             pool.entries.lock().len()
         };
-        assert_eq!([assign("a", Lane::Main, 1), assign("b", Lane::Main, 1), assign("a", Lane::Import, 1)], [1, 1, 2]);
-        assert_eq!([assign("a", Lane::Main, 2), assign("b", Lane::Main, 2)], [2, 1]);
+        assert_eq!(
+            [assign("a", Purpose::Main, 1), assign("b", Purpose::Main, 1), assign("a", Purpose::Import, 1)],
+            [1, 1, 2]
+        );
+        assert_eq!([assign("a", Purpose::Main, 2), assign("b", Purpose::Main, 2)], [2, 1]);
     }
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::plugin::Haste;
+use crate::plugin::RatePriority;
 
 const SECOND: Duration = Duration::from_secs(1);
 /// One crash says little, and the calls that it cut off should not have to wait.
@@ -24,14 +24,14 @@ pub struct Pace {
 
 impl Pace {
     /// Books a turn, and returns how long it is until then.
-    pub fn book(&mut self, per_second: NonZeroU32, haste: Haste, now: Instant) -> Duration {
+    pub fn book(&mut self, per_second: NonZeroU32, priority: RatePriority, now: Instant) -> Duration {
         let extend = |until: &mut Option<Instant>| {
             *until.insert(until.map_or(now, |booked| booked.max(now)) + SECOND / per_second.get())
         };
-        let until = match haste {
-            Haste::Exempt => now,
-            Haste::Routine => extend(&mut self.booked_until),
-            Haste::Asked => {
+        let until = match priority {
+            RatePriority::Exempt => now,
+            RatePriority::Routine => extend(&mut self.booked_until),
+            RatePriority::Normal => {
                 extend(&mut self.booked_until);
                 extend(&mut self.asked_until)
             }
@@ -61,17 +61,17 @@ mod tests {
     fn a_burst_is_one_seconds_worth_however_long_the_rest() {
         let (mut pace, start, rate) = (Pace::default(), Instant::now(), NonZeroU32::new(4).unwrap());
         for now in [start, start + 60 * SECOND] {
-            let waits = [(); 7].map(|()| pace.book(rate, Haste::Asked, now).as_millis());
+            let waits = [(); 7].map(|()| pace.book(rate, RatePriority::Normal, now).as_millis());
             assert_eq!(waits, [0, 0, 0, 0, 250, 500, 750]);
         }
     }
 
     #[test]
     fn what_was_asked_for_overtakes_routine_work_and_counts_against_it() {
-        use Haste::*;
+        use RatePriority::*;
         let (mut pace, now, rate) = (Pace::default(), Instant::now(), NonZeroU32::MIN);
-        let turns = [Routine, Routine, Routine, Asked, Asked, Exempt, Routine];
-        assert_eq!(turns.map(|haste| pace.book(rate, haste, now).as_secs()), [0, 1, 2, 0, 1, 0, 5]);
+        let turns = [Routine, Routine, Routine, Normal, Normal, Exempt, Routine];
+        assert_eq!(turns.map(|priority| pace.book(rate, priority, now).as_secs()), [0, 1, 2, 0, 1, 0, 5]);
     }
 
     #[test]

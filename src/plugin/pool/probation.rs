@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::Key;
-use crate::plugin::{Lane, process::permits::Standing};
+use crate::plugin::{Purpose, process::permits::Reputation};
 
 /// Lets the passes that were cut off end. Some would ask for a second process at once, while they hold the first.
 const REST: Duration = Duration::from_secs(5);
@@ -18,15 +18,15 @@ pub struct Probation(HashMap<Key, Instant>);
 
 impl Probation {
     pub fn begin(&mut self, key: &Key) {
-        self.0.insert(key.in_lane(Lane::Main), Instant::now());
+        self.0.insert(key.in_lane(Purpose::Main), Instant::now());
     }
 
-    pub fn standing(&self, key: &Key) -> Standing {
-        if self.0.contains_key(&key.in_lane(Lane::Main)) { Standing::Probation } else { Standing::Good }
+    pub fn reputation(&self, key: &Key) -> Reputation {
+        if self.0.contains_key(&key.in_lane(Purpose::Main)) { Reputation::Probation } else { Reputation::Good }
     }
 
     pub fn is_resting(&self, key: &Key) -> bool {
-        self.0.get(&key.in_lane(Lane::Main)).is_some_and(|since| since.elapsed() < REST)
+        self.0.get(&key.in_lane(Purpose::Main)).is_some_and(|since| since.elapsed() < REST)
     }
 
     pub fn expire(&mut self) {

@@ -21,7 +21,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::transport::Endpoint;
 
-use super::{GRACE, Life, Process, launch, metrics::Metrics, output, permits::Seat};
+use super::{GRACE, Life, Process, launch, metrics::Metrics, output, permits::ProcessPermit};
 use crate::{
     install::Binary,
     plugin::{
@@ -49,9 +49,9 @@ impl Fleet {
         &self,
         binary: &Arc<Binary>,
         environment: &Environment,
-        seat: Seat,
+        permit: ProcessPermit,
     ) -> Result<Arc<Process>, PluginError> {
-        let process = self.launch(binary, environment, seat).await.map(Arc::new).map_err(|reason| {
+        let process = self.launch(binary, environment, permit).await.map(Arc::new).map_err(|reason| {
             PluginError::Unavailable(
                 format!("provider {binary} ({}) did not start: {reason}", binary.path.display()).into(),
             )
@@ -62,7 +62,12 @@ impl Fleet {
         Ok(process)
     }
 
-    async fn launch(&self, binary: &Arc<Binary>, environment: &Environment, seat: Seat) -> Result<Process, String> {
+    async fn launch(
+        &self,
+        binary: &Arc<Binary>,
+        environment: &Environment,
+        permit: ProcessPermit,
+    ) -> Result<Process, String> {
         if self.applies.is_closed() {
             return Err(PluginError::shutting_down().to_string());
         }
@@ -81,7 +86,7 @@ impl Fleet {
         let supervised = supervise(child, life.clone(), stop.clone());
         self.supervisors.spawn(async move {
             supervised.await;
-            drop((home, seat));
+            drop((home, permit));
         });
         let stop = stop.drop_guard();
 

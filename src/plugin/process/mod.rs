@@ -164,7 +164,7 @@ impl Process {
     }
 
     /// What any caller may be told while its successor waits to start.
-    pub fn obituary(&self) -> String {
+    pub fn exit_reason(&self) -> String {
         let how = self.life.output.lock().crash_without_values().or_else(|| self.life.exit.get().cloned());
         let how = how.map(|how| format!(": {how}")).unwrap_or_default();
         format!("provider {} keeps crashing, and is started again after a pause{how}", self.binary)

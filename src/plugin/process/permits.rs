@@ -26,14 +26,14 @@ pub enum Rank {
 
 /// Configurations on probation share a quarter of the seats in each rank, so no number of them fills the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Reputation {
     Good,
     Probation,
 }
 
 /// Held until its process has exited.
-pub struct Seat {
-    pub standing: Standing,
+pub struct ProcessPermit {
+    pub reputation: Reputation,
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
@@ -47,9 +47,9 @@ pub enum Quota {
 
 impl Quota {
     /// Whether such a process counts against it.
-    pub fn covers(self, rank: Rank, standing: Standing) -> bool {
+    pub fn covers(self, rank: Rank, reputation: Reputation) -> bool {
         match self {
-            Self::Probation(of) => (rank, standing) == (of, Standing::Probation),
+            Self::Probation(of) => (rank, reputation) == (of, Reputation::Probation),
             Self::Main => rank == Rank::Main,
             Self::Any => true,
         }
@@ -63,14 +63,14 @@ pub struct Shortage {
     pub waited: Duration,
 }
 
-pub struct Seats {
+pub struct ProcessPermits {
     /// In the order in which they are taken.
     quotas: [(Quota, Arc<Semaphore>); 4],
     /// The requests in good standing that are waiting.
     waiting: TaskTracker,
 }
 
-impl Seats {
+impl ProcessPermits {
     pub fn new(count: Option<usize>) -> Self {
         let count = count.unwrap_or(Semaphore::MAX_PERMITS).max(2);
         let quarter = (count / 4).max(1);
@@ -81,7 +81,7 @@ impl Seats {
             (Quota::Any, count),
         ];
         Self {
-            quotas: quotas.map(|(quota, seats)| (quota, Arc::new(Semaphore::new(seats)))),
+            quotas: quotas.map(|(quota, permits)| (quota, Arc::new(Semaphore::new(permits)))),
             waiting: TaskTracker::new(),
         }
     }
@@ -90,46 +90,46 @@ impl Seats {
     pub async fn take(
         &self,
         rank: Rank,
-        standing: Standing,
+        reputation: Reputation,
         make_room: impl Fn(Shortage) -> bool,
-    ) -> Result<Seat, PluginError> {
-        let (_waiting, since) = ((standing == Standing::Good).then(|| self.waiting.token()), Instant::now());
+    ) -> Result<ProcessPermit, PluginError> {
+        let (_waiting, since) = ((reputation == Reputation::Good).then(|| self.waiting.token()), Instant::now());
         // Not a side process, whose users hold a main seat while they wait.
-        while (rank, standing) == (Rank::Main, Standing::Probation)
+        while (rank, reputation) == (Rank::Main, Reputation::Probation)
             && !self.waiting.is_empty()
             && since.elapsed() < GIVE_WAY
         {
             sleep(POLL).await;
         }
-        let mut permits = Vec::new();
-        for (quota, seats) in &self.quotas {
-            if quota.covers(rank, standing) {
-                permits.push(queue(seats, *quota, &make_room).await?);
+        let mut taken = Vec::new();
+        for (quota, permits) in &self.quotas {
+            if quota.covers(rank, reputation) {
+                taken.push(queue(permits, *quota, &make_room).await?);
             }
         }
-        Ok(Seat { standing, _permits: permits })
+        Ok(ProcessPermit { reputation, _permits: taken })
     }
 
     /// Whether a main process in good standing could start at once.
     pub fn has_room(&self) -> bool {
         self.quotas
             .iter()
-            .all(|(quota, seats)| !quota.covers(Rank::Main, Standing::Good) || seats.available_permits() > 0)
+            .all(|(quota, permits)| !quota.covers(Rank::Main, Reputation::Good) || permits.available_permits() > 0)
     }
 
     /// Turns away all who wait, and all who come later.
     pub fn close(&self) {
-        self.quotas.iter().for_each(|(_, seats)| seats.close());
+        self.quotas.iter().for_each(|(_, permits)| permits.close());
     }
 }
 
 async fn queue(
-    seats: &Arc<Semaphore>,
+    permits: &Arc<Semaphore>,
     of: Quota,
     make_room: &impl Fn(Shortage) -> bool,
 ) -> Result<OwnedSemaphorePermit, PluginError> {
     let (since, mut pause) = (Instant::now(), Duration::ZERO);
-    let mut permit = std::pin::pin!(seats.clone().acquire_owned());
+    let mut permit = std::pin::pin!(permits.clone().acquire_owned());
     loop {
         tokio::select! {
             biased;

@@ -4,7 +4,7 @@ pub mod unquoted;
 
 use crate::{
     manifest::{document, stack::Object},
-    source::{Mistake, Origin, text::text_of, yaml},
+    source::{Origin, SourceError, text::text_of, yaml},
     ui::terminal,
 };
 use std::{
@@ -29,25 +29,25 @@ pub struct Reading<T> {
     /// Of the files that are read in a folder.
     pub extensions: &'static [&'static str],
     /// Is also told whether the file was named, and not just found in a folder.
-    pub document: fn(Json, Origin, bool) -> Result<Option<T>, Mistake>,
+    pub document: fn(Json, Origin, bool) -> Result<Option<T>, SourceError>,
 }
 
 /// Reads every path, and reports the mistakes of all. `state` is the one folder that is never searched.
-pub fn load(paths: &[PathBuf], state: &Path) -> Result<Vec<Object>, Vec<Mistake>> {
+pub fn load(paths: &[PathBuf], state: &Path) -> Result<Vec<Object>, Vec<SourceError>> {
     read(paths, state, Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest })
 }
 
 /// Like [`load`], for documents of any sort.
-pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>) -> Result<Vec<T>, Vec<Mistake>> {
+pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>) -> Result<Vec<T>, Vec<SourceError>> {
     let (state, visited) = (state.canonicalize().ok(), HashSet::new());
-    let mut loader = Loader { reading, state, visited, files: 0, objects: Vec::new(), mistakes: Vec::new() };
+    let mut loader = Loader { reading, state, visited, files: 0, objects: Vec::new(), errors: Vec::new() };
     for path in paths {
         loader.argument(path);
     }
-    if loader.mistakes.is_empty() { Ok(loader.objects) } else { Err(loader.mistakes) }
+    if loader.errors.is_empty() { Ok(loader.objects) } else { Err(loader.errors) }
 }
 
-fn manifest(json: Json, origin: Origin, named: bool) -> Result<Option<Object>, Mistake> {
+fn manifest(json: Json, origin: Origin, named: bool) -> Result<Option<Object>, SourceError> {
     if !named && !document::resembles_manifest(&json) {
         terminal::warn(&format!("{}: skipped, because it is not a Kubernetes object", origin.place("")));
         return Ok(None);
@@ -62,16 +62,16 @@ struct Loader<T> {
     visited: HashSet<PathBuf>,
     files: usize,
     objects: Vec<T>,
-    mistakes: Vec<Mistake>,
+    errors: Vec<SourceError>,
 }
 
 impl<T> Loader<T> {
     /// An empty pipe, file or folder is more likely an accident than a wish, and `--prune` would act on it.
     fn argument(&mut self, path: &Path) {
         if path == Path::new("-") {
-            let before = (self.objects.len(), self.mistakes.len());
+            let before = (self.objects.len(), self.errors.len());
             self.source("<stdin>", io::stdin(), true);
-            if before == (self.objects.len(), self.mistakes.len()) {
+            if before == (self.objects.len(), self.errors.len()) {
                 self.refuse("<stdin>", format!("holds no {}", self.reading.plural));
             }
             return;
@@ -132,18 +132,18 @@ impl<T> Loader<T> {
             Ok((true, _)) if named => return self.refuse(name, "is empty"),
             Ok((true, _)) => return terminal::warn(&format!("{name}: skipped, because it is empty")),
             Ok((false, documents)) => documents,
-            Err(mistake) => return self.mistakes.push(mistake),
+            Err(error) => return self.errors.push(error),
         };
         let file: Arc<str> = name.into();
         for (json, lines) in documents.into_iter().flat_map(document::items) {
             match (self.reading.document)(json, Origin { file: file.clone(), lines }, named) {
                 Ok(object) => self.objects.extend(object),
-                Err(mistake) => self.mistakes.push(mistake),
+                Err(error) => self.errors.push(error),
             }
         }
     }
 
     fn refuse(&mut self, place: impl ToString, message: impl Into<String>) {
-        self.mistakes.push(Mistake { place: place.to_string(), message: message.into() });
+        self.errors.push(SourceError { place: place.to_string(), message: message.into() });
     }
 }

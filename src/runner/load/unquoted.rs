@@ -12,7 +12,7 @@ use crate::{
     },
     plugin::Schemas,
     schema::{Block, Shape},
-    source::{Lines, Mistake, scalar},
+    source::{Lines, SourceError, scalar},
     value::{Path, Step},
 };
 
@@ -21,21 +21,21 @@ const OCTAL: &str =
 const ANY_TYPE: &str = "this field takes any type, so the value is ambiguous; quote it if it is text, or else write it as true, false or a plain decimal number without extra zeros";
 
 /// A schema is fetched only for an object that has such a value. If there is none, the engine will say why.
-pub async fn settle_unquoted(stack: &mut Stack, engine: &Engine) -> Result<(), Vec<Mistake>> {
+pub async fn settle_unquoted(stack: &mut Stack, engine: &Engine) -> Result<(), Vec<SourceError>> {
     let doubtful: Vec<_> = stack.objects.values().filter(|object| object.origin.lines.has_doubts()).cloned().collect();
-    let mut mistakes = Vec::new();
+    let mut errors = Vec::new();
     for mut object in doubtful {
         for (root, block) in typed_parts(&object, stack, engine).await {
             let keys = || root.iter().filter_map(Step::text);
             let json = keys().try_fold(Arc::make_mut(&mut object.manifest), |json, key| json.get_mut(key));
             let lines = root.iter().try_fold(&object.origin.lines, |lines, step| lines.child(step));
             let (Some(json), Some(lines)) = (json, lines) else { continue };
-            let mut refuse = |path: &Path, why: &str| mistakes.push(object.origin.mistake(&path.to_string(), why));
+            let mut refuse = |path: &Path, why: &str| errors.push(object.origin.error(&path.to_string(), why));
             settle(json, lines, &Shape::Object(block), &root, &mut refuse);
         }
         stack.objects.insert(object.id.clone(), object);
     }
-    if mistakes.is_empty() { Ok(()) } else { Err(mistakes) }
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
 /// `forProvider` and the arguments of data inputs, each with its schema.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::syntax::{self, Block, Item, Place};
-use crate::{source::Mistake, terraform::eval::partial::names_in, value::Value};
+use crate::{source::SourceError, terraform::eval::partial::names_in, value::Value};
 
 const BLOCKS: [&str; 8] = ["terraform", "provider", "resource", "data", "variable", "locals", "output", "import"];
 
@@ -42,60 +42,58 @@ pub struct Resource {
 }
 
 /// The value of an argument that may read nothing.
-pub fn constant(item: &Item) -> Result<Value, Mistake> {
-    item.literal()?.constant().map_err(|error| item.mistake(format!("must be a constant: {error}")))
+pub fn constant(item: &Item) -> Result<Value, SourceError> {
+    item.literal()?.constant().map_err(|error| item.error(format!("must be a constant: {error}")))
 }
 
-pub fn text(item: &Item) -> Result<String, Mistake> {
-    constant(item)?.to_text().ok_or_else(|| item.mistake("expected a string"))
+pub fn text(item: &Item) -> Result<String, SourceError> {
+    constant(item)?.to_text().ok_or_else(|| item.error("expected a string"))
 }
 
-pub fn flag(item: Option<&Item>) -> Result<Option<bool>, Mistake> {
-    item.map(|item| text(item)?.parse().map_err(|_| item.mistake("expected true or false"))).transpose()
+pub fn flag(item: Option<&Item>) -> Result<Option<bool>, SourceError> {
+    item.map(|item| text(item)?.parse().map_err(|_| item.error("expected true or false"))).transpose()
 }
 
 impl ProviderRef {
-    pub fn read(item: &Item) -> Result<Self, Mistake> {
+    pub fn read(item: &Item) -> Result<Self, SourceError> {
         match names_in(&item.reference()?).as_deref() {
             Some([name]) => Ok(Self { name: name.clone(), alias: None }),
             Some([name, alias]) => Ok(Self { name: name.clone(), alias: Some(alias.clone()) }),
-            _ => Err(item.mistake("expected a provider such as aws or aws.west")),
+            _ => Err(item.error("expected a provider such as aws or aws.west")),
         }
     }
 }
 
-fn declare<K: Ord, T>(all: &mut BTreeMap<K, T>, key: K, new: T, place: fn(&T) -> &Place) -> Result<(), Mistake> {
+fn declare<K: Ord, T>(all: &mut BTreeMap<K, T>, key: K, new: T, place: fn(&T) -> &Place) -> Result<(), SourceError> {
     match all.entry(key) {
         Entry::Vacant(free) => drop(free.insert(new)),
         Entry::Occupied(first) => {
-            return Err(place(&new).mistake(format!("this name is already declared at {}", place(first.get()))));
+            return Err(place(&new).error(format!("this name is already declared at {}", place(first.get()))));
         }
     }
     Ok(())
 }
 
-fn check_name(name: &str, place: &Place) -> Result<(), Mistake> {
+fn check_name(name: &str, place: &Place) -> Result<(), SourceError> {
     let rule = "use letters, digits, '_' and '-', and begin with a letter or '_'";
-    hcl::edit::Ident::try_new(name)
-        .map(drop)
-        .map_err(|_| place.mistake(format!("{name:?} is not a valid name: {rule}")))
+    hcl::edit::Ident::try_new(name).map(drop).map_err(|_| place.error(format!("{name:?} is not a valid name: {rule}")))
 }
 
 impl Module {
-    pub fn read(paths: &[PathBuf]) -> Result<Self, Vec<Mistake>> {
-        let files = syntax::find(paths).map_err(|mistake| vec![mistake])?;
+    pub fn read(paths: &[PathBuf]) -> Result<Self, Vec<SourceError>> {
+        let files = syntax::find(paths).map_err(|error| vec![error])?;
         let mut module = Self { folder: files.folder, ..Self::default() };
-        let mut mistakes = Vec::new();
+        let mut errors = Vec::new();
         for path in &files.paths {
             match syntax::read(path) {
-                Ok(body) => mistakes.extend(body.items.iter().filter_map(|item| module.add(item).err())),
-                Err(mistake) => mistakes.push(mistake),
+                Ok(body) => errors.extend(body.items.iter().filter_map(|item| module.add(item).err())),
+                Err(error) => errors.push(error),
             }
         }
-        if mistakes.is_empty() { Ok(module) } else { Err(mistakes) }
+        if errors.is_empty() { Ok(module) } else { Err(errors) }
     }
 
-    fn add(&mut self, item: &Item) -> Result<(), Mistake> {
+    fn add(&mut self, item: &Item) -> Result<(), SourceError> {
         let labels = match item.name.as_str() {
             "resource" | "data" => 2,
             "provider" | "variable" | "output" => 1,
@@ -118,12 +116,12 @@ impl Module {
         Ok(())
     }
 
-    fn add_settings(&mut self, block: &Block) -> Result<(), Mistake> {
+    fn add_settings(&mut self, block: &Block) -> Result<(), SourceError> {
         block.body.allow_only(&["required_providers", "required_version"], "the terraform block")?;
         block.body.blocks("required_providers", 0)?.iter().try_for_each(|it| add_each(&mut self.requirements, it))
     }
 
-    fn add_provider(&mut self, name: String, block: Block) -> Result<(), Mistake> {
+    fn add_provider(&mut self, name: String, block: Block) -> Result<(), SourceError> {
         if let Some(item) = ["for_each", "count", "depends_on"].iter().find_map(|name| block.body.get(name)) {
             return Err(item.unsupported("a provider block", &[]));
         }
@@ -132,7 +130,7 @@ impl Module {
         declare(&mut self.providers, ProviderRef { name, alias }, block, |it| &it.place)
     }
 
-    fn add_resource(&mut self, is_data: bool, name: String, block: Block) -> Result<(), Mistake> {
+    fn add_resource(&mut self, is_data: bool, name: String, block: Block) -> Result<(), SourceError> {
         if let Some(item) = ["provisioner", "connection"].iter().find_map(|name| block.body.get(name)) {
             return Err(item.unsupported("a resource", &[]));
         }
@@ -140,13 +138,13 @@ impl Module {
         let implied = || ProviderRef { name: type_name.split('_').next().unwrap_or_default().into(), alias: None };
         let provider = block.body.get("provider").map(ProviderRef::read).transpose()?.unwrap_or_else(implied);
         if provider.name == "terraform" {
-            return Err(block.place.mistake(format!("{type_name} is not supported: it is built into Terraform")));
+            return Err(block.place.error(format!("{type_name} is not supported: it is built into Terraform")));
         }
         let key = format!("{}{type_name}.{name}", if is_data { "data." } else { "" });
         declare(&mut self.resources, key, Resource { is_data, type_name, name, provider, block }, |it| &it.block.place)
     }
 }
 
-fn add_each(all: &mut BTreeMap<String, Rc<Item>>, block: &Block) -> Result<(), Mistake> {
+fn add_each(all: &mut BTreeMap<String, Rc<Item>>, block: &Block) -> Result<(), SourceError> {
     block.body.items.iter().try_for_each(|item| declare(all, item.name.clone(), item.clone(), |it| &it.place))
 }

@@ -11,7 +11,7 @@ use crate::{
     manifest::ProviderSpec,
     plugin::Schemas,
     schema::{Block, ResourceSchema, Schema, names},
-    source::Mistake,
+    source::SourceError,
 };
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
@@ -56,21 +56,21 @@ impl Typed {
 }
 
 /// The source and the version constraint of an entry of `required_providers`.
-fn requirement(item: &Item) -> Result<(Option<String>, Option<String>), Mistake> {
+fn requirement(item: &Item) -> Result<(Option<String>, Option<String>), SourceError> {
     let value = module::constant(item)?;
     let Some(entries) = value.entries() else { return Ok((None, Some(module::text(item)?))) };
     if let Some(key) = entries.keys().find(|key| *key != "source" && *key != "version") {
-        return Err(item.mistake(format!("{key} is not supported in required_providers")));
+        return Err(item.error(format!("{key} is not supported in required_providers")));
     }
     let text = |key| {
         let given = entries.get(key).map(|value| value.as_str().map(str::to_owned));
-        given.map(|text| text.ok_or_else(|| item.mistake(format!("{key} must be a string")))).transpose()
+        given.map(|text| text.ok_or_else(|| item.error(format!("{key} must be a string")))).transpose()
     };
     Ok((text("source")?, text("version")?))
 }
 
 /// The version that Terraform's lock file holds for a source.
-fn locked(module: &Module, source: &str) -> Result<Option<(String, Place)>, Mistake> {
+fn locked(module: &Module, source: &str) -> Result<Option<(String, Place)>, SourceError> {
     let path = module.folder.join(LOCK_FILE);
     if !path.exists() {
         return Ok(None);
@@ -81,7 +81,7 @@ fn locked(module: &Module, source: &str) -> Result<Option<(String, Place)>, Mist
     version.map(|item| Ok((module::text(item)?, item.place.clone()))).transpose()
 }
 
-fn want(module: &Module, name: &str, first_use: &Place) -> Result<Wanted, Mistake> {
+fn want(module: &Module, name: &str, first_use: &Place) -> Result<Wanted, SourceError> {
     let entry = module.requirements.get(name);
     let (source, constraint) = entry.map(|item| requirement(item)).transpose()?.unwrap_or_default();
     let source = source.unwrap_or_else(|| name.to_owned());
@@ -104,7 +104,7 @@ fn want(module: &Module, name: &str, first_use: &Place) -> Result<Wanted, Mistak
     })
 }
 
-pub fn wanted(module: &Module) -> Result<Vec<Wanted>, Vec<Mistake>> {
+pub fn wanted(module: &Module) -> Result<Vec<Wanted>, Vec<SourceError>> {
     let users = module.resources.values().map(|resource| (&resource.provider.name, &resource.block.place));
     let configured = module.providers.iter().map(|(provider, block)| (&provider.name, &block.place));
     let used: BTreeMap<_, _> = users.chain(configured).collect();
@@ -112,25 +112,25 @@ pub fn wanted(module: &Module) -> Result<Vec<Wanted>, Vec<Mistake>> {
 }
 
 impl Wanted {
-    pub async fn load(self, engine: &Engine, pin: Option<Pin<'_>>) -> Result<(String, Provider), Mistake> {
+    pub async fn load(self, engine: &Engine, pin: Option<Pin<'_>>) -> Result<(String, Provider), SourceError> {
         let Self { name, place, mut spec } = self;
         let label = name.to_lowercase();
         if !names::is_label(&label) {
-            return Err(place.mistake(format!("{name:?} is not a provider name: use letters, digits and '-'")));
+            return Err(place.error(format!("{name:?} is not a provider name: use letters, digits and '-'")));
         }
         if let Some(pin) = pin.filter(|pin| pin.name == label) {
             spec.source = pin.source.map(str::to_owned).or(spec.source);
             spec.version = Some(pin.version.to_owned());
         }
-        let (binary, schemas) = engine.provider(&label, &spec).await.map_err(|it| place.mistake(it.message))?;
-        let settings = schemas.provider().map_err(|error| place.mistake(error))?;
+        let (binary, schemas) = engine.provider(&label, &spec).await.map_err(|it| place.error(it.message))?;
+        let settings = schemas.provider().map_err(|error| place.error(error))?;
         let (source, version) = (spec.source.unwrap_or_default(), binary.version.clone());
         Ok((name, Provider { label, place, source, version, settings, schemas }))
     }
 }
 
 impl Provider {
-    pub fn schema_of(&self, resource: &Resource) -> Result<Typed, Mistake> {
+    pub fn schema_of(&self, resource: &Resource) -> Result<Typed, SourceError> {
         let (type_name, place) = (resource.type_name.as_str(), &resource.block.place);
         let kinds = self.schemas.kinds();
         let typed = if resource.is_data {
@@ -139,14 +139,14 @@ impl Provider {
             let kind = kinds.iter().find(|name| name.type_name == type_name).map(|name| name.kind.clone());
             self.schemas.resource(type_name).map(|found| Some(Typed::Managed { kind: kind?, schema: found? }))
         };
-        typed.map_err(|error| place.mistake(error))?.ok_or_else(|| {
+        typed.map_err(|error| place.error(error))?.ok_or_else(|| {
             let (what, known): (_, Vec<_>) = if resource.is_data {
                 ("data source", self.schemas.data_source_names().collect())
             } else {
                 ("resource type", kinds.iter().map(|name| name.type_name.as_str()).collect())
             };
             let hint = crate::terraform::suggestion(type_name, known);
-            place.mistake(format!("provider {} {} has no {what} {type_name}{hint}", self.label, self.version))
+            place.error(format!("provider {} {} has no {what} {type_name}{hint}", self.label, self.version))
         })
     }
 }

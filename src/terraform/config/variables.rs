@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     expression::Expression,
-    source::Mistake,
+    source::SourceError,
     value::{Entries, Value},
 };
 
@@ -42,9 +42,9 @@ struct Collected<'a> {
 }
 
 /// Sensitive values are marked.
-pub fn resolve(module: &Module, flags: &Variables, warnings: &mut Vec<String>) -> Result<Entries, Vec<Mistake>> {
+pub fn resolve(module: &Module, flags: &Variables, warnings: &mut Vec<String>) -> Result<Entries, Vec<SourceError>> {
     let mut collected = Collected { module, values: BTreeMap::new(), warnings };
-    collected.gather(flags).map_err(|mistake| vec![mistake])?;
+    collected.gather(flags).map_err(|error| vec![error])?;
     let values = module
         .variables
         .iter()
@@ -53,12 +53,12 @@ pub fn resolve(module: &Module, flags: &Variables, warnings: &mut Vec<String>) -
 }
 
 impl Collected<'_> {
-    fn gather(&mut self, flags: &Variables) -> Result<(), Mistake> {
+    fn gather(&mut self, flags: &Variables) -> Result<(), SourceError> {
         for name in self.module.variables.keys() {
             let key = format!("TF_VAR_{name}");
             let Some(text) = std::env::var_os(&key) else { continue };
             let text =
-                text.into_string().map_err(|_| Mistake { place: key.clone(), message: "is not UTF-8".into() })?;
+                text.into_string().map_err(|_| SourceError { place: key.clone(), message: "is not UTF-8".into() })?;
             self.values.insert(name.clone(), (Given::Text(text), key));
         }
         let files = syntax::listing(&self.module.folder);
@@ -72,7 +72,7 @@ impl Collected<'_> {
             Assignment::Value { name, text } => {
                 let place = format!("--var {name}");
                 if let Some(message) = self.undeclared(name) {
-                    return Err(Mistake { place, message });
+                    return Err(SourceError { place, message });
                 }
                 self.values.insert(name.clone(), (Given::Text(text.clone()), place));
                 Ok(())
@@ -86,37 +86,37 @@ impl Collected<'_> {
         (!declared.contains_key(name)).then(|| format!("no variable {name} is declared{}", hint()))
     }
 
-    fn file(&mut self, path: &Path) -> Result<(), Mistake> {
+    fn file(&mut self, path: &Path) -> Result<(), SourceError> {
         for item in syntax::read(path)?.items {
             if item.is_block() {
-                return Err(item.mistake("a file of values holds only lines such as name = \"value\""));
+                return Err(item.error("a file of values holds only lines such as name = \"value\""));
             }
             if let Some(message) = self.undeclared(&item.name) {
-                self.warnings.push(item.place.mistake(message).to_string());
+                self.warnings.push(item.place.error(message).to_string());
                 continue;
             }
             // The cause could quote a secret that lacks its quotes.
             let value =
-                module::constant(&item).map_err(|_| item.mistake("must be a constant; text takes double quotes"))?;
+                module::constant(&item).map_err(|_| item.error("must be a constant; text takes double quotes"))?;
             self.values.insert(item.name.clone(), (Given::Value(value), item.place.to_string()));
         }
         Ok(())
     }
 }
 
-fn value_of(name: &str, block: &Block, given: Option<(Given, String)>) -> Result<Value, Mistake> {
+fn value_of(name: &str, block: &Block, given: Option<(Given, String)>) -> Result<Value, SourceError> {
     let body = &block.body;
     body.allow_only(&ARGUMENTS, "a variable")?;
     let declared = body.get("type").map(|item| {
         let (parsed, source) = item.syntax()?;
-        Constraint::read(&parsed, &source).map_err(|complaint| item.mistake(complaint))
+        Constraint::read(&parsed, &source).map_err(|complaint| item.error(complaint))
     });
     let declared = declared.transpose()?;
     let takes_text = declared.as_ref().is_none_or(Constraint::is_primitive);
     let constraint = declared.unwrap_or(Constraint::Any);
     let default = body
         .get("default")
-        .map(|item| constraint.convert(&module::constant(item)?).map_err(|complaint| item.mistake(complaint)));
+        .map(|item| constraint.convert(&module::constant(item)?).map_err(|complaint| item.error(complaint)));
     let default = default.transpose()?;
     let given = given.map(|(given, place)| {
         let value = match given {
@@ -127,11 +127,11 @@ fn value_of(name: &str, block: &Block, given: Option<(Given, String)>) -> Result
                 .map_err(|_| r#"expected a constant in HCL, such as ["a", "b"] or {key = "value"}"#.to_owned()),
         };
         let converted = value.and_then(|value| constraint.convert(&value));
-        converted.map_err(|complaint| Mistake { place, message: format!("var.{name}: {complaint}") })
+        converted.map_err(|complaint| SourceError { place, message: format!("var.{name}: {complaint}") })
     });
     let is_nullable = module::flag(body.get("nullable"))?.unwrap_or(true);
     let value = given.transpose()?.into_iter().chain(default).find(|value| is_nullable || !value.is_null());
     let advice = format!("set it with --var {name}=VALUE, in a .tfvars file or as TF_VAR_{name}");
-    let value = value.ok_or_else(|| block.place.mistake(format!("var.{name} has no value; {advice}")))?;
+    let value = value.ok_or_else(|| block.place.error(format!("var.{name} has no value; {advice}")))?;
     Ok(if module::flag(body.get("sensitive"))? == Some(true) { value.secret() } else { value })
 }

@@ -5,16 +5,16 @@ use std::collections::HashMap;
 use crate::{
     manifest::ObjectRef,
     statefile::{
-        Instance,
+        StateInstance,
         address::{Address, Key},
     },
 };
 
 /// Fails with the addresses that no manifest has.
 pub fn pair(
-    instances: Vec<Instance>,
+    instances: Vec<StateInstance>,
     mut manifests: HashMap<Address, ObjectRef>,
-) -> Result<HashMap<ObjectRef, Instance>, Vec<Address>> {
+) -> Result<HashMap<ObjectRef, StateInstance>, Vec<Address>> {
     let (exact, others): (Vec<_>, Vec<_>) = instances.into_iter().partition(|it| manifests.contains_key(&it.address));
     let (mut paired, mut orphans) = (HashMap::new(), Vec::new());
     for instance in exact.into_iter().chain(others) {
@@ -41,7 +41,7 @@ mod tests {
     use super::*;
 
     fn paired(in_state: &[&str], in_files: &[&str]) -> String {
-        let instance = |text: &&str| Instance {
+        let instance = |text: &&str| StateInstance {
             address: text.parse().unwrap(),
             provider: Default::default(),
             current: None,

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     expression::tree::Node,
     schema::{self, Field},
-    source::Mistake,
+    source::SourceError,
     statefile::address::Address,
     terraform::config::{
         module::{self, Module, ProviderRef, Resource},
@@ -60,26 +60,31 @@ pub struct Drafter<'a> {
 }
 
 impl<'a> Drafter<'a> {
-    pub fn check_variable(&mut self, block: &Block) -> Result<(), Mistake> {
+    pub fn check_variable(&mut self, block: &Block) -> Result<(), SourceError> {
         for rule in block.body.blocks("validation", 0)? {
             rule.body.allow_only(&["condition", "error_message"], "a validation block")?;
             let (Some(condition), Some(message)) = (rule.body.get("condition"), rule.body.get("error_message")) else {
-                return Err(rule.place.mistake("a validation block takes condition and error_message"));
+                return Err(rule.place.error("a validation block takes condition and error_message"));
             };
             match self.evaluator.known(condition, &Scope::default())?.to_text().as_deref() {
                 Some("true") => continue,
                 Some("false") => {}
-                _ => return Err(condition.mistake("expected true or false")),
+                _ => return Err(condition.error("expected true or false")),
             }
             let message = self.evaluator.known(message, &Scope::default())?;
             let shown = message.to_text().filter(|_| !message.has_secret());
             let shown = shown.unwrap_or_else(|| "its error_message is sensitive".to_owned());
-            return Err(condition.place.mistake(format!("var.{} is not valid: {}", block.labels[0], shown.trim())));
+            return Err(condition.place.error(format!("var.{} is not valid: {}", block.labels[0], shown.trim())));
         }
         Ok(())
     }
 
-    pub fn instances(&mut self, key: &str, resource: &'a Resource, typed: &'a Typed) -> Result<Instances<'a>, Mistake> {
+    pub fn instances(
+        &mut self,
+        key: &str,
+        resource: &'a Resource,
+        typed: &'a Typed,
+    ) -> Result<Instances<'a>, SourceError> {
         let Block { place, body, .. } = &resource.block;
         self.check_provider(&resource.provider, place)?;
         let lifecycle = lifecycle::read(resource, typed.block())?;
@@ -110,16 +115,16 @@ impl<'a> Drafter<'a> {
         instances.collect()
     }
 
-    pub fn provider(&mut self, block: &Block, schema: &schema::Block) -> Result<Draft, Mistake> {
+    pub fn provider(&mut self, block: &Block, schema: &schema::Block) -> Result<Draft, SourceError> {
         self.evaluator.named.clear();
         self.draft(&block.place, &block.body.without(&["alias", "version"]), schema, &Scope::default())
     }
 
     /// Also says whether the output is sensitive.
-    pub fn output(&mut self, block: &Block) -> Result<(Draft, bool), Mistake> {
+    pub fn output(&mut self, block: &Block) -> Result<(Draft, bool), SourceError> {
         let body = &block.body;
         body.allow_only(&["value", "description", "sensitive", "depends_on"], "an output")?;
-        let item = body.get("value").ok_or_else(|| block.place.mistake("an output takes a value"))?;
+        let item = body.get("value").ok_or_else(|| block.place.error("an output takes a value"))?;
         let (term, mut fields) = (self.evaluator.argument(item, &Scope::default())?, Fields::default());
         let field = Field { key: item.name.clone(), ..Field::attribute(&item.name, &Type::Dynamic) };
         let literal = fields.field(term, &field, &Path::default());
@@ -128,10 +133,10 @@ impl<'a> Drafter<'a> {
         Ok((draft, module::flag(body.get("sensitive"))? == Some(true)))
     }
 
-    fn check_provider(&self, provider: &ProviderRef, place: &Place) -> Result<(), Mistake> {
+    fn check_provider(&self, provider: &ProviderRef, place: &Place) -> Result<(), SourceError> {
         match &provider.alias {
             Some(alias) if !self.module.providers.contains_key(provider) => {
-                Err(place.mistake(format!("no provider block of {} has the alias {alias}", provider.name)))
+                Err(place.error(format!("no provider block of {} has the alias {alias}", provider.name)))
             }
             _ => Ok(()),
         }
@@ -144,7 +149,7 @@ impl<'a> Drafter<'a> {
         body: &Body,
         schema: &schema::Block,
         scope: &Scope<'a>,
-    ) -> Result<Draft, Mistake> {
+    ) -> Result<Draft, SourceError> {
         let fields = Fields::lower(&mut self.evaluator, body, schema, scope)?;
         let reads = fields.reads();
         let read_blocks: BTreeSet<_> = reads.iter().filter_map(|address| address.split('[').next()).collect();
@@ -155,7 +160,7 @@ impl<'a> Drafter<'a> {
         Ok(Draft { place: place.clone(), fields, after })
     }
 
-    fn addresses(&mut self, blocks: &BTreeSet<String>, place: &Place) -> Result<BTreeSet<String>, Mistake> {
+    fn addresses(&mut self, blocks: &BTreeSet<String>, place: &Place) -> Result<BTreeSet<String>, SourceError> {
         let mut addresses = BTreeSet::new();
         for block in blocks {
             let expansion = self.evaluator.expansion(block).map_err(|failure| failure.at_place(place))?;
@@ -164,11 +169,11 @@ impl<'a> Drafter<'a> {
         Ok(addresses)
     }
 
-    fn depends_on(&mut self, item: Option<&Item>) -> Result<BTreeSet<String>, Mistake> {
+    fn depends_on(&mut self, item: Option<&Item>) -> Result<BTreeSet<String>, SourceError> {
         let Some(item) = item else { return Ok(BTreeSet::new()) };
         let list = item.reference()?;
         if !matches!(&list, Node::List(entries) if entries.iter().all(|entry| matches!(entry, Node::Traversal(..)))) {
-            return Err(item.mistake("expected a list of resources, such as [aws_vpc.main]"));
+            return Err(item.error("expected a list of resources, such as [aws_vpc.main]"));
         }
         self.evaluator.named.clear();
         self.evaluator.evaluate(&list, &Scope::default()).map_err(|failure| failure.at(item))?;
@@ -177,11 +182,11 @@ impl<'a> Drafter<'a> {
     }
 
     /// Adds `spec.import` to the instances that an `import` block names.
-    pub fn import(&mut self, block: &Block, instances: &mut Instances) -> Result<(), Mistake> {
+    pub fn import(&mut self, block: &Block, instances: &mut Instances) -> Result<(), SourceError> {
         let body = &block.body;
         body.allow_only(&["to", "id", "provider", "for_each"], "an import block")?;
         let (Some(to), Some(id)) = (body.get("to"), body.get("id")) else {
-            return Err(block.place.mistake("an import block takes to and id"));
+            return Err(block.place.error("an import block takes to and id"));
         };
         let mut scopes = vec![Scope::default()];
         if let Some(for_each) = body.get("for_each") {
@@ -194,17 +199,17 @@ impl<'a> Drafter<'a> {
                 _ => None,
             };
             let target = target.filter(|instance| !instance.resource.is_data);
-            let target = target.ok_or_else(|| to.mistake("expected one instance of a resource"))?;
+            let target = target.ok_or_else(|| to.error("expected one instance of a resource"))?;
             if let Some(item) = body.get("provider")
                 && ProviderRef::read(item)? != target.resource.provider
             {
-                return Err(item.mistake("must be the provider of the resource"));
+                return Err(item.error("must be the provider of the resource"));
             }
             let text = Some(self.evaluator.known(id, &scope)?).filter(|id| !id.has_secret());
             let text = text.as_ref().and_then(Value::to_text).filter(|text| !text.is_empty());
-            let text = text.ok_or_else(|| id.mistake("expected a string that is neither empty nor sensitive"))?;
+            let text = text.ok_or_else(|| id.error("expected a string that is neither empty nor sensitive"))?;
             if target.settings.insert("import".to_owned(), serde_json::json!({"id": text})).is_some() {
-                return Err(to.mistake(format!("{} is imported twice", target.address)));
+                return Err(to.error(format!("{} is imported twice", target.address)));
             }
             target.places.push(("import", id.place.clone()));
         }

@@ -8,7 +8,7 @@ use super::partial::{Evaluator, Scope, Term, free_variables, names_in, respelled
 use crate::{
     expression::tree::Node,
     schema::{Block, Field, Shape},
-    source::Mistake,
+    source::SourceError,
     terraform::{
         config::syntax::{Body, Item, Place},
         suggestion,
@@ -45,19 +45,24 @@ fn label_count(field: &Field) -> usize {
     matches!(field.shape, Shape::Map(_)).into()
 }
 
-fn find<'s>(schema: &'s Block, name: &str, place: &Place) -> Result<&'s Field, Mistake> {
+fn find<'s>(schema: &'s Block, name: &str, place: &Place) -> Result<&'s Field, SourceError> {
     let field = schema.by_name(name).ok_or_else(|| {
         let hint = suggestion(name, schema.fields().iter().map(|field| field.name.as_str()));
-        place.mistake(format!("{name}: this provider version has no such argument{hint}"))
+        place.error(format!("{name}: this provider version has no such argument{hint}"))
     })?;
     if field.is_computed_only() {
-        return Err(place.mistake(format!("{name}: is set by the provider")));
+        return Err(place.error(format!("{name}: is set by the provider")));
     }
     Ok(field)
 }
 
 impl Fields {
-    pub fn lower<'a>(it: &mut Evaluator<'a>, body: &Body, schema: &Block, scope: &Scope<'a>) -> Result<Self, Mistake> {
+    pub fn lower<'a>(
+        it: &mut Evaluator<'a>,
+        body: &Body,
+        schema: &Block,
+        scope: &Scope<'a>,
+    ) -> Result<Self, SourceError> {
         let mut fields = Self::default();
         fields.literal = fields.body(it, body, schema, scope, &Path::default())?;
         Ok(fields)
@@ -75,7 +80,7 @@ impl Fields {
         schema: &Block,
         scope: &Scope<'a>,
         path: &Path,
-    ) -> Result<Map<String, Json>, Mistake> {
+    ) -> Result<Map<String, Json>, SourceError> {
         let mut literal = Map::new();
         let mut nested: BTreeMap<&str, (&Field, Vec<Nested>)> = BTreeMap::new();
         for item in &body.items {
@@ -100,7 +105,7 @@ impl Fields {
         }
         for (field, blocks) in nested.into_values() {
             if let Some(item) = body.get(&field.name).filter(|item| !field.is_block() && !item.is_block()) {
-                return Err(item.mistake("is set both as an argument and by blocks"));
+                return Err(item.error("is set both as an argument and by blocks"));
             }
             literal.extend(self.blocks(it, field, &blocks, path)?.map(|json| (field.key.clone(), json)));
         }
@@ -113,9 +118,9 @@ impl Fields {
         field: &Field,
         blocks: &[Nested<'a>],
         parent: &Path,
-    ) -> Result<Option<Json>, Mistake> {
+    ) -> Result<Option<Json>, SourceError> {
         let Some(first) = blocks.first() else { return Ok(None) };
-        let complain = |at: &Nested, complaint| at.place.mistake(format!("{}: {complaint}", field.name));
+        let complain = |at: &Nested, complaint| at.place.error(format!("{}: {complaint}", field.name));
         let schema = block_schema(field).ok_or_else(|| complain(first, "is an argument, not a block"))?;
         let path = parent.child(&field.key);
         self.places.push((path.clone(), first.place.clone()));
@@ -206,7 +211,7 @@ fn concealed(term: Term) -> Term {
     }
 }
 
-fn written<'a>(item: &Item, field: &Field, scope: &Scope<'a>) -> Result<Vec<Nested<'a>>, Mistake> {
+fn written<'a>(item: &Item, field: &Field, scope: &Scope<'a>) -> Result<Vec<Nested<'a>>, SourceError> {
     let blocks = item.blocks(label_count(field))?.into_iter();
     let nested =
         blocks.map(|mut it| Nested { place: it.place, label: it.labels.pop(), body: it.body, scope: scope.clone() });
@@ -218,15 +223,15 @@ fn dynamic<'a>(
     block: &crate::terraform::config::syntax::Block,
     field: &Field,
     scope: &Scope<'a>,
-) -> Result<Vec<Nested<'a>>, Mistake> {
+) -> Result<Vec<Nested<'a>>, SourceError> {
     let body = &block.body;
     body.allow_only(&["for_each", "iterator", "labels", "content"], "a dynamic block")?;
     let contents = body.blocks("content", 0)?;
     let (Some(for_each), [content]) = (body.get("for_each"), &contents[..]) else {
-        return Err(block.place.mistake("a dynamic block takes for_each and one content block"));
+        return Err(block.place.error("a dynamic block takes for_each and one content block"));
     };
     let iterator = match body.get("iterator") {
-        Some(item) => names_in(&item.reference()?).ok_or_else(|| item.mistake("expected a name"))?.join("."),
+        Some(item) => names_in(&item.reference()?).ok_or_else(|| item.error("expected a name"))?.join("."),
         None => field.name.clone(),
     };
     let mut nested = Vec::new();
@@ -235,7 +240,7 @@ fn dynamic<'a>(
         let labels = body.get("labels").map(|item| it.known(item, &scope)).transpose()?.unwrap_or_default();
         let label = labels.items().and_then(<[_]>::first).and_then(Value::to_text).filter(|_| !labels.has_secret());
         if usize::from(label.is_some()) != label_count(field) {
-            return Err(block.place.mistake(format!("{}: this block takes {} labels", field.name, label_count(field))));
+            return Err(block.place.error(format!("{}: this block takes {} labels", field.name, label_count(field))));
         }
         nested.push(Nested { place: block.place.clone(), label, body: content.body.clone(), scope });
     }

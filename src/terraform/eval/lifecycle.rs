@@ -6,7 +6,7 @@ use super::draft::Instances;
 use crate::{
     expression::tree::{Access, Node},
     schema::{Block, Shape},
-    source::Mistake,
+    source::SourceError,
     terraform::{
         config::{
             module::{Resource, flag},
@@ -26,13 +26,13 @@ pub struct Lifecycle {
     pub place: Option<Place>,
 }
 
-pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, Mistake> {
+pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, SourceError> {
     let mut spec = json!({"unsetFields": "Enforce", "replaceOrder": "ReadersFirst"});
     let blocks = resource.block.body.blocks("lifecycle", 0)?;
     let block = match &blocks[..] {
         [] => return Ok(Lifecycle { spec, prevents_destroy: false, place: None }),
         [only] => only,
-        [_, second, ..] => return Err(second.place.mistake("lifecycle: only one such block is allowed")),
+        [_, second, ..] => return Err(second.place.error("lifecycle: only one such block is allowed")),
     };
     let body = &block.body;
     body.allow_only(if resource.is_data { &[] } else { &ARGUMENTS }, "this lifecycle block")?;
@@ -49,17 +49,17 @@ pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, Mistake> {
     Ok(Lifecycle { spec, prevents_destroy, place: Some(block.place.clone()) })
 }
 
-fn ignored(item: &Item, schema: &Block) -> Result<Vec<String>, Mistake> {
+fn ignored(item: &Item, schema: &Block) -> Result<Vec<String>, SourceError> {
     match item.reference()? {
         Node::Variable(word) if word == "all" => Ok(vec!["*".to_owned()]),
         Node::List(entries) => {
             let paths = entries.iter().map(|entry| {
-                let steps = steps(entry).ok_or_else(|| item.mistake("expected paths such as tags[\"Owner\"]"))?;
-                respelled(schema, &steps).map(|path| path.to_string()).map_err(|complaint| item.mistake(complaint))
+                let steps = steps(entry).ok_or_else(|| item.error("expected paths such as tags[\"Owner\"]"))?;
+                respelled(schema, &steps).map(|path| path.to_string()).map_err(|complaint| item.error(complaint))
             });
             paths.collect()
         }
-        _ => Err(item.mistake("expected a list of arguments, or all")),
+        _ => Err(item.error("expected a list of arguments, or all")),
     }
 }
 

@@ -18,11 +18,11 @@ use super::{
 };
 use crate::{schema::Block, status::Action};
 pub use process::Tofu;
-pub use turn::Turn;
+pub use turn::Replay;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Verdict {
+struct PlanOutline {
     /// `None` if the plan fails.
     action: Option<Action>,
     forcing: BTreeSet<String>,
@@ -34,13 +34,13 @@ struct Verdict {
 }
 
 #[derive(Serialize)]
-pub struct Judgement {
+pub struct TofuComparison {
     agrees: bool,
     #[serde(flatten)]
-    verdict: Verdict,
+    verdict: PlanOutline,
 }
 
-impl Verdict {
+impl PlanOutline {
     fn ours(step: &StepResult) -> Self {
         let forcing = if step.action == Some(Action::Replace) { step.fields.clone() } else { BTreeSet::new() };
         let (invalid, apply_failed) = (step.is_invalid, step.has_apply_failed);
@@ -141,19 +141,20 @@ impl Tofu {
 async fn repeat(
     bench: &Bench<'_>,
     workspace: &Workspace<'_>,
-    turn: &Turn,
+    turn: &Replay,
     step: &StepResult,
     has_applied: &mut bool,
-) -> Result<(Verdict, String)> {
+) -> Result<(PlanOutline, String)> {
     go_on(&bench.shared.stop)?;
     workspace.configure(turn).context("cannot write its files")?;
     if let Err(Failure { errors, is_refusal }) = workspace.run(turn, &["plan", "-json", "-out=plan"]).await? {
         go_on(&bench.shared.stop)?;
         ensure!(is_refusal, "it failed before it judged the spec: {errors}");
-        return Ok((Verdict { invalid: true, ..Verdict::default() }, errors));
+        return Ok((PlanOutline { invalid: true, ..PlanOutline::default() }, errors));
     }
     let shown = workspace.run(turn, &["show", "-json", "plan"]).await?.map_err(|it| anyhow!(it.errors))?;
-    let plan = serde_json::from_slice(&shown).ok().and_then(|plan| Verdict::of_plan(&plan, &turn.schema.state.block));
+    let plan =
+        serde_json::from_slice(&shown).ok().and_then(|plan| PlanOutline::of_plan(&plan, &turn.schema.state.block));
     let verdict = plan.context("its plan cannot be read")?;
     if !step.is_applied {
         return Ok((verdict, String::new()));
@@ -161,11 +162,11 @@ async fn repeat(
     go_on(&bench.shared.stop)?;
     *has_applied = true;
     let errors = workspace.run(turn, &["apply", "-json", "plan"]).await?.err().map(|it| it.errors);
-    Ok((Verdict { apply_failed: errors.is_some(), ..verdict }, errors.unwrap_or_default()))
+    Ok((PlanOutline { apply_failed: errors.is_some(), ..verdict }, errors.unwrap_or_default()))
 }
 
-fn compare(step: &mut StepResult, theirs: Verdict, errors: &str) {
-    let ours = Verdict::ours(step);
+fn compare(step: &mut StepResult, theirs: PlanOutline, errors: &str) {
+    let ours = PlanOutline::ours(step);
     let agrees = ours.agrees(&theirs);
     if !agrees {
         let errors = if errors.is_empty() { String::new() } else { format!(" ({errors})") };
@@ -177,11 +178,11 @@ fn compare(step: &mut StepResult, theirs: Verdict, errors: &str) {
             false => step.findings.failures.push(line),
         }
     }
-    step.tofu = Some(Judgement { agrees, verdict: theirs });
+    step.tofu = Some(TofuComparison { agrees, verdict: theirs });
 }
 
 /// With the files of its last apply, because later ones may be invalid.
-async fn destroy(bench: &Bench<'_>, workspace: &Workspace<'_>, turn: &Turn) -> Result<()> {
+async fn destroy(bench: &Bench<'_>, workspace: &Workspace<'_>, turn: &Replay) -> Result<()> {
     workspace.configure(turn).context("cannot write its files")?;
     ensure!(!bench.shared.stop.insisted.is_cancelled(), "interrupted");
     workspace.run(turn, &["destroy", "-json", "-auto-approve"]).await?.map(drop).map_err(|it| anyhow!(it.errors))
@@ -196,7 +197,7 @@ mod tests {
         let set = |field: &str| BTreeSet::from([field.to_owned()]);
         let plans = |action, field| {
             let forcing = if action == Action::Replace { set(field) } else { BTreeSet::new() };
-            Verdict { action: Some(action), forcing, changed: set(field), ..Verdict::default() }
+            PlanOutline { action: Some(action), forcing, changed: set(field), ..PlanOutline::default() }
         };
         for (ours, theirs, is_explained) in [
             (Action::None, plans(Action::Update, "unset"), true),
@@ -205,7 +206,7 @@ mod tests {
             (Action::None, plans(Action::Replace, "other"), false),
             (Action::None, plans(Action::Create, "unset"), false),
             (Action::Update, plans(Action::None, "unset"), false),
-            (Action::Update, Verdict { apply_failed: true, ..plans(Action::Update, "unset") }, false),
+            (Action::Update, PlanOutline { apply_failed: true, ..plans(Action::Update, "unset") }, false),
         ] {
             assert_eq!(theirs.only_resets(&plans(ours, "ours"), &set("unset")), is_explained, "{}", theirs.describe());
         }

@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 use tokio::{process::Command, signal::ctrl_c};
 use tokio_util::sync::CancellationToken;
 
-use super::{Turn, config};
+use super::{Replay, config};
 use crate::{
     status::{Secrets, clipped},
     ui::terminal::shell_word,
@@ -102,7 +102,7 @@ impl Workspace<'_> {
     }
 
     /// A development override needs no `init`, and so no network.
-    pub fn configure(&self, turn: &Turn) -> io::Result<()> {
+    pub fn configure(&self, turn: &Replay) -> io::Result<()> {
         let (name, version) = (&turn.binary.name, &turn.binary.version);
         let plugins = self.folder.join("plugins").join(version);
         if !plugins.exists() {
@@ -116,7 +116,7 @@ impl Workspace<'_> {
     }
 
     /// Its standard output, or why it failed. Interrupts reach it from the second on.
-    pub async fn run(&self, turn: &Turn, arguments: &[&str]) -> Result<Result<Vec<u8>, Failure>> {
+    pub async fn run(&self, turn: &Replay, arguments: &[&str]) -> Result<Result<Vec<u8>, Failure>> {
         let mut command = Command::new(self.program);
         for (name, _) in
             env::vars_os().filter(|(name, _)| WITHHELD.iter().any(|it| name.to_string_lossy().starts_with(it)))
@@ -156,7 +156,7 @@ impl Workspace<'_> {
     }
 
     /// Its objects have secrets of their own, which their provider may quote.
-    fn learn_state(&self, turn: &Turn, secrets: &mut Secrets) {
+    fn learn_state(&self, turn: &Replay, secrets: &mut Secrets) {
         let (state, schema) = (state(&self.folder).unwrap_or_default(), &turn.schema.state);
         for instance in state["resources"][0]["instances"].as_array().into_iter().flatten() {
             let attributes = &instance["attributes"];

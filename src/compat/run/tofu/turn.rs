@@ -19,14 +19,14 @@ use crate::{
 const UNEVALUATED: &str = "its inputs or expressions have no value";
 
 /// It holds secrets.
-pub struct Turn {
+pub struct Replay {
     pub binary: Arc<Binary>,
     pub schema: Arc<ResourceSchema>,
     pub file: Json,
     pub secrets: Secrets,
 }
 
-impl Turn {
+impl Replay {
     /// Expressions become their values, which hold for as long as the `given` objects do.
     pub async fn prepare(
         run: &Run,

@@ -9,7 +9,7 @@ use super::json;
 use crate::{
     expression::tree::{Node, Reader},
     schema::names,
-    source::{Lines, Mistake},
+    source::{Lines, SourceError},
     terraform::eval::partial::EXTERNAL,
 };
 
@@ -20,8 +20,8 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn mistake(&self, message: impl fmt::Display) -> Mistake {
-        Mistake { place: self.to_string(), message: message.to_string() }
+    pub fn error(&self, message: impl fmt::Display) -> SourceError {
+        SourceError { place: self.to_string(), message: message.to_string() }
     }
 }
 
@@ -58,11 +58,11 @@ pub enum Content {
     Json(Json, Lines),
 }
 
-pub fn parse(name: &str, text: String) -> Result<Body, Mistake> {
+pub fn parse(name: &str, text: String) -> Result<Body, SourceError> {
     let file: Arc<str> = name.into();
     let parsed = parser::parse_body(&text).map_err(|error| {
         let place = Place { file: file.clone(), line: error.location().line() };
-        place.mistake(format!("syntax error at column {}: {}", error.location().column(), error.message()))
+        place.error(format!("syntax error at column {}: {}", error.location().column(), error.message()))
     })?;
     let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
     Ok(Native { file, text: text.into(), breaks }.body(parsed))
@@ -118,7 +118,7 @@ impl Body {
     }
 
     /// The blocks of that type, each with so many labels.
-    pub fn blocks(&self, name: &str, labels: usize) -> Result<Vec<Block>, Mistake> {
+    pub fn blocks(&self, name: &str, labels: usize) -> Result<Vec<Block>, SourceError> {
         let each = self.items.iter().filter(|item| item.name == name).map(|item| item.blocks(labels));
         Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
     }
@@ -128,7 +128,7 @@ impl Body {
     }
 
     /// Refuses whatever else is in the body, so that nothing is skipped.
-    pub fn allow_only(&self, allowed: &[&str], within: &str) -> Result<(), Mistake> {
+    pub fn allow_only(&self, allowed: &[&str], within: &str) -> Result<(), SourceError> {
         self.without(allowed).items.first().map_or(Ok(()), |item| Err(item.unsupported(within, allowed)))
     }
 }
@@ -138,33 +138,33 @@ impl Item {
         Rc::new(Self { name: name.to_owned(), place, content, node: OnceCell::new() })
     }
 
-    pub fn mistake(&self, complaint: impl fmt::Display) -> Mistake {
-        self.place.mistake(format!("{}: {complaint}", self.name))
+    pub fn error(&self, complaint: impl fmt::Display) -> SourceError {
+        self.place.error(format!("{}: {complaint}", self.name))
     }
 
-    pub fn unsupported(&self, within: &str, allowed: &[&str]) -> Mistake {
+    pub fn unsupported(&self, within: &str, allowed: &[&str]) -> SourceError {
         let hint = names::nearest(&self.name, allowed.iter().copied()).map(|near| format!("; did you mean {near}?"));
-        self.place.mistake(format!("{} is not supported in {within}{}", self.name, hint.unwrap_or_default()))
+        self.place.error(format!("{} is not supported in {within}{}", self.name, hint.unwrap_or_default()))
     }
 
     pub fn is_block(&self) -> bool {
         matches!(self.content, Content::Block(_))
     }
 
-    fn not_an_argument(&self) -> Mistake {
-        self.mistake(format!("is an argument, not a block; write {} = ...", self.name))
+    fn not_an_argument(&self) -> SourceError {
+        self.error(format!("is an argument, not a block; write {} = ...", self.name))
     }
 
-    pub fn blocks(&self, labels: usize) -> Result<Vec<Block>, Mistake> {
+    pub fn blocks(&self, labels: usize) -> Result<Vec<Block>, SourceError> {
         match &self.content {
             Content::Block(block) if block.labels.len() == labels => Ok(vec![block.clone()]),
-            Content::Block(_) => Err(self.mistake(format!("this block takes {labels} labels"))),
-            Content::Argument(..) => Err(self.mistake(format!("is a block; write {} {{ ... }} without =", self.name))),
+            Content::Block(_) => Err(self.error(format!("this block takes {labels} labels"))),
+            Content::Argument(..) => Err(self.error(format!("is a block; write {} {{ ... }} without =", self.name))),
             Content::Json(json, lines) => json::blocks(self, json, lines, labels),
         }
     }
 
-    pub fn expression(&self) -> Result<&Node, Mistake> {
+    pub fn expression(&self) -> Result<&Node, SourceError> {
         if let Some(node) = self.node.get() {
             return Ok(node);
         }
@@ -173,17 +173,17 @@ impl Item {
             Content::Json(json, lines) => json::node(json, lines, &template),
             Content::Block(_) => return Err(self.not_an_argument()),
         };
-        node.map(|node| self.node.get_or_init(|| node)).map_err(|complaint| self.mistake(complaint))
+        node.map(|node| self.node.get_or_init(|| node)).map_err(|complaint| self.error(complaint))
     }
 
     /// The argument where JSON's strings are plain text.
-    pub fn literal(&self) -> Result<Node, Mistake> {
+    pub fn literal(&self) -> Result<Node, SourceError> {
         let Content::Json(json, lines) = &self.content else { return self.expression().cloned() };
-        json::node(json, lines, &|text| Ok(Node::Literal(text.into()))).map_err(|complaint| self.mistake(complaint))
+        json::node(json, lines, &|text| Ok(Node::Literal(text.into()))).map_err(|complaint| self.error(complaint))
     }
 
     /// The argument where it names something. JSON's strings hold HCL here, as do those of older files.
-    pub fn reference(&self) -> Result<Node, Mistake> {
+    pub fn reference(&self) -> Result<Node, SourceError> {
         fn unquoted(node: Node) -> Result<Node, String> {
             match node {
                 Node::List(items) => items.into_iter().map(unquoted).collect::<Result<_, _>>().map(Node::List),
@@ -195,16 +195,16 @@ impl Item {
                 other => Ok(other),
             }
         }
-        unquoted(self.literal()?).map_err(|complaint| self.mistake(complaint))
+        unquoted(self.literal()?).map_err(|complaint| self.error(complaint))
     }
 
     /// The argument where it is a type, with the text that it was parsed from.
-    pub fn syntax(&self) -> Result<(Expression, Rc<str>), Mistake> {
+    pub fn syntax(&self) -> Result<(Expression, Rc<str>), SourceError> {
         match &self.content {
             Content::Argument(parsed, source) => Ok((parsed.clone(), source.clone())),
             Content::Json(json, _) => {
                 let text = json.as_str().unwrap_or_default();
-                Ok((parser::parse_expr(text).map_err(|error| self.mistake(error.message()))?, text.into()))
+                Ok((parser::parse_expr(text).map_err(|error| self.error(error.message()))?, text.into()))
             }
             Content::Block(_) => Err(self.not_an_argument()),
         }

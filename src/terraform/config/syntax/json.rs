@@ -8,20 +8,20 @@ use serde_json::Value as Json;
 use super::body::{Block, Body, Content, Item, Place};
 use crate::{
     expression::tree::Node,
-    source::{Lines, Mistake, yaml},
+    source::{Lines, SourceError, yaml},
     value::Value,
 };
 
 const COMMENT: &str = "//";
 
-pub fn parse(name: &str, text: &str) -> Result<Body, Mistake> {
+pub fn parse(name: &str, text: &str) -> Result<Body, SourceError> {
     let place = |line| Place { file: name.into(), line };
     serde_json::from_str::<IgnoredAny>(text)
-        .map_err(|error| place(error.line()).mistake(format!("not valid JSON: {error}")))?;
+        .map_err(|error| place(error.line()).error(format!("not valid JSON: {error}")))?;
     // The YAML reader keeps lines, and the digits of long numbers.
     match yaml::parse(name, text)?.first() {
         Some((json, lines)) if json.is_object() => Ok(body(&name.into(), json, lines)),
-        _ => Err(place(1).mistake("expected a JSON object")),
+        _ => Err(place(1).error("expected a JSON object")),
     }
 }
 
@@ -42,7 +42,7 @@ fn body(file: &Arc<str>, json: &Json, lines: &Lines) -> Body {
 }
 
 /// Each label is a level of objects, and an array may stand at any level.
-pub fn blocks(item: &Item, json: &Json, lines: &Lines, labels: usize) -> Result<Vec<Block>, Mistake> {
+pub fn blocks(item: &Item, json: &Json, lines: &Lines, labels: usize) -> Result<Vec<Block>, SourceError> {
     let place = Place { file: item.place.file.clone(), line: lines.line };
     let nested: Result<Vec<_>, _> = match json {
         Json::Null => return Ok(Vec::new()),
@@ -57,7 +57,7 @@ pub fn blocks(item: &Item, json: &Json, lines: &Lines, labels: usize) -> Result<
                 Ok(found)
             })
             .collect(),
-        _ => return Err(place.mistake(format!("{}: is a block, so expected an object", item.name))),
+        _ => return Err(place.error(format!("{}: is a block, so expected an object", item.name))),
     };
     Ok(nested?.concat())
 }

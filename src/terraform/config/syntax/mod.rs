@@ -10,7 +10,7 @@ use std::{
 
 pub use body::{Block, Body, Item, Place, template};
 
-use crate::source::{Mistake, text::text_of};
+use crate::source::{SourceError, text::text_of};
 
 const MAX_FILES: usize = 1000;
 const MAX_FILE_MIB: u64 = 4;
@@ -46,8 +46,8 @@ pub fn listing(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn refusal(path: &Path, message: impl Into<String>) -> Mistake {
-    Mistake { place: path.display().to_string(), message: message.into() }
+fn refusal(path: &Path, message: impl Into<String>) -> SourceError {
+    SourceError { place: path.display().to_string(), message: message.into() }
 }
 
 fn folder_of(file: &Path) -> PathBuf {
@@ -55,7 +55,7 @@ fn folder_of(file: &Path) -> PathBuf {
     parent.unwrap_or(Path::new(".")).components().collect()
 }
 
-pub fn find(arguments: &[PathBuf]) -> Result<Files, Mistake> {
+pub fn find(arguments: &[PathBuf]) -> Result<Files, SourceError> {
     let mut paths = Vec::new();
     for argument in arguments {
         let mut found = if argument.is_dir() { listing(argument) } else { vec![argument.clone()] };
@@ -92,7 +92,7 @@ pub fn find(arguments: &[PathBuf]) -> Result<Files, Mistake> {
 }
 
 /// Refuses a file beside the named ones that is not read, because `--prune` would delete what it declares.
-pub fn check_all_read(arguments: &[PathBuf]) -> Result<(), Mistake> {
+pub fn check_all_read(arguments: &[PathBuf]) -> Result<(), SourceError> {
     let Files { folder, paths } = find(arguments)?;
     let has_manifests = |path: &Path| {
         let is_manifest =
@@ -108,7 +108,7 @@ pub fn check_all_read(arguments: &[PathBuf]) -> Result<(), Mistake> {
 }
 
 /// Reads a file in HCL's own syntax or, if its name says so, in JSON.
-pub fn read(path: &Path) -> Result<Body, Mistake> {
+pub fn read(path: &Path) -> Result<Body, SourceError> {
     let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
     let file = File::open(path).map_err(|error| refusal(path, format!("cannot read: {error}")))?;
     let text = text_of(&name, file, MAX_FILE_MIB)?;

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     expression::tree::{For, Loop, Node},
     schema::Shape,
-    source::Mistake,
+    source::SourceError,
     statefile::address::{Address, Key},
     terraform::config::syntax::{Body, Item},
     value::Value,
@@ -20,12 +20,12 @@ const MAX_INSTANCES: usize = 10_000;
 /// What a generated block counts towards the limit on work.
 const BLOCK_WORK: usize = 100;
 
-pub struct Instance<'a> {
+pub struct Iteration<'a> {
     pub key: Option<Key>,
     pub scope: Scope<'a>,
 }
 
-impl Instance<'_> {
+impl Iteration<'_> {
     /// `block` is `TYPE.NAME` or `data.TYPE.NAME`.
     pub fn address(&self, block: &str) -> String {
         let (type_name, name) = block.rsplit_once('.').unwrap_or_default();
@@ -48,50 +48,48 @@ struct Turn<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn instances(&mut self, body: &Body) -> Result<Vec<Instance<'a>>, Mistake> {
+    pub fn instances(&mut self, body: &Body) -> Result<Vec<Iteration<'a>>, SourceError> {
         match (body.get("count"), body.get("for_each")) {
-            (Some(count), Some(_)) => Err(count.mistake("a block takes count or for_each, not both")),
+            (Some(count), Some(_)) => Err(count.error("a block takes count or for_each, not both")),
             (Some(count), None) => self.counted(count),
             (None, Some(for_each)) => self.keyed(for_each),
-            (None, None) => Ok(vec![Instance { key: None, scope: Scope::default() }]),
+            (None, None) => Ok(vec![Iteration { key: None, scope: Scope::default() }]),
         }
     }
 
-    fn admit(&mut self, count: usize, item: &Item) -> Result<(), Mistake> {
+    fn admit(&mut self, count: usize, item: &Item) -> Result<(), SourceError> {
         if count > MAX_INSTANCES - self.instances {
-            return Err(
-                item.mistake(format!("count and for_each make more than the limit of {MAX_INSTANCES} instances"))
-            );
+            return Err(item.error(format!("count and for_each make more than the limit of {MAX_INSTANCES} instances")));
         }
         self.instances += count;
         Ok(())
     }
 
-    fn counted(&mut self, item: &Item) -> Result<Vec<Instance<'a>>, Mistake> {
+    fn counted(&mut self, item: &Item) -> Result<Vec<Iteration<'a>>, SourceError> {
         let count = self.known(item, &Scope::default())?.to_text().and_then(|text| text.parse().ok());
-        let count = count.ok_or_else(|| item.mistake("expected a whole number, zero or more"))?;
+        let count = count.ok_or_else(|| item.error("expected a whole number, zero or more"))?;
         self.admit(count, item)?;
         let instance = |index: usize| {
             let count = Value::Object([("index".to_owned(), Value::Number((index as u64).into()))].into());
-            Instance { key: Some(Key::Index(index)), scope: Scope::default().with("count", count.into()) }
+            Iteration { key: Some(Key::Index(index)), scope: Scope::default().with("count", count.into()) }
         };
         Ok((0..count).map(instance).collect())
     }
 
-    fn keyed(&mut self, item: &Item) -> Result<Vec<Instance<'a>>, Mistake> {
+    fn keyed(&mut self, item: &Item) -> Result<Vec<Iteration<'a>>, SourceError> {
         let term = self.argument(item, &Scope::default())?;
-        let expected = || item.mistake("expected a map, or a set of strings such as toset([\"a\", \"b\"])");
+        let expected = || item.error("expected a map, or a set of strings such as toset([\"a\", \"b\"])");
         let pairs = match (&term, term.pairs()) {
             (_, Some(pairs)) if term.entries().is_some() || matches!(term.value(), Some(Value::Set(_))) => pairs,
-            (Term::Open(_) | Term::View(..), _) => return Err(item.mistake(term.why_unknown())),
+            (Term::Open(_) | Term::View(..), _) => return Err(item.error(term.why_unknown())),
             (Term::Known(_), None) if term.public().is_none() => {
-                return Err(item.mistake("is sensitive, and its keys would show in the names of the instances"));
+                return Err(item.error("is sensitive, and its keys would show in the names of the instances"));
             }
             _ => return Err(expected()),
         };
         self.admit(pairs.len(), item)?;
         let instances = pairs.into_iter().map(|(key, value)| match &key {
-            Value::String(name) => Ok(Instance {
+            Value::String(name) => Ok(Iteration {
                 key: Some(Key::Name(name.clone())),
                 scope: Scope::default().iterating("each", key, value),
             }),
@@ -101,13 +99,13 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The keys and values that a `dynamic` or an `import` block repeats for. Those of a secret are secret.
-    pub fn elements(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Vec<(Value, Term<'a>)>, Mistake> {
+    pub fn elements(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Vec<(Value, Term<'a>)>, SourceError> {
         let term = self.argument(item, scope)?;
-        let Some(whole) = term.value() else { return term.pairs().ok_or_else(|| item.mistake(term.why_unknown())) };
-        let pairs = Term::from(whole.bare().clone()).pairs().ok_or_else(|| item.mistake("expected a list or a map"))?;
+        let Some(whole) = term.value() else { return term.pairs().ok_or_else(|| item.error(term.why_unknown())) };
+        let pairs = Term::from(whole.bare().clone()).pairs().ok_or_else(|| item.error("expected a list or a map"))?;
         self.spend(pairs.len() * BLOCK_WORK).map_err(|failure| failure.at(item))?;
         if pairs.len() > MAX_INSTANCES {
-            return Err(item.mistake(format!("has more than the limit of {MAX_INSTANCES} elements")));
+            return Err(item.error(format!("has more than the limit of {MAX_INSTANCES} elements")));
         }
         let hide =
             |(key, value): (Value, Term)| (key.secret(), value.value().cloned().unwrap_or_default().secret().into());

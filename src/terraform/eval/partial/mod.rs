@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use files::EXTERNAL;
 use hcl::edit::expr::BinaryOperator;
-pub use loops::Instance;
+pub use loops::Iteration;
 pub use nodes::{call, free_variables, names_in};
 pub use print::{Printer, unused_name};
 pub use shapes::respelled;
@@ -27,7 +27,7 @@ pub use term::Term;
 
 use crate::{
     expression::tree::{Node, Part},
-    source::Mistake,
+    source::SourceError,
     terraform::config::{
         module::Module,
         providers::Typed,
@@ -50,29 +50,29 @@ pub enum Failure {
     },
     Refused(String),
     /// The fault is in another argument.
-    Elsewhere(Mistake),
+    Elsewhere(SourceError),
 }
 
 type Result<T, E = Failure> = std::result::Result<T, E>;
 
-impl From<Mistake> for Failure {
-    fn from(mistake: Mistake) -> Self {
-        Self::Elsewhere(mistake)
+impl From<SourceError> for Failure {
+    fn from(error: SourceError) -> Self {
+        Self::Elsewhere(error)
     }
 }
 
 impl Failure {
-    pub fn at_place(self, place: &Place) -> Mistake {
+    pub fn at_place(self, place: &Place) -> SourceError {
         match self {
-            Self::Value { message, .. } | Self::Refused(message) => place.mistake(message),
-            Self::Elsewhere(mistake) => mistake,
+            Self::Value { message, .. } | Self::Refused(message) => place.error(message),
+            Self::Elsewhere(error) => error,
         }
     }
 
-    pub fn at(self, item: &Item) -> Mistake {
+    pub fn at(self, item: &Item) -> SourceError {
         match self {
-            Self::Value { message, .. } | Self::Refused(message) => item.mistake(message),
-            Self::Elsewhere(mistake) => mistake,
+            Self::Value { message, .. } | Self::Refused(message) => item.error(message),
+            Self::Elsewhere(error) => error,
         }
     }
 }
@@ -123,13 +123,13 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    pub fn argument(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Term<'a>, Mistake> {
+    pub fn argument(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Term<'a>, SourceError> {
         self.evaluate(item.expression()?, scope).map_err(|failure| failure.at(item))
     }
 
-    pub fn known(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Value, Mistake> {
+    pub fn known(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Value, SourceError> {
         let term = self.argument(item, scope)?;
-        term.value().cloned().ok_or_else(|| item.mistake(term.why_unknown()))
+        term.value().cloned().ok_or_else(|| item.error(term.why_unknown()))
     }
 
     pub fn spend(&mut self, work: usize) -> Result<()> {

@@ -5,10 +5,10 @@ use std::{
     rc::Rc,
 };
 
-use super::{Evaluator, Failure, Instance, Result, Scope, Term, shapes::Form};
+use super::{Evaluator, Failure, Iteration, Result, Scope, Term, shapes::Form};
 use crate::{
     expression::tree::{Access, Node},
-    source::Mistake,
+    source::SourceError,
     statefile::address::Key,
     terraform::suggestion,
     value::Value,
@@ -19,7 +19,7 @@ pub type Memo<T> = HashMap<String, Option<(Result<T, (String, String)>, BTreeSet
 
 #[derive(Clone)]
 pub struct Expansion<'a> {
-    pub instances: Rc<[Instance<'a>]>,
+    pub instances: Rc<[Iteration<'a>]>,
     /// What the block's address means in an expression.
     term: Term<'a>,
 }
@@ -86,8 +86,8 @@ impl<'a> Evaluator<'a> {
         let expand = |this: &mut Self| {
             let instances = this.instances(body)?;
             let view =
-                |it: &Instance| Term::View(Node::Variable(it.address(block)).into(), Form::Object(schema.block()));
-            let keyed = |it: &Instance| match &it.key {
+                |it: &Iteration| Term::View(Node::Variable(it.address(block)).into(), Form::Object(schema.block()));
+            let keyed = |it: &Iteration| match &it.key {
                 Some(Key::Name(key)) => Some((key.clone(), view(it))),
                 _ => None,
             };
@@ -105,7 +105,7 @@ impl<'a> Evaluator<'a> {
         &mut self,
         name: &str,
         memo: fn(&mut Self) -> &mut Memo<T>,
-        compute: impl FnOnce(&mut Self) -> Result<T, Mistake>,
+        compute: impl FnOnce(&mut Self) -> Result<T, SourceError>,
     ) -> Result<T> {
         let (result, named) = match memo(self).get(name) {
             Some(Some(done)) => done.clone(),
@@ -113,13 +113,13 @@ impl<'a> Evaluator<'a> {
             None => {
                 memo(self).insert(name.to_owned(), None);
                 let outer = std::mem::take(&mut self.named);
-                let result = compute(self).map_err(|mistake| (mistake.place, mistake.message));
+                let result = compute(self).map_err(|error| (error.place, error.message));
                 let done = (result, std::mem::replace(&mut self.named, outer));
                 memo(self).insert(name.to_owned(), Some(done.clone()));
                 done
             }
         };
         self.named.extend(named);
-        result.map_err(|(place, message)| Mistake { place, message }.into())
+        result.map_err(|(place, message)| SourceError { place, message }.into())
     }
 }

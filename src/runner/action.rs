@@ -11,7 +11,7 @@ use crate::{
 
 /// In the order of the summary line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum PlannedAction {
     Import,
     Create,
     Update,
@@ -28,7 +28,7 @@ pub enum Verdict {
     Failed,
 }
 
-impl Verdict {
+impl PlannedAction {
     pub fn of(unit: &Unit) -> Self {
         let (awaits_person, status) = (unit.awaits_person(), unit.status());
         let is_approvable = unit.awaited_approval().is_some();
@@ -90,15 +90,15 @@ fn counted<K: Ord>(keys: impl Iterator<Item = K>, phrase: impl Fn(K) -> &'static
 }
 
 pub fn plan_summary(units: &[&Unit]) -> String {
-    let verdicts: Vec<_> = units.iter().map(|unit| Verdict::of(unit)).collect();
-    if verdicts.iter().all(|verdict| *verdict == Verdict::Unchanged) {
+    let verdicts: Vec<_> = units.iter().map(|unit| PlannedAction::of(unit)).collect();
+    if verdicts.iter().all(|action| *action == PlannedAction::Unchanged) {
         return "No changes.".to_owned();
     }
     let waiting = match units.iter().filter(|unit| unit.awaited_approval().is_some()).count() {
         0 => String::new(),
         count => format!(" {count} waiting for approval."),
     };
-    format!("Plan: {}.{waiting}", counted(verdicts.into_iter(), Verdict::phrase).join(", "))
+    format!("Plan: {}.{waiting}", counted(verdicts.into_iter(), PlannedAction::phrase).join(", "))
 }
 
 pub fn apply_summary(units: &[&Unit]) -> String {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Direction, Goal, Run, Unit, View};
 use crate::{
-    engine::{Outcome, RecordChange, Request, Rival, Verb},
+    engine::{ClaimHolder, Outcome, RecordChange, Request, Verb},
     graph::Owners,
     manifest::{self, ObjectRef, PAUSED_ANNOTATION},
     ui::terminal,
@@ -52,13 +52,14 @@ impl Run {
 
     /// Adds to the request the rivals that the outcome did not reckon with, and returns whether there were any.
     /// If not, the unit holds the outcome's claims from now on.
-    pub async fn finds_rivals(&self, unit: &Unit, verb: Verb, request: &mut Request, outcome: &Outcome) -> bool {
+    pub async fn finds_holders(&self, unit: &Unit, verb: Verb, request: &mut Request, outcome: &Outcome) -> bool {
         let mut holdings = self.holdings_in_cluster(unit, outcome).await;
         let mut owners = self.owners.lock();
         for claim in &outcome.assumed_free {
-            holdings.extend(owners.rivals(&unit.id, claim).map(|owner| (claim.clone(), owner.clone())));
+            holdings.extend(owners.claim_holders(&unit.id, claim).map(|owner| (claim.clone(), owner.clone())));
         }
-        holdings.retain(|(claim, owner)| !request.rivals.iter().any(|it| it.claim == *claim && it.owner == *owner));
+        holdings
+            .retain(|(claim, owner)| !request.claim_holders.iter().any(|it| it.claim == *claim && it.owner == *owner));
         if holdings.is_empty() && verb != Verb::PlanDelete {
             // What a plan would give up is still on record when the others are applied.
             let held = if verb == Verb::Plan { owners.claims(&unit.id) } else { &[] };
@@ -67,11 +68,11 @@ impl Run {
         }
         drop(owners);
         let is_any = !holdings.is_empty();
-        request.rivals.extend(holdings.into_iter().map(|(claim, owner)| self.rival(unit, claim, owner)));
+        request.claim_holders.extend(holdings.into_iter().map(|(claim, owner)| self.holder(unit, claim, owner)));
         is_any
     }
 
-    fn rival(&self, unit: &Unit, claim: String, owner: ObjectRef) -> Rival {
+    fn holder(&self, unit: &Unit, claim: String, owner: ObjectRef) -> ClaimHolder {
         let other = self.unit(&owner);
         let is_leaving =
             other.is_some_and(|it| it.goal == Goal::Delete && !manifest::is_flagged(&it.manifest, PAUSED_ANNOTATION));
@@ -79,7 +80,7 @@ impl Run {
             let state = other.state();
             state.surveyed.clone().or_else(|| state.record_after(&state.unsaved))
         });
-        Rival { claim, owner, is_leaving, record }
+        ClaimHolder { claim, owner, is_leaving, record }
     }
 
     async fn holdings_in_cluster(&self, unit: &Unit, outcome: &Outcome) -> Vec<(String, ObjectRef)> {

@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Asked {
+pub struct AppliedConfig {
     /// The evaluated `forProvider`, without write-only values and without nulls.
     pub config: Json,
     /// Format 1 has a digest for each field that expressions set. It also covers inputs that the field did not read,
@@ -32,7 +32,7 @@ pub struct Asked {
     pub moved: Vec<Path>,
 }
 
-impl Asked {
+impl AppliedConfig {
     pub fn new(block: &Block, written: &Value, spec: &Json) -> Self {
         let kept = block.without_write_only(written.clone());
         let whole = (kept != *written).then(|| block.view(written));

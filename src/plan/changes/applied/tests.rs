@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The ConfigMap `site` holds `tier`, any other holds its own name, and a data source gives back its arguments.
-fn evaluated(spec: &Json, tier: &Value) -> (Asked, Today, Value) {
+fn evaluated(spec: &Json, tier: &Value) -> (AppliedConfig, Today, Value) {
     let (parsed, _) = Spec::parse(&json!({"spec": spec}), Class::Resource);
     let mut scope = Scope::default();
     for (name, input) in &parsed.inputs {
@@ -31,11 +31,11 @@ fn evaluated(spec: &Json, tier: &Value) -> (Asked, Today, Value) {
     assert_eq!(problems, []);
     let written = config::convert(&pool().block, &fields, "");
     let reader = ObjectRef::new("acme.tfbridge.dev", "Pool", "team", "pool");
-    (Asked::new(&pool().block, &written.value, spec), Today { reader, spec: parsed, scope }, written.view)
+    (AppliedConfig::new(&pool().block, &written.value, spec), Today { reader, spec: parsed, scope }, written.view)
 }
 
-fn cause(last: &Asked, spec: &Json, tier: &Value, field: &str) -> Cause {
-    let last: Asked = serde_json::from_value(json!(last)).unwrap();
+fn cause(last: &AppliedConfig, spec: &Json, tier: &Value, field: &str) -> Cause {
+    let last: AppliedConfig = serde_json::from_value(json!(last)).unwrap();
     let (mut now, today, view) = evaluated(spec, tier);
     now.moved = last.moved_by_inputs(&pool().block, &today, &view);
     Causes::new(&last, &now, &[]).of(&field.parse().unwrap())
@@ -112,7 +112,7 @@ fn a_value_known_after_apply_is_an_edit_only_if_its_source_is_new() {
 #[test]
 fn a_digest_of_format_1_proves_no_edit() {
     let last = json!({"config": {"name": "one", "zone": "a"}, "sources": {"name": "a41f09c27be3d865"}});
-    let last: Asked = serde_json::from_value(last).unwrap();
+    let last: AppliedConfig = serde_json::from_value(last).unwrap();
     let both = on_site(json!({"name": "site.tier", "zone": "site.zone"}));
     assert_eq!(["name", "zone"].map(|field| cause(&last, &both, &"two".into(), field)), [Cause::Input, Cause::Spec]);
     assert_eq!(cause(&last, &named(r#""fixed""#), &"two".into(), "name"), Cause::Spec);
@@ -121,7 +121,7 @@ fn a_digest_of_format_1_proves_no_edit() {
 #[test]
 fn write_only_values_are_not_remembered() {
     let spec = json!({"expressions": {"tokenWo": r#""hunter2""#}});
-    let asked = Asked::new(&pool().block, &wire(json!({"name": "a", "token_wo": "hunter2"})), &spec);
+    let asked = AppliedConfig::new(&pool().block, &wire(json!({"name": "a", "token_wo": "hunter2"})), &spec);
     assert_eq!(asked.config, json!({"name": "a", "rule": []}));
     assert!(!json!(asked).to_string().contains("hunter2"));
 }
