@@ -12,6 +12,7 @@ import pytest
 from harness import (
     Bridge,
     ControlPlane,
+    HeldCreate,
     condition,
     errors,
     free_port,
@@ -48,6 +49,20 @@ def start(binary, plane, namespace):
             return bridge
 
         yield start
+
+
+@pytest.fixture
+def hold(plane, namespace, tmp_path):
+    """Starts a create on a running bridge, and returns once the provider is inside it."""
+
+    def hold():
+        plane.install(provider("local", resources=["local_file"]), "File")
+        create = HeldCreate(tmp_path / "held")
+        plane.apply(namespace, create.item)
+        create.wait_until_held()
+        return create
+
+    return hold
 
 
 def pet(name, **spec):
@@ -193,22 +208,22 @@ def test_a_drift_check_notices_a_record_that_was_touched(plane, namespace, start
 
 
 @pytest.mark.parametrize("embedded", [False, True])
-def test_sigterm_stores_a_running_create(plane, namespace, start, embedded):
+def test_sigterm_stores_a_running_create(plane, namespace, start, hold, embedded):
     bridge = start(embedded=embedded)
-    slow = sleep("slow", "6s")
-    plane.apply(namespace, slow)
-    plane.settled(namespace, slow, "Applying")
-    assert bridge.controller.stop(signal.SIGTERM) == 0
-    assert condition(plane.get(namespace, slow)["status"], "Ready")[0] == "True"
+    create = hold()
+    bridge.controller.send_signal(signal.SIGTERM)
+    bridge.controller.until("the drain to begin", lambda: "stopping once" in bridge.controller.output())
+    create.finish()
+    assert bridge.controller.wait(timeout=90) == 0
+    assert condition(plane.get(namespace, create.item)["status"], "Ready")[0] == "True"
 
 
-def test_killing_the_controller_during_a_create_needs_nobody(plane, namespace, start):
+def test_killing_the_controller_during_a_create_needs_nobody(plane, namespace, start, hold):
     bridge = start()
-    slow = sleep("slow", "6s")
-    plane.apply(namespace, slow)
-    plane.settled(namespace, slow, "Applying")
+    create = hold()
     bridge.restart_controller("--watch-namespace", namespace)
-    plane.settled(namespace, slow)
+    create.finish()
+    plane.settled(namespace, create.item)
 
 
 def test_a_lasting_outage_of_the_sidecar_shows_and_passes(plane, namespace, start):

@@ -9,7 +9,7 @@ import signal
 
 import pytest
 
-from harness import condition, manifest
+from harness import HeldCreate, condition, manifest, reads
 
 
 def pet(name, length=2, **spec):
@@ -27,6 +27,12 @@ def actions(local, stack):
 def start_sleeping(local, stack):
     process = local.start("apply", local.stack(stack), "--yes")
     process.until("the create to start", lambda: "Sleep/slow: creating" in process.output())
+    return process
+
+
+def start_held(local, create, stack):
+    process = local.start("apply", local.stack(stack), "--yes")
+    create.wait_until_held()
     return process
 
 
@@ -81,12 +87,15 @@ def test_colour_is_for_terminals_and_no_color_wins(local, keyboard):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_what_is_running_and_starts_nothing(local, how):
-    stack = [sleep("slow", "3s"), sleep("next", "1ms", inputs={"a": {"resource": {"kind": "Sleep", "name": "slow"}}})]
-    process = start_sleeping(local, stack)
+    create = HeldCreate(local.folder / "held")
+    stack = [create.item, pet("next", **reads(create.item))]
+    process = start_held(local, create, stack)
     # A terminal signals the whole process group, and the providers must not get it.
     os.killpg(process.pid, how)
+    process.until("the notice", lambda: "Stopping" in process.output())
+    create.finish()
     assert process.wait() == 1
-    assert actions(local, stack) == {"slow": "None", "next": "Create"}
+    assert actions(local, stack) == {"held": "None", "next": "Create"}
 
 
 def test_a_second_run_is_refused_and_a_second_signal_cancels(local):
@@ -112,17 +121,19 @@ def test_a_killed_run_frees_the_lock_and_creates_nothing_twice(local):
 
 def test_a_result_that_cannot_be_stored_is_saved_elsewhere(local):
     local.env["HOME"] = str(local.folder)
-    stack = [sleep("slow", "3s")]
-    process = start_sleeping(local, stack)
-    folder = local.state / "records/time.tfbridge.dev/default/Sleep"
+    create = HeldCreate(local.folder / "held")
+    stack = [create.item]
+    process = start_held(local, create, stack)
+    folder = local.state / "records/local.tfbridge.dev/default/File"
     shutil.rmtree(folder)
     folder.write_text("in the way")
+    create.finish()
     assert process.wait() == 1
     rescued = re.search(r"saved as (\S+): move it", process.output())[1]
     folder.unlink()
     folder.mkdir()
-    shutil.move(rescued, folder / "slow")
-    assert actions(local, stack) == {"slow": "None"}
+    shutil.move(rescued, folder / "held")
+    assert actions(local, stack) == {"held": "None"}
 
 
 def test_independent_resources_run_together(local):

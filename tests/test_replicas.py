@@ -1,7 +1,5 @@
 """Several controllers, each with its own sidecar: elections, hand-overs and shards."""
 
-import os
-import select
 import signal
 import socket
 import threading
@@ -9,12 +7,11 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from harness import Bridge, condition, free_port, manifest, provider, provider_config, wait
+from harness import Bridge, HeldCreate, condition, free_port, manifest, provider, provider_config, wait
 from harness.metrics import scrape
 
 LOCAL = provider("local", resources=["local_file"])
 RANDOM = provider("random", resources=["random_pet", "random_string", "random_password"])
-MORE_THAN_A_PIPE_HOLDS = "x" * 100_000
 WAITING = "waiting for the replica that started a change"
 
 
@@ -76,23 +73,14 @@ class Relay:
             end.close()
 
 
-class HeldCreate:
-    """A create that has reached the provider and lasts until `finish`: the file that it writes is a full pipe."""
+class ClusterCreate(HeldCreate):
+    """A held create that is applied to the cluster, and has reached the provider."""
 
     def __init__(self, plane, namespace, path, **labels):
-        self.plane, self.namespace, self.path = plane, namespace, path
-        self.item = manifest("local", "File", "held", {"filename": str(path), "content": MORE_THAN_A_PIPE_HOLDS})
-        os.mkfifo(path)
-        self.pipe = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        super().__init__(path)
+        self.plane, self.namespace = plane, namespace
         plane.apply(namespace, labelled(self.item, **labels))
-        wait("the provider to write", lambda: select.select([self.pipe], [], [], 0)[0])
-        path.unlink()
-        path.write_text(MORE_THAN_A_PIPE_HOLDS)
-
-    def finish(self):
-        os.set_blocking(self.pipe, True)
-        with os.fdopen(self.pipe) as pipe:
-            pipe.read()
+        self.wait_until_held()
 
     def settles_with_one_create(self):
         self.plane.settled(self.namespace, self.item)
@@ -140,7 +128,7 @@ def replica(binary, plane, namespace, state):
 
 @pytest.fixture
 def hold(plane, namespace, tmp_path):
-    return lambda **labels: HeldCreate(plane, namespace, tmp_path / "held", **labels)
+    return lambda **labels: ClusterCreate(plane, namespace, tmp_path / "held", **labels)
 
 
 def leases(plane, state):

@@ -10,13 +10,26 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from harness import BIN, VERSIONS, Bridge, condition, errors, manifest, provider, provider_config, secret, stubs, wait
+from harness import (
+    BIN,
+    VERSIONS,
+    Bridge,
+    HeldCreate,
+    condition,
+    errors,
+    manifest,
+    provider,
+    provider_config,
+    secret,
+    stubs,
+    wait,
+)
 from harness.kube import private_key
 from harness.process import run
 
 pb, services = stubs.load("tfbridge/v1/bridge")
-PROVIDERS = [provider("random"), provider("time"), provider("tls", dataSources=["tls_public_key"])]
-CONFIGS = [provider_config(name) for name in ("random", "time", "tls")]
+PROVIDERS = [provider("local"), provider("random"), provider("time"), provider("tls", dataSources=["tls_public_key"])]
+CONFIGS = [provider_config(name) for name in ("local", "random", "time", "tls")]
 SERVING, NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
 
 
@@ -62,14 +75,30 @@ def refusal(call, message):
     return caught.value.code(), caught.value.details()
 
 
-def start_sleep_and_leave(bridge, name, duration="4s"):
-    """Starts a slow create and disconnects in the middle of it. Returns the request to repeat."""
-    item = manifest("time", "Sleep", name, {"createDuration": duration})
+def announce(api, item):
+    """Makes the first call of a change. Returns the second request, which carries it out."""
+    intent = api.Apply(request(item))
+    assert (intent.record_change, intent.next) == (pb.RECORD_CHANGE_WRITE, pb.NEXT_CONTINUE)
+    return request(item, intent.record)
+
+
+def start_create_and_leave(bridge):
+    """Starts a held create and disconnects in the middle of it. Returns it, and the request to repeat."""
+    create = HeldCreate(bridge.folder / "held")
     with connect(bridge) as channel:
         api = services.BridgeStub(channel)
-        intent = api.Apply(request(item))
-        assert (intent.record_change, intent.next) == (pb.RECORD_CHANGE_WRITE, pb.NEXT_CONTINUE)
-        second = request(item, intent.record)
+        second = announce(api, create.item)
+        call = api.Apply.future(second)
+        create.wait_until_held()
+        assert call.cancel()
+    return create, second
+
+
+def start_endless_sleep_and_leave(bridge):
+    """The same with a create that ends only when the provider is asked to cancel it. Returns the request."""
+    with connect(bridge) as channel:
+        api = services.BridgeStub(channel)
+        second = announce(api, manifest("time", "Sleep", "endless", {"createDuration": "1h"}))
         assert refusal(lambda message: api.Apply(message, timeout=2), second)[0] in (
             grpc.StatusCode.DEADLINE_EXCEEDED,
             grpc.StatusCode.CANCELLED,
@@ -187,8 +216,10 @@ def test_read_data_source(api):
 
 
 def test_a_caller_that_leaves_mid_apply_gets_the_result_until_it_acknowledges(sidecar, api):
-    second = start_sleep_and_leave(sidecar, "nap")
-    joined, again = api.Apply(second), api.Apply(second)
+    create, second = start_create_and_leave(sidecar)
+    joining = api.Apply.future(second)
+    create.finish()
+    joined, again = joining.result(), api.Apply(second)
     assert (joined.done, condition(status(joined), "Ready")[0]) == (pb.DONE_CREATED, "True")
     assert (again.operation, again.record) == (joined.operation, joined.record)
     for _ in range(2):
@@ -271,9 +302,10 @@ def test_a_stale_socket_is_replaced_and_a_clean_stop_removes_it(idle):
 
 def test_a_stopping_sidecar_finishes_its_change_and_waits_for_the_acknowledgement(idle):
     idle.start_sidecar()
-    second = start_sleep_and_leave(idle, "last")
+    create, second = start_create_and_leave(idle)
     idle.sidecar.send_signal(signal.SIGTERM)
     wait("the sidecar to drain", lambda: health(idle) == NOT_SERVING)
+    create.finish()
     api = client(idle)
     result = api.Apply(second)
     assert result.done == pb.DONE_CREATED
@@ -284,14 +316,17 @@ def test_a_stopping_sidecar_finishes_its_change_and_waits_for_the_acknowledgemen
 
 def test_a_result_that_nobody_collects_holds_the_sidecar_only_until_the_timeout(idle):
     idle.start_sidecar("--drain-timeout", "1s")
-    start_sleep_and_leave(idle, "forgotten")
-    assert idle.sidecar.stop(signal.SIGTERM) == 1
+    create, _ = start_create_and_leave(idle)
+    idle.sidecar.send_signal(signal.SIGTERM)
+    wait("the sidecar to drain", lambda: health(idle) == NOT_SERVING)
+    create.finish()
+    assert idle.sidecar.wait(timeout=90) == 1
     assert "no caller has acknowledged" in idle.output()
 
 
 def test_a_second_signal_interrupts_the_change_and_its_result_is_still_handed_over(idle):
     idle.start_sidecar()
-    second = start_sleep_and_leave(idle, "endless", "1h")
+    second = start_endless_sleep_and_leave(idle)
     idle.sidecar.send_signal(signal.SIGTERM)
     wait("the sidecar to drain", lambda: health(idle) == NOT_SERVING)
     idle.sidecar.send_signal(signal.SIGTERM)

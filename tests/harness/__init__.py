@@ -21,6 +21,7 @@ that no other test uses. The tests of one file run in order on one worker.
 Each class is also a context manager, for a test that needs its own. Servers take free ports on loopback
 and die with the test process. A failed test prints what the running processes logged while it ran.
 `harness.stubs.load` compiles gRPC stubs from proto/, and `harness.caller` drives a sidecar without a cluster.
+`HeldCreate` is a create that lasts until the test lets it go, for whatever must happen during a change.
 
 The proxy variables of the test process name a closed loopback port. A sidecar does not hand its
 environment to providers, so use the ProviderConfigs of the mocks, which name their own endpoints.
@@ -31,6 +32,7 @@ it: behind a sidecar, give it a ClusterProviderConfig and a Provider with passEn
 from harness.aws import Moto
 from harness.bridge import Bridge
 from harness.gcp import FakeGcp
+from harness.held import HeldCreate
 from harness.kube import ControlPlane
 from harness.kube_api import ApiError
 from harness.lab import BIN, BINARY, CACHE, LAB, OLD_PLUGINS, PLUGINS, ROOT, VERSIONS, plugin_flags, provider_binary
@@ -59,7 +61,8 @@ from harness.tofu import Tofu
 
 __all__ = [
     "BIN", "BINARY", "CACHE", "LAB", "OLD_PLUGINS", "PLUGINS", "ROOT", "VERSIONS",
-    "ApiError", "Bridge", "ControlPlane", "FakeGcp", "Local", "Moto", "Postgres", "Process", "Scratch", "Tofu",
+    "ApiError", "Bridge", "ControlPlane", "FakeGcp", "HeldCreate", "Local", "Moto", "Postgres", "Process", "Scratch",
+    "Tofu",
     "all_are", "annotated", "camel", "condition", "config_map", "errors", "free_port", "listening", "manifest",
     "message", "plugin_flags", "provider", "provider_binary", "provider_config", "reads", "reason", "reasons", "secret",
     "secret_values", "wait",
