@@ -56,7 +56,7 @@ cluster: build lab-test
 manifests: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" scripts/manifests.py
 
-# The table of docs/compatibility.md.
+# The table of docs/reference/compatibility.md.
 compatibility: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" scripts/compatibility.py
 

@@ -1,4 +1,4 @@
-"""Checks the pinned providers, runs their scenarios beside OpenTofu, and writes the table of docs/compatibility.md."""
+"""Checks the pinned providers, runs their scenarios beside OpenTofu, and writes the table of docs/reference/compatibility.md."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from harness.network import isolate
 from harness.objects import Json
 from harness.scenarios import BACKENDS, run_scenarios
 
-PAGE = ROOT / "docs/compatibility.md"
+PAGE = ROOT / "docs/reference/compatibility.md"
 HEADINGS = (
     "Provider", "Protocol", "Types that pass", "Importable", "Import format known",
     "Scenarios that pass", "Verdicts as OpenTofu's", "Types in scenarios", "Scenarios ran against",

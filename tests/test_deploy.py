@@ -1,4 +1,4 @@
-"""The chart on a real API server, the procedures of docs/operations.md, and the sidecar's example client."""
+"""The chart on a real API server, the procedures of docs/guides/operations.md, and the sidecar's example client."""
 
 import json
 import os
@@ -104,7 +104,7 @@ def can(plane, user, verb, resource, namespace=""):
 
 def follow_docs(plane, heading, **variables):
     """Runs the first shell block under a heading of the operations page."""
-    page = (ROOT / "docs/operations.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/operations.md").read_text(encoding="utf-8")
     script = re.search(rf"^#+ {heading}\n.*?```sh\n(.*?)```", page, re.S | re.M)[1]
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(plane.folder), "KUBECONFIG": str(plane.kubeconfig)}
     run("bash", "-euc", script, env=env | variables, cwd=plane.folder)

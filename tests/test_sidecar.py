@@ -52,7 +52,7 @@ def status(response):
 
 
 def settle(api, call, item, record=b""):
-    """The loop of docs/sidecar.md. Returns every response and the last record."""
+    """The loop of docs/reference/sidecar.md. Returns every response and the last record."""
     responses = []
     while not responses or responses[-1].next == pb.NEXT_CONTINUE:
         assert len(responses) < 10
