@@ -1,4 +1,4 @@
-"""Checks the pinned providers, runs their scenarios beside OpenTofu, and writes the table of docs/reference/compatibility.md."""
+"""Checks the pinned providers, runs their scenarios beside OpenTofu, and writes the compatibility page's table."""
 
 import json
 import re
