@@ -3,12 +3,13 @@
 use super::proposed::objects;
 use crate::{
     schema::{Block, Field, Shape},
+    status::Breach,
     value::{Path, Step, Value},
 };
 
 /// Where the contract was broken, as a wire path, and how. It never quotes a value.
 #[derive(Debug, PartialEq)]
-pub struct Violation(pub Path, pub &'static str);
+pub struct Violation(pub Path, pub Breach);
 
 /// A plan may fill in computed attributes and keep prior values, and must otherwise follow the configuration.
 pub fn plan_violations(block: &Block, prior: &Value, config: &Value, planned: &Value) -> Vec<Violation> {
@@ -20,9 +21,7 @@ pub fn plan_violations(block: &Block, prior: &Value, config: &Value, planned: &V
 fn check_object(block: &Block, sides: [&Value; 3], path: &Path, found: &mut Vec<Violation>) {
     let [_, config, planned] = sides;
     if config.entries().is_none() || planned.entries().is_none() {
-        return found.extend(
-            (config != planned).then(|| Violation(path.clone(), "the plan does not have the configured object")),
-        );
+        return found.extend((config != planned).then(|| Violation(path.clone(), Breach::ObjectNotPlanned)));
     }
     for field in block.fields() {
         let sides = sides.map(|side| side.get(&field.name));
@@ -44,7 +43,7 @@ fn is_allowed(field: &Field, [prior, config, planned]: [&Value; 3]) -> bool {
 fn check_inside(field: &Field, sides: [&Value; 3], path: &Path, found: &mut Vec<Violation>) {
     let [prior, config, planned] = sides;
     match (field.nested(), &field.shape, config, planned) {
-        _ if field.write_only => found.push(Violation(path.clone(), "the plan holds a write-only value")),
+        _ if field.write_only => found.push(Violation(path.clone(), Breach::WriteOnlyPlanned)),
         (Some(inside), Shape::Object(_), ..) => check_object(inside, sides, path, found),
         (Some(inside), _, Value::List(configs), Value::List(plans)) if configs.len() == plans.len() => {
             let priors = objects(field, prior);
@@ -61,7 +60,7 @@ fn check_inside(field: &Field, sides: [&Value; 3], path: &Path, found: &mut Vec<
         // Items of a set cannot be paired.
         (Some(_), _, Value::Set(configs), Value::Set(plans))
             if field.is_block() || configs.len() == plans.len() || !config.is_known() => {}
-        _ => found.push(Violation(path.clone(), "the planned value is not the configured one")),
+        _ => found.push(Violation(path.clone(), Breach::PlanDiffers)),
     }
 }
 
@@ -88,7 +87,7 @@ pub fn result_violations(planned: &Value, result: &Value) -> Vec<Violation> {
         (Value::Set(plans), Value::Set(results)) if results.len() <= plans.len() && sets_agree(plans, results) => {
             return Vec::new();
         }
-        _ => return vec![Violation(Path::default(), "the result is not the planned value")],
+        _ => return vec![Violation(Path::default(), Breach::ResultDiffers)],
     };
     let under = |(step, planned, result): (Step, _, _)| {
         result_violations(planned, result)

@@ -124,7 +124,11 @@ fn resolve(block: &Block, token: &str) -> Option<(Path, String)> {
 impl Translator<'_> {
     pub fn problem(&self, diagnostic: &Diagnostic) -> Problem {
         let reason = self.reason(diagnostic);
-        let text = clipped(&self.scrub(&full_text(diagnostic)), MAX_TEXT);
+        let original = full_text(diagnostic);
+        let scrubbed = self.scrub(&original);
+        // The text quotes a secret, or the provider itself calls something sensitive.
+        let is_secret = scrubbed != original || original.contains("sensitive");
+        let text = clipped(&scrubbed, MAX_TEXT);
         let (mut message, first_named) = self.respell(&text, diagnostic, reason);
         let wire =
             Some(diagnostic.path.clone()).filter(|path| !path.is_empty()).or(first_named.filter(|_| self.validating));
@@ -133,7 +137,7 @@ impl Translator<'_> {
             message = format!("{field}: {message}");
         }
         let severity = if diagnostic.is_error { Severity::Error } else { Severity::Warning };
-        Problem { severity, reason, field, message, hint: String::new() }
+        Problem { severity, ..Problem::naming(reason, field, message) }.secret_if(is_secret)
     }
 
     /// The schema's names are public, so a cut in the middle of an attribute's path would give the secret away.

@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 
 pub use conditions::{Condition, ConditionType, Readiness, Reason};
 pub use message::Message;
-pub use problem::{Problem, ProblemReason, Severity};
+pub use problem::{Breach, Problem, ProblemReason, Severity};
 pub use secrets::Secrets;
 
 pub const FOR_PROVIDER: &str = "spec.forProvider";

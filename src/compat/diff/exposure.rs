@@ -40,7 +40,7 @@ impl<'a> Exposure<'a> {
         }
         for problem in judgement.problems.iter_mut().filter(|_| own.is_some()) {
             if matches!(problem.reason, ProblemReason::ProviderError | ProblemReason::InvalidValue) {
-                problem.message = "the text is withheld: it may quote a field that is no longer sensitive".to_owned();
+                problem.reword("the text is withheld: it may quote a field that is no longer sensitive");
             }
         }
     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::expect::{listed, top_field};
 use crate::{
-    status::{Problem, ProblemReason},
+    status::{Breach, Problem},
     value::Value,
 };
 
@@ -20,16 +20,15 @@ pub struct Course {
 }
 
 impl Course {
-    /// `how` is the wording of a [`crate::plan::checks::Violation`].
-    fn is_trivial(&self, field: &str, how: &str) -> bool {
+    fn is_trivial(&self, field: &str, how: Breach) -> bool {
         let [asked, planned, result] = [&self.asked, &self.planned, &self.result].map(|view| view.get(field));
         let was_put_right = planned == result && !planned.is_blank();
         match how {
             // `result` is from the next read, which has undone whatever the apply returned.
-            _ if how.starts_with("the result") && was_put_right => false,
-            _ if how.starts_with("the result") => keeps(planned, result, &|it| matches!(it, Value::Unknown)),
-            _ if how.contains("configured") => keeps(asked, planned, &Value::is_null),
-            _ => false,
+            Breach::ResultDiffers if was_put_right => false,
+            Breach::ResultDiffers => keeps(planned, result, &|it| matches!(it, Value::Unknown)),
+            Breach::ObjectNotPlanned | Breach::PlanDiffers => keeps(asked, planned, &Value::is_null),
+            Breach::WriteOnlyPlanned => false,
         }
     }
 }
@@ -57,12 +56,14 @@ fn keeps(before: &Value, after: &Value, is_open: &impl Fn(&Value) -> bool) -> bo
 
 /// The warnings that are news, with the excused breaches of each rule on one line.
 pub fn of_warnings(all: &[Problem], course: &Course, noted: &mut HashSet<String>) -> Vec<String> {
-    let (mut notes, mut breaches) = (Vec::new(), BTreeMap::<&str, BTreeSet<String>>::new());
+    let (mut notes, mut breaches) = (Vec::new(), BTreeMap::<Breach, BTreeSet<String>>::new());
     for warning in all {
-        let breach = top_field(&warning.field).zip(warning.message.split_once(": ").map(|(_, how)| how));
-        match breach.filter(|_| warning.reason == ProblemReason::ProviderBug) {
-            Some((field, how)) if course.is_trivial(&field, how) => {}
-            _ if !noted.insert(warning.message.clone()) => {}
+        let breach = top_field(&warning.field).zip(warning.breach());
+        let is_trivial = breach.as_ref().is_some_and(|(field, how)| course.is_trivial(field, *how));
+        if is_trivial || !noted.insert(warning.message.clone()) {
+            continue;
+        }
+        match breach {
             Some((field, how)) => breaches.entry(how).or_default().extend([field]),
             None => notes.push(format!("warning: {}", warning.message)),
         }
@@ -80,7 +81,7 @@ mod tests {
 
     #[test]
     fn defaults_and_blanks_are_trivial_and_changed_values_are_not() {
-        let (plan, result) = ("the planned value is not the configured one", "the result is not the planned value");
+        let (plan, result) = (Breach::PlanDiffers, Breach::ResultDiffers);
         for (how, before, after, is_trivial) in [
             (plan, json!(null), json!("default"), true),
             (plan, json!([{"a": 1}]), json!([{"a": 1, "b": "default"}]), true),
@@ -93,7 +94,7 @@ mod tests {
             (result, json!(null), json!("surprise"), false),
             (result, json!("x"), json!("x"), false),
             (result, json!({"a": "1"}), json!({"a": "1", "b": "2"}), false),
-            ("the plan holds a write-only value", json!(null), json!("x"), false),
+            (Breach::WriteOnlyPlanned, json!(null), json!("x"), false),
         ] {
             let [old, new] = [&before, &after].map(|it| Value::from(&json!({"f": it})));
             let course = match how == result {

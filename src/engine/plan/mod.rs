@@ -22,7 +22,7 @@ use crate::{
     },
     plugin::{Planned, ResourceState},
     schema::Block,
-    status::{Action, Drift, FOR_PROVIDER, Problem, ProblemReason, Reason},
+    status::{Action, Drift, FOR_PROVIDER, Problem, Reason},
     value::{Path, Value},
 };
 
@@ -49,7 +49,7 @@ pub fn violations_as_problems(block: &Block, violations: Vec<Violation>, excused
     let problem = |Violation(path, how)| {
         // The rest of the path could be a secret map key.
         let field = block.view_path(&path[..path.len().min(1)]).under(FOR_PROVIDER);
-        let problem = Problem::at(ProblemReason::ProviderBug, field, how);
+        let problem = Problem::of_breach(field, how);
         if excused { problem.warning() } else { problem.hint("This is a bug in the provider.") }
     };
     violations.into_iter().map(problem).collect()
