@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::{Class, ObjectRef, stack::Object};
 use crate::{
     schema::names,
-    source::{Lines, Origin, SourceError},
+    source::{Lines, Origin, SourceError, yaml::elements},
     value::Path,
 };
 
@@ -42,14 +42,6 @@ const TEXT_FIELDS: [&str; 13] = [
     "spec.writeSecret.name",
     "spec.writeSecret.keys.*",
 ];
-
-/// The elements of an array, or else the value itself.
-pub fn elements(json: Json, lines: Lines) -> Vec<(Json, Lines)> {
-    match json {
-        Json::Array(items) => items.into_iter().zip(lines.children.into_iter().map(|(_, lines)| lines)).collect(),
-        other => vec![(other, lines)],
-    }
-}
 
 /// The objects in a document, which may be empty, an array or a `List`.
 pub fn items((mut json, lines): (Json, Lines)) -> Vec<(Json, Lines)> {

@@ -34,7 +34,7 @@ impl Stack {
                 Entry::Vacant(free) => drop(free.insert(object)),
                 Entry::Occupied(first) => {
                     let complaint =
-                        format!("duplicate object: {} is also at {}", object.id, first.get().origin.place(""));
+                        format!("duplicate object: {} is also at {}", object.id, first.get().origin.location(""));
                     errors.push(object.origin.error("", complaint));
                 }
             }
@@ -44,7 +44,8 @@ impl Stack {
             let secret = ObjectRef::new("", "Secret", &writer.id.namespace, name);
             let owner = stack.writers.insert(secret.clone(), writer.id.clone()).unwrap_or_else(|| secret.clone());
             if let Some(owner) = stack.objects.get(&owner) {
-                let complaint = format!("{secret} already comes from {}", owner.origin.place("spec.writeSecret.name"));
+                let complaint =
+                    format!("{secret} already comes from {}", owner.origin.location("spec.writeSecret.name"));
                 errors.push(writer.origin.error("spec.writeSecret.name", complaint));
             }
         }

@@ -20,7 +20,6 @@ use crate::{
     source::SourceError,
     store::folder::Store,
     terraform::emit::yaml::documents,
-    ui::terminal,
 };
 
 const KEPT: &str = "secrets.yaml";
@@ -35,7 +34,8 @@ pub fn supply(stack: &mut Stack, store: &Store) -> Result<(), Vec<SourceError>> 
 
 fn kept(store: &Store) -> Result<Vec<Object>, Vec<SourceError>> {
     let path = store.converted(KEPT);
-    let objects = if path.exists() { load::load(&[path], Path::new(""))? } else { Vec::new() };
+    // Warnings are about what a search of a folder skips, and this is one file.
+    let objects = if path.exists() { load::load(&[path], Path::new(""), &|_| {})? } else { Vec::new() };
     Ok(objects.into_iter().filter(|object| object.id.class() == Class::Secret).collect())
 }
 
@@ -71,7 +71,8 @@ impl SecretFile {
         Ok(Some(Self { path: path.map(Path::to_owned), text: documents(all.values().map(AsRef::as_ref))?, names }))
     }
 
-    pub fn write(self, store: &Store) -> anyhow::Result<()> {
+    /// Returns a note that tells the user where the values are.
+    pub fn write(self, store: &Store) -> anyhow::Result<String> {
         let (path, written, advice) = match self.path {
             Some(path) => {
                 let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
@@ -85,8 +86,7 @@ impl SecretFile {
         };
         written.with_context(|| format!("cannot write {}", path.display()))?;
         let names = self.names.join(", ");
-        terminal::note(&format!("the secret values are not printed, but in {}: {names}\n  {advice}", path.display()));
-        Ok(())
+        Ok(format!("the secret values are not printed, but in {}: {names}\n  {advice}", path.display()))
     }
 }
 

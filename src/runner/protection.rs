@@ -14,13 +14,13 @@ use crate::{
 pub fn refusals(run: &Run, blocks: &[Protected]) -> Vec<SourceError> {
     let is_doomed = |unit: &&Unit| unit.goal == Goal::Delete && unit.has_changes() && !unit.lifecycle().spares_remote();
     let refusal = |unit: &Unit| {
-        let place = match &unit.origin {
-            Some(origin) if is_flagged(&unit.manifest, PREVENT_DESTROY_ANNOTATION) => origin.place("spec.lifecycle"),
+        let location = match &unit.origin {
+            Some(origin) if is_flagged(&unit.manifest, PREVENT_DESTROY_ANNOTATION) => origin.location("spec.lifecycle"),
             Some(_) => return None,
-            None => blocks.iter().find(|block| block.covers(&unit.id))?.place.clone(),
+            None => blocks.iter().find(|block| block.covers(&unit.id))?.location.clone(),
         };
         let message = format!("{} has prevent_destroy ({PREVENT_DESTROY_ANNOTATION}), so nothing was changed", unit.id);
-        Some(SourceError { place, message })
+        Some(location.error(message))
     };
     run.units.iter().filter(is_doomed).filter_map(refusal).collect()
 }
@@ -41,7 +41,7 @@ pub fn implied_moves(run: &Run) -> Vec<SourceError> {
             "{address} looks like {old} with count added or removed, and records are not moved; undo that, or run `tfbridge state rm {old}` and import the object"
         );
         let is_move = unit.goal == Goal::Converge && unit.state().record.is_none() && unwritten.contains(&old);
-        Some(SourceError { place: unit.origin.as_ref().filter(|_| is_move)?.place(""), message })
+        if is_move { Some(unit.origin.as_ref()?.error("", message)) } else { None }
     };
     run.units.iter().filter_map(refusal).collect()
 }

@@ -1,10 +1,18 @@
-//! Where something was written, and errors in the files themselves.
+//! The user's files as data: their text, the line of each value, and the errors that point there.
+//!
+//! Nothing here opens a file or prints. Bytes come from a reader or through [`files::Files`], `text` decodes them to a
+//! [`SourceFile`], and `yaml` parses that to JSON with its [`Lines`]. An object keeps those as its [`Origin`], which
+//! gives the [`Location`] of any field.
 
+pub mod files;
+mod location;
 pub mod scalar;
 pub mod text;
 pub mod yaml;
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+
+pub use location::{Location, SourceError, SourceFile};
 
 use crate::value::{Path, Step};
 
@@ -13,7 +21,7 @@ use crate::value::{Path, Step};
 pub struct Lines {
     pub line: usize,
     /// Where the value was written, if that may be another file than the object's.
-    pub file: Option<Arc<str>>,
+    pub file: Option<SourceFile>,
     /// The value was kept as text, although it had no quotes and looks like a number or a bool.
     pub doubtful: bool,
     pub children: Vec<(Step, Lines)>,
@@ -29,34 +37,28 @@ impl Lines {
     }
 }
 
+/// Where an object and its fields were written.
 #[derive(Clone, Debug)]
 pub struct Origin {
-    pub file: Arc<str>,
+    pub file: SourceFile,
     pub lines: Lines,
 }
 
 impl Origin {
-    /// `FILE:LINE` of a field, or of as much of its path as was written.
-    pub fn place(&self, field: &str) -> String {
+    /// The line of a field, or of as much of its path as was written.
+    pub fn location(&self, field: &str) -> Location {
         let path: Path = field.parse().unwrap_or_default();
         let written = path.iter().scan(&self.lines, |lines, step| {
             *lines = lines.child(step)?;
             Some(*lines)
         });
         let lines = written.last().unwrap_or(&self.lines);
-        format!("{}:{}", lines.file.as_ref().unwrap_or(&self.file), lines.line)
+        lines.file.as_ref().unwrap_or(&self.file).at(lines.line)
     }
 
+    /// An empty field stands for the whole object.
     pub fn error(&self, field: &str, complaint: impl fmt::Display) -> SourceError {
-        let message = if field.is_empty() { complaint.to_string() } else { format!("{field}: {complaint}") };
-        SourceError { place: self.place(field), message }
+        let location = self.location(field);
+        if field.is_empty() { location.error(complaint) } else { location.field_error(field, complaint) }
     }
-}
-
-/// Something wrong with the files themselves. Nothing runs while there is one.
-#[derive(Debug, thiserror::Error)]
-#[error("{place}: {message}")]
-pub struct SourceError {
-    pub place: String,
-    pub message: String,
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value as Json};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Lines, SourceError, scalar};
+use super::{Lines, SourceError, SourceFile, scalar};
 use crate::value::Step;
 
 const MAX_DEPTH: usize = 64;
@@ -16,8 +16,8 @@ const MAX_VALUES: usize = 2_000_000;
 const BYTES_PER_VALUE: usize = 64;
 
 /// The documents of a file.
-pub fn parse(file: &str, text: &str) -> Result<Vec<(Json, Lines)>, SourceError> {
-    let mut reader = Reader { file, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
+pub fn parse(file: &SourceFile) -> Result<Vec<(Json, Lines)>, SourceError> {
+    let mut reader = Reader { file, parser: Parser::new_from_str(file.text()), anchors: HashMap::new(), weight: 0 };
     let mut documents = Vec::new();
     loop {
         match reader.event()? {
@@ -31,6 +31,14 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<(Json, Lines)>, SourceError> 
     }
 }
 
+/// The elements of an array, or else the value itself.
+pub fn elements(json: Json, lines: Lines) -> Vec<(Json, Lines)> {
+    match json {
+        Json::Array(items) => items.into_iter().zip(lines.children.into_iter().map(|(_, lines)| lines)).collect(),
+        other => vec![(other, lines)],
+    }
+}
+
 #[derive(Clone)]
 struct Node {
     json: Json,
@@ -39,7 +47,7 @@ struct Node {
 }
 
 struct Reader<'a> {
-    file: &'a str,
+    file: &'a SourceFile,
     parser: Parser<'a, StrInput<'a>>,
     /// Each anchored node with its weight.
     anchors: HashMap<usize, (Node, usize)>,
@@ -48,7 +56,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn error(&self, line: usize, message: impl Into<String>) -> SourceError {
-        SourceError { place: format!("{}:{line}", self.file), message: message.into() }
+        self.file.at(line).error(message.into())
     }
 
     fn event(&mut self) -> Result<(Event<'a>, usize), SourceError> {
@@ -134,7 +142,7 @@ impl<'a> Reader<'a> {
             let value = self.node(event, value_line, depth + 1)?;
             height = height.max(value.height + 1);
             if is_merge {
-                merged.extend(crate::manifest::document::elements(value.json, value.lines));
+                merged.extend(elements(value.json, value.lines));
             } else if entries.insert(key.clone(), value.json).is_none() {
                 lines.children.push((Step::Name(key), Lines { line, ..value.lines }));
             } else {
@@ -190,20 +198,20 @@ mod tests {
     fn anchors_and_merges_expand() {
         let text = "a: &a {x: 1, y: 2}\nb:\n  y: 3\n  <<: [*a, {x: 4, z: !!str 5}]\n1.10: '<<'\n";
         let expected = json!({"a": {"x": 1, "y": 2}, "b": {"x": 1, "y": 3, "z": "5"}, "1.10": "<<"});
-        assert_eq!(parse("f", text).unwrap()[0].0, expected);
+        assert_eq!(parse(&SourceFile::new("f", text)).unwrap()[0].0, expected);
     }
 
     #[test]
     fn a_field_is_placed_at_its_key_or_at_the_nearest_parent() {
         let text = "# note\r\nspec:\r\n  tags:\r\n    a.b: 1\r\n  rule:\r\n  - x: 1\r\n  - x: 2\r\n";
-        let origin = Origin { file: "f".into(), lines: parse("f", text).unwrap().remove(0).1 };
-        let places =
-            [r#"spec.tags["a.b"]"#, "spec.rule[1].x", "spec.tags.absent.rule", ""].map(|field| origin.place(field));
+        let origin = Origin { file: "f".into(), lines: parse(&SourceFile::new("f", text)).unwrap().remove(0).1 };
+        let places = [r#"spec.tags["a.b"]"#, "spec.rule[1].x", "spec.tags.absent.rule", ""]
+            .map(|field| origin.location(field).to_string());
         assert_eq!(places, ["f:4", "f:7", "f:3", "f:2"]);
     }
 
     #[test]
-    fn mistakes_name_their_line_and_cause() {
+    fn errors_name_their_line_and_cause() {
         let deep = format!("a: {}{}", "[".repeat(70), "]".repeat(70));
         let deep_by_alias = format!("a: &a {0}{1}\nb: {0}*a{1}", "[".repeat(40), "]".repeat(40));
         let long = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(200));
@@ -218,7 +226,7 @@ mod tests {
             (&deep_by_alias, "f:2: nested deeper"),
             (&long, "f:2: more than the limit"),
         ] {
-            let found = parse("f", text).unwrap_err().to_string();
+            let found = parse(&SourceFile::new("f", text)).unwrap_err().to_string();
             assert!(found.starts_with(expected), "{found}");
         }
     }

@@ -1,12 +1,12 @@
-//! From the files of a module to manifests.
+//! From the files of a module to manifests, in two stages, between which the caller loads the providers.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
-    all,
+    Environment, all,
     config::{
         module::Module,
-        providers::{self, Pin, Provider, Typed},
+        providers::{self, Provider, Typed, Wanted},
         variables::{self, Variables},
     },
     emit::manifests::{Writer, Written},
@@ -17,9 +17,8 @@ use super::{
     },
 };
 use crate::{
-    engine::Engine,
     manifest::{ObjectRef, limits, stack::Object},
-    source::SourceError,
+    source::{Location, SourceError},
     statefile::address::may_be_instance,
     value::Entries,
 };
@@ -40,7 +39,7 @@ pub struct Lowered {
 
 /// A block with `prevent_destroy`, which also covers the instances that it no longer has.
 pub struct Protected {
-    pub place: String,
+    pub location: Location,
     /// Has the name of the block as it is written.
     block: ObjectRef,
 }
@@ -59,30 +58,38 @@ pub struct Output {
     pub secret: Option<Object>,
 }
 
-/// The manifests that mean what the Terraform files at these paths mean.
-pub async fn lower(paths: &[PathBuf], variables: &Variables, engine: &Engine) -> Result<Lowered, Vec<SourceError>> {
-    lower_pinned(paths, variables, engine, None).await
+/// A module that has been read, with the values of its variables. It lacks only its providers' schemas.
+pub struct Configuration<'a> {
+    environment: &'a Environment<'a>,
+    module: Module,
+    values: Entries,
+    warnings: Vec<String>,
 }
 
-/// The same, but the pinned provider has that binary whatever the files ask for.
-pub async fn lower_pinned(
-    paths: &[PathBuf],
-    variables: &Variables,
-    engine: &Engine,
-    pin: Option<Pin<'_>>,
-) -> Result<Lowered, Vec<SourceError>> {
-    let mut warnings = Vec::new();
-    let (module, values, wanted) = stacker::grow(STACK_BYTES, || {
-        let module = Module::read(paths)?;
-        let (values, wanted) = (variables::resolve(&module, variables, &mut warnings)?, providers::wanted(&module)?);
-        Ok::<_, Vec<SourceError>>((module, values, wanted))
-    })?;
-    let providers = all(futures::future::join_all(wanted.into_iter().map(|it| it.load(engine, pin))).await)?;
-    let lowered = stacker::grow(STACK_BYTES, move || {
-        let schemas = schemas(&module, &providers)?;
-        lower_module(&module, values, &providers, &schemas)
-    })?;
-    Ok(Lowered { warnings, ..lowered })
+impl<'a> Configuration<'a> {
+    /// Also returns the providers that [`Self::lower`] needs.
+    pub fn read(
+        paths: &[PathBuf],
+        variables: &Variables,
+        environment: &'a Environment<'a>,
+    ) -> Result<(Self, Vec<Wanted>), Vec<SourceError>> {
+        stacker::grow(STACK_BYTES, || {
+            let (module, mut warnings) = (Module::read(environment.files, paths)?, Vec::new());
+            let values = variables::resolve(&module, variables, environment, &mut warnings)?;
+            let wanted = providers::wanted(environment.files, &module)?;
+            Ok((Self { environment, module, values, warnings }, wanted))
+        })
+    }
+
+    /// The manifests that mean what the files mean. `supplied` must have an answer for every wanted provider.
+    pub fn lower(self, supplied: Vec<Result<Provider, SourceError>>) -> Result<Lowered, Vec<SourceError>> {
+        stacker::grow(STACK_BYTES, move || {
+            let Self { environment, module, values, warnings } = self;
+            let providers = all(supplied.into_iter().map(|found| found.map(|it| (it.name.clone(), it))))?;
+            let schemas = schemas(&module, &providers)?;
+            Ok(Lowered { warnings, ..lower_module(&module, environment, values, &providers, &schemas)? })
+        })
+    }
 }
 
 fn schemas(
@@ -94,11 +101,12 @@ fn schemas(
 
 fn lower_module(
     module: &Module,
+    environment: &Environment,
     values: Entries,
     providers: &BTreeMap<String, Provider>,
     schemas: &BTreeMap<String, Typed>,
 ) -> Result<Lowered, Vec<SourceError>> {
-    let mut drafter = Drafter { module, evaluator: Evaluator::new(module, schemas, values) };
+    let mut drafter = Drafter { module, evaluator: Evaluator::new(module, environment, schemas, values) };
     all::<_, ()>(module.variables.values().map(|block| drafter.check_variable(block)))?;
     let locals =
         module.locals.iter().map(|(name, item)| drafter.evaluator.local(name).map(drop).map_err(|it| it.at(item)));
@@ -117,7 +125,7 @@ fn lower_module(
         let (draft, is_sensitive) = drafter.output(block)?;
         let Written { object, secret } = writer.output(name, &draft);
         if let Some(problem) = limits::excess(&object.manifest["spec"]) {
-            return Err(draft.place.error(format!("output {name}: {}", problem.message)));
+            return Err(draft.location.error(format!("output {name}: {}", problem.message)));
         }
         Ok(Output { is_sensitive, object, secret })
     }))?;
@@ -126,10 +134,12 @@ fn lower_module(
     let mut protected = Vec::new();
     for (key, resource) in &module.resources {
         let lifecycle = lifecycle::read(resource, schemas[key].block()).map_err(|error| vec![error])?;
-        let block = writer.named(resource, &schemas[key], &resource.name).filter(|_| lifecycle.prevents_destroy);
-        protected
-            .extend(block.zip(lifecycle.place).map(|(block, place)| Protected { place: place.to_string(), block }));
+        if lifecycle.prevents_destroy {
+            let block = writer.named(resource, &schemas[key], &resource.name);
+            protected.extend(block.zip(lifecycle.location).map(|(block, location)| Protected { location, block }));
+        }
     }
-    let state_file = Some(module.folder.join("terraform.tfstate")).filter(|file| file.exists());
+    let state_file =
+        Some(module.folder.join("terraform.tfstate")).filter(|file| environment.files.stat(file).is_some());
     Ok(Lowered { objects, outputs, protected, state_file, warnings: Vec::new() })
 }

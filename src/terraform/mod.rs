@@ -1,30 +1,43 @@
-//! Terraform's language.
+//! Terraform's language, as a pure function from files to manifests.
 //!
-//! [`lower`] reads a `module` from its `source`, gives its `variables` values and finds its `providers`. It then makes a
-//! `draft` of each block, by `partial` evaluation of its `fields`, and writes the drafts as `manifests`.
+//! `config` reads what the files declare, `eval` computes as much of each block as the files alone decide, and `emit`
+//! writes the result as manifests. [`Configuration`] takes a module through all three. The machine is seen only
+//! through an [`Environment`], and providers only through the schemas that the caller supplies.
 
 pub mod config;
 pub mod emit;
+mod environment;
 pub mod eval;
-pub mod lower;
+mod lower;
 
 use std::collections::HashSet;
 
-pub use crate::terraform::config::providers::Pin;
-pub use crate::terraform::config::syntax::{check_all_read, is_configuration, is_named};
-pub use crate::terraform::config::variables::{Assignment, Variables};
-pub use lower::{Lowered, Output, Protected, lower, lower_pinned};
+pub use config::{
+    providers::{Provider, ProviderSchemas, Wanted},
+    syntax::{check_all_read, is_configuration, is_named},
+    variables::{Assignment, Variables},
+};
+pub use environment::Environment;
+pub use lower::{Configuration, Lowered, Output, Protected};
 
 use crate::{schema::names, source::SourceError};
 
-/// Every result, or else every mistake, each said once.
+/// Every result, or else every error, each said once.
 fn all<T, C: FromIterator<T>>(
     results: impl IntoIterator<Item = Result<T, SourceError>>,
 ) -> Result<C, Vec<SourceError>> {
-    let (mut errors, mut seen) = (Vec::new(), HashSet::new());
-    let kept = results.into_iter().filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
-    errors.retain(|error| seen.insert(error.to_string()));
-    if errors.is_empty() { Ok(kept) } else { Err(errors) }
+    let (mut kept, mut errors, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    for result in results {
+        match result {
+            Ok(value) => kept.push(value),
+            Err(error) => {
+                if seen.insert(error.to_string()) {
+                    errors.push(error);
+                }
+            }
+        }
+    }
+    if errors.is_empty() { Ok(C::from_iter(kept)) } else { Err(errors) }
 }
 
 /// The end of a message about a name that does not exist.

@@ -3,20 +3,15 @@
 //! Any text in a file may be a secret, also in a comment, under a misspelt key or in broken syntax. So an excerpt is
 //! one line, built up from what is known to be safe: a key, and its value only if the caller vouches for the field.
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    sync::{Arc, LazyLock},
-};
+use std::{ops::Range, sync::LazyLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use parking_lot::Mutex;
 use regex::{Match, Regex};
 
 use super::terminal::harmless;
 use crate::{
     schema::{Block, names},
-    source::SourceError,
+    source::{Location, SourceError},
     status::{Problem, clipped},
     value::{Path, Step},
 };
@@ -28,12 +23,11 @@ const MAX_KEY: usize = 64;
 const MAX_LINE: usize = 1024;
 /// How many lines above broken syntax are searched for a sign of a secret.
 const NEAR: usize = 3;
+/// Part of the name of a field that is meant for secrets, as in `sensitiveContent`.
+const SECRET_NAME: &str = "sensitive";
 /// Fields that mean the same for every provider and hold no secret.
 const OPEN_FIELDS: [&str; 6] =
     ["apiVersion", "kind", "metadata.name", "metadata.namespace", "spec.lifecycle.", "spec.providerConfigRef."];
-
-/// The lines of each file as it was read, which standard input cannot be again.
-static SOURCES: Mutex<BTreeMap<String, Arc<[String]>>> = Mutex::new(BTreeMap::new());
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]
 fn pattern(text: &str) -> Regex {
@@ -56,23 +50,22 @@ enum Exposure {
     Value,
 }
 
-pub fn remember(file: &str, text: &str) {
-    SOURCES.lock().insert(file.to_owned(), text.lines().map(str::to_owned).collect());
-}
-
-/// The lines of the file in `FILE:LINE`, and the index of that line.
-fn locate(place: &str) -> Option<(Arc<[String]>, usize)> {
-    let (file, line) = place.rsplit_once(':')?;
-    let (lines, at) = (SOURCES.lock().get(file)?.clone(), line.parse::<usize>().ok()?.checked_sub(1)?);
+/// The lines of a location's file, and the index of its own.
+fn locate(location: &Location) -> Option<(&[String], usize)> {
+    let at = location.line?.checked_sub(1)?;
+    let lines = location.file.lines();
     (at < lines.len()).then_some((lines, at))
 }
 
 /// `block` is the resource's schema. A provider config has none here, because providers leave credentials unflagged.
-pub fn of_problem(place: &str, problem: &Problem, block: Option<&Block>) -> Option<String> {
-    let (lines, at) = locate(place).filter(|_| !problem.field.is_empty())?;
+pub fn of_problem(location: &Location, problem: &Problem, block: Option<&Block>) -> Option<String> {
+    if problem.field.is_empty() {
+        return None;
+    }
+    let (lines, at) = locate(location)?;
     let exposure = match exposure(&problem.field, block) {
-        // The engine has found a secret in a field that is not flagged.
-        Exposure::Value if problem.message.contains("sensitive") => Exposure::Key,
+        // A field that the schema does not flag may hold a secret all the same.
+        Exposure::Value if problem.involves_secret() || problem.field.contains(SECRET_NAME) => Exposure::Key,
         exposure => exposure,
     };
     let level = if problem.is_error() { Level::ERROR } else { Level::WARNING };
@@ -80,9 +73,8 @@ pub fn of_problem(place: &str, problem: &Problem, block: Option<&Block>) -> Opti
 }
 
 pub fn of_error(error: &SourceError) -> Option<String> {
-    let (lines, at) = locate(&error.place).filter(|(lines, at)| !may_be_secret(lines, *at))?;
-    let field = error.message.split_once(": ").map_or("", |(field, _)| field);
-    Some(draw(Level::ERROR, at, safe_line(&lines[at], field, exposure(field, None))?))
+    let (lines, at) = locate(&error.location).filter(|(lines, at)| !may_be_secret(lines, *at))?;
+    Some(draw(Level::ERROR, at, safe_line(&lines[at], &error.field, exposure(&error.field, None))?))
 }
 
 /// For a line of unknown meaning: whether it is too long to tell, in a Secret, near what sounds like one, or perhaps

@@ -151,19 +151,18 @@ fn drift(drift: &Drift) -> String {
     format!("= {}: {shown}{}", short(&drift.field), paint(DIM, "  # drift: not in the spec, left alone"))
 }
 
-/// The place, the field and the message, then the line from the file and the hint.
+/// The location, the field and the message, then the line from the file and the hint.
 pub fn problem(unit: &Unit, problem: &Problem) -> String {
     let label = if problem.is_error() { paint(RED.bold(), "error:") } else { paint(YELLOW.bold(), "warning:") };
-    let place = unit.origin.as_ref().map(|origin| origin.place(&problem.field));
+    let location = unit.origin.as_ref().map(|origin| origin.location(&problem.field));
     let schema = unit.state().schema.clone();
     let block = schema.as_ref().map(|schema| &schema.state.block);
-    let excerpt = place.as_ref().and_then(|place| excerpt::of_problem(place, problem, block));
-    let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
-    let field = if problem.message.contains(&problem.field) { String::new() } else { format!("{}: ", problem.field) };
-    let mut text = harmless(&format!("{place}{field}{}", problem.message));
+    let excerpt = location.as_ref().and_then(|location| excerpt::of_problem(location, problem, block));
+    let location = location.map(|location| format!("{location}: ")).unwrap_or_default();
+    let mut text = harmless(&format!("{location}{}", problem.with_field()));
     text.extend(excerpt.map(|excerpt| format!("\n{excerpt}")));
-    if !problem.message.to_lowercase().contains(&problem.hint.to_lowercase()) {
-        text = format!("{text}\nhint: {}", harmless(&problem.hint));
+    if let Some(hint) = problem.further_hint() {
+        text = format!("{text}\nhint: {}", harmless(hint));
     }
     format!("{label} {}", text.replace('\n', "\n  "))
 }

@@ -92,7 +92,7 @@ impl Check {
 fn read_settings(path: &Path) -> Result<Settings> {
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-    let documents = crate::source::yaml::parse(&name, &crate::source::text::text_of(&name, file, MAX_SETTINGS_MIB)?)?;
+    let documents = crate::source::yaml::parse(&crate::source::text::read(&name, file, MAX_SETTINGS_MIB)?)?;
     match Vec::from_iter(documents.into_iter().map(|(json, _)| json).filter(|json| !json.is_null())).as_slice() {
         [] => Ok(Settings::default()),
         [Json::Object(fields)] => Ok(Settings(fields.clone())),

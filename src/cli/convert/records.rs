@@ -16,7 +16,7 @@ use crate::{
         stack::{Object, Stack},
     },
     runner::{Context, Goal, Run, Unit},
-    source::SourceError,
+    source::{Location, SourceError, text},
     statefile::{
         Heading, StateFile, StateInstance,
         address::{ADDRESS_ANNOTATION, Address},
@@ -82,14 +82,14 @@ pub async fn prepare(
 fn read(file: &Path, stack: &Stack) -> Result<(Heading, Instances, Vec<String>), Vec<SourceError>> {
     let name = if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
     let errors = |messages: Vec<String>| {
-        messages.into_iter().map(|message| SourceError { place: name.clone(), message }).collect::<Vec<_>>()
+        messages.into_iter().map(|message| Location::named(&name).error(message)).collect::<Vec<_>>()
     };
     let source: Box<dyn io::Read> = match file == Path::new("-") {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(file).map_err(|error| errors(vec![format!("cannot read: {error}")]))?),
     };
-    let text = crate::source::text::text_of(&name, source, MAX_STATE_MIB).map_err(|error| vec![error])?;
-    let state = StateFile::parse(&text).map_err(errors)?;
+    let contents = text::read(&name, source, MAX_STATE_MIB).map_err(|error| vec![error])?;
+    let state = StateFile::parse(contents.text()).map_err(errors)?;
     let addressed = || stack.objects.values().filter_map(|object| Some((address_of(object)?, object.id.clone())));
     let orphan = |address: &Address| {
         format!("{address} is in the state but not in the files. Add its block, or let Terraform destroy or forget it")
@@ -116,10 +116,7 @@ fn collect(run: &Run, instances: &Instances) -> Result<Vec<(ObjectRef, Bytes)>, 
     let (mut records, mut errors) = (Vec::new(), Vec::new());
     for unit in run.units.iter().filter(|unit| instances.contains_key(&unit.id)) {
         let (path, address) = (run.context.store.path(&unit.id), &instances[&unit.id].address);
-        let taken = |place: &Path, why: String| SourceError {
-            place: place.display().to_string(),
-            message: format!("{address} {why}"),
-        };
+        let taken = |file: &Path, why: String| Location::named(file.display()).error(format!("{address} {why}"));
         let RecordChange::Write(record) = unit.state().unsaved.clone() else {
             errors.extend(failure(unit));
             continue;
@@ -142,9 +139,9 @@ fn collect(run: &Run, instances: &Instances) -> Result<Vec<(ObjectRef, Bytes)>, 
 /// Never empty.
 fn failure(unit: &Unit) -> Vec<SourceError> {
     let status = unit.status();
-    let error = |field: &str, message: &str| SourceError {
-        place: unit.origin.as_ref().map(|origin| origin.place(field)).unwrap_or_default(),
-        message: format!("{}: {}", unit.id, message.trim_end()),
+    let error = |field: &str, message: &str| {
+        let location = unit.origin.as_ref().map_or_else(|| Location::named(""), |origin| origin.location(field));
+        location.error(format!("{}: {}", unit.id, message.trim_end()))
     };
     let of_problem = |problem: &Problem| error(&problem.field, &format!("{}\n  {}", problem.message, problem.hint));
     let errors: Vec<_> = status.errors().map(of_problem).collect();

@@ -11,10 +11,10 @@ use crate::{
         Class,
         stack::{Object, Stack},
     },
-    runner::converted_secrets::SecretFile,
+    runner::{converted_secrets::SecretFile, load},
     source::SourceError,
     store::folder::Store,
-    terraform::{self, Output, Variables, emit::yaml::documents},
+    terraform::{Output, Variables, emit::yaml::documents},
     ui::{
         errors::report_errors,
         terminal::{self, harmless},
@@ -63,7 +63,9 @@ async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Source
         },
         None => None,
     };
-    secrets.map(|secrets| secrets.write(&store)).transpose()?;
+    if let Some(secrets) = secrets {
+        terminal::note(&secrets.write(&store)?);
+    }
     records.map(|records| records.write(&store)).transpose()?;
     let manifests = manifests.iter().map(|object| &*object.manifest);
     match job.json {
@@ -75,7 +77,7 @@ async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Source
 }
 
 async fn read(job: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<SourceError>> {
-    let lowered = terraform::lower(&job.paths, &job.variables, engine).await?;
+    let lowered = load::terraform::lower(&job.paths, &job.variables, engine, None).await?;
     lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
     let outputs: Vec<_> = lowered.outputs.iter().map(|output| output.object.id.name.as_str()).collect();
     if !outputs.is_empty() {
@@ -95,5 +97,5 @@ fn reading_order(object: &Object) -> impl Ord + use<> {
         Class::Resource => 2,
         _ => 1,
     };
-    (rank, object.origin.file.clone(), object.origin.lines.line, records::address_of(object))
+    (rank, object.origin.file.name().to_owned(), object.origin.lines.line, records::address_of(object))
 }

@@ -23,9 +23,8 @@ impl Outputs {
                 Ok(fields) if *is_sensitive || fields.has_secret() => values.push((name.clone(), None)),
                 Ok(fields) if fields.get("value").is_null() => {}
                 Ok(fields) => values.push((name.clone(), Some(fields.get("value").reveal()))),
-                Err(problems) => errors.extend(problems.into_iter().map(|problem| SourceError {
-                    place: object.origin.place(&problem.field),
-                    message: format!("output {name}: {}", problem.message),
+                Err(problems) => errors.extend(problems.into_iter().map(|problem| {
+                    object.origin.location(&problem.field).error(format!("output {name}: {}", problem.message))
                 })),
             }
         }

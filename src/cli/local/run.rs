@@ -23,10 +23,10 @@ use crate::{
         protection,
         serials::Serials,
     },
-    source::SourceError,
+    source::{Location, SourceError},
     status::Status,
     store::folder::Store,
-    terraform::{self, Assignment, Lowered, Variables},
+    terraform::{Assignment, Lowered, Variables},
     ui::{
         errors::{MAX_LISTED, report_errors},
         markdown,
@@ -181,23 +181,22 @@ async fn perform(
 
 /// Also returns what Terraform files hold besides their objects.
 async fn read_stack(options: &RunOptions, engine: &Engine) -> Result<(Stack, Lowered), Vec<SourceError>> {
-    if terraform::is_named(&options.paths) {
+    if load::terraform::is_named(&options.paths) {
         if options.prune {
-            terraform::check_all_read(&options.paths).map_err(|error| vec![error])?;
+            load::terraform::check_all_read(&options.paths).map_err(|error| vec![error])?;
         }
-        let mut lowered = terraform::lower(&options.paths, &options.variables, engine).await?;
+        let mut lowered = load::terraform::lower(&options.paths, &options.variables, engine, None).await?;
         lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
         return Ok((Stack::new(std::mem::take(&mut lowered.objects))?, lowered));
     }
     if !options.variables.0.is_empty() {
-        let message = "only Terraform files have variables".to_owned();
-        return Err(vec![SourceError { place: "--var and --var-file".to_owned(), message }]);
+        return Err(vec![Location::named("--var and --var-file").error("only Terraform files have variables")]);
     }
     Ok((read_files(&options.paths, &options.state, engine).await?, Lowered::default()))
 }
 
 pub async fn read_files(paths: &[PathBuf], state: &Path, engine: &Engine) -> Result<Stack, Vec<SourceError>> {
-    let mut stack = Stack::new(load::load(paths, state)?)?;
+    let mut stack = Stack::new(load::load(paths, state, &terminal::warn)?)?;
     converted_secrets::supply(&mut stack, &Store::new(state))?;
     load::settle_unquoted(&mut stack, engine).await?;
     Ok(stack)
@@ -208,13 +207,13 @@ async fn read_preview(
     engine: &Engine,
     cluster: &mut Preview,
 ) -> anyhow::Result<Result<Stack, Vec<SourceError>>> {
-    let is_terraform = terraform::is_named(&options.paths) || !options.variables.0.is_empty();
+    let is_terraform = load::terraform::is_named(&options.paths) || !options.variables.0.is_empty();
     ensure!(!is_terraform, "a cluster takes manifests: run `tfbridge convert` on Terraform files first");
-    let mut stack =
-        match load::load(&options.paths, &options.state).and_then(Stack::new).and_then(|it| cluster.place(it)) {
-            Ok(stack) => stack,
-            errors => return Ok(errors),
-        };
+    let objects = load::load(&options.paths, &options.state, &terminal::warn);
+    let mut stack = match objects.and_then(Stack::new).and_then(|it| cluster.place(it)) {
+        Ok(stack) => stack,
+        errors => return Ok(errors),
+    };
     cluster.complete(&mut stack).await?;
     Ok(load::settle_unquoted(&mut stack, engine).await.map(|()| stack))
 }

@@ -77,9 +77,9 @@ fn change(change: &Change) -> String {
 
 fn problem(object: &Rehearsed, problem: &Problem) -> String {
     let severity = if problem.is_error() { "error" } else { "warning" };
-    let place = object.origin.as_ref().map(|origin| format!("{}: ", origin.place(&problem.field))).unwrap_or_default();
-    let field = if problem.message.contains(&problem.field) { String::new() } else { format!("{}: ", problem.field) };
-    format!("{severity}: {place}{field}{}", problem.message.replace('\n', "\n  "))
+    let location =
+        object.origin.as_ref().map(|origin| format!("{}: ", origin.location(&problem.field))).unwrap_or_default();
+    format!("{severity}: {location}{}", problem.with_field().replace('\n', "\n  "))
 }
 
 /// What is not the upgrade's doing, and what the verdict alone would leave unclear.

@@ -26,7 +26,7 @@ use self::{
     subjects::{Release, Upgrade},
 };
 use super::report::Report;
-use crate::{engine::Engine, schema::names, terraform::Pin, ui::progress::Progress};
+use crate::{engine::Engine, runner::load::terraform::Pin, schema::names, ui::progress::Progress};
 
 pub struct DiffOptions {
     pub name: String,

@@ -17,15 +17,19 @@ use crate::{
         stack::{Object, Stack},
     },
     runner::{
-        converted_secrets, load,
+        converted_secrets,
+        load::{
+            self,
+            terraform::{self, Pin},
+        },
         preview::{Preview, Source},
     },
     schema::names,
     source::{Lines, Origin, SourceError},
     status::Problem,
     store::folder::Store,
-    terraform::{self, Pin, Variables},
-    ui::errors::report_errors,
+    terraform::Variables,
+    ui::{errors::report_errors, terminal},
 };
 
 /// Where the objects come from.
@@ -61,7 +65,7 @@ async fn lower(
     pins: [Pin<'_>; 2],
     engine: &Engine,
 ) -> Result<(Vec<Object>, Rereading), Vec<SourceError>> {
-    let with = async |pin| terraform::lower_pinned(&sources.paths, &sources.variables, engine, Some(pin)).await;
+    let with = async |pin| terraform::lower(&sources.paths, &sources.variables, engine, Some(pin)).await;
     match (with(pins[0]).await, with(pins[1]).await) {
         (Ok(old), Ok(new)) => Ok((old.objects, Rereading { objects: new.objects, errors: Vec::new() })),
         (Ok(old), Err(errors)) => Ok((old.objects, Rereading { objects: Vec::new(), errors })),
@@ -84,7 +88,7 @@ impl Scene {
         ensure!(!is_terraform || cluster.is_none(), "a cluster takes manifests: run `tfbridge convert` first");
         let (objects, rereading) = match is_terraform {
             true => lower(sources, pins, engine).await.map_err(refusal)?,
-            false => (load::load(paths, state).map_err(refusal)?, Rereading::default()),
+            false => (load::load(paths, state, &terminal::warn).map_err(refusal)?, Rereading::default()),
         };
         let (stack, written, leftovers) = (Stack::new(objects).map_err(refusal)?, BTreeSet::new(), BTreeSet::new());
         let mut scene = Self { stack, store, cluster: None, written, leftovers, rereading };

@@ -119,8 +119,9 @@ impl<'a> Bench<'a> {
     pub async fn provider(&self, name: &str, scene: Scene<'_>) -> Result<(Arc<Binary>, Arc<Schemas>)> {
         let written = self.objects(scene).into_iter().find(|object| object.id == ObjectRef::provider(name));
         let parse = |object: Object| {
-            let place = |field: &str| object.origin.place(field);
-            ProviderSpec::parse(&object.manifest).map_err(|all| anyhow!("{}: {}", place(&all[0].field), all[0].message))
+            let location = |field: &str| object.origin.location(field);
+            ProviderSpec::parse(&object.manifest)
+                .map_err(|all| anyhow!("{}: {}", location(&all[0].field), all[0].message))
         };
         let spec = written.map(parse).transpose()?.unwrap_or_default();
         self.shared.engine.provider(name, &spec).await.map_err(|problem| anyhow!(problem.message))
@@ -170,12 +171,12 @@ impl<'a> Bench<'a> {
             let own = stack.objects.get(&shared.id).filter(|own| Arc::ptr_eq(&own.origin, &shared.origin));
             own.is_some_and(|own| own.id.class() != Class::Provider || own.manifest == shared.manifest)
         };
-        let mut files = BTreeSet::from_iter(self.shared.config.iter().map(|object| &*object.origin.file));
-        files.retain(|file| self.shared.config.iter().filter(|it| *it.origin.file == **file).all(is_intact));
+        let mut files = BTreeSet::from_iter(self.shared.config.iter().map(|object| object.origin.file.name()));
+        files.retain(|file| self.shared.config.iter().filter(|it| it.origin.file.name() == *file).all(is_intact));
         files.retain(|file| Path::new(file).is_file() && !file.starts_with("/dev/"));
         let is_named = |object: &Object| {
             let is_shared = self.shared.config.iter().any(|shared| Arc::ptr_eq(&shared.origin, &object.origin));
-            is_shared && files.contains(&*object.origin.file)
+            is_shared && files.contains(object.origin.file.name())
         };
         let copied = stack.objects.values().filter(|object| !is_named(object)).map(|object| &*object.manifest);
         let cannot = || format!("cannot write to {}", self.folder.display());

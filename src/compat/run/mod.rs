@@ -41,6 +41,7 @@ use crate::{
         errors::report_errors,
         progress::Progress,
         signals::{self, Cancellation},
+        terminal,
     },
 };
 
@@ -91,7 +92,8 @@ pub async fn execute(job: ScenarioOptions, engine: Engine) -> Result<Report> {
 }
 
 fn read(job: &ScenarioOptions) -> Result<(Vec<Scenario>, Vec<Object>), Vec<SourceError>> {
-    let (scenarios, config) = match (scenario::read(&job.paths, &job.state), load::load(&job.configs, &job.state)) {
+    let scenarios = scenario::read(&job.paths, &job.state);
+    let (scenarios, config) = match (scenarios, load::load(&job.configs, &job.state, &terminal::warn)) {
         (Ok(scenarios), Ok(config)) => (scenarios, config),
         (scenarios, config) => return Err(scenarios.err().into_iter().chain(config.err()).flatten().collect()),
     };

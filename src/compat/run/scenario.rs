@@ -16,7 +16,7 @@ use crate::{
         self, Class,
         stack::{Object, Stack},
     },
-    runner::load::{self, Reading},
+    runner::load::{self, Reading, Warn},
     schema::names,
     source::{Lines, Origin, SourceError},
     status::{Action, ProblemReason},
@@ -105,15 +105,15 @@ fn name_in(source: &str) -> &str {
 }
 
 pub fn read(paths: &[PathBuf], state: &FilePath) -> Result<Vec<Scenario>, Vec<SourceError>> {
-    load::read(paths, state, Reading { plural: "scenarios", extensions: &["yaml", "yml"], document })
+    load::read(paths, state, Reading { plural: "scenarios", extensions: &["yaml", "yml"], document }, &terminal::warn)
 }
 
-fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>, SourceError> {
+fn document(json: Json, origin: Origin, named: bool, warn: Warn) -> Result<Option<Scenario>, SourceError> {
     if json.get("apiVersion").is_some() && json.get("steps").is_none() {
         if named {
             return Err(origin.error("", "this is a manifest and not a scenario; give it with --config"));
         }
-        terminal::warn(&format!("{}: skipped, because it is a manifest and not a scenario", origin.place("")));
+        warn(&format!("{}: skipped, because it is a manifest and not a scenario", origin.location("")));
         return Ok(None);
     }
     check_format(&json["format"], &origin)?;
@@ -126,9 +126,9 @@ fn document(json: Json, origin: Origin, named: bool) -> Result<Option<Scenario>,
     let (given, steps) = (given.collect::<Result<Vec<_>, _>>()?, steps(&written, &origin)?);
     Stack::new([&given[..], &[steps[0].subject.clone()]].concat()).map_err(|mut errors| errors.remove(0))?;
     Ok(Some(Scenario {
-        name: written.name.unwrap_or_else(|| origin.place("")),
+        name: written.name.unwrap_or_else(|| origin.location("").to_string()),
         import: import_check(written.import, &origin)?,
-        file: origin.file,
+        file: origin.file.name().into(),
         source: written.provider,
         given,
         checks_gone: written.gone.unwrap_or(true),
@@ -161,7 +161,8 @@ fn typed<T: DeserializeOwned>(json: &Json, root: &str, origin: &Origin) -> Resul
     serde_path_to_error::deserialize(json).map_err(|error| {
         let problem = manifest::problem_of(&error, root);
         let message = problem.message.trim_start_matches(['.', ':', ' ']).to_owned();
-        SourceError { place: origin.place(problem.field.trim_start_matches('.')), message }
+        let field = problem.field.trim_start_matches('.').to_owned();
+        SourceError { location: origin.location(&field), field, message }
     })
 }
 
@@ -245,8 +246,9 @@ mod tests {
     const HEAD: &str = "provider: hashicorp/random\nkind: Pet\n";
 
     fn parsed(text: &str) -> Result<Scenario, String> {
-        let (json, lines) = crate::source::yaml::parse("f", text).unwrap().remove(0);
-        document(json, Origin { file: "f".into(), lines }, true).map(Option::unwrap).map_err(|it| it.to_string())
+        let file = crate::source::SourceFile::new("f", text);
+        let (json, lines) = crate::source::yaml::parse(&file).unwrap().remove(0);
+        document(json, Origin { file, lines }, true, &|_| {}).map(Option::unwrap).map_err(|it| it.to_string())
     }
 
     #[test]
@@ -257,7 +259,7 @@ mod tests {
         assert_eq!(Vec::from_iter(found), [("step 1", "3.10"), ("7", "4"), ("step 3", "4")]);
         let last = &scenario.steps[2].subject;
         assert_eq!(last.manifest["apiVersion"], "random.tfbridge.dev/v1alpha1");
-        assert_eq!(last.origin.place("spec.forProvider.length"), "f:6");
+        assert_eq!(last.origin.location("spec.forProvider.length").to_string(), "f:6");
     }
 
     #[test]

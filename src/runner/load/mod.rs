@@ -1,26 +1,32 @@
-//! Reads manifests from YAML and JSON files, folders and standard input.
+//! Reads manifests from YAML and JSON files, folders and standard input, and from `terraform` files.
 
+mod disk;
+pub mod terraform;
 pub mod unquoted;
 
-use crate::{
-    manifest::{document, stack::Object},
-    source::{Origin, SourceError, text::text_of, yaml},
-    ui::terminal,
-};
 use std::{
     collections::HashSet,
+    fmt,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use serde_json::Value as Json;
-
-pub use crate::manifest::document::checked;
 pub use unquoted::{schemas, settle_unquoted};
 
+use self::disk::Disk;
+pub use crate::manifest::document::checked;
+use crate::{
+    manifest::{document, stack::Object},
+    source::{Location, Origin, SourceError, text, yaml},
+    terraform::is_configuration,
+};
+
 const MAX_FILE_MIB: u64 = 16;
+
+/// Is told of each file or document that is skipped.
+pub type Warn<'a> = &'a dyn Fn(&str);
 
 /// What a set of files is read for.
 pub struct Reading<T> {
@@ -29,34 +35,35 @@ pub struct Reading<T> {
     /// Of the files that are read in a folder.
     pub extensions: &'static [&'static str],
     /// Is also told whether the file was named, and not just found in a folder.
-    pub document: fn(Json, Origin, bool) -> Result<Option<T>, SourceError>,
+    pub document: fn(Json, Origin, bool, Warn) -> Result<Option<T>, SourceError>,
 }
 
-/// Reads every path, and reports the mistakes of all. `state` is the one folder that is never searched.
-pub fn load(paths: &[PathBuf], state: &Path) -> Result<Vec<Object>, Vec<SourceError>> {
-    read(paths, state, Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest })
+/// Reads every path, and reports the errors of all. `state` is the one folder that is never searched.
+pub fn load(paths: &[PathBuf], state: &Path, warn: Warn) -> Result<Vec<Object>, Vec<SourceError>> {
+    read(paths, state, Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest }, warn)
 }
 
 /// Like [`load`], for documents of any sort.
-pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>) -> Result<Vec<T>, Vec<SourceError>> {
+pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>, warn: Warn) -> Result<Vec<T>, Vec<SourceError>> {
     let (state, visited) = (state.canonicalize().ok(), HashSet::new());
-    let mut loader = Loader { reading, state, visited, files: 0, objects: Vec::new(), errors: Vec::new() };
+    let mut loader = Loader { reading, warn, state, visited, files: 0, objects: Vec::new(), errors: Vec::new() };
     for path in paths {
         loader.argument(path);
     }
     if loader.errors.is_empty() { Ok(loader.objects) } else { Err(loader.errors) }
 }
 
-fn manifest(json: Json, origin: Origin, named: bool) -> Result<Option<Object>, SourceError> {
+fn manifest(json: Json, origin: Origin, named: bool, warn: Warn) -> Result<Option<Object>, SourceError> {
     if !named && !document::resembles_manifest(&json) {
-        terminal::warn(&format!("{}: skipped, because it is not a Kubernetes object", origin.place("")));
+        warn(&format!("{}: skipped, because it is not a Kubernetes object", origin.location("")));
         return Ok(None);
     }
     checked(json, origin)
 }
 
-struct Loader<T> {
+struct Loader<'a, T> {
     reading: Reading<T>,
+    warn: Warn<'a>,
     state: Option<PathBuf>,
     /// Makes a file that is reached twice count once, and ends loops of links.
     visited: HashSet<PathBuf>,
@@ -65,7 +72,7 @@ struct Loader<T> {
     errors: Vec<SourceError>,
 }
 
-impl<T> Loader<T> {
+impl<T> Loader<'_, T> {
     /// An empty pipe, file or folder is more likely an accident than a wish, and `--prune` would act on it.
     fn argument(&mut self, path: &Path) {
         if path == Path::new("-") {
@@ -90,8 +97,8 @@ impl<T> Loader<T> {
             return false;
         }
         let is_folder = path.is_dir();
-        if crate::terraform::is_configuration(path) {
-            terminal::warn(&format!("{}: skipped; name its folder to run Terraform files", path.display()));
+        if is_configuration(&Disk, path) {
+            (self.warn)(&format!("{}: skipped; name its folder to run Terraform files", path.display()));
             return false;
         }
         let extension = path.extension().unwrap_or_default();
@@ -126,24 +133,26 @@ impl<T> Loader<T> {
 
     fn source(&mut self, name: &str, source: impl Read, named: bool) {
         self.files += 1;
-        let documents = match text_of(name, source, MAX_FILE_MIB)
-            .and_then(|text| Ok((text.is_empty(), yaml::parse(name, &text)?)))
-        {
-            Ok((true, _)) if named => return self.refuse(name, "is empty"),
-            Ok((true, _)) => return terminal::warn(&format!("{name}: skipped, because it is empty")),
-            Ok((false, documents)) => documents,
+        let parsed = text::read(name, source, MAX_FILE_MIB).and_then(|file| Ok((yaml::parse(&file)?, file)));
+        let (documents, file) = match parsed {
+            Ok(parsed) => parsed,
             Err(error) => return self.errors.push(error),
         };
-        let file: Arc<str> = name.into();
+        if file.text().is_empty() {
+            return match named {
+                true => self.refuse(name, "is empty"),
+                false => (self.warn)(&format!("{name}: skipped, because it is empty")),
+            };
+        }
         for (json, lines) in documents.into_iter().flat_map(document::items) {
-            match (self.reading.document)(json, Origin { file: file.clone(), lines }, named) {
+            match (self.reading.document)(json, Origin { file: file.clone(), lines }, named, self.warn) {
                 Ok(object) => self.objects.extend(object),
                 Err(error) => self.errors.push(error),
             }
         }
     }
 
-    fn refuse(&mut self, place: impl ToString, message: impl Into<String>) {
-        self.errors.push(SourceError { place: place.to_string(), message: message.into() });
+    fn refuse(&mut self, name: impl fmt::Display, message: impl fmt::Display) {
+        self.errors.push(Location::named(name).error(message));
     }
 }

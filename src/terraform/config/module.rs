@@ -6,8 +6,12 @@ use std::{
     rc::Rc,
 };
 
-use super::syntax::{self, Block, Item, Place};
-use crate::{source::SourceError, terraform::eval::partial::names_in, value::Value};
+use super::syntax::{self, Block, Item};
+use crate::{
+    source::{Location, SourceError, files::Files},
+    terraform::eval::partial::names_in,
+    value::Value,
+};
 
 const BLOCKS: [&str; 8] = ["terraform", "provider", "resource", "data", "variable", "locals", "output", "import"];
 
@@ -64,28 +68,35 @@ impl ProviderRef {
     }
 }
 
-fn declare<K: Ord, T>(all: &mut BTreeMap<K, T>, key: K, new: T, place: fn(&T) -> &Place) -> Result<(), SourceError> {
+fn declare<K: Ord, T>(
+    all: &mut BTreeMap<K, T>,
+    key: K,
+    new: T,
+    location: fn(&T) -> &Location,
+) -> Result<(), SourceError> {
     match all.entry(key) {
         Entry::Vacant(free) => drop(free.insert(new)),
         Entry::Occupied(first) => {
-            return Err(place(&new).error(format!("this name is already declared at {}", place(first.get()))));
+            return Err(location(&new).error(format!("this name is already declared at {}", location(first.get()))));
         }
     }
     Ok(())
 }
 
-fn check_name(name: &str, place: &Place) -> Result<(), SourceError> {
+fn check_name(name: &str, location: &Location) -> Result<(), SourceError> {
     let rule = "use letters, digits, '_' and '-', and begin with a letter or '_'";
-    hcl::edit::Ident::try_new(name).map(drop).map_err(|_| place.error(format!("{name:?} is not a valid name: {rule}")))
+    hcl::edit::Ident::try_new(name)
+        .map(drop)
+        .map_err(|_| location.error(format!("{name:?} is not a valid name: {rule}")))
 }
 
 impl Module {
-    pub fn read(paths: &[PathBuf]) -> Result<Self, Vec<SourceError>> {
-        let files = syntax::find(paths).map_err(|error| vec![error])?;
-        let mut module = Self { folder: files.folder, ..Self::default() };
+    pub fn read(files: &dyn Files, paths: &[PathBuf]) -> Result<Self, Vec<SourceError>> {
+        let found = syntax::find(files, paths).map_err(|error| vec![error])?;
+        let mut module = Self { folder: found.folder, ..Self::default() };
         let mut errors = Vec::new();
-        for path in &files.paths {
-            match syntax::read(path) {
+        for path in &found.paths {
+            match syntax::read(files, path) {
                 Ok(body) => errors.extend(body.items.iter().filter_map(|item| module.add(item).err())),
                 Err(error) => errors.push(error),
             }
@@ -101,13 +112,13 @@ impl Module {
             _ => return Err(item.unsupported("a Terraform file", &BLOCKS)),
         };
         for block in item.blocks(labels)? {
-            block.labels.iter().try_for_each(|label| check_name(label, &block.place))?;
+            block.labels.iter().try_for_each(|label| check_name(label, &block.location))?;
             let name = block.labels.last().cloned().unwrap_or_default();
             match item.name.as_str() {
                 "terraform" => self.add_settings(&block)?,
                 "provider" => self.add_provider(name, block)?,
-                "variable" => declare(&mut self.variables, name, block, |it| &it.place)?,
-                "output" => declare(&mut self.outputs, name, block, |it| &it.place)?,
+                "variable" => declare(&mut self.variables, name, block, |it| &it.location)?,
+                "output" => declare(&mut self.outputs, name, block, |it| &it.location)?,
                 "locals" => add_each(&mut self.locals, &block)?,
                 "import" => self.imports.push(block),
                 kind => self.add_resource(kind == "data", name, block)?,
@@ -126,8 +137,8 @@ impl Module {
             return Err(item.unsupported("a provider block", &[]));
         }
         let alias = block.body.get("alias").map(text).transpose()?;
-        alias.iter().try_for_each(|alias| check_name(alias, &block.place))?;
-        declare(&mut self.providers, ProviderRef { name, alias }, block, |it| &it.place)
+        alias.iter().try_for_each(|alias| check_name(alias, &block.location))?;
+        declare(&mut self.providers, ProviderRef { name, alias }, block, |it| &it.location)
     }
 
     fn add_resource(&mut self, is_data: bool, name: String, block: Block) -> Result<(), SourceError> {
@@ -138,13 +149,15 @@ impl Module {
         let implied = || ProviderRef { name: type_name.split('_').next().unwrap_or_default().into(), alias: None };
         let provider = block.body.get("provider").map(ProviderRef::read).transpose()?.unwrap_or_else(implied);
         if provider.name == "terraform" {
-            return Err(block.place.error(format!("{type_name} is not supported: it is built into Terraform")));
+            return Err(block.location.error(format!("{type_name} is not supported: it is built into Terraform")));
         }
         let key = format!("{}{type_name}.{name}", if is_data { "data." } else { "" });
-        declare(&mut self.resources, key, Resource { is_data, type_name, name, provider, block }, |it| &it.block.place)
+        declare(&mut self.resources, key, Resource { is_data, type_name, name, provider, block }, |it| {
+            &it.block.location
+        })
     }
 }
 
 fn add_each(all: &mut BTreeMap<String, Rc<Item>>, block: &Block) -> Result<(), SourceError> {
-    block.body.items.iter().try_for_each(|item| declare(all, item.name.clone(), item.clone(), |it| &it.place))
+    block.body.items.iter().try_for_each(|item| declare(all, item.name.clone(), item.clone(), |it| &it.location))
 }

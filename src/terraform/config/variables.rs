@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +13,8 @@ use super::{
 };
 use crate::{
     expression::Expression,
-    source::SourceError,
+    source::{Location, SourceError},
+    terraform::Environment,
     value::{Entries, Value},
 };
 
@@ -37,13 +39,19 @@ enum Given {
 /// The last value given for each variable, and where.
 struct Collected<'a> {
     module: &'a Module,
-    values: BTreeMap<String, (Given, String)>,
+    environment: &'a Environment<'a>,
+    values: BTreeMap<String, (Given, Location)>,
     warnings: &'a mut Vec<String>,
 }
 
 /// Sensitive values are marked.
-pub fn resolve(module: &Module, flags: &Variables, warnings: &mut Vec<String>) -> Result<Entries, Vec<SourceError>> {
-    let mut collected = Collected { module, values: BTreeMap::new(), warnings };
+pub fn resolve(
+    module: &Module,
+    flags: &Variables,
+    environment: &Environment,
+    warnings: &mut Vec<String>,
+) -> Result<Entries, Vec<SourceError>> {
+    let mut collected = Collected { module, environment, values: BTreeMap::new(), warnings };
     collected.gather(flags).map_err(|error| vec![error])?;
     let values = module
         .variables
@@ -56,12 +64,12 @@ impl Collected<'_> {
     fn gather(&mut self, flags: &Variables) -> Result<(), SourceError> {
         for name in self.module.variables.keys() {
             let key = format!("TF_VAR_{name}");
-            let Some(text) = std::env::var_os(&key) else { continue };
-            let text =
-                text.into_string().map_err(|_| SourceError { place: key.clone(), message: "is not UTF-8".into() })?;
-            self.values.insert(name.clone(), (Given::Text(text), key));
+            let Some(text) = self.environment.variables.get(OsStr::new(&key)) else { continue };
+            let location = Location::named(key);
+            let text = text.to_str().ok_or_else(|| location.error("is not UTF-8"))?;
+            self.values.insert(name.clone(), (Given::Text(text.to_owned()), location));
         }
-        let files = syntax::listing(&self.module.folder);
+        let files = syntax::listing(self.environment.files, &self.module.folder);
         let named = |path: &&PathBuf| path.ends_with("terraform.tfvars") || path.ends_with("terraform.tfvars.json");
         let is_auto = |path: &&PathBuf| {
             [".auto.tfvars", ".auto.tfvars.json"].iter().any(|it| path.to_string_lossy().ends_with(it))
@@ -70,11 +78,11 @@ impl Collected<'_> {
         flags.0.iter().try_for_each(|assignment| match assignment {
             Assignment::File(path) => self.file(path),
             Assignment::Value { name, text } => {
-                let place = format!("--var {name}");
+                let location = Location::named(format!("--var {name}"));
                 if let Some(message) = self.undeclared(name) {
-                    return Err(SourceError { place, message });
+                    return Err(location.error(message));
                 }
-                self.values.insert(name.clone(), (Given::Text(text.clone()), place));
+                self.values.insert(name.clone(), (Given::Text(text.clone()), location));
                 Ok(())
             }
         })
@@ -87,24 +95,24 @@ impl Collected<'_> {
     }
 
     fn file(&mut self, path: &Path) -> Result<(), SourceError> {
-        for item in syntax::read(path)?.items {
+        for item in syntax::read(self.environment.files, path)?.items {
             if item.is_block() {
                 return Err(item.error("a file of values holds only lines such as name = \"value\""));
             }
             if let Some(message) = self.undeclared(&item.name) {
-                self.warnings.push(item.place.error(message).to_string());
+                self.warnings.push(item.location.error(message).to_string());
                 continue;
             }
             // The cause could quote a secret that lacks its quotes.
             let value =
                 module::constant(&item).map_err(|_| item.error("must be a constant; text takes double quotes"))?;
-            self.values.insert(item.name.clone(), (Given::Value(value), item.place.to_string()));
+            self.values.insert(item.name.clone(), (Given::Value(value), item.location.clone()));
         }
         Ok(())
     }
 }
 
-fn value_of(name: &str, block: &Block, given: Option<(Given, String)>) -> Result<Value, SourceError> {
+fn value_of(name: &str, block: &Block, given: Option<(Given, Location)>) -> Result<Value, SourceError> {
     let body = &block.body;
     body.allow_only(&ARGUMENTS, "a variable")?;
     let declared = body.get("type").map(|item| {
@@ -118,7 +126,7 @@ fn value_of(name: &str, block: &Block, given: Option<(Given, String)>) -> Result
         .get("default")
         .map(|item| constraint.convert(&module::constant(item)?).map_err(|complaint| item.error(complaint)));
     let default = default.transpose()?;
-    let given = given.map(|(given, place)| {
+    let given = given.map(|(given, location)| {
         let value = match given {
             Given::Value(value) => Ok(value),
             Given::Text(text) if takes_text => Ok(Value::String(text)),
@@ -127,11 +135,11 @@ fn value_of(name: &str, block: &Block, given: Option<(Given, String)>) -> Result
                 .map_err(|_| r#"expected a constant in HCL, such as ["a", "b"] or {key = "value"}"#.to_owned()),
         };
         let converted = value.and_then(|value| constraint.convert(&value));
-        converted.map_err(|complaint| SourceError { place, message: format!("var.{name}: {complaint}") })
+        converted.map_err(|complaint| location.field_error(&format!("var.{name}"), complaint))
     });
     let is_nullable = module::flag(body.get("nullable"))?.unwrap_or(true);
     let value = given.transpose()?.into_iter().chain(default).find(|value| is_nullable || !value.is_null());
     let advice = format!("set it with --var {name}=VALUE, in a .tfvars file or as TF_VAR_{name}");
-    let value = value.ok_or_else(|| block.place.error(format!("var.{name} has no value; {advice}")))?;
+    let value = value.ok_or_else(|| block.location.error(format!("var.{name} has no value; {advice}")))?;
     Ok(if module::flag(body.get("sensitive"))? == Some(true) { value.secret() } else { value })
 }

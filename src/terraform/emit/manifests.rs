@@ -9,13 +9,12 @@ use sha2::{Digest, Sha256};
 use crate::{
     manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION, stack::Object},
     schema::names,
-    source::{Lines, Origin},
+    source::{Lines, Location, Origin},
     statefile::address::{ADDRESS_ANNOTATION, Key, config_name},
     terraform::{
         config::{
             module::{ProviderRef, Resource},
             providers::{Provider, Typed},
-            syntax::Place,
         },
         eval::{
             draft::{Draft, Instance, Instances},
@@ -47,11 +46,12 @@ struct Sheet {
     lines: Lines,
 }
 
-fn object(id: ObjectRef, mut manifest: Json, place: &Place, lines: Lines) -> Object {
+fn object(id: ObjectRef, mut manifest: Json, location: &Location, lines: Lines) -> Object {
     manifest["apiVersion"] = id.api_version().into();
     manifest["kind"] = id.kind.as_str().into();
     manifest["metadata"]["name"] = id.name.as_str().into();
-    let origin = Origin { file: place.file.clone(), lines: Lines { line: place.line, ..lines } };
+    let origin =
+        Origin { file: location.file.clone(), lines: Lines { line: location.line.unwrap_or_default(), ..lines } };
     Object { id, manifest: Arc::new(manifest), origin: Arc::new(origin) }
 }
 
@@ -76,7 +76,7 @@ impl Writer<'_> {
                 spec[key] = types.into();
             }
         }
-        object(ObjectRef::provider(&provider.label), json!({"spec": spec}), &provider.place, Lines::default())
+        object(ObjectRef::provider(&provider.label), json!({"spec": spec}), &provider.location, Lines::default())
     }
 
     pub fn config(&self, provider: &ProviderRef, draft: &Draft) -> Written {
@@ -104,7 +104,7 @@ impl Writer<'_> {
         if let Some(alias) = &instance.resource.provider.alias {
             manifest["spec"]["providerConfigRef"] = json!({"name": config_name(Some(alias))});
         }
-        Some(self.write(self.id(instance)?, &instance.draft, manifest, &instance.places))
+        Some(self.write(self.id(instance)?, &instance.draft, manifest, &instance.locations))
     }
 
     /// A manifest that no provider serves, whose one field is `value`.
@@ -112,10 +112,10 @@ impl Writer<'_> {
         self.write(ObjectRef::new(&names::group("output"), "Output", "", name), draft, json!({}), &[])
     }
 
-    fn write(&self, id: ObjectRef, draft: &Draft, mut manifest: Json, places: &[(&str, Place)]) -> Written {
-        let lines = Lines { line: draft.place.line, ..Lines::default() };
+    fn write(&self, id: ObjectRef, draft: &Draft, mut manifest: Json, locations: &[(&str, Location)]) -> Written {
+        let lines = Lines { line: draft.location.line.unwrap_or_default(), ..Lines::default() };
         let mut sheet = Sheet { inputs: self.input_names(draft), secrets: Map::new(), lines };
-        places.iter().for_each(|(key, place)| sheet.locate(&path_of(&["spec", key]), place));
+        locations.iter().for_each(|(key, location)| sheet.locate(&path_of(&["spec", key]), location));
         let has_alias = !manifest["spec"]["providerConfigRef"].is_null();
         let mut inputs = Map::new();
         for (address, name) in sheet.inputs.clone() {
@@ -131,12 +131,12 @@ impl Writer<'_> {
         let secret = (!sheet.secrets.is_empty()).then(|| {
             let secret = ObjectRef::new("", "Secret", "", &secret_name(&id));
             inputs.insert(SECRET_INPUT.to_owned(), json!({"secret": {"name": secret.name}}));
-            object(secret, json!({"stringData": sheet.secrets}), &draft.place, Lines::default())
+            object(secret, json!({"stringData": sheet.secrets}), &draft.location, Lines::default())
         });
         if !inputs.is_empty() {
             spec["inputs"] = inputs.into();
         }
-        Written { object: object(id, manifest, &draft.place, sheet.lines), secret }
+        Written { object: object(id, manifest, &draft.location, sheet.lines), secret }
     }
 
     /// Names all that the draft needs, and all that the data sources among those need.
@@ -180,7 +180,7 @@ impl Writer<'_> {
         if provider.alias.is_some() || has_alias {
             data["providerConfigRef"] = json!({"name": config_name(provider.alias.as_deref())});
         }
-        sheet.locate(&path_of(&["spec", "inputs", name]), &source.draft.place);
+        sheet.locate(&path_of(&["spec", "inputs", name]), &source.draft.location);
         sheet.fields(&source.draft, &path_of(&["spec", "inputs", name, "data"]), "arguments", &mut data);
         // A data source waits only for what it reads, and a null sets no field.
         let after: Vec<_> = source.draft.after.iter().filter_map(|it| sheet.inputs.get(it)).cloned().collect();
@@ -198,8 +198,8 @@ impl Sheet {
         if !fields.literal.is_empty() || key == "forProvider" {
             into[key] = fields.literal.clone().into();
         }
-        for (path, place) in &fields.places {
-            self.locate(&Path([&root.child(key)[..], &path[..]].concat()), place);
+        for (path, location) in &fields.locations {
+            self.locate(&Path([&root.child(key)[..], &path[..]].concat()), location);
         }
         for (path, node) in &fields.expressions {
             let wanted = word(&path.to_string());
@@ -212,14 +212,14 @@ impl Sheet {
             let mut printer =
                 Printer { inputs: &self.inputs, hide: &mut hide, secret_input: SECRET_INPUT, bound: vec![] };
             into["expressions"][path.to_string()] = printer.print(node).into();
-            let written = fields.places.iter().rev().find(|(at, _)| path.starts_with(at));
-            let place = written.map_or(&draft.place, |(_, place)| place);
-            self.locate(&root.child("expressions").child(&path.to_string()), place);
+            let written = fields.locations.iter().rev().find(|(at, _)| path.starts_with(at));
+            let location = written.map_or(&draft.location, |(_, location)| location);
+            self.locate(&root.child("expressions").child(&path.to_string()), location);
         }
     }
 
     /// Notes where a field was written. The fields around it that have no line yet take their parent's.
-    fn locate(&mut self, path: &[Step], place: &Place) {
+    fn locate(&mut self, path: &[Step], location: &Location) {
         let lines = path.iter().fold(&mut self.lines, |lines, step| {
             let position = lines.children.iter().rposition(|(known, _)| known == step).unwrap_or_else(|| {
                 let inherited = Lines { line: lines.line, file: lines.file.clone(), ..Lines::default() };
@@ -228,7 +228,7 @@ impl Sheet {
             });
             &mut lines.children[position].1
         });
-        (lines.line, lines.file) = (place.line, Some(place.file.clone()));
+        (lines.line, lines.file) = (location.line.unwrap_or_default(), Some(location.file.clone()));
     }
 }
 

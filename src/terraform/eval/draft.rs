@@ -12,12 +12,12 @@ use super::{
 use crate::{
     expression::tree::Node,
     schema::{self, Field},
-    source::SourceError,
+    source::{Location, SourceError},
     statefile::address::Address,
     terraform::config::{
         module::{self, Module, ProviderRef, Resource},
         providers::Typed,
-        syntax::{Block, Body, Item, Place},
+        syntax::{Block, Body, Item},
     },
     value::{Path, Type, Value},
 };
@@ -27,7 +27,7 @@ const META_ARGUMENTS: [&str; 5] = ["count", "for_each", "provider", "depends_on"
 const INPUT_WORK: usize = 100;
 
 pub struct Draft {
-    pub place: Place,
+    pub location: Location,
     pub fields: Fields,
     /// The instances that come first although no expression reads them.
     pub after: BTreeSet<String>,
@@ -41,7 +41,7 @@ pub struct Instance<'a> {
     pub draft: Draft,
     /// Its `lifecycle` and `import`, as a spec has them, and where they were written.
     pub settings: Map<String, Json>,
-    pub places: Vec<(&'static str, Place)>,
+    pub locations: Vec<(&'static str, Location)>,
     pub is_protected: bool,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Drafter<'a> {
         for rule in block.body.blocks("validation", 0)? {
             rule.body.allow_only(&["condition", "error_message"], "a validation block")?;
             let (Some(condition), Some(message)) = (rule.body.get("condition"), rule.body.get("error_message")) else {
-                return Err(rule.place.error("a validation block takes condition and error_message"));
+                return Err(rule.location.error("a validation block takes condition and error_message"));
             };
             match self.evaluator.known(condition, &Scope::default())?.to_text().as_deref() {
                 Some("true") => continue,
@@ -74,7 +74,7 @@ impl<'a> Drafter<'a> {
             let message = self.evaluator.known(message, &Scope::default())?;
             let shown = message.to_text().filter(|_| !message.has_secret());
             let shown = shown.unwrap_or_else(|| "its error_message is sensitive".to_owned());
-            return Err(condition.place.error(format!("var.{} is not valid: {}", block.labels[0], shown.trim())));
+            return Err(condition.location.error(format!("var.{} is not valid: {}", block.labels[0], shown.trim())));
         }
         Ok(())
     }
@@ -85,17 +85,17 @@ impl<'a> Drafter<'a> {
         resource: &'a Resource,
         typed: &'a Typed,
     ) -> Result<Instances<'a>, SourceError> {
-        let Block { place, body, .. } = &resource.block;
-        self.check_provider(&resource.provider, place)?;
+        let Block { location, body, .. } = &resource.block;
+        self.check_provider(&resource.provider, location)?;
         let lifecycle = lifecycle::read(resource, typed.block())?;
         self.evaluator.named.clear();
-        let expansion = self.evaluator.expansion(key).map_err(|failure| failure.at_place(place))?;
+        let expansion = self.evaluator.expansion(key).map_err(|failure| failure.at_location(location))?;
         let (named, arguments) = (self.evaluator.named.clone(), body.without(&META_ARGUMENTS));
         let explicit = self.depends_on(body.get("depends_on"))?;
         let instances = expansion.instances.iter().map(|it| {
             self.evaluator.named.clone_from(&named);
-            let mut draft = self.draft(place, &arguments, typed.block(), &it.scope)?;
-            self.evaluator.spend(explicit.len() * INPUT_WORK).map_err(|failure| failure.at_place(place))?;
+            let mut draft = self.draft(location, &arguments, typed.block(), &it.scope)?;
+            self.evaluator.spend(explicit.len() * INPUT_WORK).map_err(|failure| failure.at_location(location))?;
             draft.after.extend(explicit.iter().cloned());
             let instance = Instance {
                 address: Address {
@@ -107,7 +107,7 @@ impl<'a> Drafter<'a> {
                 typed,
                 draft,
                 settings: Map::from_iter([("lifecycle".to_owned(), lifecycle.spec.clone())]),
-                places: lifecycle.place.iter().map(|place| ("lifecycle", place.clone())).collect(),
+                locations: lifecycle.location.iter().map(|location| ("lifecycle", location.clone())).collect(),
                 is_protected: lifecycle.prevents_destroy,
             };
             Ok((it.address(key), instance))
@@ -117,26 +117,26 @@ impl<'a> Drafter<'a> {
 
     pub fn provider(&mut self, block: &Block, schema: &schema::Block) -> Result<Draft, SourceError> {
         self.evaluator.named.clear();
-        self.draft(&block.place, &block.body.without(&["alias", "version"]), schema, &Scope::default())
+        self.draft(&block.location, &block.body.without(&["alias", "version"]), schema, &Scope::default())
     }
 
     /// Also says whether the output is sensitive.
     pub fn output(&mut self, block: &Block) -> Result<(Draft, bool), SourceError> {
         let body = &block.body;
         body.allow_only(&["value", "description", "sensitive", "depends_on"], "an output")?;
-        let item = body.get("value").ok_or_else(|| block.place.error("an output takes a value"))?;
+        let item = body.get("value").ok_or_else(|| block.location.error("an output takes a value"))?;
         let (term, mut fields) = (self.evaluator.argument(item, &Scope::default())?, Fields::default());
         let field = Field { key: item.name.clone(), ..Field::attribute(&item.name, &Type::Dynamic) };
         let literal = fields.field(term, &field, &Path::default());
         fields.literal.extend(literal);
-        let draft = Draft { place: item.place.clone(), fields, after: self.depends_on(body.get("depends_on"))? };
+        let draft = Draft { location: item.location.clone(), fields, after: self.depends_on(body.get("depends_on"))? };
         Ok((draft, module::flag(body.get("sensitive"))? == Some(true)))
     }
 
-    fn check_provider(&self, provider: &ProviderRef, place: &Place) -> Result<(), SourceError> {
+    fn check_provider(&self, provider: &ProviderRef, location: &Location) -> Result<(), SourceError> {
         match &provider.alias {
             Some(alias) if !self.module.providers.contains_key(provider) => {
-                Err(place.error(format!("no provider block of {} has the alias {alias}", provider.name)))
+                Err(location.error(format!("no provider block of {} has the alias {alias}", provider.name)))
             }
             _ => Ok(()),
         }
@@ -145,7 +145,7 @@ impl<'a> Drafter<'a> {
     /// As in Terraform, naming a resource orders the two even if its value is not used in the end.
     fn draft(
         &mut self,
-        place: &Place,
+        location: &Location,
         body: &Body,
         schema: &schema::Block,
         scope: &Scope<'a>,
@@ -155,15 +155,17 @@ impl<'a> Drafter<'a> {
         let read_blocks: BTreeSet<_> = reads.iter().filter_map(|address| address.split('[').next()).collect();
         let mut named = std::mem::take(&mut self.evaluator.named);
         named.retain(|block| !block.starts_with("data.") && !read_blocks.contains(block.as_str()));
-        let after = self.addresses(&named, place)?;
-        self.evaluator.spend((reads.len() + after.len()) * INPUT_WORK).map_err(|failure| failure.at_place(place))?;
-        Ok(Draft { place: place.clone(), fields, after })
+        let after = self.addresses(&named, location)?;
+        self.evaluator
+            .spend((reads.len() + after.len()) * INPUT_WORK)
+            .map_err(|failure| failure.at_location(location))?;
+        Ok(Draft { location: location.clone(), fields, after })
     }
 
-    fn addresses(&mut self, blocks: &BTreeSet<String>, place: &Place) -> Result<BTreeSet<String>, SourceError> {
+    fn addresses(&mut self, blocks: &BTreeSet<String>, location: &Location) -> Result<BTreeSet<String>, SourceError> {
         let mut addresses = BTreeSet::new();
         for block in blocks {
-            let expansion = self.evaluator.expansion(block).map_err(|failure| failure.at_place(place))?;
+            let expansion = self.evaluator.expansion(block).map_err(|failure| failure.at_location(location))?;
             addresses.extend(expansion.instances.iter().map(|instance| instance.address(block)));
         }
         Ok(addresses)
@@ -178,7 +180,7 @@ impl<'a> Drafter<'a> {
         self.evaluator.named.clear();
         self.evaluator.evaluate(&list, &Scope::default()).map_err(|failure| failure.at(item))?;
         let named = std::mem::take(&mut self.evaluator.named);
-        self.addresses(&named, &item.place)
+        self.addresses(&named, &item.location)
     }
 
     /// Adds `spec.import` to the instances that an `import` block names.
@@ -186,7 +188,7 @@ impl<'a> Drafter<'a> {
         let body = &block.body;
         body.allow_only(&["to", "id", "provider", "for_each"], "an import block")?;
         let (Some(to), Some(id)) = (body.get("to"), body.get("id")) else {
-            return Err(block.place.error("an import block takes to and id"));
+            return Err(block.location.error("an import block takes to and id"));
         };
         let mut scopes = vec![Scope::default()];
         if let Some(for_each) = body.get("for_each") {
@@ -211,7 +213,7 @@ impl<'a> Drafter<'a> {
             if target.settings.insert("import".to_owned(), serde_json::json!({"id": text})).is_some() {
                 return Err(to.error(format!("{} is imported twice", target.address)));
             }
-            target.places.push(("import", id.place.clone()));
+            target.locations.push(("import", id.location.clone()));
         }
         Ok(())
     }

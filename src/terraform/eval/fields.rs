@@ -8,9 +8,9 @@ use super::partial::{Evaluator, Scope, Term, free_variables, names_in, respelled
 use crate::{
     expression::tree::Node,
     schema::{Block, Field, Shape},
-    source::SourceError,
+    source::{Location, SourceError},
     terraform::{
-        config::syntax::{Body, Item, Place},
+        config::syntax::{Body, Item},
         suggestion,
     },
     value::{Path, Step, Value},
@@ -21,12 +21,12 @@ use crate::{
 pub struct Fields {
     pub literal: Map<String, Json>,
     pub expressions: Vec<(Path, Node)>,
-    pub places: Vec<(Path, Place)>,
+    pub locations: Vec<(Path, Location)>,
 }
 
 /// One nested block, written out or made by `dynamic`.
 struct Nested<'a> {
-    place: Place,
+    location: Location,
     label: Option<String>,
     body: Body,
     scope: Scope<'a>,
@@ -45,13 +45,13 @@ fn label_count(field: &Field) -> usize {
     matches!(field.shape, Shape::Map(_)).into()
 }
 
-fn find<'s>(schema: &'s Block, name: &str, place: &Place) -> Result<&'s Field, SourceError> {
+fn find<'s>(schema: &'s Block, name: &str, location: &Location) -> Result<&'s Field, SourceError> {
     let field = schema.by_name(name).ok_or_else(|| {
         let hint = suggestion(name, schema.fields().iter().map(|field| field.name.as_str()));
-        place.error(format!("{name}: this provider version has no such argument{hint}"))
+        location.field_error(name, format!("this provider version has no such argument{hint}"))
     })?;
     if field.is_computed_only() {
-        return Err(place.error(format!("{name}: is set by the provider")));
+        return Err(location.field_error(name, "is set by the provider"));
     }
     Ok(field)
 }
@@ -86,7 +86,7 @@ impl Fields {
         for item in &body.items {
             if item.name == "dynamic" && (item.is_block() || schema.by_name("dynamic").is_none()) {
                 for block in item.blocks(1)? {
-                    let field = find(schema, &block.labels[0], &block.place)?;
+                    let field = find(schema, &block.labels[0], &block.location)?;
                     nested
                         .entry(&field.name)
                         .or_insert((field, Vec::new()))
@@ -95,11 +95,11 @@ impl Fields {
                 }
                 continue;
             }
-            let field = find(schema, &item.name, &item.place)?;
+            let field = find(schema, &item.name, &item.location)?;
             if field.is_block() || item.is_block() && block_schema(field).is_some() {
                 nested.entry(&field.name).or_insert((field, Vec::new())).1.extend(written(item, field, scope)?);
             } else {
-                self.places.push((path.child(&field.key), item.place.clone()));
+                self.locations.push((path.child(&field.key), item.location.clone()));
                 literal.extend(self.field(it.argument(item, scope)?, field, path));
             }
         }
@@ -120,10 +120,10 @@ impl Fields {
         parent: &Path,
     ) -> Result<Option<Json>, SourceError> {
         let Some(first) = blocks.first() else { return Ok(None) };
-        let complain = |at: &Nested, complaint| at.place.error(format!("{}: {complaint}", field.name));
+        let complain = |at: &Nested, complaint| at.location.field_error(&field.name, complaint);
         let schema = block_schema(field).ok_or_else(|| complain(first, "is an argument, not a block"))?;
         let path = parent.child(&field.key);
-        self.places.push((path.clone(), first.place.clone()));
+        self.locations.push((path.clone(), first.location.clone()));
         if field.single().is_some() {
             return match blocks.get(1) {
                 Some(second) => Err(complain(second, "only one such block is allowed")),
@@ -133,7 +133,7 @@ impl Fields {
         let (mut listed, mut labelled) = (Vec::new(), Map::new());
         for (index, block) in blocks.iter().enumerate() {
             let path = path.join(block.label.clone().map_or(Step::Index(index), Step::Key));
-            self.places.push((path.clone(), block.place.clone()));
+            self.locations.push((path.clone(), block.location.clone()));
             let json = Json::from(self.body(it, &block.body, schema, &block.scope, &path)?);
             match &block.label {
                 Some(label) if labelled.contains_key(label) => return Err(complain(block, "this label is used twice")),
@@ -213,8 +213,12 @@ fn concealed(term: Term) -> Term {
 
 fn written<'a>(item: &Item, field: &Field, scope: &Scope<'a>) -> Result<Vec<Nested<'a>>, SourceError> {
     let blocks = item.blocks(label_count(field))?.into_iter();
-    let nested =
-        blocks.map(|mut it| Nested { place: it.place, label: it.labels.pop(), body: it.body, scope: scope.clone() });
+    let nested = blocks.map(|mut it| Nested {
+        location: it.location,
+        label: it.labels.pop(),
+        body: it.body,
+        scope: scope.clone(),
+    });
     Ok(nested.collect())
 }
 
@@ -228,7 +232,7 @@ fn dynamic<'a>(
     body.allow_only(&["for_each", "iterator", "labels", "content"], "a dynamic block")?;
     let contents = body.blocks("content", 0)?;
     let (Some(for_each), [content]) = (body.get("for_each"), &contents[..]) else {
-        return Err(block.place.error("a dynamic block takes for_each and one content block"));
+        return Err(block.location.error("a dynamic block takes for_each and one content block"));
     };
     let iterator = match body.get("iterator") {
         Some(item) => names_in(&item.reference()?).ok_or_else(|| item.error("expected a name"))?.join("."),
@@ -240,9 +244,11 @@ fn dynamic<'a>(
         let labels = body.get("labels").map(|item| it.known(item, &scope)).transpose()?.unwrap_or_default();
         let label = labels.items().and_then(<[_]>::first).and_then(Value::to_text).filter(|_| !labels.has_secret());
         if usize::from(label.is_some()) != label_count(field) {
-            return Err(block.place.error(format!("{}: this block takes {} labels", field.name, label_count(field))));
+            return Err(block
+                .location
+                .field_error(&field.name, format!("this block takes {} labels", label_count(field))));
         }
-        nested.push(Nested { place: block.place.clone(), label, body: content.body.clone(), scope });
+        nested.push(Nested { location: block.location.clone(), label, body: content.body.clone(), scope });
     }
     Ok(nested)
 }

@@ -6,11 +6,11 @@ use super::draft::Instances;
 use crate::{
     expression::tree::{Access, Node},
     schema::{Block, Shape},
-    source::SourceError,
+    source::{Location, SourceError},
     terraform::{
         config::{
             module::{Resource, flag},
-            syntax::{Item, Place},
+            syntax::Item,
         },
         suggestion,
     },
@@ -23,16 +23,16 @@ const CREATE_FIRST: &str = "CreateFirst";
 pub struct Lifecycle {
     pub spec: Json,
     pub prevents_destroy: bool,
-    pub place: Option<Place>,
+    pub location: Option<Location>,
 }
 
 pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, SourceError> {
     let mut spec = json!({"unsetFields": "Enforce", "replaceOrder": "ReadersFirst"});
     let blocks = resource.block.body.blocks("lifecycle", 0)?;
     let block = match &blocks[..] {
-        [] => return Ok(Lifecycle { spec, prevents_destroy: false, place: None }),
+        [] => return Ok(Lifecycle { spec, prevents_destroy: false, location: None }),
         [only] => only,
-        [_, second, ..] => return Err(second.place.error("lifecycle: only one such block is allowed")),
+        [_, second, ..] => return Err(second.location.field_error("lifecycle", "only one such block is allowed")),
     };
     let body = &block.body;
     body.allow_only(if resource.is_data { &[] } else { &ARGUMENTS }, "this lifecycle block")?;
@@ -46,7 +46,7 @@ pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, SourceErro
     if let Some(item) = body.get("ignore_changes") {
         spec["ignoreChanges"] = ignored(item, schema)?.into();
     }
-    Ok(Lifecycle { spec, prevents_destroy, place: Some(block.place.clone()) })
+    Ok(Lifecycle { spec, prevents_destroy, location: Some(block.location.clone()) })
 }
 
 fn ignored(item: &Item, schema: &Block) -> Result<Vec<String>, SourceError> {

@@ -1,6 +1,6 @@
 //! Blocks and arguments with their lines, whichever of the two syntaxes they were written in.
 
-use std::{cell::OnceCell, fmt, rc::Rc, sync::Arc};
+use std::{cell::OnceCell, fmt, rc::Rc};
 
 use hcl::edit::{Span, expr::Expression, parser, structure};
 use serde_json::Value as Json;
@@ -9,27 +9,9 @@ use super::json;
 use crate::{
     expression::tree::{Node, Reader},
     schema::names,
-    source::{Lines, SourceError},
+    source::{Lines, Location, SourceError, SourceFile},
     terraform::eval::partial::EXTERNAL,
 };
-
-#[derive(Clone, Debug)]
-pub struct Place {
-    pub file: Arc<str>,
-    pub line: usize,
-}
-
-impl Place {
-    pub fn error(&self, message: impl fmt::Display) -> SourceError {
-        SourceError { place: self.to_string(), message: message.to_string() }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Body {
@@ -38,14 +20,14 @@ pub struct Body {
 
 #[derive(Clone)]
 pub struct Block {
-    pub place: Place,
+    pub location: Location,
     pub labels: Vec<String>,
     pub body: Body,
 }
 
 pub struct Item {
     pub name: String,
-    pub place: Place,
+    pub location: Location,
     content: Content,
     node: OnceCell<Node>,
 }
@@ -58,37 +40,38 @@ pub enum Content {
     Json(Json, Lines),
 }
 
-pub fn parse(name: &str, text: String) -> Result<Body, SourceError> {
-    let file: Arc<str> = name.into();
-    let parsed = parser::parse_body(&text).map_err(|error| {
-        let place = Place { file: file.clone(), line: error.location().line() };
-        place.error(format!("syntax error at column {}: {}", error.location().column(), error.message()))
+pub fn parse(file: &SourceFile) -> Result<Body, SourceError> {
+    let text = file.text();
+    let parsed = parser::parse_body(text).map_err(|error| {
+        let (line, column) = (error.location().line(), error.location().column());
+        file.at(line).error(format!("syntax error at column {column}: {}", error.message()))
     })?;
     let breaks = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    Ok(Native { file, text: text.into(), breaks }.body(parsed))
+    Ok(Native { file: file.clone(), text: text.into(), breaks }.body(parsed))
 }
 
 struct Native {
-    file: Arc<str>,
+    file: SourceFile,
     text: Rc<str>,
     breaks: Vec<usize>,
 }
 
 impl Native {
-    fn place(&self, parsed: &impl Span) -> Place {
+    fn location(&self, parsed: &impl Span) -> Location {
         let offset = parsed.span().unwrap_or_default().start;
-        Place { file: self.file.clone(), line: self.breaks.partition_point(|at| *at < offset) + 1 }
+        self.file.at(self.breaks.partition_point(|at| *at < offset) + 1)
     }
 
     fn body(&self, parsed: structure::Body) -> Body {
         let items = parsed.into_iter().map(|structure| match structure {
             structure::Structure::Attribute(it) => {
-                Item::new(it.key.as_str(), self.place(&it.key), Content::Argument(it.value, self.text.clone()))
+                Item::new(it.key.as_str(), self.location(&it.key), Content::Argument(it.value, self.text.clone()))
             }
             structure::Structure::Block(it) => {
-                let (place, labels) = (self.place(&it.ident), it.labels.iter().map(|it| it.as_str().into()).collect());
-                let block = Block { place: place.clone(), labels, body: self.body(it.body) };
-                Item::new(it.ident.as_str(), place, Content::Block(block))
+                let (location, labels) =
+                    (self.location(&it.ident), it.labels.iter().map(|it| it.as_str().into()).collect());
+                let block = Block { location: location.clone(), labels, body: self.body(it.body) };
+                Item::new(it.ident.as_str(), location, Content::Block(block))
             }
         });
         Body { items: items.collect() }
@@ -134,17 +117,17 @@ impl Body {
 }
 
 impl Item {
-    pub fn new(name: &str, place: Place, content: Content) -> Rc<Self> {
-        Rc::new(Self { name: name.to_owned(), place, content, node: OnceCell::new() })
+    pub fn new(name: &str, location: Location, content: Content) -> Rc<Self> {
+        Rc::new(Self { name: name.to_owned(), location, content, node: OnceCell::new() })
     }
 
     pub fn error(&self, complaint: impl fmt::Display) -> SourceError {
-        self.place.error(format!("{}: {complaint}", self.name))
+        self.location.field_error(&self.name, complaint)
     }
 
     pub fn unsupported(&self, within: &str, allowed: &[&str]) -> SourceError {
         let hint = names::nearest(&self.name, allowed.iter().copied()).map(|near| format!("; did you mean {near}?"));
-        self.place.error(format!("{} is not supported in {within}{}", self.name, hint.unwrap_or_default()))
+        self.location.error(format!("{} is not supported in {within}{}", self.name, hint.unwrap_or_default()))
     }
 
     pub fn is_block(&self) -> bool {

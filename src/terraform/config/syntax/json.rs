@@ -1,27 +1,24 @@
 //! HCL's JSON syntax.
 
-use std::sync::Arc;
-
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
-use super::body::{Block, Body, Content, Item, Place};
+use super::body::{Block, Body, Content, Item};
 use crate::{
     expression::tree::Node,
-    source::{Lines, SourceError, yaml},
+    source::{Lines, SourceError, SourceFile, yaml},
     value::Value,
 };
 
 const COMMENT: &str = "//";
 
-pub fn parse(name: &str, text: &str) -> Result<Body, SourceError> {
-    let place = |line| Place { file: name.into(), line };
-    serde_json::from_str::<IgnoredAny>(text)
-        .map_err(|error| place(error.line()).error(format!("not valid JSON: {error}")))?;
+pub fn parse(file: &SourceFile) -> Result<Body, SourceError> {
+    serde_json::from_str::<IgnoredAny>(file.text())
+        .map_err(|error| file.at(error.line()).error(format!("not valid JSON: {error}")))?;
     // The YAML reader keeps lines, and the digits of long numbers.
-    match yaml::parse(name, text)?.first() {
-        Some((json, lines)) if json.is_object() => Ok(body(&name.into(), json, lines)),
-        _ => Err(place(1).error("expected a JSON object")),
+    match yaml::parse(file)?.first() {
+        Some((json, lines)) if json.is_object() => Ok(body(file, json, lines)),
+        _ => Err(file.at(1).error("expected a JSON object")),
     }
 }
 
@@ -34,20 +31,20 @@ fn elements<'j>(items: &'j [Json], lines: &'j Lines) -> impl Iterator<Item = (&'
     items.iter().zip(lines.children.iter().map(|(_, lines)| lines))
 }
 
-fn body(file: &Arc<str>, json: &Json, lines: &Lines) -> Body {
-    let items = properties(json, lines).filter(|(name, ..)| *name != COMMENT).map(|(name, json, lines)| {
-        Item::new(name, Place { file: file.clone(), line: lines.line }, Content::Json(json.clone(), lines.clone()))
-    });
+fn body(file: &SourceFile, json: &Json, lines: &Lines) -> Body {
+    let items = properties(json, lines)
+        .filter(|(name, ..)| *name != COMMENT)
+        .map(|(name, json, lines)| Item::new(name, file.at(lines.line), Content::Json(json.clone(), lines.clone())));
     Body { items: items.collect() }
 }
 
 /// Each label is a level of objects, and an array may stand at any level.
 pub fn blocks(item: &Item, json: &Json, lines: &Lines, labels: usize) -> Result<Vec<Block>, SourceError> {
-    let place = Place { file: item.place.file.clone(), line: lines.line };
+    let location = item.location.file.at(lines.line);
     let nested: Result<Vec<_>, _> = match json {
         Json::Null => return Ok(Vec::new()),
         Json::Object(_) if labels == 0 => {
-            return Ok(vec![Block { body: body(&place.file, json, lines), place, labels: Vec::new() }]);
+            return Ok(vec![Block { body: body(&location.file, json, lines), location, labels: Vec::new() }]);
         }
         Json::Array(items) => elements(items, lines).map(|(json, lines)| blocks(item, json, lines, labels)).collect(),
         Json::Object(_) => properties(json, lines)
@@ -57,7 +54,7 @@ pub fn blocks(item: &Item, json: &Json, lines: &Lines, labels: usize) -> Result<
                 Ok(found)
             })
             .collect(),
-        _ => return Err(place.error(format!("{}: is a block, so expected an object", item.name))),
+        _ => return Err(location.field_error(&item.name, "is a block, so expected an object")),
     };
     Ok(nested?.concat())
 }

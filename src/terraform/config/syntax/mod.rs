@@ -4,20 +4,20 @@ mod body;
 mod json;
 
 use std::{
-    fs::{self, File},
+    io,
     path::{Path, PathBuf},
 };
 
-pub use body::{Block, Body, Item, Place, template};
+pub use body::{Block, Body, Item, template};
 
-use crate::source::{SourceError, text::text_of};
+use crate::source::{Location, SourceError, files::Files, text};
 
 const MAX_FILES: usize = 1000;
 const MAX_FILE_MIB: u64 = 4;
 const ENDINGS: [&str; 4] = [".tf", ".tf.json", ".tofu", ".tofu.json"];
 
 /// The files of one run, which share a folder.
-pub struct Files {
+pub struct ModuleFiles {
     pub folder: PathBuf,
     pub paths: Vec<PathBuf>,
 }
@@ -28,26 +28,27 @@ fn stem(path: &Path) -> Option<&str> {
     ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))
 }
 
-pub fn is_configuration(path: &Path) -> bool {
-    stem(path).is_some() && !path.is_dir()
+pub fn is_configuration(files: &dyn Files, path: &Path) -> bool {
+    stem(path).is_some() && !files.is_folder(path)
 }
 
 /// Whether any of the paths is a Terraform file, or a folder with one directly in it.
-pub fn is_named(paths: &[PathBuf]) -> bool {
-    paths.iter().any(|path| is_configuration(path) || listing(path).iter().any(|file| is_configuration(file)))
+pub fn is_named(files: &dyn Files, paths: &[PathBuf]) -> bool {
+    paths.iter().any(|path| {
+        is_configuration(files, path) || listing(files, path).iter().any(|file| is_configuration(files, file))
+    })
 }
 
 /// What is directly in a folder, sorted, without hidden files.
-pub fn listing(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> = visible.map(|entry| entry.path()).collect();
+pub fn listing(files: &dyn Files, folder: &Path) -> Vec<PathBuf> {
+    let mut paths = files.list(folder).unwrap_or_default();
+    paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
     paths.sort();
     paths
 }
 
 fn refusal(path: &Path, message: impl Into<String>) -> SourceError {
-    SourceError { place: path.display().to_string(), message: message.into() }
+    Location::named(path.display()).error(message.into())
 }
 
 fn folder_of(file: &Path) -> PathBuf {
@@ -55,11 +56,11 @@ fn folder_of(file: &Path) -> PathBuf {
     parent.unwrap_or(Path::new(".")).components().collect()
 }
 
-pub fn find(arguments: &[PathBuf]) -> Result<Files, SourceError> {
+pub fn find(files: &dyn Files, arguments: &[PathBuf]) -> Result<ModuleFiles, SourceError> {
     let mut paths = Vec::new();
     for argument in arguments {
-        let mut found = if argument.is_dir() { listing(argument) } else { vec![argument.clone()] };
-        found.retain(|path| is_configuration(path));
+        let mut found = if files.is_folder(argument) { listing(files, argument) } else { vec![argument.clone()] };
+        found.retain(|path| is_configuration(files, path));
         if found.is_empty() {
             return Err(refusal(argument, "has no .tf or .tf.json; one run takes Terraform files or manifests"));
         }
@@ -70,7 +71,7 @@ pub fn find(arguments: &[PathBuf]) -> Result<Files, SourceError> {
         return Err(refusal(&folder, format!("has more than the limit of {MAX_FILES} Terraform files")));
     }
     for path in &paths {
-        if folder_of(path).canonicalize().ok() != folder.canonicalize().ok() {
+        if files.real_path(&folder_of(path)) != files.real_path(&folder) {
             return Err(refusal(path, format!("is not in {}; one run takes one folder", folder.display())));
         }
         if stem(path).is_some_and(|stem| stem == "override" || stem.ends_with("_override")) {
@@ -80,40 +81,40 @@ pub fn find(arguments: &[PathBuf]) -> Result<Files, SourceError> {
             return Err(refusal(path, ".tofu files are not supported; rename it to .tf"));
         }
     }
-    // More likely an accident than a wish, and `--prune` would act on it.
-    if let Some(first) =
-        paths.first().filter(|_| paths.iter().all(|path| path.metadata().is_ok_and(|it| it.len() == 0)))
+    // Files that are all empty are more likely an accident than a wish, and `--prune` would delete everything.
+    if let Some(first) = paths.first()
+        && paths.iter().all(|path| files.stat(path).is_some_and(|stat| stat.bytes == 0))
     {
         return Err(refusal(first, "is empty"));
     }
     paths.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     paths.dedup_by(|a, b| a.file_name() == b.file_name());
-    Ok(Files { folder, paths })
+    Ok(ModuleFiles { folder, paths })
 }
 
 /// Refuses a file beside the named ones that is not read, because `--prune` would delete what it declares.
-pub fn check_all_read(arguments: &[PathBuf]) -> Result<(), SourceError> {
-    let Files { folder, paths } = find(arguments)?;
+pub fn check_all_read(files: &dyn Files, arguments: &[PathBuf]) -> Result<(), SourceError> {
+    let ModuleFiles { folder, paths } = find(files, arguments)?;
     let has_manifests = |path: &Path| {
         let is_manifest =
             path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml" || ending == "json");
-        is_manifest && fs::read_to_string(path).is_ok_and(|text| text.contains(".tfbridge.dev/"))
+        is_manifest && files.open(path).and_then(io::read_to_string).is_ok_and(|text| text.contains(".tfbridge.dev/"))
     };
-    let is_unread = |path: &&PathBuf| match is_configuration(path) {
+    let is_unread = |path: &&PathBuf| match is_configuration(files, path) {
         true => paths.iter().all(|read| read.file_name() != path.file_name()),
-        false => has_manifests(path) && arguments.iter().any(|argument| argument.is_dir()),
+        false => has_manifests(path) && arguments.iter().any(|argument| files.is_folder(argument)),
     };
     let complaint = "is not read in this run, so --prune would delete what it declares; name it, or move it away";
-    listing(&folder).iter().find(is_unread).map_or(Ok(()), |path| Err(refusal(path, complaint)))
+    listing(files, &folder).iter().find(is_unread).map_or(Ok(()), |path| Err(refusal(path, complaint)))
 }
 
 /// Reads a file in HCL's own syntax or, if its name says so, in JSON.
-pub fn read(path: &Path) -> Result<Body, SourceError> {
+pub fn read(files: &dyn Files, path: &Path) -> Result<Body, SourceError> {
     let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
-    let file = File::open(path).map_err(|error| refusal(path, format!("cannot read: {error}")))?;
-    let text = text_of(&name, file, MAX_FILE_MIB)?;
-    if text.contains('\r') && !text.contains('\n') {
+    let source = files.open(path).map_err(|error| refusal(path, format!("cannot read: {error}")))?;
+    let file = text::read(&name, source, MAX_FILE_MIB)?;
+    if file.text().contains('\r') && !file.text().contains('\n') {
         return Err(refusal(path, "its lines end in a bare carriage return; save it with LF or CRLF"));
     }
-    if name.ends_with(".json") { json::parse(&name, &text) } else { body::parse(&name, text) }
+    if name.ends_with(".json") { json::parse(&file) } else { body::parse(&file) }
 }

@@ -1,6 +1,6 @@
 //! The functions that only lowering has: those that read files, and `nonsensitive`.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sha2::Digest;
@@ -9,7 +9,12 @@ use super::{
     Evaluator, Failure, Result, Scope, Term,
     nodes::{self, attribute},
 };
-use crate::{expression::tree::Function, terraform::config::syntax, value::Value};
+use crate::{
+    expression::tree::Function,
+    source::files::{FileKind, Files},
+    terraform::config::syntax,
+    value::Value,
+};
 
 const MAX_FILE_MIB: u64 = 64;
 
@@ -35,11 +40,12 @@ impl<'a> Evaluator<'a> {
         }
         let path = first.public().and_then(Value::as_str);
         let path = path.ok_or_else(|| refused("the path must be a string that is not sensitive"))?;
-        let path = path.strip_prefix("~/").zip(dirs::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest));
+        let (files, home) = (self.environment.files, self.environment.home.as_ref());
+        let path = path.strip_prefix("~/").zip(home).map_or(path.into(), |(rest, home)| home.join(rest));
         if name == "fileexists" {
-            return Ok(Value::Bool(path.is_file()).into());
+            return Ok(Value::Bool(files.kind(&path) == Some(FileKind::Regular)).into());
         }
-        let bytes = read(&path).map_err(|why| Failure::Value {
+        let bytes = read(files, &path).map_err(|why| Failure::Value {
             message: format!("{name}(): cannot read {}: {why}", path.display()),
             replay: Box::new(attribute(nodes::object([]), &format!("the file {}", path.display()))),
             is_secret: false,
@@ -65,13 +71,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let (mut bytes, limit) = (Vec::new(), MAX_FILE_MIB << 20);
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > limit {
-        return Err(format!("it is larger than the limit of {MAX_FILE_MIB} MiB"));
-    }
-    Ok(bytes)
+fn read(files: &dyn Files, path: &Path) -> Result<Vec<u8>, String> {
+    let bytes = files.read(path, MAX_FILE_MIB << 20).map_err(|error| error.to_string())?;
+    bytes.ok_or_else(|| format!("it is larger than the limit of {MAX_FILE_MIB} MiB"))
 }

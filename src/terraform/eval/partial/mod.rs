@@ -27,11 +27,10 @@ pub use term::Term;
 
 use crate::{
     expression::tree::{Node, Part},
-    source::SourceError,
-    terraform::config::{
-        module::Module,
-        providers::Typed,
-        syntax::{Item, Place},
+    source::{Location, SourceError},
+    terraform::{
+        Environment,
+        config::{module::Module, providers::Typed, syntax::Item},
     },
     value::{Entries, Value},
 };
@@ -62,9 +61,9 @@ impl From<SourceError> for Failure {
 }
 
 impl Failure {
-    pub fn at_place(self, place: &Place) -> SourceError {
+    pub fn at_location(self, location: &Location) -> SourceError {
         match self {
-            Self::Value { message, .. } | Self::Refused(message) => place.error(message),
+            Self::Value { message, .. } | Self::Refused(message) => location.error(message),
             Self::Elsewhere(error) => error,
         }
     }
@@ -95,6 +94,7 @@ impl<'a> Scope<'a> {
 
 pub struct Evaluator<'a> {
     module: &'a Module,
+    environment: &'a Environment<'a>,
     schemas: &'a BTreeMap<String, Typed>,
     variables: BTreeMap<String, Term<'a>>,
     locals: names::Memo<Term<'a>>,
@@ -108,9 +108,15 @@ pub struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(module: &'a Module, schemas: &'a BTreeMap<String, Typed>, variables: Entries) -> Self {
+    pub fn new(
+        module: &'a Module,
+        environment: &'a Environment<'a>,
+        schemas: &'a BTreeMap<String, Typed>,
+        variables: Entries,
+    ) -> Self {
         Self {
             module,
+            environment,
             schemas,
             variables: variables.into_iter().map(|(name, value)| (name, value.into())).collect(),
             locals: HashMap::new(),

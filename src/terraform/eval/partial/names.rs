@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Each result with the blocks that it named. `None` while it is being computed.
-pub type Memo<T> = HashMap<String, Option<(Result<T, (String, String)>, BTreeSet<String>)>>;
+pub type Memo<T> = HashMap<String, Option<(Result<T, SourceError>, BTreeSet<String>)>>;
 
 #[derive(Clone)]
 pub struct Expansion<'a> {
@@ -48,7 +48,7 @@ impl<'a> Evaluator<'a> {
             ("local", Some(name)) => self.local(name)?,
             ("path", Some("module" | "root")) => Value::String(self.module.folder.display().to_string()).into(),
             ("path", Some("cwd")) => {
-                let folder = std::env::current_dir().map_err(|error| Failure::Refused(error.to_string()))?;
+                let folder = self.environment.working_folder.clone().map_err(Failure::Refused)?;
                 Value::String(folder.display().to_string()).into()
             }
             ("count", _) => return refuse("count.index needs a block that has count".into()),
@@ -113,13 +113,13 @@ impl<'a> Evaluator<'a> {
             None => {
                 memo(self).insert(name.to_owned(), None);
                 let outer = std::mem::take(&mut self.named);
-                let result = compute(self).map_err(|error| (error.place, error.message));
+                let result = compute(self);
                 let done = (result, std::mem::replace(&mut self.named, outer));
                 memo(self).insert(name.to_owned(), Some(done.clone()));
                 done
             }
         };
         self.named.extend(named);
-        result.map_err(|(place, message)| SourceError { place, message }.into())
+        result.map_err(Failure::from)
     }
 }

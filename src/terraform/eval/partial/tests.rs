@@ -9,6 +9,7 @@ use crate::{
     expression::Expression,
     manifest::config,
     schema::{self, Field, Nesting, Schema, Shape},
+    source::files::InMemory,
     value::Type,
 };
 
@@ -44,12 +45,12 @@ fn wire() -> Value {
 
 /// The text that is left of an expression over `t.x`, for a field of that shape.
 fn lowered(expression: &str, shape: &Shape) -> String {
-    let folder = tempfile::tempdir().unwrap();
     let text = format!("resource \"t\" \"x\" {{}}\nlocals {{\nit = {expression}\n}}");
-    std::fs::write(folder.path().join("main.tf"), text).unwrap();
-    let module = Module::read(&[folder.path().into()]).unwrap();
+    let files = InMemory::new(&[("root/main.tf", &text), ("/home/note", "hello")]);
+    let (module, environment) = (Module::read(&files, &["root".into()]).unwrap(), Environment::of(&files));
     let schemas = BTreeMap::from([("t.x".to_owned(), Typed::Data(Arc::new(Schema::new(0, block()))))]);
-    let term = Evaluator::new(&module, &schemas, Entries::new()).argument(&module.locals["it"], &Scope::default());
+    let term = Evaluator::new(&module, &environment, &schemas, Entries::new())
+        .argument(&module.locals["it"], &Scope::default());
     let inputs = BTreeMap::from([("t.x".to_owned(), "x".to_owned())]);
     let mut printer = Printer { inputs: &inputs, hide: &mut |_| "hidden".into(), secret_input: "", bound: Vec::new() };
     printer.print(&respelled(&term.unwrap(), shape))
@@ -104,6 +105,12 @@ fn what_is_left_is_tidy() {
     for (case, expected) in cases {
         assert_eq!(lowered(case, &Shape::String), expected);
     }
+}
+
+#[test]
+fn files_and_folders_are_those_of_the_environment() {
+    let case = r#""${file("~/note")} ${fileexists("/home")} ${fileexists("root/main.tf")} ${path.cwd} ${path.module}""#;
+    assert_eq!(lowered(case, &Shape::String), r#""hello false true /work root""#);
 }
 
 #[test]
