@@ -58,7 +58,11 @@ impl Common {
         let Fetch { offline, mirrors, allow_unsigned, lock_file, .. } = self.fetch.clone();
         // A pod's plugin folders are read-only, and it has no working folder to keep a lock file in.
         let is_local = setting != Setting::Cluster;
-        let folder = self.plugin_dirs.first().filter(|_| is_local).cloned().unwrap_or(self.cached_plugins()?);
+        let cached = self.cached_plugins()?;
+        let folder = match self.plugin_dirs.first() {
+            Some(first) if is_local => first.clone(),
+            _ => cached,
+        };
         let lock_file = lock_file.or_else(|| is_local.then(|| DEFAULT_LOCK_FILE.into()));
         let notify: fn(&str) = match setting {
             Setting::Local | Setting::Preview => |line| terminal::tell(&format!("{}\n", terminal::harmless(line))),

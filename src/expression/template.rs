@@ -127,10 +127,10 @@ fn outer_tags(element: &Element) -> [Strip; 2] {
 }
 
 fn stripped(mut pieces: Vec<String>, start: bool, end: bool) -> impl Iterator<Item = Part> {
-    if let Some(first) = pieces.first_mut().filter(|_| start) {
+    if start && let Some(first) = pieces.first_mut() {
         *first = first.trim_start().to_owned();
     }
-    if let Some(last) = pieces.last_mut().filter(|_| end) {
+    if end && let Some(last) = pieces.last_mut() {
         *last = last.trim_end().to_owned();
     }
     pieces.into_iter().map(|piece| Part::Text(normalized(&piece)))

@@ -41,7 +41,7 @@ pub fn identity(schema: &Block, sources: &Sources) -> Result<Value, Unbuilt> {
     let mut filled = Filled::default();
     let identity = schema.object(|part| {
         let path = matching::exact(sources.schema, &part.name);
-        let inherited = || sources.in_provider(path.as_deref()?).filter(|_| part.required);
+        let inherited = || if part.required { sources.in_provider(path.as_deref()?) } else { None };
         let Some(given) = sources.given(&part.name, path.as_deref()).or_else(inherited) else {
             filled.missing.extend(part.required.then(|| place_for(&part.name, path.as_deref())));
             return Value::Null;
@@ -91,7 +91,10 @@ fn choose(tried: Vec<(&Format, Filled)>, given: &BTreeSet<String>) -> Result<Fil
     });
     let mut fitting = fitting.into_iter();
     let (best, mut chosen) = fitting.next().ok_or_else(ambiguous)?;
-    for (other, filled) in fitting.filter(|_| chosen.is_complete()).collect::<Vec<_>>() {
+    if !chosen.is_complete() {
+        return Ok(chosen);
+    }
+    for (other, filled) in fitting {
         if filled.is_complete() && are_rivals(best, other) {
             return Err(ambiguous());
         }

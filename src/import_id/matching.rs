@@ -45,7 +45,8 @@ fn by_meaning<'a>(type_name: &str, block: &'a Block, name: &str) -> Option<&'a F
 
 fn only(block: &Block, test: impl Fn(&str) -> bool) -> Option<&Field> {
     let mut found = block.fields().iter().filter(|field| test(&field.name));
-    found.next().filter(|_| found.next().is_none())
+    let first = found.next()?;
+    found.next().is_none().then_some(first)
 }
 
 /// A value that is the address of an object, where a format may want only its name.

@@ -64,8 +64,12 @@ impl Catalog {
 
     /// Sorted by name, source and version.
     pub fn list(&self) -> Vec<Arc<Binary>> {
-        let mut seen = HashSet::new();
-        let mut all: Vec<_> = self.scan().filter(|it| seen.insert((it.source.clone(), it.version.clone()))).collect();
+        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        for binary in self.scan() {
+            if seen.insert((binary.source.clone(), binary.version.clone())) {
+                all.push(binary);
+            }
+        }
         all.sort_by_cached_key(|it| (it.name.clone(), it.source.clone(), Version::parse(&it.version).ok()));
         all
     }

@@ -73,7 +73,7 @@ impl Installer {
     /// Installs the locked version, or the newest allowed one if none is locked or `upgrade` is set.
     pub async fn install(self: Arc<Self>, address: Address, wanted: Constraint, upgrade: bool) -> Result<Installed> {
         let lock = self.lock()?;
-        let locked = lock.version(&address, &wanted).filter(|_| !upgrade);
+        let locked = if upgrade { None } else { lock.version(&address, &wanted) };
         if let Some(version) = &locked
             && let Some(binary) = self.intact(&lock, &address, version).await?
         {

@@ -229,7 +229,7 @@ impl Field {
 
     /// The fields of a block or nested attribute that a manifest writes as one object.
     pub fn single(&self) -> Option<&Block> {
-        self.nested().filter(|_| self.written_shape().as_object().is_some())
+        if self.written_shape().as_object().is_some() { self.nested() } else { None }
     }
 
     /// The shape that a manifest gives this field.

@@ -35,8 +35,12 @@ pub fn camel(name: &str) -> String {
 /// The manifest's names for sibling fields. Where two would be the same (`ip_v4`, `ipV4`), both keep the provider's.
 pub fn field_keys(names: &[&str]) -> Vec<String> {
     let keys: Vec<String> = names.iter().map(|name| camel(name)).collect();
-    let mut seen = HashSet::new();
-    let clashing: HashSet<&String> = keys.iter().filter(|key| !seen.insert(*key)).collect();
+    let (mut seen, mut clashing) = (HashSet::new(), HashSet::new());
+    for key in &keys {
+        if !seen.insert(key) {
+            clashing.insert(key);
+        }
+    }
     keys.iter()
         .zip(names)
         .map(|(key, name)| if clashing.contains(key) { (*name).to_owned() } else { key.clone() })
@@ -96,7 +100,9 @@ impl Taken {
     /// Takes the first free name, with `Resource` added as often as needed.
     fn claim(&mut self, type_name: &str, name_with: impl Fn(&str) -> String) -> String {
         let mut candidates = (0..).map(|count| shortened(name_with(&"Resource".repeat(count)), type_name));
-        candidates.find(|name| self.0.insert(name.to_lowercase())).unwrap_or_default()
+        let free = candidates.find(|name| !self.0.contains(&name.to_lowercase())).unwrap_or_default();
+        self.0.insert(free.to_lowercase());
+        free
     }
 }
 

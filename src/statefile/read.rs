@@ -106,12 +106,14 @@ fn add(resource: wire::Resource, instances: &mut BTreeMap<Address, StateInstance
 
 /// Drops the file's own layout, so that equal values have equal text.
 fn compact(raw: Box<RawValue>) -> Box<RawValue> {
-    let (mut text, mut is_quoted, mut is_escaped) = (raw.get().to_owned(), false, false);
-    text.retain(|c| {
+    let (mut text, mut is_quoted, mut is_escaped) = (String::new(), false, false);
+    for c in raw.get().chars() {
         is_quoted ^= c == '"' && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
-        is_quoted || !c.is_ascii_whitespace()
-    });
+        if is_quoted || !c.is_ascii_whitespace() {
+            text.push(c);
+        }
+    }
     RawValue::from_string(text).unwrap_or(raw)
 }
 

@@ -130,8 +130,11 @@ impl Translator<'_> {
         let is_secret = scrubbed != original || original.contains("sensitive");
         let text = clipped(&scrubbed, MAX_TEXT);
         let (mut message, first_named) = self.respell(&text, diagnostic, reason);
-        let wire =
-            Some(diagnostic.path.clone()).filter(|path| !path.is_empty()).or(first_named.filter(|_| self.validating));
+        let wire = match first_named {
+            _ if !diagnostic.path.is_empty() => Some(diagnostic.path.clone()),
+            named if self.validating => named,
+            _ => None,
+        };
         let field = wire.map(|wire| self.open_part(self.block.view_path(&wire)).under(self.root)).unwrap_or_default();
         if !message.contains(&field) {
             message = format!("{field}: {message}");

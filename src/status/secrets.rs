@@ -102,8 +102,10 @@ impl Secrets {
             let needles = spellings(part);
             built.iter().any(|text| holds_any(text, &needles))
         };
-        let parts = Vec::from_iter(self.nearby.iter().filter(|_| !built.is_empty()).filter(is_part).cloned());
-        secret.extend(parts);
+        if !built.is_empty() {
+            let parts = Vec::from_iter(self.nearby.iter().filter(is_part).cloned());
+            secret.extend(parts);
+        }
         self.keys.extend(secret_keys);
         self.open.extend(open.iter().map(|text| text.to_ascii_lowercase()));
         secret

@@ -132,7 +132,7 @@ fn safe_line(line: &str, field: &str, exposure: Exposure) -> Option<(String, Ran
     let is_leading = key.start() == indent;
     let rest = &line[key.end()..];
     let is_open = exposure == Exposure::Value && is_whole && is_leading && named.len() == 1;
-    let value = SCALAR.find(rest).filter(|_| is_open).map_or("", |value| value.as_str());
+    let value = if is_open { SCALAR.find(rest).map_or("", |value| value.as_str()) } else { "" };
     let tail = match &rest[value.len()..] {
         punctuation @ ("" | "," | "{" | "[") => punctuation.to_owned(),
         _ if value.is_empty() => HIDDEN.to_owned(),

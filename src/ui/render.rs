@@ -45,12 +45,16 @@ pub fn resource(unit: &Unit) -> Option<String> {
         return None;
     }
     let mut lines = Vec::new();
-    if let Some(plan) = status.plan.as_ref().filter(|_| action.is_change()) {
+    if action.is_change()
+        && let Some(plan) = &status.plan
+    {
         lines.extend(changes(plan));
     }
     lines.extend(status.drift.iter().map(drift));
     lines.extend(status.problems.iter().map(|found| problem(unit, found)));
-    if let Some(import) = status.import.as_ref().filter(|_| action == PlannedAction::Failed) {
+    if action == PlannedAction::Failed
+        && let Some(import) = &status.import
+    {
         lines.extend(import.formats.iter().map(|format| harmless(&format!("import ID format: {format}"))));
     }
     lines.extend(waiting(&status));

@@ -82,7 +82,10 @@ fn read(text: &[u8], ty: &Type, depth: usize) -> Result<Value, CodecError> {
     let (fault, mut input) = (Cell::new(None), serde_json::Deserializer::from_slice(text));
     let value = Reader { ty, depth, fault: &fault }.deserialize(&mut input);
     let value = value.and_then(|value| input.end().map(|()| value));
-    value.map_err(|error| fault.take().filter(|_| error.is_data()).unwrap_or_else(|| CodecError::new("not JSON")))
+    value.map_err(|error| match fault.take() {
+        Some(fault) if error.is_data() => fault,
+        _ => CodecError::new("not JSON"),
+    })
 }
 
 /// Reads a value of one type in a single pass.

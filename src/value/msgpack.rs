@@ -64,9 +64,9 @@ fn write_number(out: &mut Vec<u8>, number: &Number) -> Result<(), write::ValueWr
         return write::write_sint(out, integer).map(drop);
     }
     let is_integer = number.finite().is_some_and(|decimal| decimal.is_integer());
-    match number.as_exact_f64().filter(|_| !is_integer) {
-        Some(float) => write::write_f64(out, float),
-        None => write::write_str(out, &number.to_string()),
+    match number.as_exact_f64() {
+        Some(float) if !is_integer => write::write_f64(out, float),
+        _ => write::write_str(out, &number.to_string()),
     }
 }
 

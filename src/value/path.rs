@@ -95,7 +95,7 @@ impl FromStr for Path {
         let mut steps = Vec::new();
         let mut rest = text;
         while !rest.is_empty() || steps.is_empty() {
-            let parsed = next_step(rest, steps.is_empty()).filter(|_| steps.len() < super::MAX_DEPTH);
+            let parsed = if steps.len() < super::MAX_DEPTH { next_step(rest, steps.is_empty()) } else { None };
             let (step, after) = parsed.ok_or_else(|| PathError(text.to_owned()))?;
             steps.push(step);
             rest = after;

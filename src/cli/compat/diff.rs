@@ -56,18 +56,18 @@ pub struct Diff {
 impl Diff {
     pub async fn run(self, common: &Common) -> Result<Report> {
         let setting = if self.cluster { Setting::Preview } else { Setting::Local };
-        let job = self.job(common)?;
+        let options = self.options(common)?;
         let scratch = TempDir::new().context("cannot make a temporary folder")?;
         let engine = fetching_aside(common, setting, &scratch)?.engine(setting)?;
         let report = tokio::select! {
-            report = diff::diff(job, &engine) => report,
+            report = diff::diff(options, &engine) => report,
             _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted; nothing was changed")),
         };
         engine.shutdown().await;
         report
     }
 
-    fn job(self, common: &Common) -> Result<DiffOptions> {
+    fn options(self, common: &Common) -> Result<DiffOptions> {
         let Self { name, old, new, paths, resources, source, variables, parallelism, cluster, namespace, records } =
             self;
         let address = Address::from(records);

@@ -43,7 +43,7 @@ enum Judge {
 
 impl Run {
     pub async fn run(self, common: &Common) -> Result<Report> {
-        let job = ScenarioOptions {
+        let options = ScenarioOptions {
             paths: self.paths,
             configs: self.configs,
             parallelism: self.parallelism.get(),
@@ -51,6 +51,6 @@ impl Run {
             state: common.state.clone(),
             tofu: self.tofu.or(self.against.map(|Judge::Tofu| "tofu".into())),
         };
-        run::execute(job, common.engine(Setting::Local)?.auditing()).await
+        run::execute(options, common.engine(Setting::Local)?.auditing()).await
     }
 }

@@ -31,8 +31,8 @@ pub struct Conversion {
     pub json: bool,
 }
 
-pub async fn convert(job: Conversion, engine: Engine) -> anyhow::Result<ExitCode> {
-    let result = perform(&job, &engine).await;
+pub async fn convert(conversion: Conversion, engine: Engine) -> anyhow::Result<ExitCode> {
+    let result = perform(&conversion, &engine).await;
     engine.shutdown().await;
     Ok(match result {
         Ok(errors) if errors.is_empty() => ExitCode::SUCCESS,
@@ -44,19 +44,20 @@ pub async fn convert(job: Conversion, engine: Engine) -> anyhow::Result<ExitCode
     })
 }
 
-async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<SourceError>> {
-    let (stack, outputs) = match read(job, engine).await {
+async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec<SourceError>> {
+    let (stack, outputs) = match read(conversion, engine).await {
         Ok(read) => read,
         Err(errors) => return Ok(errors),
     };
     let (secrets, mut manifests): (Vec<Object>, Vec<Object>) =
         stack.objects.values().cloned().partition(|object| object.id.class() == Class::Secret);
     manifests.sort_by_cached_key(reading_order);
-    let store = Store::new(&job.state);
-    let _lock =
-        (job.from_state.is_some() || job.secrets.is_none() && !secrets.is_empty()).then(|| store.lock()).transpose()?;
-    let secrets = SecretFile::prepare(secrets, job.secrets.as_deref(), &store)?;
-    let records = match &job.from_state {
+    let store = Store::new(&conversion.state);
+    let _lock = (conversion.from_state.is_some() || conversion.secrets.is_none() && !secrets.is_empty())
+        .then(|| store.lock())
+        .transpose()?;
+    let secrets = SecretFile::prepare(secrets, conversion.secrets.as_deref(), &store)?;
+    let records = match &conversion.from_state {
         Some(file) => match records::prepare(file, stack, &outputs, &store, engine).await? {
             Ok(records) => Some(records),
             Err(errors) => return Ok(errors),
@@ -68,7 +69,7 @@ async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Source
     }
     records.map(|records| records.write(&store)).transpose()?;
     let manifests = manifests.iter().map(|object| &*object.manifest);
-    match job.json {
+    match conversion.json {
         true => terminal::print_list(manifests.cloned().collect()),
         false => terminal::print(&harmless(&documents(manifests)?)),
     }
@@ -76,8 +77,8 @@ async fn perform(job: &Conversion, engine: &Engine) -> anyhow::Result<Vec<Source
     Ok(Vec::new())
 }
 
-async fn read(job: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<SourceError>> {
-    let lowered = load::terraform::lower(&job.paths, &job.variables, engine, None).await?;
+async fn read(conversion: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<SourceError>> {
+    let lowered = load::terraform::lower(&conversion.paths, &conversion.variables, engine, None).await?;
     lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
     let outputs: Vec<_> = lowered.outputs.iter().map(|output| output.object.id.name.as_str()).collect();
     if !outputs.is_empty() {

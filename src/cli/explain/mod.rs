@@ -104,7 +104,9 @@ fn open(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas, engin
         return Ok((page, schemas.provider()?.block.clone()));
     }
     let kind = schemas.kinds().iter().find(|it| it.kind == name || it.type_name == name);
-    if let Some(kind) = kind.filter(|_| !subject.is_data) {
+    if !subject.is_data
+        && let Some(kind) = kind
+    {
         let schema = schemas.read_resource(&kind.type_name)?.context("the type has no schema")?;
         let table = engine.format_table().map_err(|problem| anyhow!(problem.message))?;
         let (import, type_name) = (Some(Import::new(&schema, &table)), Some(schema.type_name));
@@ -120,9 +122,9 @@ fn open(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas, engin
 
 fn unknown(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas) -> anyhow::Error {
     let kinds = schemas.kinds().iter().flat_map(|it| [it.kind.as_str(), it.type_name.as_str()]);
-    let kinds = kinds.chain([names::PROVIDER_CONFIG, names::CLUSTER_PROVIDER_CONFIG]).filter(|_| !subject.is_data);
-    let what = if subject.is_data { "data source" } else { "kind or type" };
-    let advice = match names::nearest(name, kinds.chain(schemas.data_source_names())) {
+    let kinds = kinds.chain([names::PROVIDER_CONFIG, names::CLUSTER_PROVIDER_CONFIG]);
+    let (what, kinds) = if subject.is_data { ("data source", Vec::new()) } else { ("kind or type", kinds.collect()) };
+    let advice = match names::nearest(name, kinds.into_iter().chain(schemas.data_source_names())) {
         None => format!("; `tfbridge explain {}` lists them", subject.provider),
         near => suggestion(near),
     };

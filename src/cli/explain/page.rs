@@ -168,7 +168,7 @@ impl Entry {
             deprecated: field.deprecated,
             fields: Vec::new(),
         };
-        if let Some(inside) = object_in(&field.shape).filter(|_| recursive) {
+        if recursive && let Some(inside) = object_in(&field.shape) {
             entry.fields = entries(inside, Some(&entry), true);
         }
         entry

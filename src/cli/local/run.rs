@@ -65,7 +65,7 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    /// The command that would carry out this job's plans, as a shell takes it.
+    /// The command that would carry out this run's plans, as a shell takes it.
     fn command(&self) -> String {
         let word = |path: &PathBuf| terminal::shell_word(path);
         let mut words = vec![format!("tfbridge {}", if self.destroy { "destroy" } else { "apply" })];
@@ -148,7 +148,9 @@ async fn perform(
         }
         return Ok(report_errors(&protected));
     }
-    if let Some(file) = lowered.state_file.filter(|_| run.units.iter().all(|unit| unit.state().record.is_none())) {
+    if let Some(file) = lowered.state_file
+        && run.units.iter().all(|unit| unit.state().record.is_none())
+    {
         let advice = "to take its resources over, run tfbridge convert with --from-state";
         terminal::warn(&format!("{} is not read, and there are no records\n  {advice}", file.display()));
     }
@@ -275,7 +277,10 @@ async fn consent(options: &RunOptions, units: &[&Unit]) -> anyhow::Result<()> {
 
 async fn unless_stopped<T>(run: &Run, work: impl Future<Output = T>) -> anyhow::Result<T> {
     let asked = &run.context.stop.asked;
-    asked.run_until_cancelled(work).await.filter(|_| !asked.is_cancelled()).context("interrupted; nothing was changed")
+    match asked.run_until_cancelled(work).await {
+        Some(result) if !asked.is_cancelled() => Ok(result),
+        _ => bail!("interrupted; nothing was changed"),
+    }
 }
 
 fn listed(run: &Run) -> Vec<&Unit> {

@@ -50,7 +50,7 @@ struct Moved {
 }
 
 struct Mover<'a> {
-    job: &'a Transfer,
+    transfer: &'a Transfer,
     access: Access,
     store: Store,
     /// The local claims from before this run.
@@ -59,36 +59,36 @@ struct Mover<'a> {
     pushed_claims: HashSet<String>,
 }
 
-pub async fn transfer(job: Transfer) -> anyhow::Result<ExitCode> {
-    let (access, store) = (Access::connect(&job.address).await?, Store::new(&job.state));
-    let chosen = choose(&job, &access, &store).await?;
+pub async fn transfer(transfer: Transfer) -> anyhow::Result<ExitCode> {
+    let (access, store) = (Access::connect(&transfer.address).await?, Store::new(&transfer.state));
+    let chosen = choose(&transfer, &access, &store).await?;
     let _lock = store.lock()?;
     let claim = |id: ObjectRef| Some((RecordSummary::of(&store.read(&id).ok()??).ok()?.claim?, id));
     let local_claims = store.list()?.into_iter().filter_map(claim).collect();
-    let mut mover = Mover { job: &job, access, store, local_claims, pushed_claims: HashSet::new() };
+    let mut mover = Mover { transfer: &transfer, access, store, local_claims, pushed_claims: HashSet::new() };
     let (mut items, mut moves) = (Vec::new(), Vec::new());
     for id in &chosen {
-        let result = if job.direction == Direction::Push { mover.push(id).await } else { mover.pull(id).await };
+        let result = if transfer.direction == Direction::Push { mover.push(id).await } else { mover.pull(id).await };
         items.push(mover.report(id, &result)?);
         moves.extend(result);
     }
-    if job.json {
+    if transfer.json {
         terminal::print_list(items)?;
     } else {
-        terminal::print(&aftermath(job.direction, &moves))?;
+        terminal::print(&aftermath(transfer.direction, &moves))?;
     }
     Ok(if moves.len() == chosen.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn choose(job: &Transfer, access: &Access, store: &Store) -> anyhow::Result<Vec<ObjectRef>> {
-    let (mut all, place) = match job.direction {
-        Direction::Push => (access.digest_key().await.and(store.list())?, job.state.display().to_string()),
+async fn choose(transfer: &Transfer, access: &Access, store: &Store) -> anyhow::Result<Vec<ObjectRef>> {
+    let (mut all, place) = match transfer.direction {
+        Direction::Push => (access.digest_key().await.and(store.list())?, transfer.state.display().to_string()),
         Direction::Pull => {
             (access.recorded().await?.0.into_keys().collect(), format!("{} (see --state-namespace)", access.url))
         }
     };
-    all.retain(|id| job.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace));
-    if let Some(wanted) = &job.resource {
+    all.retain(|id| transfer.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace));
+    if let Some(wanted) = &transfer.resource {
         return Ok(vec![
             state::pick(all, wanted, None)?.with_context(|| format!("{place} has no record of {wanted:?}"))?,
         ]);
@@ -120,7 +120,7 @@ impl Mover<'_> {
         let remote = summary.as_ref().and_then(|it| Some(format!(" (id {})", json!(it.status.id.as_ref()?))));
         let remote = remote.unwrap_or_default();
         ensure!(
-            self.job.overwrite,
+            self.transfer.overwrite,
             "{side} has a different record{remote}; --overwrite replaces it and keeps a backup"
         );
         Ok(summary.and_then(|summary| summary.claim))
@@ -162,7 +162,7 @@ impl Mover<'_> {
         let mut moved = Moved { unchanged: old.as_ref() == Some(&record), backup: None, live };
         if !moved.unchanged {
             let is_held = self.displace(old.as_ref(), "the state folder")? == claim;
-            if let Some(owner) = claim.filter(|_| !is_held).and_then(|claim| self.local_claims.get(&claim)) {
+            if !is_held && let Some(owner) = claim.and_then(|claim| self.local_claims.get(&claim)) {
                 bail!("{} already manages this remote object in the state folder", render::title(owner));
             }
             moved.backup = self.back_up(id, old.as_ref())?;
@@ -174,7 +174,7 @@ impl Mover<'_> {
 
     /// Prints a line, and returns the item for `-o json`.
     fn report(&self, id: &ObjectRef, result: &anyhow::Result<Moved>) -> anyhow::Result<serde_json::Value> {
-        let is_push = self.job.direction == Direction::Push;
+        let is_push = self.transfer.direction == Direction::Push;
         let (title, verb) =
             (format!("{id} in the namespace {}", id.namespace), if is_push { "pushed" } else { "pulled" });
         let moved = match result {
@@ -192,7 +192,7 @@ impl Mover<'_> {
             (false, false) => ("Local", "this folder manages it, as the cluster has no such object".to_owned()),
         };
         let backup = moved.backup.as_ref().map(|path| path.display().to_string());
-        if !self.job.json {
+        if !self.transfer.json {
             let kept = backup.as_ref().map(|path| format!(" The record that it replaced is now {path}"));
             let done = if moved.unchanged { "already there" } else { verb };
             terminal::print(&terminal::harmless(&format!(

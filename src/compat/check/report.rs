@@ -84,11 +84,15 @@ fn case(verdict: &TypeResult, facts: Option<&ImportFacts>) -> Case {
     };
     let problems = problems.iter().map(|problem| format!("{:?}: {}", problem.check, problem.message));
     let formats = facts.iter().flat_map(|facts| facts.formats()).map(|format| format!("import format {format}"));
+    let mut details: Vec<_> = problems.chain(notes).collect();
+    if grade == Grade::Passed {
+        details.extend(formats);
+    }
     Case {
         name: if name.type_name.is_empty() { &name.kind } else { &name.type_name }.clone(),
         grade,
         label: label.to_owned(),
-        details: problems.chain(notes).chain(formats.filter(|_| grade == Grade::Passed)).collect(),
+        details,
         time: *time,
     }
 }

@@ -25,7 +25,7 @@ pub fn survives(schema: &Schema, root: &Json, seed: u64) -> Result<(), String> {
 
     let state = generate(&schema.block, Extent::State, seed)?;
     let shown = there_and_back(schema, &state)?.public();
-    first(structure::losses(root, &json!({"status": {"atProvider": shown}})).into_iter().filter(|_| has_state(root)))
+    if has_state(root) { first(structure::losses(root, &json!({"status": {"atProvider": shown}}))) } else { Ok(()) }
 }
 
 /// A provider config shows none.

@@ -56,9 +56,9 @@ pub fn of_object(object: &Rehearsed, old: &str, new: &str) -> Case {
         Verdict::Unchanged if details.is_empty() => Grade::Passed,
         _ => Grade::Noted,
     };
-    let label = match after.reason.filter(|_| after.action.is_none()) {
-        Some(reason) => format!("{} ({reason:?})", verdict.phrase()),
-        None => verdict.phrase().to_owned(),
+    let label = match after.reason {
+        Some(reason) if after.action.is_none() => format!("{} ({reason:?})", verdict.phrase()),
+        _ => verdict.phrase().to_owned(),
     };
     Case { name: render::title(&object.id), grade, label, details, ..Case::default() }
 }

@@ -31,14 +31,17 @@ impl<'a> Exposure<'a> {
     }
 
     pub fn conceal(&self, id: &ObjectRef, judgement: &mut Judgement) {
-        let own = self.fields.get(id.kind.as_str()).filter(|_| id.provider_name() == Some(self.provider));
+        let own = if id.provider_name() == Some(self.provider) { self.fields.get(id.kind.as_str()) } else { None };
         for change in &mut judgement.changes {
             let may_be_copy = change.cause == Cause::Input && !self.fields.is_empty();
             if may_be_copy || own.is_some_and(|fields| fields.contains(top_field(&change.field))) {
                 (change.before, change.after, change.sensitive) = (None, None, true);
             }
         }
-        for problem in judgement.problems.iter_mut().filter(|_| own.is_some()) {
+        if own.is_none() {
+            return;
+        }
+        for problem in &mut judgement.problems {
             if matches!(problem.reason, ProblemReason::ProviderError | ProblemReason::InvalidValue) {
                 problem.reword("the text is withheld: it may quote a field that is no longer sensitive");
             }

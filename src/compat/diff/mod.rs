@@ -41,8 +41,8 @@ pub struct DiffOptions {
     pub parallelism: usize,
 }
 
-pub async fn diff(job: DiffOptions, engine: &Engine) -> Result<Report> {
-    let DiffOptions { name, old, new, source, patterns, objects, parallelism } = job;
+pub async fn diff(options: DiffOptions, engine: &Engine) -> Result<Report> {
+    let DiffOptions { name, old, new, source, patterns, objects, parallelism } = options;
     ensure!(names::is_label(&name), "{name:?} cannot be the name of a Provider; a source goes in --source");
     // An empty constraint allows any version, so an unset variable would compare the newest with itself.
     ensure!(!old.trim().is_empty() && !new.trim().is_empty(), "a version is empty");

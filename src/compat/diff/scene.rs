@@ -184,7 +184,11 @@ type Links = BTreeMap<ObjectRef, Vec<ObjectRef>>;
 fn reach(mut found: BTreeSet<ObjectRef>, links: &Links) -> BTreeSet<ObjectRef> {
     let mut pending = Vec::from_iter(found.iter().cloned());
     while let Some(next) = pending.pop() {
-        pending.extend(links.get(&next).into_iter().flatten().filter(|id| found.insert((*id).clone())).cloned());
+        for id in links.get(&next).into_iter().flatten() {
+            if found.insert(id.clone()) {
+                pending.push(id.clone());
+            }
+        }
     }
     found
 }

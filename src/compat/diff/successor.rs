@@ -21,7 +21,7 @@ pub fn of_field<'a>(removed: &Field, old: &Block, new: &'a Block) -> Option<&'a 
             && (stems(&field.name) == stems(&removed.name)
                 || same_shape && (same_text || differs_by_a_word(field, removed)))
     };
-    let advised = only(peers().filter(is_advised)).filter(|_| removed.deprecated);
+    let advised = if removed.deprecated { only(peers().filter(is_advised)) } else { None };
     Some(&advised.or_else(|| only(peers().filter(is_alike)))?.key)
 }
 
@@ -32,7 +32,8 @@ pub fn of_type<'a>(removed: &str, added: impl Iterator<Item = &'a str>) -> Optio
 }
 
 fn only<T>(mut candidates: impl Iterator<Item = T>) -> Option<T> {
-    candidates.next().filter(|_| candidates.next().is_none())
+    let first = candidates.next()?;
+    candidates.next().is_none().then_some(first)
 }
 
 /// Its words in any order, singular or plural.

@@ -137,9 +137,12 @@ pub fn judge(old: &Status, new: &Status, role: Role) -> Judgement {
     let problems = Vec::from_iter(new.problems.iter().filter(|it| is_new(it) || shows_all && it.is_error()).cloned());
     let (before, after) = (brief(old), brief(new));
     let is_unexplained = after.action.is_none() && !problems.iter().any(Problem::is_error);
-    let message = new.condition(ConditionType::Synced).filter(|_| is_unexplained).map(|it| it.message.clone());
+    let message = match new.condition(ConditionType::Synced) {
+        Some(synced) if is_unexplained => synced.message.clone(),
+        _ => String::new(),
+    };
     let changes = if matches!(verdict, Verdict::Updated | Verdict::Replaced) { changes } else { Vec::new() };
-    Judgement { verdict, before, after, changes, pending, problems, message: message.unwrap_or_default() }
+    Judgement { verdict, before, after, changes, pending, problems, message }
 }
 
 fn of_plan(before: PlanResult, action: Action, brought: &[Change], old: &Status) -> Verdict {

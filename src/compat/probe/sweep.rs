@@ -116,7 +116,7 @@ impl<'a> Bench<'a> {
             }
         }
         let answer = question.answer;
-        Some(Answer { trouble: answer.trouble.filter(|_| is_configured), ..answer })
+        Some(Answer { trouble: if is_configured { answer.trouble } else { None }, ..answer })
     }
 
     /// A provider that no longer starts is not tried for each type that is left.

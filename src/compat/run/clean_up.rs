@@ -69,13 +69,19 @@ async fn destroy(bench: &Bench<'_>, id: &ObjectRef, earlier: Vec<Bytes>, finding
     } else if !bench.scenario.checks_gone {
         gone = Gone::Off;
     }
-    // An old object with the id of a later one reads as that one.
-    let mut seen: HashSet<_> = HashSet::from_iter(remote_id(&record).filter(|_| gone != Gone::Held));
-    deleted.extend((gone == Gone::Held).then_some(record));
-    for old in deleted.into_iter().rev().filter(|_| bench.scenario.checks_gone) {
-        if remote_id(&old).is_none_or(|id| seen.insert(id)) {
-            let found = verify(bench, id, &run.request_for(unit), old, findings).await?;
-            gone = if gone == Gone::Held || found == Gone::Failed { found } else { gone };
+    if bench.scenario.checks_gone {
+        // An old object with the id of a later one reads as that one.
+        let mut seen = HashSet::new();
+        if gone == Gone::Held {
+            deleted.push(record);
+        } else {
+            seen.extend(remote_id(&record));
+        }
+        for old in deleted.into_iter().rev() {
+            if remote_id(&old).is_none_or(|id| seen.insert(id)) {
+                let found = verify(bench, id, &run.request_for(unit), old, findings).await?;
+                gone = if gone == Gone::Held || found == Gone::Failed { found } else { gone };
+            }
         }
     }
     findings.notes.dedup();

@@ -44,7 +44,13 @@ pub async fn check(bench: &mut Bench<'_>, run: &Run, unit: &Unit, result: &mut S
     let lines = lines.iter().map(|line| format!("import: {line}"));
     match imported {
         Imported::Failed => result.findings.failures.extend(lines),
-        _ => result.findings.notes.extend(lines.filter(|line| bench.noted.insert(line.clone()))),
+        _ => {
+            for line in lines {
+                if bench.noted.insert(line.clone()) {
+                    result.findings.notes.push(line);
+                }
+            }
+        }
     }
     result.imported = imported;
 }

@@ -64,23 +64,23 @@ struct Shared {
     tofu: Option<Tofu>,
 }
 
-pub async fn execute(job: ScenarioOptions, engine: Engine) -> Result<Report> {
-    let (scenarios, config) = read(&job).map_err(|errors| {
+pub async fn execute(options: ScenarioOptions, engine: Engine) -> Result<Report> {
+    let (scenarios, config) = read(&options).map_err(|errors| {
         report_errors(&errors);
         anyhow!("nothing was run")
     })?;
     ensure!(!scenarios.is_empty(), "these files hold no scenario");
-    let tofu = job.tofu.as_deref().map(Tofu::find).transpose()?;
+    let tofu = options.tofu.as_deref().map(Tofu::find).transpose()?;
     let progress = Progress::default();
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
-    let folder = make_folder(&job.work_dir)
-        .with_context(|| format!("cannot keep records in {}; give --work-dir", job.work_dir.display()))?;
+    let folder = make_folder(&options.work_dir)
+        .with_context(|| format!("cannot keep records in {}; give --work-dir", options.work_dir.display()))?;
     let shared = Shared { engine, progress, stop, config, tofu };
     let play = async |(at, scenario): (usize, &Scenario)| {
         (at, Box::pin(play(&shared, scenario, folder.join((at + 1).to_string()))).await)
     };
     let mut played: Vec<_> =
-        stream::iter(scenarios.iter().enumerate()).map(play).buffer_unordered(job.parallelism).collect().await;
+        stream::iter(scenarios.iter().enumerate()).map(play).buffer_unordered(options.parallelism).collect().await;
     shared.engine.shutdown().await;
     // It stays if a scenario has kept its records.
     let _ = fs::remove_dir(&folder);
@@ -91,9 +91,9 @@ pub async fn execute(job: ScenarioOptions, engine: Engine) -> Result<Report> {
     ))
 }
 
-fn read(job: &ScenarioOptions) -> Result<(Vec<Scenario>, Vec<Object>), Vec<SourceError>> {
-    let scenarios = scenario::read(&job.paths, &job.state);
-    let (scenarios, config) = match (scenarios, load::load(&job.configs, &job.state, &terminal::warn)) {
+fn read(options: &ScenarioOptions) -> Result<(Vec<Scenario>, Vec<Object>), Vec<SourceError>> {
+    let scenarios = scenario::read(&options.paths, &options.state);
+    let (scenarios, config) = match (scenarios, load::load(&options.configs, &options.state, &terminal::warn)) {
         (Ok(scenarios), Ok(config)) => (scenarios, config),
         (scenarios, config) => return Err(scenarios.err().into_iter().chain(config.err()).flatten().collect()),
     };

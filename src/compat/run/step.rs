@@ -94,7 +94,9 @@ pub async fn run<'a>(bench: &mut Bench<'a>, step: &'a Step, result: &mut StepRes
         let is_held = is_held(unit);
         let before = unit.state().record.clone();
         let applied = apply(bench, scene(step), &run).await;
-        bench.replaced.extend(before.filter(|_| unit.state().done.contains(&Done::DeletedOld)));
+        if unit.state().done.contains(&Done::DeletedOld) {
+            bench.replaced.extend(before);
+        }
         let is_abandoning = result.action == Some(Action::Replace) && unit.lifecycle().spares_remote();
         if is_abandoning && !is_held {
             bench.has_abandoned = true;

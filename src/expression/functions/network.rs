@@ -56,9 +56,10 @@ fn extended(prefix: IpNet, bits: u32, offset: u128) -> Value {
 /// Reads an argument as a number that fits so many bits. Negative ones, if allowed, count from the end.
 fn numbered(args: &Arguments, index: usize, bits: u32, from_end: bool) -> Result<u128> {
     let number = args.decimal(index)?;
-    let size = number.abs().to_u128().filter(|_| number.is_integer());
+    let size = if number.is_integer() { number.abs().to_u128() } else { None };
     let position = size.and_then(|size| match number.is_negative() {
-        true => highest(bits).checked_sub(size - 1).filter(|_| from_end),
+        true if from_end => highest(bits).checked_sub(size - 1),
+        true => None,
         false => Some(size).filter(|size| *size <= highest(bits)),
     });
     position.ok_or_else(|| {

@@ -38,7 +38,13 @@ fn combine(args: &Arguments, step: fn(&mut BTreeSet<Value>, BTreeSet<Value>)) ->
 
 fn distinct(args: &Arguments) -> Result<Value> {
     let (items, mut seen) = (convert::unified(args.items(0)?)?, BTreeSet::new());
-    Ok(Value::List(items.iter().filter(|item| seen.insert(*item)).cloned().collect()))
+    let mut kept = Vec::new();
+    for item in items.iter() {
+        if seen.insert(item) {
+            kept.push(item.clone());
+        }
+    }
+    Ok(Value::List(kept))
 }
 
 fn match_keys(args: &Arguments) -> Result<Value> {

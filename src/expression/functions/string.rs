@@ -46,7 +46,10 @@ fn strip(args: &Arguments, without: for<'a> fn(&'a str, &str) -> Option<&'a str>
 /// Terraform maps one letter to one letter, so ß stays.
 fn upper(letter: char) -> char {
     let mut capitals = letter.to_uppercase();
-    capitals.next().filter(|_| capitals.len() == 0).unwrap_or(letter)
+    match (capitals.next(), capitals.next()) {
+        (Some(capital), None) => capital,
+        _ => letter,
+    }
 }
 
 fn lower(letter: char) -> char {

@@ -123,12 +123,12 @@ impl Writer {
         self.push("\"");
         for (at, c) in text.char_indices() {
             let foldable = c == ' ' && at > 0 && at + 1 < text.len() && !text[..at].ends_with(' ');
-            match fold_to.filter(|_| foldable && self.column > WIDTH) {
-                Some(indent) => {
+            match fold_to {
+                Some(indent) if foldable && self.column > WIDTH => {
                     self.start_line(indent)?;
                     self.push(if text[at + 1..].starts_with(' ') { "\\" } else { "" });
                 }
-                None => self.push(&escaped(c)),
+                _ => self.push(&escaped(c)),
             }
         }
         self.push("\"");

@@ -34,6 +34,6 @@ impl<T: Clone> Attempt<T> {
     /// A failure so old that the next caller should try afresh.
     pub fn stale_failure(&self) -> Option<&PluginError> {
         let (result, at) = self.0.get()?;
-        result.as_ref().err().filter(|_| at.elapsed() > REMEMBER_FAILURE)
+        if at.elapsed() > REMEMBER_FAILURE { result.as_ref().err() } else { None }
     }
 }

@@ -1,4 +1,11 @@
-//! What keeps leases from waiting for each other, and a planned change from waiting at all.
+//! Two guards against waiting in a full pool.
+//!
+//! The number of processes is capped. Two pieces of work that each held one process and waited for a second could
+//! therefore wait for ever. A [`Borrower`] knows whether it holds a lease already, so that its next one can go to a
+//! side process, for which a permit is kept free.
+//!
+//! A change stores its intent before it starts, and a wait for a process after that would leave an intent with no call
+//! behind it. A [`Reservation`] keeps a lease from the plan until the change starts.
 
 use std::{sync::Arc, time::Duration};
 

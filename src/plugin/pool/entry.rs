@@ -138,6 +138,7 @@ impl Entry {
 
     /// Why no process may start yet.
     pub fn resting(&self) -> Option<&PluginError> {
-        self.last_crash.as_ref().filter(|_| self.slot.is_none() && self.vacated.elapsed() < back_off(self.crashes))
+        let is_backing_off = self.slot.is_none() && self.vacated.elapsed() < back_off(self.crashes);
+        if is_backing_off { self.last_crash.as_ref() } else { None }
     }
 }

@@ -6,11 +6,11 @@ use crate::plugin::process::permits::{Quota, Rank, Reputation, Shortage};
 
 /// The calls for one object follow each other closely, and should not each have to start a process.
 const SETTLED: Duration = Duration::from_millis(250);
-/// After this wait for a seat, a process that is never idle has to give way, if it has had as long itself.
+/// After this wait for a permit, a process that is never idle has to give way, if it has had as long itself.
 const TURN: Duration = Duration::from_secs(5);
 /// The same for one that is running an apply. Its configuration may then be without a process for long.
 const LONG_TURN: Duration = Duration::from_secs(60);
-/// Before calls are failed for a seat, another process gets this long to fall idle.
+/// Before calls are failed for a permit, another process gets this long to fall idle.
 const BEFORE_PREEMPTING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
@@ -57,8 +57,12 @@ impl Usage {
     }
 
     fn cost_of_letting_go(self, Shortage { of, waited }: Shortage) -> Option<Cost> {
-        let Service { idle, age } = self.service.filter(|_| of.covers(self.rank, self.reputation))?;
-        // The users of a busy main process may be the ones who wait for the last seat.
+        if !of.covers(self.rank, self.reputation) {
+            return None;
+        }
+        let Service { idle, age } = self.service?;
+        // Only a side process can get the last permit, and its users hold a main one meanwhile. So a busy main process
+        // may be busy with the very callers who wait, and letting it go would free nothing.
         let had_its_turn = |turn| (of != Quota::Any || self.rank == Rank::Side) && waited.min(age) >= turn;
         match idle.filter(|idle| *idle >= SETTLED) {
             Some(idle) => Some(Cost::Idle(Reverse(idle))),

@@ -32,7 +32,8 @@ use super::{
 use crate::{install::Binary, manifest::ObjectRef};
 
 const IMPORT_IDLE: Duration = Duration::from_secs(5);
-/// A process that was replaced runs on for its slowest call. With one object that keeps failing, they would pile up.
+/// Live processes for one key. A failed call gets a process replaced, and the old one runs on for its slowest call.
+/// So without a limit, one object that keeps failing would pile them up.
 const MAX_GENERATIONS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
@@ -84,7 +85,7 @@ impl Key {
         if self.purpose == Purpose::Main && self.config.is_some() { Rank::Main } else { Rank::Side }
     }
 
-    pub fn in_lane(&self, purpose: Purpose) -> Self {
+    pub fn for_purpose(&self, purpose: Purpose) -> Self {
         Self { purpose, ..self.clone() }
     }
 
@@ -99,14 +100,14 @@ pub struct Pool {
     permits: ProcessPermits,
     /// These three are locked in this order.
     entries: Mutex<HashMap<Key, Entry>>,
-    seated: Mutex<Vec<Seated>>,
+    holders: Mutex<Vec<PermitHolder>>,
     probation: Mutex<Probation>,
 }
 
 impl Pool {
     pub fn new(limits: PoolLimits) -> Self {
-        let (entries, seated, probation) = Default::default();
-        Self { limits, permits: ProcessPermits::new(limits.processes), entries, seated, probation }
+        let (entries, holders, probation) = Default::default();
+        Self { limits, permits: ProcessPermits::new(limits.processes), entries, holders, probation }
     }
 
     /// Notes which settings a provider config has now, and lets go of those that it was the last to have.
@@ -115,12 +116,16 @@ impl Pool {
         if entries.get(key).is_some_and(|entry| entry.owners.contains(owner)) {
             return;
         }
-        let mut rotated = false;
-        entries.retain(|other, entry| {
-            let left = !other.has_settings_of(key) && entry.owners.remove(owner);
-            rotated |= left;
-            !(left && entry.owners.is_empty())
-        });
+        let (mut rotated, mut abandoned) = (false, Vec::new());
+        for (other, entry) in entries.iter_mut() {
+            if !other.has_settings_of(key) && entry.owners.remove(owner) {
+                rotated = true;
+                abandoned.extend(entry.owners.is_empty().then(|| other.clone()));
+            }
+        }
+        for other in abandoned {
+            entries.remove(&other);
+        }
         let entry = entries.entry(key.clone()).or_default();
         entry.owners.insert(owner.clone());
         if rotated {
@@ -130,7 +135,7 @@ impl Pool {
 
     /// Returns when the rate allows one more pass.
     pub async fn pace(&self, key: &Key, priority: RatePriority) {
-        let Some(rate) = self.limits.rate.filter(|_| key.rank() == Rank::Main) else { return };
+        let (Some(rate), Rank::Main) = (self.limits.rate, key.rank()) else { return };
         let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, priority, Instant::now());
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
@@ -144,10 +149,10 @@ impl Pool {
         }
         let entry = entries.entry(key.clone()).or_default();
         entry.reap();
-        // It is a bad ID that crashes an import, and the next may well be good.
-        match entry.resting().filter(|_| self.limits.back_off && key.purpose == Purpose::Main) {
-            Some(crash) => Err(crash.clone()),
-            None => Ok(entry.claim()),
+        // Imports do not back off: it is a bad ID that crashes one, and the next may well be good.
+        match entry.resting() {
+            Some(crash) if self.limits.back_off && key.purpose == Purpose::Main => Err(crash.clone()),
+            _ => Ok(entry.claim()),
         }
     }
 
@@ -156,11 +161,12 @@ impl Pool {
         self.permits.take(key.rank(), reputation, |shortage| self.make_room(shortage)).await
     }
 
-    /// Notes who has taken a seat. Comes before the first call, which may be the one that hangs.
+    /// Notes who has taken a permit. Only a process that is noted can be preempted, so this comes before its first
+    /// call, which may be the one that hangs.
     pub fn watch(&self, key: &Key, reputation: Reputation, process: &Arc<Process>) {
-        let mut seated = self.seated.lock();
-        seated.retain(Seated::is_alive);
-        seated.push(Seated { key: key.clone(), reputation, process: Arc::downgrade(process) });
+        let mut holders = self.holders.lock();
+        holders.retain(PermitHolder::is_alive);
+        holders.push(PermitHolder { key: key.clone(), reputation, process: Arc::downgrade(process) });
     }
 
     pub fn close(&self) {
@@ -169,10 +175,10 @@ impl Pool {
 
     /// Lets go of the process that is best spared, if there is one.
     fn make_room(&self, shortage: Shortage) -> bool {
-        let (mut entries, seated) = (self.entries.lock(), self.seated.lock());
-        let candidates = seated.iter().filter_map(|seated| {
-            let process = seated.process.upgrade()?;
-            Some((seated.usage(&process, entries.get(&seated.key)).cost(shortage)?, &seated.key, process))
+        let (mut entries, holders) = (self.entries.lock(), self.holders.lock());
+        let candidates = holders.iter().filter_map(|holder| {
+            let process = holder.process.upgrade()?;
+            Some((holder.usage(&process, entries.get(&holder.key)).cost(shortage)?, &holder.key, process))
         });
         let Some((cost, key, process)) = candidates.min_by_key(|(cost, ..)| *cost) else { return false };
         let hangs = matches!(cost, Cost::Hanging(_));
@@ -181,9 +187,10 @@ impl Pool {
             self.probation.lock().begin(key);
             process.preempt();
         }
-        // Both lanes start again on probation, or the one that is left would hold a seat while it waits for the other.
+        // After a hang the processes of both purposes start again on probation. Otherwise the one that is left would
+        // hold a permit while it waits for the other.
         for purpose in [Purpose::Main, Purpose::Import].into_iter().filter(|purpose| hangs || *purpose == key.purpose) {
-            if let Some(entry) = entries.get_mut(&key.in_lane(purpose)) {
+            if let Some(entry) = entries.get_mut(&key.for_purpose(purpose)) {
                 entry.vacate(Cause::Capacity);
             }
         }
@@ -193,12 +200,15 @@ impl Pool {
     /// Lets go of what is dead, has grown, is stale, or has not been claimed for long.
     pub fn sweep(&self) {
         self.probation.lock().expire();
-        self.entries.lock().retain(|key, entry| {
+        let mut entries = self.entries.lock();
+        for (key, entry) in entries.iter_mut() {
             entry.reap();
             if let Some(cause) = self.cause_to_replace(key, entry) {
                 tracing::info!(provider = %key.binary, cause = cause.label(), "replacing a provider process");
                 entry.vacate(cause);
             }
+        }
+        entries.retain(|key, entry| {
             let allowed =
                 if key.purpose == Purpose::Import { self.limits.idle.min(IMPORT_IDLE) } else { self.limits.idle };
             entry.idle().is_none_or(|idle| idle < allowed) || entry.resting().is_some()
@@ -206,24 +216,27 @@ impl Pool {
     }
 
     fn cause_to_replace(&self, key: &Key, entry: &Entry) -> Option<Cause> {
-        // Without a seat for its successor, all work would wait for the apply.
+        // A process keeps its permit until its apply ends. If it were replaced in a full pool, its successor and all
+        // new work would wait for that apply.
         let (process, _) = entry.running().filter(|(process, _)| self.permits.has_room() || !process.is_applying())?;
         if self.limits.growth.is_some_and(|limit| process.growth() > limit) {
             return Some(Cause::Growth);
         }
-        let generations = || self.seated.lock().iter().filter(|seated| seated.key == *key && seated.is_alive()).count();
-        entry.staleness(self.limits.age).filter(|_| entry.idle().is_some() || generations() < MAX_GENERATIONS)
+        let generations =
+            || self.holders.lock().iter().filter(|holder| holder.key == *key && holder.is_alive()).count();
+        let cause = entry.staleness(self.limits.age)?;
+        (entry.idle().is_some() || generations() < MAX_GENERATIONS).then_some(cause)
     }
 }
 
 /// A process from its launch to its end, whether or not it takes new work.
-struct Seated {
+struct PermitHolder {
     key: Key,
     reputation: Reputation,
     process: Weak<Process>,
 }
 
-impl Seated {
+impl PermitHolder {
     fn is_alive(&self) -> bool {
         self.process.strong_count() > 0
     }
@@ -254,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_is_shared_within_a_lane_only() {
+    fn a_failure_is_shared_within_a_purpose_only() {
         let pool = Pool::new(PoolLimits::LOCAL);
         let start = |purpose, reason: &str| {
             let failure = async { Err(PluginError::Unavailable(reason.to_owned().into())) };

@@ -1,4 +1,4 @@
-//! The provider configurations that hung while others needed their seats.
+//! The provider configurations that hung while others needed their permits.
 
 use std::{
     collections::HashMap,
@@ -12,21 +12,21 @@ use crate::plugin::{Purpose, process::permits::Reputation};
 const REST: Duration = Duration::from_secs(5);
 const TERM: Duration = Duration::from_secs(5 * 60);
 
-/// When each was last preempted, in either lane.
+/// When each was last preempted, for either purpose.
 #[derive(Default)]
 pub struct Probation(HashMap<Key, Instant>);
 
 impl Probation {
     pub fn begin(&mut self, key: &Key) {
-        self.0.insert(key.in_lane(Purpose::Main), Instant::now());
+        self.0.insert(key.for_purpose(Purpose::Main), Instant::now());
     }
 
     pub fn reputation(&self, key: &Key) -> Reputation {
-        if self.0.contains_key(&key.in_lane(Purpose::Main)) { Reputation::Probation } else { Reputation::Good }
+        if self.0.contains_key(&key.for_purpose(Purpose::Main)) { Reputation::Probation } else { Reputation::Good }
     }
 
     pub fn is_resting(&self, key: &Key) -> bool {
-        self.0.get(&key.in_lane(Purpose::Main)).is_some_and(|since| since.elapsed() < REST)
+        self.0.get(&key.for_purpose(Purpose::Main)).is_some_and(|since| since.elapsed() < REST)
     }
 
     pub fn expire(&mut self) {

@@ -45,13 +45,16 @@ impl Environment {
         // Providers log every call at trace level unless told otherwise, which doubles their work.
         let loggers =
             ["TF_LOG_SDK".to_owned(), format!("TF_LOG_PROVIDER_{}", provider.to_uppercase().replace('-', "_"))];
-        let fixed = PROTOCOL.into_iter().chain(DEAD_PROXY.into_iter().filter(|_| *self == Self::Sealed));
-        // It comes first, so that the user's own wins.
+        let mut fixed = PROTOCOL.to_vec();
+        if *self == Self::Sealed {
+            fixed.extend(DEAD_PROXY);
+        }
+        // Of two values for one name the later wins, so this comes first and yields to the user's own.
         let tuning = (*self == Self::Inherit).then(|| (RARER_GC.0.into(), RARER_GC.1.into()));
         tuning
             .into_iter()
             .chain(passed)
-            .chain(fixed.map(|(name, value)| (name.into(), value.into())))
+            .chain(fixed.into_iter().map(|(name, value)| (name.into(), value.into())))
             .chain(loggers.map(|name| (name.into(), "off".into())))
             .collect()
     }

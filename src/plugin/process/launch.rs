@@ -45,7 +45,7 @@ pub async fn spawn(
     die_with_parent(&mut command);
 
     let is_sealed = *environment == Environment::Sealed;
-    if let Some(home) = home.filter(|_| is_sealed) {
+    if is_sealed && let Some(home) = home {
         command.current_dir(home);
     }
 

@@ -66,7 +66,7 @@ impl Default for Metrics {
     }
 }
 
-/// Counts as waiting for a seat until it is dropped.
+/// Counts as waiting for a permit until it is dropped.
 pub struct Waiting<'a>(&'a Gauge);
 
 impl Drop for Waiting<'_> {

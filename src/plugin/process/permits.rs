@@ -12,19 +12,19 @@ use super::GRACE;
 use crate::plugin::PluginError;
 
 const POLL: Duration = Duration::from_millis(100);
-/// How long a configuration on probation lets those in good standing go first.
+/// How long a configuration on probation lets those with a good reputation go first.
 const GIVE_WAY: Duration = Duration::from_secs(60);
 
 /// Whether the users of a process may ask for a second one while they hold it.
 ///
-/// Main processes never get the last seat. Whoever holds that one waits for nothing, so every wait ends.
+/// Main processes never get the last permit. Whoever holds that one waits for nothing, so every wait ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rank {
     Main,
     Side,
 }
 
-/// Configurations on probation share a quarter of the seats in each rank, so no number of them fills the pool.
+/// Configurations on probation share a quarter of the permits in each rank, so no number of them fills the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reputation {
     Good,
@@ -37,7 +37,7 @@ pub struct ProcessPermit {
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
-/// A limit that a request for a seat has to pass.
+/// A limit that a request for a permit has to pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quota {
     Probation(Rank),
@@ -56,7 +56,7 @@ impl Quota {
     }
 }
 
-/// A request for a seat that has to wait.
+/// A request for a permit that has to wait.
 #[derive(Clone, Copy)]
 pub struct Shortage {
     pub of: Quota,
@@ -66,7 +66,7 @@ pub struct Shortage {
 pub struct ProcessPermits {
     /// In the order in which they are taken.
     quotas: [(Quota, Arc<Semaphore>); 4],
-    /// The requests in good standing that are waiting.
+    /// The waiting requests that have a good reputation.
     waiting: TaskTracker,
 }
 
@@ -86,7 +86,8 @@ impl ProcessPermits {
         }
     }
 
-    /// First come, first served within a standing. While it waits it calls `make_room`, which says whether it let a process go.
+    /// First come, first served within a reputation. While it waits it calls `make_room`, which says whether it let a
+    /// process go.
     pub async fn take(
         &self,
         rank: Rank,
@@ -94,7 +95,7 @@ impl ProcessPermits {
         make_room: impl Fn(Shortage) -> bool,
     ) -> Result<ProcessPermit, PluginError> {
         let (_waiting, since) = ((reputation == Reputation::Good).then(|| self.waiting.token()), Instant::now());
-        // Not a side process, whose users hold a main seat while they wait.
+        // Only a main process gives way. The users of a side one hold a main permit, which others may be waiting for.
         while (rank, reputation) == (Rank::Main, Reputation::Probation)
             && !self.waiting.is_empty()
             && since.elapsed() < GIVE_WAY
@@ -110,7 +111,7 @@ impl ProcessPermits {
         Ok(ProcessPermit { reputation, _permits: taken })
     }
 
-    /// Whether a main process in good standing could start at once.
+    /// Whether a main process with a good reputation could start at once.
     pub fn has_room(&self) -> bool {
         self.quotas
             .iter()

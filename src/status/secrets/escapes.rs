@@ -31,7 +31,10 @@ impl<'a> Escaped<'a> {
     pub fn new(text: &'a str) -> Self {
         let is_opaque = text.matches(INTRODUCERS).nth(MAX_INTRODUCERS).is_some();
         let mut escaped = Self { text, is_opaque, escapes: BTreeMap::new() };
-        for _ in (0..MAX_LAYERS).filter(|_| !is_opaque) {
+        if is_opaque {
+            return escaped;
+        }
+        for _ in 0..MAX_LAYERS {
             let found = text.match_indices(INTRODUCERS).map(|(at, _)| (at, escaped.escapes_at(at)));
             let deeper = found.filter(|(_, readings)| !readings.is_empty()).collect();
             if deeper == escaped.escapes {

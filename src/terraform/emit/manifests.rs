@@ -250,7 +250,10 @@ fn word(text: &str) -> String {
 /// `main` or `mainEu`, and with the type `vpcMain`.
 fn input_name(source: &Instance, with_type: bool) -> String {
     let address = &source.address;
-    let type_name = address.type_name.split_once('_').filter(|_| with_type).map_or("", |(_, rest)| rest);
+    let type_name = match address.type_name.split_once('_') {
+        Some((_, rest)) if with_type => rest,
+        _ => "",
+    };
     let key = match &address.key {
         Some(Key::Index(index)) => index.to_string(),
         Some(Key::Name(key)) => key.clone(),

@@ -72,7 +72,7 @@ impl<'a> Drafter<'a> {
                 _ => return Err(condition.error("expected true or false")),
             }
             let message = self.evaluator.known(message, &Scope::default())?;
-            let shown = message.to_text().filter(|_| !message.has_secret());
+            let shown = if message.has_secret() { None } else { message.to_text() };
             let shown = shown.unwrap_or_else(|| "its error_message is sensitive".to_owned());
             return Err(condition.location.error(format!("var.{} is not valid: {}", block.labels[0], shown.trim())));
         }

@@ -242,7 +242,8 @@ fn dynamic<'a>(
     for (key, value) in it.elements(for_each, scope)? {
         let scope = scope.iterating(&iterator, key, value);
         let labels = body.get("labels").map(|item| it.known(item, &scope)).transpose()?.unwrap_or_default();
-        let label = labels.items().and_then(<[_]>::first).and_then(Value::to_text).filter(|_| !labels.has_secret());
+        let label =
+            if labels.has_secret() { None } else { labels.items().and_then(<[_]>::first).and_then(Value::to_text) };
         if usize::from(label.is_some()) != label_count(field) {
             return Err(block
                 .location

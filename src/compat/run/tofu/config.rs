@@ -1,4 +1,4 @@
-//! A step as a `.tf.json` file. Mistakes are carried over, so that OpenTofu judges them for itself.
+//! A step as a `.tf.json` file. Errors are carried over, so that OpenTofu judges them for itself.
 
 use serde_json::{Value as Json, json};
 

@@ -127,7 +127,9 @@ impl Tofu {
             }
             applied = has_applied.then_some(turn).or(applied);
         }
-        if let Some(turn) = applied.filter(|_| workspace.holds_objects()) {
+        if let Some(turn) = applied
+            && workspace.holds_objects()
+        {
             let destroyed =
                 bench.progress.during("cleaning up after OpenTofu", destroy(bench, &workspace, &turn)).await;
             clean_up
