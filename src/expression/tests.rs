@@ -75,7 +75,7 @@ fn results_are_those_of_tofu() {
 #[test]
 fn every_function_is_documented_and_compared_with_tofu() {
     for name in functions::all().map(|function| function.name) {
-        assert!(include_str!("../../docs/expressions.md").contains(&format!("`{name}`")), "{name}");
+        assert!(include_str!("../../docs/reference/expressions.md").contains(&format!("`{name}`")), "{name}");
         assert!(name == "sensitive" || TOFU_CASES.contains(&format!("{name}(")), "{name}");
     }
 }
