@@ -24,6 +24,7 @@ mod source;
 mod statefile;
 mod status;
 mod store;
+mod system;
 mod telemetry;
 mod terraform;
 mod ui;

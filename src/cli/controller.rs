@@ -2,17 +2,22 @@
 
 use std::{num::NonZeroU16, process::ExitCode, sync::Arc, time::Duration};
 
+use anyhow::Context;
 use clap::{Args, builder::NonEmptyStringValueParser};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
 use super::{Common, http::Http, logging::Logging, pool::Pool, serve::StopSignals};
 use crate::{
+    cluster,
     controller::{self, Candidate, Monitor, Selector, Shard},
-    engine::Setting,
     sidecar::{Client, Embedded},
+    store::secrets::DEFAULT_STATE_NAMESPACE,
+    system::SystemClock,
     telemetry,
 };
+
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 #[derive(Args)]
 pub struct Controller {
@@ -74,8 +79,7 @@ impl Controller {
         let (client, embedded) = match &self.bridge {
             Some(address) => (Client::connect(address)?, None),
             None => {
-                let engine = common.limited_engine(Setting::Cluster, self.pool.into())?;
-                engine.register_metrics(&mut registry);
+                let engine = common.server_engine(self.pool.into(), &mut registry)?;
                 let embedded = Embedded::start(engine.clone())?;
                 (embedded.client(), Some((embedded, engine)))
             }
@@ -92,8 +96,15 @@ impl Controller {
             None => None,
         };
         let identity = self.identity.unwrap_or_else(random_identity);
+        let config = kube::Config::infer().await.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?;
+        let own_namespace = || Some(std::fs::read_to_string(POD_NAMESPACE_FILE).ok()?.trim().to_owned());
         let options = controller::Options {
-            state_namespace: self.state_namespace,
+            client: cluster::client_with(config)?,
+            clock: Arc::new(SystemClock),
+            state_namespace: self
+                .state_namespace
+                .or_else(own_namespace)
+                .unwrap_or_else(|| DEFAULT_STATE_NAMESPACE.into()),
             shard: Shard {
                 name: self.shard,
                 namespaces: self.watch_namespaces,

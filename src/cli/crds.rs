@@ -10,7 +10,7 @@ use clap::Args;
 use serde_json::Value as Json;
 
 use super::{Common, Format};
-use crate::{engine::Setting, manifest::ProviderSpec, sidecar::CrdSource, status::Problem};
+use crate::{cli::setting::Setting, manifest::ProviderSpec, sidecar::CrdSource, status::Problem};
 
 #[derive(Args)]
 pub struct Crds {

@@ -10,7 +10,7 @@ use clap::{
 
 use super::Common;
 use crate::{
-    engine::Setting,
+    cli::setting::Setting,
     install::{Allowed, Installer, Mirror, SourcePattern, Supply},
     ui::terminal,
 };

@@ -16,6 +16,7 @@ pub mod pool;
 pub mod provider;
 pub mod remote;
 pub mod serve;
+pub mod setting;
 pub mod variables;
 
 use std::{io::ErrorKind, num::NonZero, path::PathBuf, process::ExitCode};
@@ -23,11 +24,6 @@ use std::{io::ErrorKind, num::NonZero, path::PathBuf, process::ExitCode};
 use anyhow::Context;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
-
-use crate::{
-    engine::{self, Engine, Setting},
-    plugin::PoolLimits,
-};
 
 const CORES_PER_SERVER_THREAD: usize = 3;
 
@@ -95,16 +91,6 @@ pub enum Format {
     Json,
     Markdown,
     Junit,
-}
-
-impl Common {
-    pub fn engine(&self, setting: Setting) -> anyhow::Result<Engine> {
-        self.limited_engine(setting, PoolLimits::LOCAL)
-    }
-
-    pub fn limited_engine(&self, setting: Setting, pool: PoolLimits) -> anyhow::Result<Engine> {
-        Ok(Engine::new(engine::Options { setting, supply: self.supply(setting)?, cache_dir: self.cache()?, pool }))
-    }
 }
 
 async fn dispatch(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {

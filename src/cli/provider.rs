@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Common, Format};
 use crate::{
-    engine::Setting,
+    cli::setting::Setting,
     install::{Binary, Catalog, Constraint, Installed, Installer},
     ui::terminal::{self, harmless},
 };

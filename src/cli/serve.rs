@@ -8,7 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Common, http::Http, logging::Logging, pool::Pool};
 use crate::{
-    engine::{Engine, Setting},
+    engine::Engine,
     sidecar::{Server, Socket},
     telemetry,
 };
@@ -34,13 +34,13 @@ impl Serve {
     pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
         self.logging.start();
         let mut signals = StopSignals::new()?;
-        let engine = common.limited_engine(Setting::Cluster, self.pool.into())?;
+        let mut registry = Registry::default();
+        let engine = common.server_engine(self.pool.into(), &mut registry)?;
         let server = Server::start(engine.clone())?;
         let socket = Socket::bind(&self.listen).await?;
         let _probes = match self.http.http_listen {
             Some(address) => {
-                let (mut registry, draining) = (Registry::default(), server.draining());
-                engine.register_metrics(&mut registry);
+                let draining = server.draining();
                 let ready = move || std::future::ready(!draining.is_cancelled());
                 Some(telemetry::serve(address, Arc::new(registry), ready).await?)
             }

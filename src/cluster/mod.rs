@@ -1,115 +1,40 @@
-//! Calls to the API server, for kinds that are known only at run time.
+//! The Kubernetes client.
 
+mod built_in;
+mod call;
 pub mod decode;
+mod kinds;
 pub mod leases;
 pub mod meta;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Context;
-use http::{Method, header};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Resource,
+    api::{GetParams, Patch, PatchParams},
+    core::Request,
+};
 use parking_lot::RwLock;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value as Json, json, value::RawValue};
 
-use self::meta::{finalizers, is_deleting};
-use crate::{manifest::ObjectRef, schema::names, telemetry::causes};
+pub use self::{
+    built_in::Objects,
+    call::ApiError,
+    kinds::{Kind, is_name},
+};
+use self::{
+    call::{Built, Result, found, patch_params, send},
+    kinds::BuiltIn,
+};
+use crate::manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_CONFLICTS: usize = 8;
-const JSON: &str = "application/json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
-const JSON_PATCH: &str = "application/json-patch+json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-
-/// A group of Kubernetes' own, a kind, its plural, and whether it is namespaced.
-type BuiltIn = (&'static str, &'static str, &'static str, bool);
-pub const SECRETS: BuiltIn = ("", "Secret", "secrets", true);
-pub const CONFIG_MAPS: BuiltIn = ("", "ConfigMap", "configmaps", true);
-pub const NAMESPACES: BuiltIn = ("", "Namespace", "namespaces", false);
-pub const LEASES: BuiltIn = ("coordination.k8s.io", "Lease", "leases", true);
-const EVENTS: BuiltIn = ("", "Event", "events", true);
-
-#[derive(Clone, Debug)]
-pub struct Kind {
-    pub group: String,
-    pub kind: String,
-    pub plural: String,
-    pub namespaced: bool,
-}
-
-impl From<BuiltIn> for Kind {
-    fn from((group, kind, plural, namespaced): BuiltIn) -> Self {
-        Self { group: group.into(), kind: kind.into(), plural: plural.into(), namespaced }
-    }
-}
-
-impl Kind {
-    pub fn version(&self) -> &'static str {
-        if self.group.ends_with(names::GROUP) { names::VERSION } else { "v1" }
-    }
-
-    pub fn includes(&self, object: &ObjectRef) -> bool {
-        object.kind == self.kind && object.group == self.group
-    }
-
-    fn collection(&self, namespace: &str) -> String {
-        let root = if self.group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", self.group) };
-        let scope = if self.namespaced { format!("/namespaces/{namespace}") } else { String::new() };
-        format!("{root}/{}{scope}/{}", self.version(), self.plural)
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct ApiError {
-    /// The HTTP status, or 0 if there was no answer.
-    code: u16,
-    message: String,
-}
-
-impl ApiError {
-    pub fn unanswered(why: impl std::fmt::Display) -> Self {
-        Self { code: 0, message: format!("the API server did not answer: {why}") }
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        self.code == 409
-    }
-
-    /// Whether the same call may succeed with nobody's help.
-    pub fn is_passing(&self) -> bool {
-        matches!(self.code, 0 | 429 | 500..)
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => {
-                Self { code: status.code, message: format!("the API server refused: {}", status.message) }
-            }
-            other => Self::unanswered(causes(&other)),
-        }
-    }
-}
-
-type Result<T> = std::result::Result<T, ApiError>;
-
-fn found<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(ApiError { code: 404, .. }) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// Whether an object could have this name. Users write names, and they go into URLs.
-pub fn is_name(text: &str) -> bool {
-    let plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
-    text.len() <= 253 && text.starts_with(plain) && text.chars().all(|letter| plain(letter) || "-.".contains(letter))
-}
 
 /// Drops what is large and of no use here. The last applied configuration of a Secret also holds its values.
 pub fn trim(object: &mut Json) {
@@ -120,10 +45,10 @@ pub fn trim(object: &mut Json) {
     }
 }
 
-fn trimmed(raw: Box<RawValue>) -> Json {
-    let mut object = decode::object(&raw);
-    trim(&mut object);
-    object
+pub fn approval_command(object: &ObjectRef, plan_id: &str) -> String {
+    let ObjectRef { group, kind, namespace, name } = object;
+    let kind = kind.to_lowercase();
+    format!("kubectl annotate --overwrite -n {namespace} {kind}.{group}/{name} {APPROVE_ANNOTATION}={plan_id}")
 }
 
 pub fn client_with(mut config: kube::Config) -> anyhow::Result<kube::Client> {
@@ -144,14 +69,16 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(client: kube::Client) -> Self {
         let cluster = Self { client, kinds: Arc::default() };
-        for kind in [SECRETS, CONFIG_MAPS, NAMESPACES, LEASES, EVENTS] {
-            cluster.register(kind.into());
-        }
+        Kind::inputs().into_iter().for_each(|kind| cluster.register(kind));
         cluster
     }
 
     pub fn client(&self) -> kube::Client {
         self.client.clone()
+    }
+
+    pub fn objects<K: BuiltIn + Serialize + DeserializeOwned>(&self, namespace: &str) -> Objects<K> {
+        Objects::new(self.client(), namespace)
     }
 
     pub fn register(&self, kind: Kind) {
@@ -166,70 +93,25 @@ impl Cluster {
         self.kinds.read().get(&(group.to_owned(), kind.to_owned())).cloned()
     }
 
-    fn collection(&self, object: &ObjectRef) -> Result<String> {
-        let kind = self.kind(&object.group, &object.kind).filter(|kind| !kind.namespaced || is_name(&object.namespace));
-        let kind = kind.ok_or_else(|| ApiError { code: 404, message: format!("{} is not served", object.kind) })?;
-        Ok(kind.collection(&object.namespace))
+    /// `None` if the kind is not served, or no object can have that name.
+    async fn call(&self, id: &ObjectRef, build: impl FnOnce(Request) -> Built) -> Result<Option<Arc<Manifest>>> {
+        let is_named = |kind: &Kind| is_name(&id.name) && (!kind.namespaced || is_name(&id.namespace));
+        let Some(kind) = self.kind(&id.group, &id.kind).filter(is_named) else { return Ok(None) };
+        let reply = send::<Box<RawValue>>(&self.client, build(kind.collection(Some(&id.namespace)))).await;
+        Ok(found(reply)?.map(|raw| {
+            let mut object = decode::object(&raw);
+            trim(&mut object);
+            Arc::new(Manifest::named(id.clone(), object.into()))
+        }))
     }
 
-    fn path(&self, object: &ObjectRef) -> Result<String> {
-        if !is_name(&object.name) {
-            return Err(ApiError { code: 404, message: format!("{:?} is not a valid name", object.name) });
-        }
-        Ok(format!("{}/{}", self.collection(object)?, object.name))
+    pub async fn get(&self, id: &ObjectRef) -> Result<Option<Arc<Manifest>>> {
+        self.call(id, |collection| collection.get(&id.name, &GetParams::default())).await
     }
 
-    /// Parses the reply here, because kube logs one that it cannot parse, and it may be a Secret.
-    async fn send<T: DeserializeOwned>(&self, request: http::request::Builder, body: Option<&Json>) -> Result<T> {
-        let body = body.map(serde_json::to_vec).transpose().map_err(ApiError::unanswered)?.unwrap_or_default();
-        let request = request.body(body).map_err(ApiError::unanswered)?;
-        let reply = tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await;
-        serde_json::from_str(&reply.map_err(ApiError::unanswered)??)
-            .map_err(|_| ApiError::unanswered("its reply cannot be parsed"))
-    }
-
-    async fn read<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T> {
-        self.send(http::Request::get(path).header(header::ACCEPT, accept), None).await
-    }
-
-    async fn write(&self, method: Method, path: &str, content_type: &str, body: &Json) -> Result<Json> {
-        let request = http::Request::builder().method(method).uri(format!("{path}?fieldManager=tfbridge"));
-        self.send(request.header(header::CONTENT_TYPE, content_type), Some(body)).await.map(trimmed)
-    }
-
-    pub async fn get(&self, object: &ObjectRef) -> Result<Option<Json>> {
-        let Ok(path) = self.path(object) else { return Ok(None) };
-        found(self.read(&path, JSON).await.map(trimmed))
-    }
-
-    /// The objects that have this label. Of Secrets, only the metadata.
-    pub async fn labelled(&self, kind: BuiltIn, namespace: &str, label: &str, value: &str) -> Result<Vec<Json>> {
-        let path = format!("{}?labelSelector={label}%3D{value}", Kind::from(kind).collection(namespace));
-        let list: Json = self.read(&path, if kind == SECRETS { METADATA_LIST } else { JSON }).await?;
-        Ok(list["items"].as_array().cloned().unwrap_or_default())
-    }
-
-    pub async fn create(&self, object: &ObjectRef, body: &Json) -> Result<Json> {
-        self.write(Method::POST, &self.collection(object)?, JSON, body).await
-    }
-
-    /// A compare-and-swap on the resource version in `body`.
-    ///
-    /// Only for objects that nobody else writes: a label or annotation that `body` lacks is lost, with its owners.
-    pub async fn replace(&self, object: &ObjectRef, body: &Json) -> Result<Json> {
-        self.write(Method::PUT, &self.path(object)?, JSON, body).await
-    }
-
-    /// A merge patch, and a compare-and-swap if it has a resource version.
-    pub async fn patch(&self, object: &ObjectRef, body: &Json) -> Result<Json> {
-        self.write(Method::PATCH, &self.path(object)?, MERGE_PATCH, body).await
-    }
-
-    /// With a `version`, deletes only that one. An object that is already gone is no error.
-    pub async fn delete(&self, object: &ObjectRef, version: Option<&str>) -> Result<()> {
-        let options = json!({"preconditions": {"resourceVersion": version}});
-        let request = http::Request::delete(self.path(object)?).header(header::CONTENT_TYPE, JSON);
-        found(self.send::<IgnoredAny>(request, Some(&options)).await).map(drop)
+    /// A merge patch, and a compare-and-swap if it has a resource version. `None` if the object is gone.
+    pub async fn patch(&self, id: &ObjectRef, patch: &Json) -> Result<Option<Arc<Manifest>>> {
+        self.call(id, |collection| collection.patch(&id.name, &patch_params(), &Patch::Merge(patch))).await
     }
 
     /// Sets the field at `pointer` to what `change` makes of the object, if anything, and touches no other.
@@ -237,74 +119,77 @@ impl Cluster {
     /// `None` if the object is gone, or another has taken its name.
     async fn modify(
         &self,
-        object: &ObjectRef,
-        known: &Json,
-        (subresource, pointer): (&str, &str),
-        change: impl Fn(&Json) -> Option<Json>,
-    ) -> Result<Option<Json>> {
-        let Ok(path) = self.path(object).map(|path| path + subresource) else { return Ok(None) };
-        let mut current = known.clone();
-        let mut conflicts = 0;
+        known: &Arc<Manifest>,
+        (subresource, pointer): (Option<&str>, &str),
+        change: impl Fn(&Manifest) -> Option<Json>,
+    ) -> Result<Option<Arc<Manifest>>> {
+        let (id, mut current, mut conflicts) = (&known.id, known.clone(), 0);
         loop {
             let Some(value) = change(&current) else { return Ok(Some(current)) };
             // A merge patch could not store a null. Setting a stale version is a conflict, which a `test` is not.
             let patch = json!([
-                {"op": "replace", "path": "/metadata/resourceVersion", "value": current["metadata"]["resourceVersion"]},
+                {"op": "replace", "path": "/metadata/resourceVersion", "value": current.metadata.resource_version},
                 {"op": "add", "path": pointer, "value": value},
             ]);
-            match found(self.write(Method::PATCH, &path, JSON_PATCH, &patch).await) {
+            let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(ApiError::unanswered)?);
+            let build = |collection: Request| match subresource {
+                Some(subresource) => collection.patch_subresource(subresource, &id.name, &patch_params(), &patch),
+                None => collection.patch(&id.name, &patch_params(), &patch),
+            };
+            match self.call(id, build).await {
                 Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 result => return result,
             }
-            match self.get(object).await? {
-                Some(newer) if newer["metadata"]["uid"] == known["metadata"]["uid"] => current = newer,
+            match self.get(id).await? {
+                Some(newer) if newer.metadata.uid == known.metadata.uid => current = newer,
                 _ => return Ok(None),
             }
         }
     }
 
     /// Returns the object as it then is. One that is being deleted cannot get a finalizer, and is left as it is.
-    pub async fn set_finalizer(&self, object: &ObjectRef, known: &Json, name: &str, on: bool) -> Result<Option<Json>> {
-        let change = |current: &Json| {
-            if finalizers(current).any(|other| other == name) == on || (on && is_deleting(current)) {
+    pub async fn set_finalizer(&self, known: &Arc<Manifest>, name: &str, on: bool) -> Result<Option<Arc<Manifest>>> {
+        let change = |current: &Manifest| {
+            if current.has_finalizer(name) == on || (on && current.is_deleting()) {
                 return None;
             }
-            Some(finalizers(current).filter(|other| *other != name).chain(on.then_some(name)).collect())
+            let others = current.metadata.finalizers.iter().map(String::as_str).filter(|other| *other != name);
+            Some(others.chain(on.then_some(name)).collect())
         };
-        self.modify(object, known, ("", "/metadata/finalizers"), change).await
+        self.modify(known, (None, "/metadata/finalizers"), change).await
     }
 
     /// Replaces the whole status, if it differs. Returns the object as it then is.
-    pub async fn set_status(&self, object: &ObjectRef, known: &Json, status: &Json) -> Result<Option<Json>> {
-        let change = |current: &Json| (current["status"] != *status).then(|| status.clone());
-        self.modify(object, known, ("/status", "/status"), change).await
+    pub async fn set_status(&self, known: &Arc<Manifest>, status: &Json) -> Result<Option<Arc<Manifest>>> {
+        let change = |current: &Manifest| (current.raw_status() != status).then(|| status.clone());
+        self.modify(known, (Some("status"), "/status"), change).await
     }
 
     pub async fn crd<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        found(self.read(&format!("{CRDS}/{name}"), JSON).await)
+        found(send(&self.client, crds().get(name, &GetParams::default())).await)
     }
 
-    pub async fn crd_metadata(&self, name: &str) -> Result<Option<Json>> {
-        found(self.read(&format!("{CRDS}/{name}"), METADATA).await)
+    pub async fn crd_metadata(&self, name: &str) -> Result<Option<Manifest>> {
+        let found = found(send::<Json>(&self.client, crds().get_metadata(name, &GetParams::default())).await)?;
+        Ok(found.map(Manifest::from))
     }
 
     pub async fn apply_crd(&self, name: &str, crd: &Json) -> Result<()> {
-        self.patch_crd(name, crd, "").await
+        self.patch_crd(name, crd, patch_params()).await
     }
 
     /// A dry run of [`Self::apply_crd`]. Returns what the API server has against the CRD itself.
     pub async fn try_crd(&self, name: &str, crd: &Json) -> Result<Option<String>> {
-        match self.patch_crd(name, crd, "&dryRun=All&fieldValidation=Strict").await {
+        match self.patch_crd(name, crd, patch_params().dry_run().validation_strict()).await {
             Err(ApiError { code: 400 | 413 | 422, message }) => Ok(Some(message)),
             other => other.map(|()| None),
         }
     }
 
-    async fn patch_crd(&self, name: &str, crd: &Json, options: &str) -> Result<()> {
-        let request = http::Request::patch(format!("{CRDS}/{name}?fieldManager=tfbridge&force=true{options}"))
-            .header(header::CONTENT_TYPE, "application/apply-patch+yaml")
-            .header(header::ACCEPT, METADATA);
-        self.send::<IgnoredAny>(request, Some(crd)).await.map(drop)
+    async fn patch_crd(&self, name: &str, crd: &Json, params: PatchParams) -> Result<()> {
+        send::<IgnoredAny>(&self.client, crds().patch_metadata(name, &params.force(), &Patch::Apply(crd)))
+            .await
+            .map(drop)
     }
 
     /// Whether the CRD of this object is being deleted, or gone.
@@ -313,21 +198,10 @@ impl Cluster {
         if kind.group.is_empty() {
             return Ok(false);
         }
-        Ok(self.crd_metadata(&format!("{}.{}", kind.plural, kind.group)).await?.is_none_or(|crd| is_deleting(&crd)))
+        Ok(self.crd_metadata(&format!("{}.{}", kind.plural, kind.group)).await?.is_none_or(|crd| crd.is_deleting()))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_real_names_reach_a_url() {
-        for name in ["a", "0.db-login"] {
-            assert!(is_name(name), "{name}");
-        }
-        for name in ["", "..", "a/b", "a?watch=1", "a%2Fb", "A", "a b", &"a".repeat(254)] {
-            assert!(!is_name(name), "{name}");
-        }
-    }
+fn crds() -> Request {
+    Request::new(CustomResourceDefinition::url_path(&(), None))
 }

@@ -16,11 +16,12 @@ use super::{
     },
     queue::{Queue, Task},
 };
-use crate::{cluster::Cluster, manifest::ObjectRef, sidecar, store::secrets::Records};
+use crate::{cluster::Cluster, manifest::ObjectRef, sidecar, store::secrets::Records, system::Clock};
 
 pub struct Context {
     pub cluster: Cluster,
     pub bridge: sidecar::Client,
+    pub clock: Arc<dyn Clock>,
     pub records: Records,
     pub digest_key: Bytes,
     pub index: Mutex<Index>,
@@ -33,7 +34,7 @@ pub struct Context {
     pub election: Option<Election>,
     pub workers: Workers,
     pub in_use_finalizer: String,
-    /// Written while a hold is being released.
+    /// Locked for writing while an in-use finalizer is being removed.
     pub releasing: RwLock<()>,
     pub applies: Arc<Semaphore>,
     pub max_applies: usize,

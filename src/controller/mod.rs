@@ -14,19 +14,6 @@ pub mod reconcile;
 pub mod retry;
 pub mod watch;
 
-use self::{
-    context::Context,
-    election::{Election, workers::Workers},
-    index::{Index, claims::ClaimIndex, copies::Copies},
-    queue::{Priority, Queue, Task},
-    watch::{kinds, records},
-};
-use crate::{
-    cluster::{self, Cluster, leases::Leases},
-    controller::reconcile::{handover, provider},
-    sidecar,
-    store::secrets::{DEFAULT_STATE_NAMESPACE, Records},
-};
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
@@ -37,15 +24,32 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use election::shard::{Selector, Shard};
-pub use monitor::Monitor;
+use self::{
+    context::Context,
+    election::{Election, workers::Workers},
+    index::{Index, claims::ClaimIndex, copies::Copies},
+    queue::{Priority, Queue, Task},
+    reconcile::{handover, provider},
+    watch::{kinds, records},
+};
+pub use self::{
+    election::shard::{Selector, Shard},
+    monitor::Monitor,
+};
+use crate::{
+    cluster::{self, Cluster, Kind, leases::Leases},
+    sidecar,
+    store::secrets::Records,
+    system::Clock,
+};
 
-const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// How long the first lists may take before work starts without them.
 const LIST_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Options {
-    pub state_namespace: Option<String>,
+    pub client: kube::Client,
+    pub clock: Arc<dyn Clock>,
+    pub state_namespace: String,
     pub shard: Shard,
     /// `None` for a controller that runs alone.
     pub candidate: Option<Candidate>,
@@ -73,8 +77,8 @@ pub async fn run(
     watches.spawn(kinds::follow(context.clone()));
     watches.spawn(records::follow(context.clone()));
     let heartbeat = watches.spawn(keep_alive(context.clone()));
-    for kind in [cluster::SECRETS, cluster::CONFIG_MAPS, cluster::NAMESPACES] {
-        watch::start(&context, &kind.into(), &mut watches);
+    for kind in Kind::inputs() {
+        watch::start(&context, &kind, &mut watches);
     }
     let listed = retry::eventually(LIST_PATIENCE, || context.index.lock().is_complete());
     if stop.run_until_cancelled(listed).await == Some(false) {
@@ -83,7 +87,7 @@ pub async fn run(
     tracing::info!("the controller is running");
     monitor.attach(&context);
     // The Lease goes as soon as the stop comes, while the changes under way may take hours.
-    tokio::join!(campaign(&context), dispatch::dispatch(&context, &monitor));
+    tokio::join!(biased; campaign(&context), dispatch::dispatch(&context, &monitor));
     handover::finish_all(&context).await;
     heartbeat.abort();
     context.workers.retire().await;
@@ -105,17 +109,8 @@ async fn keep_alive(context: Arc<Context>) {
     context.workers.keep_alive(|| context.queue.wake(context.workers.own_unfinished().into_iter().map(task))).await;
 }
 
-async fn client() -> anyhow::Result<kube::Client> {
-    cluster::client_with(kube::Config::infer().await.context("cannot find a cluster: set KUBECONFIG, or run in a pod")?)
-}
-
 async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationToken) -> anyhow::Result<Context> {
-    let client = client().await?;
-    let cluster = Cluster::new(client);
-    let state_namespace = options
-        .state_namespace
-        .or_else(|| Some(std::fs::read_to_string(POD_NAMESPACE_FILE).ok()?.trim().to_owned()))
-        .unwrap_or_else(|| DEFAULT_STATE_NAMESPACE.to_owned());
+    let (cluster, clock, state_namespace) = (Cluster::new(options.client), options.clock, options.state_namespace);
     let mut shard = options.shard;
     for namespace in shard.namespaces.iter().chain([&state_namespace]) {
         anyhow::ensure!(cluster::is_name(namespace), "{namespace:?} cannot be the name of a namespace");
@@ -124,12 +119,12 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
     shard.namespaces.dedup();
 
     let leases = options.candidate.map(|Candidate { identity, lease_duration: duration }| Leases {
-        cluster: cluster.clone(),
-        namespace: state_namespace.clone(),
+        objects: cluster.objects(&state_namespace),
+        clock: clock.clone(),
         identity,
         duration,
     });
-    let records = Records::new(cluster.clone(), state_namespace.clone(), leases.clone());
+    let records = Records::new(&cluster, state_namespace.clone(), leases.clone());
     let digest_key = retry::persist(|| async { Ok(records.digest_key().await?) })
         .await
         .with_context(|| format!("cannot keep records in the namespace {state_namespace} (see --state-namespace)"))?;
@@ -140,6 +135,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         workers: Workers::new(bridge.clone(), shard.lease(), leases),
         cluster,
         bridge,
+        clock,
         records,
         digest_key,
         index: Mutex::new(Index::new(in_use_finalizer.clone(), shard.selector.clone())),

@@ -83,6 +83,7 @@ fn plan() -> Json {
             ("action", text("None, Create, Update, Replace or Delete.")),
             ("changes", list("The fields that would change.", object("", change))),
             ("alsoReplaces", list("The readers that this replacement would take with it.", object("", reader))),
+            ("awaitsApproval", typed("boolean", "It waits, and an approval of its id releases it.")),
             ("refused", typed("boolean", "No approval releases this plan.")),
         ],
     )

@@ -109,7 +109,7 @@ fn the_engine_reads_every_field_and_word_of_a_spec() {
         (&cluster_config, Class::ClusterProviderConfig),
     ] {
         for variant in 0..4 {
-            let (_, mut problems) = Spec::parse(&json!({"spec": sample(at(crd, "spec"), variant)}), class);
+            let (_, mut problems) = Spec::parse(&sample(at(crd, "spec"), variant), class);
             // The sample has both an import ID and import fields.
             problems.retain(|problem| problem.reason != ProblemReason::Conflict);
             assert_eq!(problems, []);

@@ -14,20 +14,39 @@
 //! operation or returns its result again, until the result is acknowledged.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
 };
 
 use bytes::Bytes;
-use serde_json::Value as Json;
 
 use crate::{
     graph::{AffectedReader, Forecast, Links, Successor},
-    manifest::ObjectRef,
-    status::{Action, Status},
+    manifest::{Manifest, ObjectRef},
+    plugin::RatePriority,
+    status::{Action, PlanSummary, Status},
     value::Value,
 };
+
+/// The rules that differ between a cluster and a person's own machine.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    /// An absent Provider, default provider config or Namespace counts as an empty one.
+    pub has_implicit_objects: bool,
+    /// Inputs may read data sources that the Provider does not list.
+    pub allows_any_data_source: bool,
+    /// Providers get all of this process's variables.
+    pub inherits_environment: bool,
+    /// An input with errors blocks its readers, even if its reason alone would not.
+    pub blocks_on_input_errors: bool,
+    /// A status is cut to what an API server stores.
+    pub fits_status: bool,
+    /// The breaches of contract from which the plugin SDK is excused get a `ProviderBug` warning.
+    pub audits_providers: bool,
+    /// What a person runs to approve a plan id, unless the request has a `command`.
+    pub approval_command: fn(&ObjectRef, &str) -> String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -46,10 +65,10 @@ pub enum Verb {
 #[derive(Clone, Default)]
 pub struct Request {
     /// The whole object. Its `status`, if any, lends its transition times to the new one.
-    pub manifest: Arc<Json>,
+    pub manifest: Arc<Manifest>,
     pub record: Option<Bytes>,
-    /// Those of [`crate::manifest::needs`] that exist.
-    pub related: HashMap<ObjectRef, Related>,
+    /// Those of [`Manifest::needs`] that exist.
+    pub related: BTreeMap<ObjectRef, Related>,
     /// Approved plan ids, besides the one in the manifest's annotation.
     pub approvals: Vec<String>,
     /// The cycle of inputs that this object is part of, beginning with it.
@@ -88,7 +107,13 @@ pub struct Request {
     /// A periodic check, which gives way to other calls where the provider's rate is used up.
     pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.
-    pub shown: Option<ReviewedPlan>,
+    pub reviewed: Option<ReviewedPlan>,
+}
+
+impl Request {
+    pub(super) fn rate_priority(&self) -> RatePriority {
+        if self.routine { RatePriority::Routine } else { RatePriority::Normal }
+    }
 }
 
 /// Another record with a claim.
@@ -98,20 +123,30 @@ pub struct ClaimHolder {
     pub owner: ObjectRef,
     /// Its resource is being deleted, and is not paused.
     pub is_leaving: bool,
-    /// Only for a rival in the same namespace, since nothing is handed to another.
+    /// Only for a holder in the same namespace, since nothing is handed to another.
     pub record: Option<Bytes>,
 }
 
 /// An object that the manifest needs.
 #[derive(Clone, Default)]
 pub struct Related {
-    pub object: Arc<Json>,
+    pub object: Arc<Manifest>,
     /// For a managed resource: its status, if that is newer than the one in `object`.
     pub status: Option<Arc<Status>>,
     /// For a managed resource: its record.
     pub record: Option<Bytes>,
     /// What readers see instead, ready or not: an [`Outcome::planned`] or a [`WrittenSecret::values`].
     pub planned: Option<Arc<Value>>,
+}
+
+impl Related {
+    pub fn of(object: impl Into<Manifest>) -> Self {
+        Self { object: Arc::new(object.into()), ..Self::default() }
+    }
+
+    pub(super) fn status(&self) -> &Status {
+        self.status.as_ref().unwrap_or(self.object.status())
+    }
 }
 
 /// A plan as it was shown, perhaps before the values of its inputs were known.
@@ -123,6 +158,31 @@ pub struct ReviewedPlan {
     pub forcing: Vec<String>,
     /// Whether it was approved. That covers the final plan, if that stays within what was shown.
     pub approved: bool,
+}
+
+impl ReviewedPlan {
+    /// Whether a final plan does no more than this one announced.
+    pub(super) fn covers(&self, plan: &PlanSummary) -> bool {
+        let among = |field: &str, shown: &[String]| {
+            let leads_into = |outer: &str, inner: &str| {
+                inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            };
+            shown.iter().any(|other| leads_into(other, field) || leads_into(field, other))
+        };
+        let mut changes = plan.changes.iter().filter(|change| change.field.starts_with("spec.") && !change.unknown);
+        match (plan.action, self.action) {
+            (Action::None, _)
+            | (Action::Create, Action::Create | Action::Replace)
+            | (Action::Delete, Action::Delete) => true,
+            (Action::Update, Action::Update | Action::Replace) => {
+                changes.all(|change| among(&change.field, &self.fields))
+            }
+            (Action::Replace, Action::Replace) => {
+                changes.all(|change| !change.forces_replacement || among(&change.field, &self.forcing))
+            }
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -142,7 +202,7 @@ pub struct Outcome {
     pub adopted: bool,
     /// Of the record as it is afterwards. Those of a plan also claim the name of an object that it would make.
     pub links: Links,
-    /// This outcome holds only if no other record has one of these claims, but for the request's rivals.
+    /// This outcome holds only if no other record has one of these claims, but for the request's `claim_holders`.
     pub assumed_free: Vec<String>,
     /// The answer to [`Request::wants_forecast`] or to [`Request::forecasts`].
     pub forecast: Option<Forecast>,

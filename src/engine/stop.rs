@@ -15,13 +15,18 @@ pub struct Stop {
     pub reason: Reason,
     pub message: String,
     pub problems: Vec<Problem>,
+    /// The accepted import IDs, after an import has failed.
+    pub import_formats: Vec<String>,
     /// Where it does not follow from the reason.
     pub next: Option<Next>,
+    /// The record of the request stays as it is, whatever the pass has done to its copy.
+    pub discards_changes: bool,
 }
 
 impl Stop {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), problems: Vec::new(), next: None }
+        let (problems, import_formats) = Default::default();
+        Self { reason, message: message.into(), problems, import_formats, next: None, discards_changes: false }
     }
 
     /// Takes its message from the first error.
@@ -47,6 +52,20 @@ impl Stop {
 
     pub fn then(self, next: Next) -> Self {
         Self { next: Some(next), ..self }
+    }
+
+    pub fn discarding(self) -> Self {
+        Self { discards_changes: true, ..self }
+    }
+
+    pub fn invalid_spec(reason: ProblemReason, field: impl Into<String>, complaint: impl std::fmt::Display) -> Self {
+        Self::problem(Reason::InvalidSpec, Problem::at(reason, field, complaint))
+    }
+
+    pub fn invalid_record(complaint: impl Into<String>) -> Self {
+        let problem = Problem::error(ProblemReason::InvalidRecord, "", complaint);
+        let hint = "The record is left as it is. Restore it from a backup, or remove it and import the object.";
+        Self::problem(Reason::InvalidRecord, problem.hint(hint))
     }
 
     pub fn unavailable(error: &PluginError, secrets: &Secrets) -> Self {

@@ -8,11 +8,9 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::Value as Json;
-
 use super::{Dependencies, Order, family};
 use crate::{
-    manifest::{self, Class, Lifecycle, Mode, ObjectRef, PREVENT_DESTROY_ANNOTATION, Replace, Spec},
+    manifest::{Manifest, Mode, ObjectRef},
     value::Value,
 };
 
@@ -70,15 +68,9 @@ pub enum Impact {
 /// What a driver knows of a reader without planning it.
 #[derive(Clone)]
 pub struct Reader {
-    pub manifest: Arc<Json>,
+    pub manifest: Arc<Manifest>,
     pub has_record: bool,
     pub is_leaving: bool,
-}
-
-/// Whether no approval lets its remote object be destroyed by a replacement.
-fn is_protected(manifest: &Json) -> bool {
-    manifest::is_flagged(manifest, PREVENT_DESTROY_ANNOTATION)
-        || Spec::parse(manifest, Class::Resource).0.lifecycle.replace == Replace::Never
 }
 
 /// One walk from a replaced object through all that reads it.
@@ -139,7 +131,7 @@ impl Cascade {
             return;
         }
         if !reader.has_record {
-            let (is_protected, imports) = (is_protected(&reader.manifest), reader.spec().import.is_some());
+            let (is_protected, imports) = (reader.manifest.is_protected(), reader.manifest.spec.import.is_some());
             self.newcomers
                 .push((AffectedReader { object, impact: Impact::AtRisk, is_protected, is_automatic: false }, imports));
             return;
@@ -148,7 +140,7 @@ impl Cascade {
         let (impact, is_automatic) = match forecast.effect {
             _ if reader.is_leaving => (Some(Impact::Leaving), true),
             Effect::Unknown => (Some(Impact::AtRisk), false),
-            Effect::Replaced { is_automatic, .. } if reader.lifecycle().spares_remote() => {
+            Effect::Replaced { is_automatic, .. } if reader.manifest.spec.lifecycle.spares_remote() => {
                 (Some(Impact::AtRisk), is_automatic)
             }
             Effect::Replaced { is_automatic, .. } => (Some(Impact::Replaced), is_automatic),
@@ -157,8 +149,8 @@ impl Cascade {
         };
         // Deleting a resource is no replacement, so `replace: Never` does not stand in its way.
         let is_protected = match reader.is_leaving {
-            true => manifest::is_flagged(&reader.manifest, PREVENT_DESTROY_ANNOTATION),
-            false => is_protected(&reader.manifest),
+            true => reader.manifest.prevents_destroy(),
+            false => reader.manifest.is_protected(),
         };
         self.affected_readers.extend(impact.map(|impact| AffectedReader {
             object: object.clone(),
@@ -181,16 +173,8 @@ impl Cascade {
 }
 
 impl Reader {
-    fn spec(&self) -> Spec {
-        Spec::parse(&self.manifest, Class::Resource).0
-    }
-
-    fn lifecycle(&self) -> Lifecycle {
-        self.spec().lifecycle
-    }
-
     pub fn is_observer(&self) -> bool {
-        self.lifecycle().mode == Mode::Observe
+        self.manifest.spec.lifecycle.mode == Mode::Observe
     }
 
     pub fn is_plannable(&self, forecasts: &BTreeMap<ObjectRef, Forecast>) -> bool {
@@ -225,7 +209,8 @@ mod tests {
             for (object, forecasts) in wave {
                 let name = object.name.as_str();
                 let lifecycle = json!({"replace": if name == "behind-broken" { "Never" } else { "Auto" }});
-                let manifest = Arc::new(json!({"spec": {"lifecycle": lifecycle}}));
+                let manifest =
+                    Arc::new(Manifest::named(object.clone(), json!({"spec": {"lifecycle": lifecycle}}).into()));
                 let reader = Reader { manifest, has_record: name != "unborn", is_leaving: graph.is_deleting(&object) };
                 let forecast = reader.is_plannable(&forecasts).then(|| match name {
                     "tagged" => of(Effect::Updated),
@@ -242,8 +227,13 @@ mod tests {
             .affected_readers()
             .into_iter()
             .map(|it| format!("{} {:?} {}", it.object.name, it.impact, it.is_protected));
-        let expected =
-            ["leaving Leaving false", "subnet Replaced false", "broken AtRisk false", "behind-broken AtRisk true"];
+        let expected = [
+            "leaving Leaving false",
+            "subnet Replaced false",
+            "broken AtRisk false",
+            "behind-broken AtRisk true",
+            "unborn AtRisk false",
+        ];
         assert_eq!(Vec::from_iter(found), expected);
     }
 }

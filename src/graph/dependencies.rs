@@ -5,10 +5,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use serde_json::Value as Json;
-
 use super::edges::Edges;
-use crate::manifest::{self, Class, ObjectRef};
+use crate::manifest::{self, Class, Manifest, ObjectRef};
 
 /// What one manifest says about others.
 #[derive(Clone, Default, PartialEq)]
@@ -22,9 +20,9 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub fn of(manifest: &Json, is_deleting: bool) -> Self {
-        let named = manifest::needs_of(manifest).into_iter().collect();
-        Self { named, writes: manifest::secret_to_write(manifest), is_deleting, stands_in: false }
+    pub fn of(manifest: &Manifest, is_deleting: bool) -> Self {
+        let named = manifest.direct_needs().into_iter().collect();
+        Self { named, writes: manifest.secret_to_write(), is_deleting, stands_in: false }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Edges that can be followed both ways.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::manifest::ObjectRef;
 
 #[derive(Default)]
 pub struct Edges {
     targets: HashMap<ObjectRef, Vec<ObjectRef>>,
-    origins: HashMap<ObjectRef, BTreeSet<ObjectRef>>,
+    origins: BTreeMap<ObjectRef, BTreeSet<ObjectRef>>,
 }
 
 impl Edges {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use crate::{
     claim::kind_family,
-    manifest::{self, Mode, ObjectRef, Spec},
+    manifest::{Manifest, Mode, ObjectRef},
     status::{Action, FOR_PROVIDER, Reason, Status},
     value::{Path, Value},
 };
@@ -40,20 +40,19 @@ pub fn family(object: &ObjectRef) -> (String, String, String) {
 
 impl Successor {
     /// `None` for a resource that is in sync or only observes.
-    pub fn of(manifest: &Json, status: &Status) -> Option<Self> {
-        let is_current = status.observed_generation == manifest::generation(manifest);
+    pub fn of(manifest: &Manifest, status: &Status) -> Option<Self> {
+        let is_current = status.observed_generation == manifest.metadata.generation;
         // One that is to be renamed in place keeps its own object, and only needs the name to be free.
         if is_current && (status.reason().is_some_and(Reason::is_synced) || status.action() == Action::Update) {
             return None;
         }
-        let object = ObjectRef::of(manifest)?;
-        let spec = Spec::parse(manifest, object.class()).0;
+        let (object, spec) = (manifest.id.clone(), &manifest.spec);
         if spec.lifecycle.mode == Mode::Observe {
             return None;
         }
         let mut fields = BTreeMap::new();
-        collect(&manifest["spec"]["forProvider"], &Path::default(), &mut fields);
-        fields.extend(spec.expressions.into_keys().map(|path| (path, None)));
+        collect(manifest.for_provider(), &Path::default(), &mut fields);
+        fields.extend(spec.expressions.keys().map(|path| (path.clone(), None)));
         let plan = status.plan.as_ref().filter(|plan| is_current && plan.action != Action::None);
         for change in plan.iter().flat_map(|plan| &plan.changes).filter(|change| !change.unknown) {
             let path = change.field.strip_prefix(FOR_PROVIDER).and_then(|rest| rest.strip_prefix('.'));
@@ -147,7 +146,7 @@ mod tests {
             (computed, ready, false),
         ] {
             let manifest = json!({"apiVersion": "a.tfbridge.dev/v1", "kind": "A", "metadata": {"name": "a"}, "spec": spec});
-            let successor = Successor::of(&manifest, &serde_json::from_value(status.clone()).unwrap());
+            let successor = Successor::of(&manifest.into(), &serde_json::from_value(status.clone()).unwrap());
             let (fields, view) = (["database", "name"].map(|path| path.parse().unwrap()), json!({"database": "shop", "name": "app"}));
             assert_eq!(successor.is_some_and(|it| it.may_want(&fields, &(&view).into())), expected, "{spec} {status}");
         }

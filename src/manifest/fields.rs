@@ -7,8 +7,9 @@ use std::{
 
 use serde_json::Value as Json;
 
+use super::{Compiled, Expressions};
 use crate::{
-    expression::{Expression, Work, size},
+    expression::{Work, size},
     schema::names,
     status::{Problem, ProblemReason},
     value::{Entries, Path, Step, Value},
@@ -47,12 +48,7 @@ impl DerefMut for Scope {
 /// The literal fields with each expression's result in its place. A failed expression leaves an unknown.
 /// So do those after the one that passed the limit on work, which alone has a problem.
 /// `root` is where `expressions` stands in the manifest.
-pub fn evaluate_fields(
-    literal: &Json,
-    expressions: &BTreeMap<String, String>,
-    scope: &Scope,
-    root: &str,
-) -> (Value, Vec<Problem>) {
+pub fn evaluate_fields(literal: &Json, expressions: &Expressions, scope: &Scope, root: &str) -> (Value, Vec<Problem>) {
     let mut fields = Value::from(literal);
     let mut problems = Vec::new();
     let mut placed = Vec::new();
@@ -88,9 +84,9 @@ pub fn evaluate_fields(
 }
 
 /// Evaluates the expression that stands at `field` in the manifest.
-pub fn evaluate(text: &str, scope: &Scope, field: &str) -> Result<Value, Problem> {
+pub fn evaluate(compiled: &Compiled, scope: &Scope, field: &str) -> Result<Value, Problem> {
     let invalid = |complaint: String| Problem::at(ProblemReason::InvalidExpression, field, complaint);
-    let expression = Expression::parse(text).map_err(|error| invalid(error.to_string()))?;
+    let expression = compiled.get().map_err(|error| invalid(error.clone()))?;
     // Checked apart, because try() and an untaken branch would hide the mistake.
     if let Some(name) = expression.variables().iter().find(|name| !scope.contains_key(*name)) {
         let names = || scope.keys().map(String::as_str);

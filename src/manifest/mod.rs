@@ -1,6 +1,7 @@
 //! What users write: objects, their specs, and the way from a spec to a provider's configuration.
 
 pub mod annotations;
+pub mod compiled;
 pub mod config;
 pub mod document;
 pub mod fields;
@@ -9,8 +10,11 @@ pub mod object;
 pub mod references;
 pub mod spec;
 pub mod stack;
+pub mod typed;
 
 pub use annotations::*;
-pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation, approvals, generation, is_flagged};
-pub use references::{find_cycle, needs, needs_of, secret_to_write, writer_of, written_by};
+pub use compiled::{Compiled, Expressions};
+pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation};
+pub use references::{find_cycle, written_by};
 pub use spec::*;
+pub use typed::Manifest;

@@ -54,6 +54,11 @@ impl ObjectRef {
         ))
     }
 
+    /// `None` unless it names a managed resource.
+    pub fn resource(api_version: &str, kind: &str, namespace: &str, name: &str) -> Option<Self> {
+        Some(Self::new(group_of(api_version), kind, namespace, name)).filter(|it| it.class() == Class::Resource)
+    }
+
     pub fn provider(name: &str) -> Self {
         Self::new(names::GROUP, names::PROVIDER, "", name)
     }
@@ -102,19 +107,4 @@ pub fn group_of(api_version: &str) -> &str {
 
 pub fn annotation<'a>(object: &'a Json, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
-}
-
-/// Whether an annotation says "true", however a person spells it.
-pub fn is_flagged(object: &Json, key: &str) -> bool {
-    object["metadata"]["annotations"][key] == true
-        || annotation(object, key).is_some_and(|text| text.eq_ignore_ascii_case("true"))
-}
-
-/// The plan ids that the object's annotation approves.
-pub fn approvals(object: &Json) -> impl Iterator<Item = &str> {
-    annotation(object, super::APPROVE_ANNOTATION).unwrap_or_default().split([',', ' '])
-}
-
-pub fn generation(object: &Json) -> Option<i64> {
-    object["metadata"]["generation"].as_i64()
 }

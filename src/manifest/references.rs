@@ -1,10 +1,13 @@
 //! Which other objects a manifest needs.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::{
+    borrow::Borrow,
+    collections::{BTreeSet, HashMap, VecDeque},
+};
 
 use serde_json::Value as Json;
 
-use super::{Class, DataInput, Input, ObjectRef, Spec, object::group_of};
+use super::{Class, DataInput, Input, Manifest, ObjectRef, Spec, object::group_of};
 
 impl Input {
     /// The object that this input names, or why the reader may not name it. A data input names none.
@@ -61,70 +64,55 @@ impl DataInput {
     }
 }
 
-fn parsed(manifest: &Json) -> Option<(ObjectRef, Spec)> {
-    let object = ObjectRef::of(manifest)?;
-    let has_spec = matches!(object.class(), Class::Resource | Class::ProviderConfig | Class::ClusterProviderConfig);
-    has_spec.then(|| (object.clone(), Spec::parse(manifest, object.class()).0))
-}
-
-fn targets(object: &ObjectRef, spec: &Spec) -> Vec<ObjectRef> {
-    spec.inputs.values().filter_map(|input| input.target(object).ok().flatten()).collect()
-}
-
-/// The Secret that a resource's `writeSecret` names.
-pub fn secret_to_write(manifest: &Json) -> Option<ObjectRef> {
-    let (object, name) = (ObjectRef::of(manifest)?, manifest["spec"]["writeSecret"]["name"].as_str()?);
-    (object.class() == Class::Resource).then(|| ObjectRef::new("", "Secret", &object.namespace, name))
-}
-
-/// The resource that controls a Secret in this namespace, and its uid.
-pub fn writer_of<'a>(namespace: &str, secret: &'a Json) -> Option<(ObjectRef, &'a Json)> {
-    let owners = secret["metadata"]["ownerReferences"].as_array()?;
-    let owner = owners.iter().find(|owner| owner["controller"] == true)?;
-    let (group, kind) = (group_of(owner["apiVersion"].as_str()?), owner["kind"].as_str()?);
-    let writer = ObjectRef::new(group, kind, namespace, owner["name"].as_str()?);
-    (writer.class() == Class::Resource).then_some((writer, &owner["uid"]))
-}
-
 /// The `ownerReferences` of a Secret that this resource writes.
-pub fn written_by(writer: &ObjectRef, uid: &Json) -> Json {
+pub fn written_by(writer: &ObjectRef) -> Json {
     let (api_version, ObjectRef { kind, name, .. }) = (writer.api_version(), writer);
-    serde_json::json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true}])
+    serde_json::json!([{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}])
 }
 
-/// What a resource or a provider config names directly: inputs, provider configs and Providers.
-pub fn needs_of(manifest: &Json) -> BTreeSet<ObjectRef> {
-    let Some((object, spec)) = parsed(manifest) else { return BTreeSet::new() };
-    let provider = object.provider_name().unwrap_or_default();
-    let own_config =
-        (object.class() == Class::Resource).then(|| spec.provider_config_ref.resolve(provider, &object.namespace));
-    let data_configs = spec.inputs.values().filter_map(|input| match input {
-        Input::Data(data) => Some(data.config(&object, &spec)),
-        _ => None,
-    });
-    let mut needed = BTreeSet::from_iter(targets(&object, &spec));
-    for config in own_config.into_iter().chain(data_configs) {
-        needed.extend(config.provider_name().map(ObjectRef::provider));
-        if config.class() == Class::ClusterProviderConfig && !object.namespace.is_empty() {
-            needed.insert(ObjectRef::namespace(&object.namespace));
-        }
-        needed.insert(config);
+impl Manifest {
+    /// The Secret that its `writeSecret` names.
+    pub fn secret_to_write(&self) -> Option<ObjectRef> {
+        let name = self.raw_spec()["writeSecret"]["name"].as_str()?;
+        (self.id.class() == Class::Resource).then(|| ObjectRef::new("", "Secret", &self.id.namespace, name))
     }
-    needed.insert(ObjectRef::provider(provider));
-    needed
-}
 
-/// Everything that the engine looks up for a manifest: what it names, and what its provider configs name.
-/// `config` gives a provider config, if it is at hand.
-pub fn needs<J: AsRef<Json>>(manifest: &Json, config: impl Fn(&ObjectRef) -> Option<J>) -> BTreeSet<ObjectRef> {
-    let mut needed = BTreeSet::new();
-    let mut pending = Vec::from_iter(needs_of(manifest));
-    while let Some(next) = pending.pop() {
-        if needed.insert(next.clone()) && next.is_config() {
-            pending.extend(config(&next).iter().flat_map(|found| needs_of(found.as_ref())));
+    /// What a resource or a provider config names itself: inputs, provider configs and Providers.
+    pub fn direct_needs(&self) -> BTreeSet<ObjectRef> {
+        let Self { id, spec, .. } = self;
+        if id.class() != Class::Resource && !id.is_config() {
+            return BTreeSet::new();
         }
+        let provider = id.provider_name().unwrap_or_default();
+        let own_config = (!id.is_config()).then(|| spec.provider_config_ref.resolve(provider, &id.namespace));
+        let data_configs = spec.inputs.values().filter_map(|input| match input {
+            Input::Data(data) => Some(data.config(id, spec)),
+            _ => None,
+        });
+        let mut needed = BTreeSet::from_iter(spec.inputs.values().filter_map(|input| input.target(id).ok().flatten()));
+        for config in own_config.into_iter().chain(data_configs) {
+            needed.extend(config.provider_name().map(ObjectRef::provider));
+            if config.class() == Class::ClusterProviderConfig && !id.namespace.is_empty() {
+                needed.insert(ObjectRef::namespace(&id.namespace));
+            }
+            needed.insert(config);
+        }
+        needed.insert(ObjectRef::provider(provider));
+        needed
     }
-    needed
+
+    /// Everything that the engine looks up for it: what it names, and what its provider configs name.
+    /// `config` gives a provider config, if it is at hand.
+    pub fn needs<M: Borrow<Self>>(&self, config: impl Fn(&ObjectRef) -> Option<M>) -> BTreeSet<ObjectRef> {
+        let mut needed = BTreeSet::new();
+        let mut pending = Vec::from_iter(self.direct_needs());
+        while let Some(next) = pending.pop() {
+            if needed.insert(next.clone()) && next.is_config() {
+                pending.extend(config(&next).iter().flat_map(|found| found.borrow().direct_needs()));
+            }
+        }
+        needed
+    }
 }
 
 /// The shortest chain of reads that leads from `start` back to it, beginning with `start`. Empty if there is none.
@@ -153,7 +141,6 @@ pub fn find_cycle<I: IntoIterator<Item = ObjectRef>>(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
 
     use serde_json::json;
 
@@ -174,11 +161,12 @@ mod tests {
             "Vpc",
             json!({"inputs": inputs, "providerConfigRef": {"kind": "ClusterProviderConfig", "name": "x"}}),
         );
-        let config = Arc::new(object(
+        let config = object(
             "ClusterProviderConfig",
             json!({"inputs": {"key": {"secret": {"name": "key", "namespace": "admin"}}}}),
-        ));
-        let found = needs(&manifest, |wanted| (wanted.name == "x").then(|| config.clone()));
+        );
+        let found =
+            Manifest::from(manifest).needs(|wanted| (wanted.name == "x").then(|| Manifest::from(config.clone())));
         let shown: Vec<_> = found.iter().map(|found| format!("{}:{found}", found.namespace)).collect();
         let expected = [
             "team:ConfigMap/site",

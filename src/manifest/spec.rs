@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 
-use super::{Class, ObjectRef, limits};
+use super::{Class, Expressions, ObjectRef, limits};
 use crate::{
     schema::names,
     status::{Cause, Problem, ProblemReason},
@@ -23,7 +23,7 @@ pub struct Spec {
     pub inputs: BTreeMap<String, Input>,
     /// Also of the inputs that are not valid.
     pub input_names: Vec<String>,
-    pub expressions: BTreeMap<String, String>,
+    pub expressions: Expressions,
     pub import: Option<Import>,
     pub lifecycle: Lifecycle,
     pub write_secret: Option<WriteSecret>,
@@ -107,7 +107,7 @@ pub struct DataInput {
     #[serde(default)]
     pub arguments: Json,
     #[serde(default)]
-    pub expressions: BTreeMap<String, String>,
+    pub expressions: Expressions,
     pub provider_config_ref: Option<ConfigRef>,
 }
 
@@ -194,7 +194,7 @@ impl Lifecycle {
 pub struct WriteSecret {
     pub name: String,
     /// Expressions over `self`. Without them, every sensitive attribute is written.
-    pub keys: Option<BTreeMap<String, String>>,
+    pub keys: Option<Expressions>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -238,17 +238,22 @@ impl Selector {
 }
 
 impl Spec {
+    /// The fields that its expressions set.
+    pub fn computed_fields(&self) -> Vec<Path> {
+        self.expressions.keys().filter_map(|key| key.parse().ok()).collect()
+    }
+
     /// Reads as much as is valid, and reports the rest.
-    pub fn parse(manifest: &Json, class: Class) -> (Self, Vec<Problem>) {
+    pub fn parse(json: &Json, class: Class) -> (Self, Vec<Problem>) {
         let allowed: &[&str] = match class {
             Class::ProviderConfig => &["forProvider", "inputs", "expressions"],
             Class::ClusterProviderConfig => &["forProvider", "inputs", "expressions", "namespaceSelector"],
             _ => &["forProvider", "inputs", "expressions", "providerConfigRef", "import", "lifecycle", "writeSecret"],
         };
         let mut reader = Reader::default();
-        let mut spec = Self { excess: limits::excess(&manifest["spec"]), ..Self::default() };
+        let mut spec = Self { excess: limits::excess(json), ..Self::default() };
         reader.problems.extend(spec.excess.clone());
-        for (key, value) in reader.entries(&manifest["spec"], "spec") {
+        for (key, value) in reader.entries(json, "spec") {
             let field = Path::default().child(key).under("spec");
             match key.as_str() {
                 key if !allowed.contains(&key) => {
@@ -370,7 +375,7 @@ mod tests {
             "inputs": {"a": {"secret": {}}, "b": {"configMap": {"name": "site"}}},
             "forprovider": {},
         }});
-        let (spec, problems) = Spec::parse(&manifest, Class::Resource);
+        let (spec, problems) = Spec::parse(&manifest["spec"], Class::Resource);
         let found: Vec<_> =
             problems.iter().map(|problem| (problem.reason, problem.field.as_str(), problem.hint.as_str())).collect();
         assert_eq!(

@@ -1,15 +1,16 @@
 //! The objects of one run and where each was written. Loaders make a stack; the runner knows no file format.
 
 use std::{
-    collections::{BTreeMap, HashMap, btree_map::Entry},
+    collections::{BTreeMap, btree_map::Entry},
     sync::Arc,
 };
 
 use serde_json::Value as Json;
 
-use super::{Class, ObjectRef};
+use super::{Class, Manifest, ObjectRef};
 use crate::source::{Origin, SourceError};
 
+/// As it was written. Loaders still change it, so it is parsed only when a run begins.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub id: ObjectRef,
@@ -17,11 +18,17 @@ pub struct Object {
     pub origin: Arc<Origin>,
 }
 
+impl Object {
+    pub fn parse(&self) -> Manifest {
+        Manifest::named(self.id.clone(), self.manifest.clone())
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Stack {
     pub objects: BTreeMap<ObjectRef, Object>,
     /// For each Secret that a `spec.writeSecret` names, the resource that writes it.
-    pub writers: HashMap<ObjectRef, ObjectRef>,
+    pub writers: BTreeMap<ObjectRef, ObjectRef>,
 }
 
 impl Stack {

@@ -13,7 +13,9 @@ use sha2::{Digest, Sha256};
 use tonic::Code;
 
 use super::{
-    Borrower, Diagnostic, Environment, Lease, PluginError, PoolLimits, Purpose, Schemas, errors,
+    Borrower, Diagnostic, Environment, Lease, PluginError, PoolLimits, Purpose, Schemas,
+    client::PluginClient,
+    errors,
     pool::{Key, Pool, attempt::Attempt},
     process::{Process, fleet::Fleet, metrics::Cause, seal},
     protocol::{
@@ -105,7 +107,7 @@ impl Host {
         let started = tokio::time::timeout(SEALED_START, self.start(&key, Cause::Demand, &schemas, config)).await;
         let waited = humantime::format_duration(SEALED_START);
         let late = |_| PluginError::Unavailable(format!("provider {binary} was not ready in {waited}").into());
-        Ok(Lease::new(started.map_err(late)??, schemas, None, Borrower::default()))
+        Ok(PluginClient::lease(started.map_err(late)??, schemas, None, Borrower::default()))
     }
 
     /// A warm process for this setup, started and configured first if there is none.
@@ -124,7 +126,7 @@ impl Host {
         let claim = self.pool.claim(&key)?;
         let start = async { Box::pin(self.start(&key, claim.cause(), &schemas, setup.config)).await };
         let process = claim.process().get_or(start).await?;
-        Ok(Lease::new(process, schemas, Some(claim), borrower.clone()))
+        Ok(PluginClient::lease(process, schemas, Some(claim), borrower.clone()))
     }
 
     /// Makes running applies return early, with whatever state they have.

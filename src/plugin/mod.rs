@@ -1,20 +1,24 @@
 //! Runs unmodified provider binaries and speaks plugin protocols 5 and 6 to them.
 //!
-//! A [`Host`] gives out a provider's [`Schemas`], and a [`Lease`] on a warm process through which
-//! every call is made. Nothing here logs what a provider prints or returns: it may hold secrets.
+//! The engine knows only the traits of `provider`. [`Plugins`] implements them with a [`Host`], which keeps a `pool` of
+//! warm `process`es and speaks the `protocol` to them. Nothing here logs what a provider prints or returns: it may hold
+//! secrets.
 
+pub mod client;
 pub mod host;
-pub mod lease;
+pub mod plugins;
 pub mod pool;
 pub mod process;
 pub mod protocol;
+pub mod provider;
 
 pub use crate::plugin::protocol::schemas::Schemas;
 pub use host::{Configuration, Host, Setup};
-pub use lease::Lease;
+pub use plugins::Plugins;
 pub use pool::borrower::{Borrower, RatePriority, Reservation};
 pub use pool::{PoolLimits, Purpose};
 pub use process::environment::Environment;
+pub use provider::{Lease, Providers};
 
 pub use crate::schema::Diagnostic;
 use crate::{

@@ -15,12 +15,12 @@ impl Run {
     pub async fn apply(self: &Arc<Self>) {
         self.reset_claims();
         for unit in &self.units {
-            let shown = self.shown(unit);
-            unit.state().shown = shown;
+            let reviewed = self.reviewed_plan(unit);
+            unit.state().reviewed = reviewed;
         }
         self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::apply_one).await;
         self.delete().await;
-        if self.units.iter().any(holds_on) {
+        if self.units.iter().any(keeps_old) {
             let order = self.order_by(&self.dependencies);
             self.each(&order, Direction::ReadersFirst, Goal::Converge, Self::delete_deposed).await;
             // An old object may have been all that still read a pruned one.
@@ -56,7 +56,7 @@ impl Run {
 
     async fn delete_deposed(self: Arc<Self>, at: usize) {
         let unit = &self.units[at];
-        if !holds_on(unit) || unit.status().errors().next().is_some() {
+        if !keeps_old(unit) || unit.status().errors().next().is_some() {
             return;
         }
         let readers = BTreeSet::from_iter(self.dependencies.downstream(&unit.id));
@@ -64,27 +64,26 @@ impl Run {
             let (has_record, is_observer) = (reader.has_record(), reader.lifecycle().mode == Mode::Observe);
             let is_in_sync = reader.goal == Goal::Converge && reader.state().is_synced();
             let is_in_sync = is_in_sync && !is_observer && !self.lies_in_old_object(reader, unit).await;
-            let state_of_reader =
-                ReaderState { has_record, is_observer, is_in_sync, has_deposed: reader.state().has_deposed };
-            if state_of_reader.has_moved() {
+            let progress = ReaderState { has_record, is_observer, is_in_sync, has_deposed: reader.state().has_deposed };
+            if progress.has_moved() {
                 continue;
             }
             let mut state = unit.state();
             if state.is_synced() && state.has_deposed {
-                state.set_synced(Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
+                self.set_synced(&mut state, Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
             }
             return;
         }
-        let shown = Some(unit.state().shown.clone())
-            .filter(|shown| shown.action == Action::Delete)
+        let reviewed = Some(unit.state().reviewed.clone())
+            .filter(|plan| plan.action == Action::Delete)
             .or(Some(ReviewedPlan::default()));
-        self.drive(at, Verb::Apply, Request { shown, ..self.request(unit, View::Applied) }).await;
+        self.drive(at, Verb::Apply, Request { reviewed, ..self.request(unit, View::Applied) }).await;
     }
 
     /// The unit's plan, while its status is still the one that was displayed.
-    fn shown(&self, unit: &Unit) -> ReviewedPlan {
+    fn reviewed_plan(&self, unit: &Unit) -> ReviewedPlan {
         let status = unit.status();
-        let Some(plan) = status.plan.as_ref().filter(|_| PlannedAction::of(unit).is_change()) else {
+        let (Some(plan), true) = (&status.plan, PlannedAction::of(unit).is_change()) else {
             return ReviewedPlan {
                 action: if unit.state().is_listed { Action::Create } else { Action::None },
                 ..ReviewedPlan::default()
@@ -100,7 +99,7 @@ impl Run {
     }
 }
 
-fn holds_on(unit: &Unit) -> bool {
+fn keeps_old(unit: &Unit) -> bool {
     let state = unit.state();
     state.has_deposed || state.has_former_sources
 }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Direction, Goal, Run, Unit, View};
+use super::{Direction, Goal, Run, Unit, View, reporter::Event};
 use crate::{
     engine::{ClaimHolder, Outcome, RecordChange, Request, Verb},
     graph::Owners,
-    manifest::{self, ObjectRef, PAUSED_ANNOTATION},
-    ui::terminal,
+    manifest::ObjectRef,
 };
 
 impl Run {
@@ -74,9 +73,8 @@ impl Run {
 
     fn holder(&self, unit: &Unit, claim: String, owner: ObjectRef) -> ClaimHolder {
         let other = self.unit(&owner);
-        let is_leaving =
-            other.is_some_and(|it| it.goal == Goal::Delete && !manifest::is_flagged(&it.manifest, PAUSED_ANNOTATION));
-        let record = other.filter(|_| owner.namespace == unit.id.namespace).and_then(|other| {
+        let is_leaving = other.is_some_and(|it| it.goal == Goal::Delete && !it.manifest.is_paused());
+        let record = other.filter(|other| other.id.namespace == unit.id.namespace).and_then(|other| {
             let state = other.state();
             state.surveyed.clone().or_else(|| state.record_after(&state.unsaved))
         });
@@ -86,7 +84,7 @@ impl Run {
     async fn holdings_in_cluster(&self, unit: &Unit, outcome: &Outcome) -> Vec<(String, ObjectRef)> {
         let held = unit.state().summary.links.claims.clone();
         let new = Vec::from_iter(outcome.assumed_free.iter().filter(|claim| !held.contains(claim)));
-        let Some(cluster) = self.context.cluster.as_ref().filter(|_| !new.is_empty()) else { return Vec::new() };
+        let (Some(cluster), false) = (&self.context.cluster, new.is_empty()) else { return Vec::new() };
         match cluster.recorded().await {
             Ok(recorded) => {
                 let holders =
@@ -94,10 +92,8 @@ impl Run {
                 new.into_iter().flat_map(holders).filter(|(_, owner)| *owner != unit.id).collect()
             }
             Err(error) => {
-                terminal::warn(&format!(
-                    "{}: cannot tell whether another resource manages its object: {error:#}",
-                    unit.id
-                ));
+                let message = format!("cannot tell whether another resource manages its object: {error:#}");
+                self.context.reporter.report(&unit.id, Event::Warning(message));
                 Vec::new()
             }
         }

@@ -36,8 +36,9 @@ impl Run {
         state.hands_over = outcome.done == Some(Done::HandedOver) && !outcome.has_deposed;
         state.note(outcome);
         let is_due = state.record.is_some() && state.status.errors().next().is_none() && !state.hands_over;
-        if let Some(reader) = readers.first().filter(|_| is_due) {
-            state.set_synced(
+        if let (Some(reader), true) = (readers.first(), is_due) {
+            self.set_synced(
+                &mut state,
                 Reason::WaitingForReaders,
                 &format!("{reader} reads this object and is not being deleted."),
             );
@@ -68,8 +69,8 @@ impl Run {
         }
         let readers =
             self.remaining_readers(dependencies, unit, |reader| reader.goal != Goal::Delete || reader.has_record());
-        let (successors, shown) = (self.successors(unit), Some(unit.state().shown.clone()));
-        self.drive(at, Verb::Delete, Request { readers, successors, shown, ..self.request(unit, View::Recorded) })
+        let (successors, reviewed) = (self.successors(unit), Some(unit.state().reviewed.clone()));
+        self.drive(at, Verb::Delete, Request { readers, successors, reviewed, ..self.request(unit, View::Recorded) })
             .await;
     }
 
@@ -103,7 +104,7 @@ impl Run {
         for unit in self.units.iter().filter(|unit| unit.goal == Goal::Delete) {
             if let Some(namesake) = namesakes.get(&(&unit.id.namespace, &unit.id.name)) {
                 let message = format!("not pruned while {namesake}, which may be meant for it, has errors");
-                unit.state().fail(Reason::WaitingForReaders, ProblemReason::Conflict, message);
+                self.fail(unit, Reason::WaitingForReaders, ProblemReason::Conflict, message);
             }
         }
     }

@@ -11,6 +11,7 @@ pub mod plan;
 pub mod preview;
 pub mod protection;
 pub mod readers;
+pub mod reporter;
 pub mod serials;
 pub mod step;
 pub mod take_over;
@@ -24,30 +25,44 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::json;
 
+pub use reporter::Cancellation;
 pub use unit::{Goal, Unit};
 
 use self::{
     preview::Preview,
+    reporter::Reporter,
+    unit::State,
     walk::{Direction, walk},
 };
 use crate::{
-    engine::{self, Engine, Related, Request},
+    engine::{self, Engine, Policy, Related, Request},
     graph::{Dependencies, Needs, Order, Owners},
     manifest::{
-        self, Class, ObjectRef,
+        self, Class, Manifest, ObjectRef,
         stack::{Object, Stack},
     },
-    store::folder::Store,
-    ui::{progress::Progress, signals::Cancellation},
+    status::{Problem, ProblemReason, Reason},
+    store::RecordStore,
 };
 
 /// Each member of a cycle is told the whole of it, which would cost the square of a huge one.
 const MAX_CYCLE: usize = 200;
 
+/// On a person's own machine, the author of the manifests also owns the process.
+pub const POLICY: Policy = Policy {
+    has_implicit_objects: true,
+    allows_any_data_source: true,
+    inherits_environment: true,
+    blocks_on_input_errors: true,
+    fits_status: false,
+    audits_providers: false,
+    approval_command: |_, plan_id| format!("tfbridge apply --approve {plan_id}"),
+};
+
 pub struct Context {
     pub engine: Engine,
-    pub store: Store,
-    pub progress: Progress,
+    pub store: Arc<dyn RecordStore>,
+    pub reporter: Arc<dyn Reporter>,
     pub stop: Cancellation,
     pub parallelism: usize,
     pub approvals: Vec<String>,
@@ -67,6 +82,8 @@ pub struct Run {
     pub context: Context,
     pub units: Vec<Unit>,
     stack: Stack,
+    /// The objects of the stack, but for the resources among the units.
+    others: HashMap<ObjectRef, Arc<Manifest>>,
     index: HashMap<ObjectRef, usize>,
     /// By the specs and by the records as they were when the run began.
     dependencies: Dependencies,
@@ -119,13 +136,15 @@ impl Run {
     }
 
     fn new(context: Context, stack: Stack, mut units: Vec<Unit>) -> anyhow::Result<Arc<Self>> {
+        let index: HashMap<_, _> = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
+        let others =
+            stack.objects.values().filter(|it| it.id.class() != Class::Resource || !index.contains_key(&it.id));
+        let others: HashMap<_, _> = others.map(|object| (object.id.clone(), Arc::new(object.parse()))).collect();
         for unit in &mut units {
-            unit.needs =
-                manifest::needs(&unit.manifest, |id| stack.objects.get(id).map(|found| found.manifest.clone()));
+            unit.needs = unit.manifest.needs(|id| others.get(id).cloned());
         }
-        let index = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
         let (dependencies, order, owners, forecasts) = Default::default();
-        let mut run = Self { context, units, stack, index, dependencies, order, owners, forecasts };
+        let mut run = Self { context, units, stack, others, index, dependencies, order, owners, forecasts };
         run.dependencies = run.dependencies_by(|_| true);
         run.order = Order::new(run.units.iter().map(|it| run.numbers(run.dependencies.inputs(&it.id))).collect());
         for knot in &run.order.knots {
@@ -143,8 +162,8 @@ impl Run {
     /// Between the units that have not been deleted. `with_record` says whose records count beside their specs.
     fn dependencies_by(&self, with_record: impl Fn(&Unit) -> bool) -> Dependencies {
         let mut dependencies = Dependencies::default();
-        for config in self.stack.objects.values().filter(|object| object.id.is_config()) {
-            dependencies.set_needs(&config.id, Needs::of(&config.manifest, false));
+        for config in self.others.values().filter(|object| object.id.is_config()) {
+            dependencies.set_needs(&config.id, Needs::of(config, false));
         }
         for (secret, writer) in &self.stack.writers {
             dependencies.set_writer(secret, Some(writer.clone()));
@@ -179,6 +198,17 @@ impl Run {
     /// A request for the unit as things stand, for a caller that has questions of its own for the engine.
     pub fn request_for(&self, unit: &Unit) -> Request {
         self.request(unit, if unit.goal == Goal::Converge { View::Applied } else { View::Recorded })
+    }
+
+    fn set_synced(&self, state: &mut State, reason: Reason, message: &str) {
+        Arc::make_mut(&mut state.status).set_synced(reason, message, &self.context.engine.clock().now_text());
+    }
+
+    /// A failure of the runner's own.
+    fn fail(&self, unit: &Unit, reason: Reason, problem: ProblemReason, message: String) {
+        let mut state = unit.state();
+        self.set_synced(&mut state, reason, &message);
+        Arc::make_mut(&mut state.status).problems.push(Problem::error(problem, "", message));
     }
 
     /// Visits the units that have this goal, until a stop is asked for.
@@ -226,11 +256,10 @@ impl Run {
         if let Some(writer) = self.stack.writers.get(id) {
             return self.written_secret(id, &self.units[*self.index.get(writer)?], view);
         }
-        let unit = self.index.get(id).filter(|_| id.class() == Class::Resource).map(|&at| &self.units[at]);
-        let Some(unit) = unit else {
-            let Some(found) = self.stack.objects.get(id) else { return self.context.cluster.as_ref()?.related(id) };
-            return Some(Related { object: found.manifest.clone(), ..Related::default() });
-        };
+        if let Some(object) = self.others.get(id).cloned() {
+            return Some(Related { object, ..Related::default() });
+        }
+        let Some(unit) = self.unit(id) else { return self.context.cluster.as_ref()?.related(id) };
         let object = unit.manifest.clone();
         if view == View::Recorded {
             let status = unit.summary().map(|summary| Arc::new(summary.status));
@@ -248,11 +277,12 @@ impl Run {
         let state = writer.state();
         let secret = match view {
             View::Recorded => engine::written_secret(&writer.manifest, state.record.as_ref()?)?,
-            _ => state.secret.clone().filter(|_| state.status.errors().next().is_none())?,
+            _ if state.status.errors().next().is_some() => return None,
+            _ => state.secret.clone()?,
         };
-        let owners = manifest::written_by(&writer.id, &serde_json::Value::Null);
+        let owners = manifest::written_by(&writer.id);
         let metadata = json!({"name": id.name, "namespace": id.namespace, "ownerReferences": owners});
         let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
-        Some(Related { object: Arc::new(object), planned: Some(secret.values), ..Related::default() })
+        Some(Related { planned: Some(secret.values), ..Related::of(object) })
     }
 }

@@ -13,10 +13,10 @@ use tokio::sync::OnceCell;
 
 use super::Unit;
 use crate::{
-    cluster::meta::status_of,
-    engine::{RecordSummary, Related},
+    cluster,
+    engine::{Policy, RecordSummary, Related},
     manifest::{
-        self, APPROVE_ANNOTATION, Class, ObjectRef,
+        self, APPROVE_ANNOTATION, Class, Manifest, ObjectRef,
         stack::{Object, Stack},
     },
     source::{Lines, Origin, SourceError},
@@ -25,6 +25,14 @@ use crate::{
 };
 
 const CONCURRENT_READS: usize = 16;
+
+/// The cluster's rules for manifests, with this machine's environment.
+pub const POLICY: Policy = Policy {
+    has_implicit_objects: false,
+    allows_any_data_source: false,
+    approval_command: cluster::approval_command,
+    ..super::POLICY
+};
 
 pub struct Source {
     pub address: Address,
@@ -41,7 +49,7 @@ pub struct Preview {
 }
 
 struct Found {
-    object: Option<Arc<Json>>,
+    object: Option<Arc<Manifest>>,
     record: Result<Option<Bytes>, String>,
     /// The cluster is carrying out a change, so its record has an intent whose result is yet to come.
     busy: bool,
@@ -103,11 +111,11 @@ impl Preview {
         while !wanted.is_empty() {
             let reads = stream::iter(wanted).map(|id| look_up(&self.access, id)).buffer_unordered(CONCURRENT_READS);
             for (id, found) in reads.try_collect::<Vec<_>>().await? {
-                found.object.iter().for_each(|object| merge(stack, &id, object));
+                found.object.iter().for_each(|object| merge(stack, &id, object.json()));
                 self.found.insert(id, found);
             }
-            let config = |id: &ObjectRef| stack.objects.get(id).map(|found| found.manifest.clone());
-            let needs = resources.iter().flat_map(|id| manifest::needs(&stack.objects[id].manifest, config));
+            let config = |id: &ObjectRef| stack.objects.get(id).map(Object::parse);
+            let needs = resources.iter().flat_map(|id| stack.objects[id].parse().needs(config));
             let is_at_hand = |id: &ObjectRef| {
                 stack.objects.contains_key(id) || stack.writers.contains_key(id) || self.found.contains_key(id)
             };
@@ -135,7 +143,7 @@ impl Preview {
         let Some(id) = unit.awaited_approval() else { return };
         let mut state = unit.state();
         let is_new = state.record.is_none() && self.found.get(&unit.id).is_none_or(|found| found.object.is_none());
-        let expressions = &unit.manifest["spec"]["expressions"];
+        let expressions = &unit.manifest.raw_spec()["expressions"];
         let mut changes = state.status.plan.iter().flat_map(|plan| &plan.changes);
         let is_open = expressions.is_object() && changes.any(|it| it.unknown && it.field.starts_with(FOR_PROVIDER));
         let message = match (is_new, is_open) {
@@ -152,9 +160,9 @@ impl Preview {
 
 async fn look_up(access: &Access, id: ObjectRef) -> anyhow::Result<(ObjectRef, Found)> {
     // The status comes first, so that the record is never older than it.
-    let object = access.object(&id).await?.map(Arc::new);
+    let object = access.object(&id).await?;
     let stored = if id.class() == Class::Resource { access.record(&id).await } else { Ok(None) };
-    let is_lost = object.as_ref().is_some_and(|it| status_of(it).reason() == Some(Reason::CreateOutcomeUnknown));
+    let is_lost = object.as_ref().is_some_and(|it| it.status().reason() == Some(Reason::CreateOutcomeUnknown));
     let busy = stored.iter().flatten().any(|stored| {
         stored.unfinished && !is_lost && RecordSummary::of(&stored.record).is_ok_and(|it| it.pending.is_some())
     });

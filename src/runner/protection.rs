@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Goal, Run, Unit};
 use crate::{
-    manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION, annotation, is_flagged},
+    manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION},
     source::SourceError,
     statefile::address::ADDRESS_ANNOTATION,
     terraform::Protected,
@@ -15,7 +15,7 @@ pub fn refusals(run: &Run, blocks: &[Protected]) -> Vec<SourceError> {
     let is_doomed = |unit: &&Unit| unit.goal == Goal::Delete && unit.has_changes() && !unit.lifecycle().spares_remote();
     let refusal = |unit: &Unit| {
         let location = match &unit.origin {
-            Some(origin) if is_flagged(&unit.manifest, PREVENT_DESTROY_ANNOTATION) => origin.location("spec.lifecycle"),
+            Some(origin) if unit.manifest.prevents_destroy() => origin.location("spec.lifecycle"),
             Some(_) => return None,
             None => blocks.iter().find(|block| block.covers(&unit.id))?.location.clone(),
         };
@@ -31,7 +31,7 @@ pub fn implied_moves(run: &Run) -> Vec<SourceError> {
     let unwritten: HashSet<&ObjectRef> =
         run.units.iter().filter(|unit| unit.origin.is_none()).map(|unit| &unit.id).collect();
     let refusal = |unit: &Unit| {
-        let address = annotation(&unit.manifest, ADDRESS_ANNOTATION)?;
+        let address = unit.manifest.annotation(ADDRESS_ANNOTATION)?;
         let name = match address.ends_with("[0]") {
             true => unit.id.name.strip_suffix("-0")?.to_owned(),
             false => format!("{}-0", unit.id.name),

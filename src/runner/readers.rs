@@ -79,7 +79,7 @@ impl Run {
 
     /// After the unit's plan: shows it as covered by a source's, or else marks the readers that its own covers.
     pub fn note_evictions(&self, unit: &Unit) {
-        let evicts = gate::evicts_readers(&unit.lifecycle());
+        let evicts = gate::evicts_readers(unit.lifecycle());
         let state = unit.state();
         let listed = Vec::from_iter(state.affected_readers.iter().map(|reader| reader.object.clone()));
         drop(state);
@@ -89,10 +89,13 @@ impl Run {
             state.status.reason(),
             Some(Reason::ReplacementRequired | Reason::ChangesPending | Reason::UpToDate)
         );
-        if let Some(source) = state.evicted_by.clone().filter(|_| is_routine && state.status.action() != Action::Create)
+        if let Some(source) = state.evicted_by.clone()
+            && is_routine
+            && state.status.action() != Action::Create
         {
-            state.set_synced(Reason::ChangesPending, &format!("It is replaced together with {source}."));
-            Arc::make_mut(&mut state.status).plan.get_or_insert_default().action = Action::Replace;
+            self.set_synced(&mut state, Reason::ChangesPending, &format!("It is replaced together with {source}."));
+            let plan = Arc::make_mut(&mut state.status).plan.get_or_insert_default();
+            (plan.action, plan.awaits_approval) = (Action::Replace, false);
         } else if evicts
             && state.status.plan.as_ref().is_some_and(|plan| plan.action == Action::Replace && !plan.refused)
         {
@@ -126,9 +129,9 @@ impl Run {
 
     /// A request to apply the unit, with what it needs to know of the evictions around it.
     pub fn request_to_apply(&self, unit: &Unit) -> Request {
-        let (shown, affected_readers, source) = {
+        let (reviewed, affected_readers, source) = {
             let state = unit.state();
-            (state.shown.clone(), state.affected_readers.clone(), state.evicted_by.clone())
+            (state.reviewed.clone(), state.affected_readers.clone(), state.evicted_by.clone())
         };
         let source = source.and_then(|id| self.related(&id, View::Applied));
         let is_involved = source.is_some() || unit.state().summary.links.is_evicting;
@@ -137,7 +140,7 @@ impl Run {
             |id: &&ObjectRef| self.unit(id).is_some_and(|it| it.summary().is_some_and(|it| it.has_objects));
         Request {
             keep_deposed: true,
-            shown: Some(shown),
+            reviewed: Some(reviewed),
             affected_readers,
             evicting: Vec::from_iter(source),
             readers: downstream.filter(is_standing).cloned().collect(),
@@ -149,7 +152,7 @@ impl Run {
     pub async fn evict_for(&self, source: &Unit) {
         let evicts = source.state().summary.evicts.clone();
         let mut readers = Vec::from_iter(source.state().affected_readers.iter().map(|reader| reader.object.clone()));
-        // A run that resumes an eviction has planned no casualties.
+        // A run that resumes an eviction has planned no affected readers.
         if readers.is_empty() {
             readers.clone_from(&evicts);
         }
@@ -162,7 +165,7 @@ impl Run {
                 {
                     let mut state = unit.state();
                     state.evicted_by = Some(source.id.clone());
-                    state.shown = ReviewedPlan { action: Action::Create, ..ReviewedPlan::default() };
+                    state.reviewed = ReviewedPlan { action: Action::Create, ..ReviewedPlan::default() };
                 }
                 let mut request = self.request_to_apply(unit);
                 request.related = self.request(unit, View::Recorded).related;

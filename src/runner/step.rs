@@ -1,14 +1,18 @@
 //! One resource's calls to the engine, and storing what they return.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
-use super::{Context, Run, Unit};
+use super::{
+    Context, Run, Unit,
+    reporter::{Activity, Event},
+};
 use crate::{
     engine::{Done, Next, Outcome, RecordChange, Request, ReviewedPlan, Verb},
-    status::{Action, ProblemReason, Reason},
-    store::folder,
+    status::{ProblemReason, Reason},
+    system,
 };
 
 /// How long a run waits for a new object to become visible. A later run goes on waiting.
@@ -16,7 +20,7 @@ const VISIBILITY_PATIENCE: Duration = Duration::from_secs(60);
 const VISIBILITY_POLL: Duration = Duration::from_secs(2);
 
 impl Run {
-    /// One call, repeated until the engine knows its rivals and readers.
+    /// One call, repeated until the engine knows its readers and who holds its claims.
     /// `None` if the record cannot be read, which the unit's status then says.
     pub async fn ask(&self, at: usize, verb: Verb, request: Request) -> Option<Outcome> {
         let unit = &self.units[at];
@@ -26,13 +30,16 @@ impl Run {
         };
         if let Some(who) = self.who_changes(unit, verb) {
             unit.state().busy = true;
-            unit.state()
-                .set_synced(Reason::Applying, &format!("{who} is changing it now. Plan again when that has finished."));
+            self.set_synced(
+                &mut unit.state(),
+                Reason::Applying,
+                &format!("{who} is changing it now. Plan again when that has finished."),
+            );
             return None;
         }
         if let Some(why) = &unit.unreadable {
             let message = format!("cannot read the record {}: {why}", file());
-            unit.state().fail(Reason::InvalidRecord, ProblemReason::InvalidRecord, message);
+            self.fail(unit, Reason::InvalidRecord, ProblemReason::InvalidRecord, message);
             return None;
         }
         let mut outcome = self.answer(unit, verb, request).await;
@@ -76,16 +83,15 @@ impl Run {
 
     /// Calls the engine until it has no next step, and stores each record before the next call.
     pub async fn drive(&self, at: usize, verb: Verb, mut request: Request) {
-        let (unit, progress, stop) = (&self.units[at], &self.context.progress, &self.context.stop);
-        let working = format!("{}: reading", unit.id);
-        let first = progress.reminding(&working, self.ask(at, verb, request.clone())).await;
+        let (unit, reporter, stop) = (&self.units[at], &self.context.reporter, &self.context.stop);
+        let first = reporter.during(&unit.id, Activity::Reading, self.ask(at, verb, request.clone())).await;
         // A call without an operation has changed nothing, so its intent can be dropped.
         let goes_on = |outcome: &Outcome| outcome.operation.is_some() || !stop.asked.is_cancelled();
         let Some(mut outcome) = first.filter(goes_on) else { return self.restore_claims(unit) };
         let mut since = Instant::now();
         loop {
             let (next, done, operation) = (outcome.next, outcome.done, outcome.operation.take());
-            let doing = doing(&outcome).map(|doing| format!("{}: {doing}", unit.id));
+            let activity = next_activity(&outcome);
             let (change, untracked) = (std::mem::take(&mut outcome.record), std::mem::take(&mut outcome.untracked));
             unit.state().note(outcome);
             unit.state().done.extend(done);
@@ -93,12 +99,11 @@ impl Run {
                 return self.restore_claims(unit);
             }
             for id in untracked {
-                progress
-                    .say(&format!("{}: the remote object {id:?} is no longer tracked, and was not deleted", unit.id));
+                reporter.report(&unit.id, Event::Untracked(id));
             }
             operation.inspect(|operation| self.context.engine.acknowledge(operation));
             if let Some(done) = done {
-                progress.say(&format!("{}: {} ({:.1}s)", unit.id, past(done), since.elapsed().as_secs_f32()));
+                reporter.report(&unit.id, Event::Done(done, since.elapsed()));
                 since = Instant::now();
             }
             // An intent that is stored and not carried out would look like a lost result.
@@ -106,15 +111,11 @@ impl Run {
                 return;
             }
             if verb == Verb::Apply && matches!(done, Some(Done::Created | Done::Updated)) {
-                request.shown = Some(ReviewedPlan::default());
+                request.reviewed = Some(ReviewedPlan::default());
             }
             request.record = unit.state().record.clone();
             let call = self.ask(at, verb, request.clone());
-            let answer = match doing {
-                Some(doing) => progress.during(&doing, call).await,
-                None => progress.reminding(&working, call).await,
-            };
-            let Some(answer) = answer else { return };
+            let Some(answer) = reporter.during(&unit.id, activity, call).await else { return };
             outcome = answer;
         }
     }
@@ -126,7 +127,7 @@ impl Run {
             return true;
         }
         let (store, id) = (&self.context.store, &unit.id);
-        let write = tokio::task::spawn_blocking({
+        let write = system::blocking({
             let (store, id, record) = (store.clone(), id.clone(), record.clone());
             move || store.put(&id, record.as_deref())
         });
@@ -135,20 +136,21 @@ impl Run {
             return true;
         };
         let mut message = format!("cannot write the record {}: {error}", store.path(id).display());
-        if let Some(record) = record.filter(|_| precious) {
+        if let (Some(record), true) = (record, precious) {
             message = format!("{message}. {}", self.rescue(unit, &record).await);
-            self.context.progress.say(&format!("{id}: {message}"));
+            self.context.reporter.report(id, Event::Trouble(message.clone()));
         }
-        unit.state().fail(Reason::ApplyFailed, ProblemReason::InvalidRecord, message);
+        self.fail(unit, Reason::ApplyFailed, ProblemReason::InvalidRecord, message);
         false
     }
 
     async fn rescue(&self, unit: &Unit, record: &Bytes) -> String {
         loop {
-            if let Some(path) = folder::rescue(record) {
+            if let Some(path) = self.context.store.rescue(record) {
                 return format!("It is saved as {}: move it there before the next run", path.display());
             }
-            self.context.progress.say(&format!("{}: no folder takes its record; free some space. Retrying", unit.id));
+            let message = "no folder takes its record; free some space. Retrying";
+            self.context.reporter.report(&unit.id, Event::Trouble(message.into()));
             let pause = tokio::time::sleep(Duration::from_secs(5));
             if self.context.stop.insisted.run_until_cancelled(pause).await.is_none() {
                 return format!("It is lost: import {} again", unit.status().id.as_deref().unwrap_or("the object"));
@@ -157,27 +159,8 @@ impl Run {
     }
 }
 
-/// The change that the next call makes, if any.
-fn doing(outcome: &Outcome) -> Option<&'static str> {
+fn next_activity(outcome: &Outcome) -> Activity {
     let is_prepared =
         outcome.status.reason() == Some(Reason::Applying) && outcome.done.is_none_or(|done| done == Done::Imported);
-    is_prepared.then_some(match outcome.status.action() {
-        Action::Create => "creating",
-        Action::Update => "updating",
-        Action::Replace => "replacing",
-        Action::Delete => "deleting",
-        Action::None => "deleting the old object",
-    })
-}
-
-fn past(done: Done) -> &'static str {
-    match done {
-        Done::Imported => "imported",
-        Done::Created => "created",
-        Done::Updated => "updated",
-        Done::Deleted => "deleted",
-        Done::DeletedOld => "deleted the old object",
-        Done::Abandoned => "forgotten, and the remote object left alone",
-        Done::HandedOver => "handed over",
-    }
+    if is_prepared { Activity::Changing(outcome.status.action()) } else { Activity::Reading }
 }

@@ -4,15 +4,14 @@ use std::{collections::BTreeSet, io, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
-use serde_json::Value as Json;
 
 use crate::{
     engine::{Done, Outcome, RecordChange, RecordSummary, ReviewedPlan, WrittenSecret},
     graph::{AffectedReader, Links},
-    manifest::{self, Class, Lifecycle, ObjectRef, Replace, Spec, stack::Object},
+    manifest::{Lifecycle, Manifest, ObjectRef, Replace, stack::Object},
     schema::ResourceSchema,
     source::Origin,
-    status::{Action, ConditionType, Problem, ProblemReason, Reason, Status},
+    status::{Action, Problem, Reason, Status},
     value::Value,
 };
 
@@ -26,7 +25,7 @@ pub enum Goal {
 
 pub struct Unit {
     pub id: ObjectRef,
-    pub manifest: Arc<Json>,
+    pub manifest: Arc<Manifest>,
     /// Absent for a record without a manifest.
     pub origin: Option<Arc<Origin>>,
     pub goal: Goal,
@@ -87,7 +86,7 @@ pub struct State {
     /// The source whose replacement, if it goes ahead, deletes this object first.
     pub evicted_by: Option<ObjectRef>,
     /// The plan as it was when the apply began.
-    pub shown: ReviewedPlan,
+    pub reviewed: ReviewedPlan,
     pub done: Vec<Done>,
     /// Of every call so far, whereas `status` has only the last one's.
     pub warnings: Vec<Problem>,
@@ -100,7 +99,7 @@ pub struct State {
 impl Unit {
     pub fn written(object: &Object, goal: Goal, record: io::Result<Option<Bytes>>) -> Self {
         Self {
-            manifest: object.manifest.clone(),
+            manifest: Arc::new(object.parse()),
             origin: Some(object.origin.clone()),
             ..Self::new(record, object.id.clone(), goal)
         }
@@ -109,7 +108,7 @@ impl Unit {
     pub fn recorded(record: io::Result<Option<Bytes>>, id: ObjectRef, goal: Goal) -> Self {
         let mut unit = Self::new(record, id, goal);
         match unit.state.get_mut().record.as_deref().map(RecordSummary::of) {
-            Some(Ok(summary)) if summary.object == unit.id => unit.manifest = Arc::new(summary.manifest),
+            Some(Ok(summary)) if summary.object == unit.id => unit.manifest = Arc::new(summary.manifest.into()),
             Some(Ok(summary)) => unit.unreadable = Some(format!("it belongs to {}", summary.object)),
             Some(Err(why)) => unit.unreadable = Some(why),
             None => {}
@@ -118,8 +117,8 @@ impl Unit {
     }
 
     /// A resource outside any run, to show its status.
-    pub fn reported(id: ObjectRef, manifest: Json, status: Status) -> Self {
-        let unit = Self { manifest: Arc::new(manifest), ..Self::new(Ok(None), id, Goal::Converge) };
+    pub fn reported(id: ObjectRef, manifest: Arc<Manifest>, status: Status) -> Self {
+        let unit = Self { manifest, ..Self::new(Ok(None), id, Goal::Converge) };
         unit.state().status = Arc::new(status);
         unit
     }
@@ -157,8 +156,8 @@ impl Unit {
         self.unreadable.is_some() || self.state().record.is_some()
     }
 
-    pub fn lifecycle(&self) -> Lifecycle {
-        Spec::parse(&self.manifest, Class::Resource).0.lifecycle
+    pub fn lifecycle(&self) -> &Lifecycle {
+        &self.manifest.spec.lifecycle
     }
 
     /// The id of its plan, if that waits and an approval would release it.
@@ -170,7 +169,7 @@ impl Unit {
     }
 
     pub fn is_approved(&self, plan_id: &str, approvals: &[String]) -> bool {
-        let mut named = approvals.iter().map(String::as_str).chain(manifest::approvals(&self.manifest));
+        let mut named = approvals.iter().map(String::as_str).chain(self.manifest.approvals());
         self.state().confirmed || named.any(|approved| approved == plan_id)
     }
 
@@ -194,9 +193,8 @@ impl Unit {
 
 fn awaits_person(status: &Status) -> bool {
     use Reason::*;
-    let message = status.condition(ConditionType::Synced).map_or("", |synced| &synced.message);
     match status.reason() {
-        Some(NotConverging) => message.contains("--approve") || message.contains(manifest::APPROVE_ANNOTATION),
+        Some(NotConverging) => status.plan.as_ref().is_some_and(|plan| plan.awaits_approval),
         Some(InvalidRecord) => status.plan.is_some(),
         reason => matches!(reason, Some(ReplacementRequired | ApprovalRequired | RemoteMissing | CreateOutcomeUnknown)),
     }
@@ -231,15 +229,5 @@ impl State {
 
     pub fn is_synced(&self) -> bool {
         self.status.reason().is_some_and(Reason::is_synced) && self.status.errors().next().is_none()
-    }
-
-    pub fn set_synced(&mut self, reason: Reason, message: &str) {
-        Arc::make_mut(&mut self.status).set_synced(reason, message, &format!("{:.0}", jiff::Timestamp::now()));
-    }
-
-    /// A failure of the runner's own.
-    pub fn fail(&mut self, reason: Reason, problem: ProblemReason, message: String) {
-        self.set_synced(reason, &message);
-        Arc::make_mut(&mut self.status).problems.push(Problem::error(problem, "", message));
     }
 }

@@ -20,6 +20,19 @@ pub use embedded::Embedded;
 pub use server::Server;
 pub use socket::Socket;
 
+use crate::{cluster, engine::Policy};
+
+/// In a cluster, tenants write the manifests, and the process and its environment are the operator's.
+pub const POLICY: Policy = Policy {
+    has_implicit_objects: false,
+    allows_any_data_source: false,
+    inherits_environment: false,
+    blocks_on_input_errors: false,
+    fits_status: true,
+    audits_providers: false,
+    approval_command: cluster::approval_command,
+};
+
 #[allow(clippy::all, reason = "generated")]
 mod pb {
     tonic::include_proto!("tfbridge.v1");

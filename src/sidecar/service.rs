@@ -12,8 +12,9 @@ use super::{
 use crate::{
     engine::{self, Engine, Outcome, RecordChange, Verb},
     install::Binary,
-    manifest::{Class, ObjectRef, ProviderSpec},
+    manifest::{Class, Manifest, ObjectRef},
     status::Problem,
+    system,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -35,13 +36,15 @@ impl Service {
         Ok(self.logged(verb, request.try_into()?).await)
     }
 
-    async fn crd_source(&self, name: &str, provider: &Json) -> Result<CrdSource, Vec<Problem>> {
-        CrdSource::open(&self.engine, name, &ProviderSpec::parse(provider)?).await.map_err(|problem| vec![problem])
+    async fn crd_source(&self, provider: &Manifest) -> Result<CrdSource, Vec<Problem>> {
+        CrdSource::open(&self.engine, &provider.id.name, &provider.provider_spec()?)
+            .await
+            .map_err(|problem| vec![problem])
     }
 
     /// Of a request, only the object's name may reach the log.
     async fn logged(&self, verb: Verb, request: engine::Request) -> Outcome {
-        let ObjectRef { group, kind, namespace, name } = ObjectRef::of(&request.manifest).unwrap_or_default();
+        let ObjectRef { group, kind, namespace, name } = request.manifest.id.clone();
         let outcome = self.engine.run(verb, request).await;
         for id in &outcome.untracked {
             tracing::warn!(group, kind, namespace, name, id, "the remote object is no longer tracked");
@@ -73,7 +76,7 @@ fn first_message(binary: Option<&Binary>, problems: &[Problem]) -> pb::GetCrdsRe
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Status::internal("the call failed: see the sidecar's log"))
+    system::blocking(work).await.map_err(|_| Status::internal("the call failed: see the sidecar's log"))
 }
 
 fn reply<T>(message: impl Into<T>) -> Reply<T> {
@@ -86,16 +89,16 @@ impl Bridge for Service {
 
     async fn list_providers(&self, _: Request<pb::ListProvidersRequest>) -> Reply<pb::ListProvidersResponse> {
         let engine = self.engine.clone();
-        let binaries = blocking(move || engine.catalog().list()).await?;
+        let binaries = blocking(move || engine.providers().installed()).await?;
         reply(pb::ListProvidersResponse { providers: binaries.iter().map(|binary| binary.as_ref().into()).collect() })
     }
 
     async fn get_crds(&self, request: Request<pb::GetCrdsRequest>) -> Reply<Self::GetCrdsStream> {
-        let (reference, provider) = wire::object("provider", &request.get_ref().provider)?;
-        if reference.class() != Class::Provider {
+        let provider = wire::object("provider", &request.get_ref().provider)?;
+        if provider.id.class() != Class::Provider {
             return Err(Malformed::new("provider", "expected a Provider of tfbridge.dev").into());
         }
-        let messages = match self.crd_source(&reference.name, &provider).await {
+        let messages = match self.crd_source(&provider).await {
             Ok(source) => blocking(move || crd_messages(&source)).await?,
             Err(problems) => vec![first_message(None, &problems)],
         };
@@ -118,7 +121,7 @@ impl Bridge for Service {
 
     async fn import(&self, request: ResourceRequest) -> Reply<pb::ResourceResponse> {
         let request = engine::Request::try_from(request.into_inner())?;
-        if request.manifest["spec"]["import"].is_null() {
+        if request.manifest.raw_spec()["import"].is_null() {
             return Err(Malformed::new("manifest", "Import needs spec.import").into());
         }
         reply(self.logged(Verb::Plan, request).await)

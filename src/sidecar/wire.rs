@@ -11,7 +11,7 @@ use crate::{
     engine::{Done, Next, Outcome, RecordChange, Related, Request, WrittenSecret},
     graph::Links,
     install::Binary,
-    manifest::{Class, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef},
     value::Value,
 };
 
@@ -41,10 +41,10 @@ pub fn parse<T: DeserializeOwned>(field: &str, text: &str) -> Result<T, Malforme
 }
 
 /// Parses a Kubernetes object.
-pub fn object(field: &str, text: &str) -> Result<(ObjectRef, Json), Malformed> {
-    let object = parse(field, text)?;
+pub fn object(field: &str, text: &str) -> Result<Arc<Manifest>, Malformed> {
+    let object: Json = parse(field, text)?;
     let nameless = || Malformed::new(field, "expected an object with apiVersion, kind and metadata.name");
-    Ok((ObjectRef::of(&object).ok_or_else(nameless)?, object))
+    Ok(Arc::new(Manifest::named(ObjectRef::of(&object).ok_or_else(nameless)?, object.into())))
 }
 
 pub fn text(value: &impl Serialize) -> String {
@@ -83,7 +83,7 @@ impl From<pb::ObjectRef> for ObjectRef {
 impl From<&Request> for pb::ResourceRequest {
     fn from(request: &Request) -> Self {
         Self {
-            manifest: text(&request.manifest),
+            manifest: text(request.manifest.json()),
             record: request.record.clone().unwrap_or_default().into(),
             related: request.related.iter().map(|(reference, related)| related_object(reference, related)).collect(),
             approvals: request.approvals.clone(),
@@ -102,9 +102,7 @@ impl From<&Request> for pb::ResourceRequest {
                 source: Some(source.into()),
                 forecast: Some(forecast.into()),
             })),
-            evicting: Vec::from_iter(
-                request.evicting.iter().filter_map(|it| Some(related_object(&ObjectRef::of(&it.object)?, it))),
-            ),
+            evicting: Vec::from_iter(request.evicting.iter().map(|it| related_object(&it.object.id, it))),
             only_listed_types: request.only_listed_types,
         }
     }
@@ -113,8 +111,9 @@ impl From<&Request> for pb::ResourceRequest {
 fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject {
     let (api_version, kind) = (json!(reference.api_version()), json!(reference.kind));
     let status = related.status.as_ref().map(|status| json!(status));
-    let mut object =
-        BTreeMap::from_iter(related.object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)));
+    let mut object = BTreeMap::from_iter(
+        related.object.json().as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value)),
+    );
     // The items of a Kubernetes list may come without these two, and those of a metadata watch with others.
     object.extend([("apiVersion", &api_version), ("kind", &kind)]);
     object.extend(status.as_ref().map(|status| ("status", status)));
@@ -126,8 +125,8 @@ fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject
 
 fn related_objects(field: &str, all: Vec<pb::RelatedObject>) -> Result<Vec<(ObjectRef, Related)>, Malformed> {
     let related = all.into_iter().enumerate().map(|(index, related)| {
-        let (reference, object) = object(&format!("{field}[{index}].object"), &related.object)?;
-        Ok((reference, Related { object: Arc::new(object), record: record(related.record), ..Related::default() }))
+        let object = object(&format!("{field}[{index}].object"), &related.object)?;
+        Ok((object.id.clone(), Related { object, record: record(related.record), ..Related::default() }))
     });
     related.collect()
 }
@@ -138,7 +137,7 @@ impl TryFrom<pb::ResourceRequest> for Request {
     fn try_from(request: pb::ResourceRequest) -> Result<Self, Malformed> {
         let forecast = |it: pb::SourceForecast| Ok((named(it.source), it.forecast.unwrap_or_default().try_into()?));
         Ok(Self {
-            manifest: Arc::new(object("manifest", &request.manifest)?.1),
+            manifest: object("manifest", &request.manifest)?,
             record: record(request.record),
             related: related_objects("related", request.related)?.into_iter().collect(),
             approvals: request.approvals,
@@ -287,14 +286,14 @@ mod tests {
     #[test]
     fn a_request_arrives_whole_with_the_newer_status_in_its_object() {
         let related = Related {
-            object: Arc::new(json!({"metadata": {"name": "a", "namespace": "shop"}, "status": {"id": "old"}})),
+            object: Arc::new(json!({"metadata": {"name": "a", "namespace": "shop"}, "status": {"id": "old"}}).into()),
             status: Some(Arc::new(Status { id: Some("new".to_owned()), ..Status::default() })),
             record: Some(Bytes::from_static(b"a")),
             planned: None,
         };
         let manifest = json!({"apiVersion": "v1", "kind": "Pet", "metadata": {"name": "b"}, "n": (1_u64 << 53) + 1});
         let sent = Request {
-            manifest: Arc::new(manifest),
+            manifest: Arc::new(manifest.into()),
             related: [(pet("a"), related)].into(),
             approvals: vec!["4f2c".to_owned()],
             cycle: vec![pet("b"), pet("a")],
@@ -304,11 +303,11 @@ mod tests {
             ..Request::default()
         };
         let got = Request::try_from(pb::ResourceRequest::from(&sent)).unwrap();
-        assert_eq!(got.related[&pet("a")].object["status"], json!({"id": "new"}));
+        assert_eq!(got.related[&pet("a")].object.json()["status"], json!({"id": "new"}));
         assert_eq!(got.related[&pet("a")].record.as_deref(), Some(&b"a"[..]));
         assert_eq!(
-            (got.manifest, got.record, got.approvals, got.cycle, got.readers, got.claimed_by, got.digest_key),
-            (sent.manifest, None, sent.approvals, sent.cycle, sent.readers, sent.claimed_by, sent.digest_key)
+            (got.manifest.json(), got.record, got.approvals, got.cycle, got.readers, got.claimed_by, got.digest_key),
+            (sent.manifest.json(), None, sent.approvals, sent.cycle, sent.readers, sent.claimed_by, sent.digest_key)
         );
     }
 

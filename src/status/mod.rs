@@ -58,6 +58,9 @@ pub struct PlanSummary {
     /// No approval releases it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
+    /// It waits, and an approval of `id` releases it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_approval: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

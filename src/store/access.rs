@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
@@ -11,10 +12,10 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
-    Api, Config,
+    Config,
     api::ListParams,
     config::{KubeConfigOptions, Kubeconfig},
-    core::{ListMeta, Request},
+    core::ListMeta,
 };
 use serde::Deserialize;
 use serde_json::{Value as Json, json, value::RawValue};
@@ -27,8 +28,9 @@ use super::{
 use crate::{
     cluster::{self, ApiError, Cluster, Kind, decode, leases::Leases},
     graph::Links,
-    manifest::ObjectRef,
+    manifest::{Manifest, ObjectRef},
     schema::names,
+    system::SystemClock,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -92,7 +94,7 @@ impl Access {
         ensure!(cluster::is_name(namespace), "{namespace:?} cannot be the name of a namespace");
         let (url, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
         let cluster = Cluster::new(cluster::client_with(config)?);
-        let records = Records::new(cluster.clone(), namespace.to_owned(), None);
+        let records = Records::new(&cluster, namespace.to_owned(), None);
         Ok(Self { url, default_namespace, cluster, records, discovered: Mutex::default() })
     }
 
@@ -150,7 +152,7 @@ impl Access {
         }
     }
 
-    pub async fn object(&self, id: &ObjectRef) -> anyhow::Result<Option<Json>> {
+    pub async fn object(&self, id: &ObjectRef) -> anyhow::Result<Option<Arc<Manifest>>> {
         let mut discovered = self.discovered.lock().await;
         if cluster::is_name(&id.group) && !discovered.contains(&id.group) {
             self.kinds(&id.group).await?.into_iter().for_each(|kind| self.cluster.register(kind));
@@ -180,8 +182,7 @@ impl Access {
     }
 
     async fn list(&self, kind: &Kind, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
-        let scope = namespace.filter(|_| kind.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-        let collection = Request::new(format!("/apis/{}/{}{scope}/{}", kind.group, kind.version(), kind.plural));
+        let collection = kind.collection(namespace);
         let (mut objects, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
         loop {
             let reply = self.cluster.client().request_text(collection.list(&params)?).await.map_err(ApiError::from)?;
@@ -196,20 +197,18 @@ impl Access {
     }
 
     /// Returns false, and changes nothing, if the object is no longer as it was `seen`.
-    pub async fn annotate(&self, id: &ObjectRef, seen: &Json, key: &str, value: &str) -> anyhow::Result<bool> {
-        let metadata = json!({"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": {key: value}});
-        match self.cluster.patch(id, &json!({"metadata": metadata})).await {
+    pub async fn annotate(&self, seen: &Manifest, key: &str, value: &str) -> anyhow::Result<bool> {
+        let metadata = json!({"resourceVersion": seen.metadata.resource_version, "annotations": {key: value}});
+        match self.cluster.patch(&seen.id, &json!({"metadata": metadata})).await {
             Err(error) if error.is_conflict() => Ok(false),
-            patched => Ok(patched.map(|_| true)?),
+            patched => Ok(patched?.is_some()),
         }
     }
 
     /// The resources that have a record.
     pub async fn recorded(&self) -> anyhow::Result<Recorded> {
-        let secrets = Api::<Secret>::namespaced(self.cluster.client(), self.records.namespace());
-        let list = secrets.list_metadata(&ListParams::default().labels(RECORD_LABEL)).await.map_err(ApiError::from)?;
-        let heads = list.iter().map(|secret| json!({"metadata": secret.metadata}));
-        let owners = heads.filter_map(|head| Some((envelope::owner_of_head(&head)?, envelope::links(&head))));
+        let heads = self.cluster.objects::<Secret>(self.records.namespace()).list_metadata(RECORD_LABEL).await?;
+        let owners = heads.iter().filter_map(|head| Some((envelope::owner_of_head(head)?, envelope::links(head))));
         // Their names become paths in a state folder.
         let is_named = |id: &ObjectRef| {
             [&id.group, &id.kind.to_lowercase(), &id.namespace, &id.name].into_iter().all(|part| cluster::is_name(part))
@@ -230,15 +229,16 @@ impl Access {
         (claim, links): (Option<&str>, &Links),
         exclusive: bool,
     ) -> anyhow::Result<Option<ObjectRef>> {
-        let (cluster, namespace) = (self.cluster.clone(), self.records.namespace().to_owned());
+        let (cluster, namespace) = (&self.cluster, self.records.namespace().to_owned());
         let identity = format!("push-{:08x}", fastrand::u32(..));
-        let leases = Leases { cluster: cluster.clone(), namespace: namespace.clone(), identity, duration: TIMEOUT };
+        let leases =
+            Leases { objects: cluster.objects(&namespace), clock: Arc::new(SystemClock), identity, duration: TIMEOUT };
         let records = Records::new(cluster, namespace, Some(leases));
         let labels = Labels { claim, links: Some(links), ..Labels::default() };
         let write = async { records.write(id, old, record, labels).await.map(drop) };
-        let result = match claim.filter(|_| exclusive) {
-            Some(claim) => records.adopt(claim, |other| other == id, write).await,
-            None => write.await.map(|()| None),
+        let result = match claim {
+            Some(claim) if exclusive => records.adopt(claim, |other| other == id, write).await,
+            _ => write.await.map(|()| None),
         };
         match result {
             Err(Error::Api(error)) if error.is_conflict() => bail!("the cluster wrote its record first; try again"),

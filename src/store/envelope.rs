@@ -3,24 +3,22 @@
 //! The record is gzipped and cut into pieces. The first is in the head Secret, which lists the Secrets that hold
 //! the others. Those are named after the contents and never change, so writing the head switches all at once.
 
-use std::io::Read;
+use std::{collections::BTreeMap, io::Read};
 
-use base64::{Engine as _, engine::general_purpose::STANDARD};
 use flate2::{
     Compression,
     read::{GzDecoder, GzEncoder},
 };
-use serde_json::{Value as Json, json};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{ResourceExt, api::ObjectMeta};
 use sha2::{Digest, Sha256};
 
-use crate::{
-    graph::Links,
-    manifest::{ObjectRef, annotation},
-};
+use crate::{graph::Links, manifest::ObjectRef};
 
 const FORMAT: &str = "1";
 /// A Secret holds 1 MiB.
 const PIECE: usize = 900 << 10;
+const KEY: &str = "record";
 const FORMAT_ANNOTATION: &str = "tfbridge.dev/format";
 const PARTS_ANNOTATION: &str = "tfbridge.dev/parts";
 pub const UNFINISHED_ANNOTATION: &str = "tfbridge.dev/unfinished";
@@ -30,6 +28,7 @@ const CLAIMS_ANNOTATION: &str = "tfbridge.dev/claims";
 const READS_ANNOTATION: &str = "tfbridge.dev/reads";
 const PREDECESSORS_ANNOTATION: &str = "tfbridge.dev/predecessors";
 const EVICTING_ANNOTATION: &str = "tfbridge.dev/evicting";
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tfbridge");
 /// On the head and its parts: the name of the head.
 pub const RECORD_LABEL: &str = "tfbridge.dev/record";
 /// A digest of the claim by ID.
@@ -50,8 +49,8 @@ pub fn head_name(owner: &ObjectRef) -> String {
 }
 
 pub struct Envelope {
-    pub head: Json,
-    pub parts: Vec<Json>,
+    pub head: Secret,
+    pub parts: Vec<Secret>,
 }
 
 /// What the head says about the record, for those who do not open it.
@@ -70,30 +69,37 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
     GzEncoder::new(record, Compression::fast()).read_to_end(&mut packed)?;
     let (head_name, contents) = (head_name(owner), digest(&packed));
     let secret = |name: &str, piece: &[u8]| {
-        let labels = json!({
-            "app.kubernetes.io/managed-by": "tfbridge",
-            "tfbridge.dev/namespace": owner.namespace,
-            "tfbridge.dev/kind": owner.kind,
-            RECORD_LABEL: head_name,
-        });
-        let annotations = json!({FORMAT_ANNOTATION: FORMAT, OWNER_ANNOTATION: identity(owner)});
-        let metadata = json!({"name": name, "labels": labels, "annotations": annotations});
-        json!({"metadata": metadata, "type": "tfbridge.dev/record", "data": {"record": STANDARD.encode(piece)}})
+        let labels = [
+            MANAGED_BY,
+            ("tfbridge.dev/namespace", &owner.namespace),
+            ("tfbridge.dev/kind", &owner.kind),
+            (RECORD_LABEL, &head_name),
+        ];
+        let annotations = texts([(FORMAT_ANNOTATION, FORMAT), (OWNER_ANNOTATION, &identity(owner))]);
+        Secret {
+            metadata: ObjectMeta {
+                name: Some(name.into()),
+                labels: texts(labels),
+                annotations,
+                ..ObjectMeta::default()
+            },
+            type_: Some("tfbridge.dev/record".into()),
+            data: Some([(KEY.into(), ByteString(piece.into()))].into()),
+            ..Secret::default()
+        }
     };
     let mut pieces = packed.chunks(PIECE);
     let mut head = secret(&head_name, pieces.next().unwrap_or_default());
     let names = Vec::from_iter((1..=pieces.len()).map(|number| format!("{head_name}-{contents}-{number}")));
     let parts = names.iter().zip(pieces).map(|(name, piece)| secret(name, piece)).collect();
-    let metadata = &mut head["metadata"];
+    head.labels_mut().extend(claim.map(|claim| (CLAIM_LABEL.into(), digest(claim))));
+    let annotations = head.annotations_mut();
     if !names.is_empty() {
-        metadata["annotations"][PARTS_ANNOTATION] = names.join(",").into();
+        annotations.insert(PARTS_ANNOTATION.into(), names.join(","));
     }
-    metadata["annotations"][WORKER_ANNOTATION] = worker.into();
+    annotations.insert(WORKER_ANNOTATION.into(), worker.into());
     if unfinished {
-        metadata["annotations"][UNFINISHED_ANNOTATION] = "true".into();
-    }
-    if let Some(claim) = claim {
-        metadata["labels"][CLAIM_LABEL] = digest(claim).into();
+        annotations.insert(UNFINISHED_ANNOTATION.into(), "true".into());
     }
     if let Some(Links { claims, reads, predecessors, is_evicting }) = links {
         let [reads, predecessors] = [reads, predecessors].map(|all| Vec::from_iter(all.iter().map(identity)).join(","));
@@ -105,20 +111,30 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
             (EVICTING_ANNOTATION, evicting),
         ];
         for (key, text) in all.into_iter().filter(|(_, text)| !text.is_empty()) {
-            metadata["annotations"][key] = text.into();
+            annotations.insert(key.into(), text);
         }
     }
     Ok(Envelope { head, parts })
 }
 
-fn list<'a>(head: &'a Json, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub fn texts<const N: usize>(entries: [(&str, &str); N]) -> Option<BTreeMap<String, String>> {
+    Some(entries.into_iter().map(|(key, text)| (key.to_owned(), text.to_owned())).collect())
+}
+
+fn annotation<'a>(head: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    head.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+fn list<'a>(head: &'a ObjectMeta, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     annotation(head, key).into_iter().flat_map(|items| items.split(','))
 }
 
 /// The head of a record of format 1 has only the label, which then stands among the claims.
-pub fn links(head: &Json) -> Links {
-    let label =
-        head["metadata"]["labels"][CLAIM_LABEL].as_str().filter(|_| annotation(head, CLAIMS_ANNOTATION).is_none());
+pub fn links(head: &ObjectMeta) -> Links {
+    let label = match (annotation(head, CLAIMS_ANNOTATION), &head.labels) {
+        (None, Some(labels)) => labels.get(CLAIM_LABEL).map(String::as_str),
+        _ => None,
+    };
     Links {
         claims: list(head, CLAIMS_ANNOTATION).chain(label).map(str::to_owned).collect(),
         reads: list(head, READS_ANNOTATION).filter_map(named).collect(),
@@ -132,16 +148,16 @@ pub fn holds(links: &Links, claim: &str) -> bool {
     links.claims.iter().any(|held| held == claim) || links.claims.contains(&digest(claim))
 }
 
-pub fn part_names(head: &Json) -> Vec<String> {
+pub fn part_names(head: &ObjectMeta) -> Vec<String> {
     list(head, PARTS_ANNOTATION).map(str::to_owned).collect()
 }
 
 /// Whether the engine asked to be called again with this record, perhaps to carry out a long change.
-pub fn is_unfinished(head: &Json) -> bool {
+pub fn is_unfinished(head: &ObjectMeta) -> bool {
     annotation(head, UNFINISHED_ANNOTATION).is_some()
 }
 
-pub fn worker(head: &Json) -> Option<&str> {
+pub fn worker(head: &ObjectMeta) -> Option<&str> {
     annotation(head, WORKER_ANNOTATION).filter(|worker| !worker.is_empty())
 }
 
@@ -154,13 +170,13 @@ fn named(identity: &str) -> Option<ObjectRef> {
 }
 
 /// `None` for a part.
-pub fn owner_of_head(secret: &Json) -> Option<ObjectRef> {
-    named(annotation(secret, OWNER_ANNOTATION)?).filter(|owner| secret["metadata"]["name"] == head_name(owner))
+pub fn owner_of_head(secret: &ObjectMeta) -> Option<ObjectRef> {
+    named(annotation(secret, OWNER_ANNOTATION)?).filter(|owner| secret.name == Some(head_name(owner)))
 }
 
 impl Envelope {
     pub fn open(&self) -> Result<Vec<u8>, String> {
-        match annotation(&self.head, FORMAT_ANNOTATION) {
+        match annotation(&self.head.metadata, FORMAT_ANNOTATION) {
             Some(FORMAT) => {}
             other => {
                 return Err(format!("its format is {}, and this version reads {FORMAT}", other.unwrap_or("absent")));
@@ -168,8 +184,7 @@ impl Envelope {
         }
         let mut packed = Vec::new();
         for secret in std::iter::once(&self.head).chain(&self.parts) {
-            let piece = secret["data"]["record"].as_str().unwrap_or_default();
-            STANDARD.decode_vec(piece, &mut packed).map_err(|_| "it is not base64")?;
+            packed.extend(secret.data.iter().filter_map(|data| data.get(KEY)).flat_map(|piece| &piece.0));
         }
         let mut record = Vec::new();
         GzDecoder::new(&packed[..]).read_to_end(&mut record).map_err(|error| format!("it is damaged ({error})"))?;
@@ -179,6 +194,8 @@ impl Envelope {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn pet() -> ObjectRef {
@@ -191,7 +208,8 @@ mod tests {
         let annotations = json!({"tfbridge.dev/format": "1", "tfbridge.dev/owner": "random.tfbridge.dev/Pet/team/cat"});
         let labels = json!({"tfbridge.dev/claim": digest("a claim")});
         let head = json!({"metadata": {"name": head_name(&pet()), "labels": labels, "annotations": annotations}, "data": {"record": "H4sIAAAAAAAAA8svSCwsTQUAhnaLCAYAAAA="}});
-        assert!(owner_of_head(&head) == Some(pet()) && holds(&links(&head), "a claim"));
+        let head: Secret = serde_json::from_value(head).unwrap();
+        assert!(owner_of_head(&head.metadata) == Some(pet()) && holds(&links(&head.metadata), "a claim"));
         assert_eq!(Envelope { head, parts: Vec::new() }.open().unwrap(), b"opaque");
     }
 
@@ -204,7 +222,7 @@ mod tests {
             is_evicting: true,
         };
         let labels = Labels { claim: Some("a"), links: Some(&sent), ..Labels::default() };
-        assert_eq!(links(&seal(&pet(), b"opaque", labels).unwrap().head), sent);
+        assert_eq!(links(&seal(&pet(), b"opaque", labels).unwrap().head.metadata), sent);
     }
 
     #[test]
@@ -212,7 +230,7 @@ mod tests {
         let mut record = vec![0; 2 * PIECE];
         fastrand::Rng::with_seed(1).fill(&mut record);
         let mut envelope = seal(&pet(), &record, Labels::default()).unwrap();
-        assert_eq!((envelope.parts.len(), part_names(&envelope.head).len()), (2, 2));
+        assert_eq!((envelope.parts.len(), part_names(&envelope.head.metadata).len()), (2, 2));
         assert!(envelope.open().unwrap() == record);
         envelope.parts.pop();
         assert!(envelope.open().unwrap_err().contains("damaged"));
@@ -221,7 +239,7 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused() {
         let mut envelope = seal(&pet(), b"opaque", Labels::default()).unwrap();
-        envelope.head["metadata"]["annotations"][FORMAT_ANNOTATION] = "2".into();
+        envelope.head.annotations_mut().insert(FORMAT_ANNOTATION.into(), "2".into());
         assert_eq!(envelope.open().unwrap_err(), "its format is 2, and this version reads 1");
     }
 }

@@ -14,6 +14,7 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::RecordStore;
 use crate::manifest::ObjectRef;
 
 /// Names only what is ours, in case the folder is shared with other files.
@@ -35,10 +36,6 @@ pub struct Lock {
 impl Store {
     pub fn new(root: &Path) -> Self {
         Self { root: root.to_owned(), own_lock: Arc::default() }
-    }
-
-    pub fn path(&self, id: &ObjectRef) -> PathBuf {
-        self.root.join("records").join(relative(id))
     }
 
     pub fn lock(&self) -> anyhow::Result<Lock> {
@@ -67,15 +64,6 @@ impl Store {
         Ok(Lock { _file: file })
     }
 
-    pub fn is_locked_elsewhere(&self) -> bool {
-        let is_taken = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        self.own_lock.lock().strong_count() == 0 && File::open(self.root.join("lock")).is_ok_and(is_taken)
-    }
-
-    pub fn list(&self) -> anyhow::Result<Vec<ObjectRef>> {
-        self.list_in("records")
-    }
-
     pub fn given_away(&self) -> anyhow::Result<Vec<ObjectRef>> {
         self.list_in("pushed")
     }
@@ -93,29 +81,6 @@ impl Store {
         }
         found.sort();
         Ok(found)
-    }
-
-    /// A record that was given away is an error: taking it for absent would make its object twice.
-    pub fn read(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
-        match fs::read(self.path(id)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => match fs::read_to_string(self.note(id)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-                note => Err(io::Error::other(format!(
-                    "it was pushed to {}. Use `plan --cluster`, or `state pull` to bring it back, or `state rm` to start anew",
-                    note?.trim()
-                ))),
-            },
-            read => read.map(|bytes| Some(bytes.into())),
-        }
-    }
-
-    /// Writes or removes a record, and returns when that would survive a power cut.
-    pub fn put(&self, id: &ObjectRef, record: Option<&[u8]>) -> io::Result<()> {
-        let path = self.path(id);
-        match record {
-            Some(record) => replace(&path, record),
-            None => remove(&path),
-        }
     }
 
     /// Writes records that do not exist yet: all of them, or none. Into a folder without records, that takes one
@@ -183,14 +148,50 @@ impl Store {
     }
 }
 
-/// Saves a record that the state folder would not take, in the first other place that does.
-pub fn rescue(record: &[u8]) -> Option<PathBuf> {
-    let save = |folder: PathBuf| {
-        let mut file = tempfile::Builder::new().prefix("tfbridge-rescued-").tempfile_in(folder).ok()?;
-        file.write_all(record).and_then(|()| file.as_file().sync_all()).ok()?;
-        file.keep().ok().map(|(_, path)| path)
-    };
-    [dirs::home_dir(), Some(std::env::temp_dir())].into_iter().flatten().find_map(save)
+impl RecordStore for Store {
+    fn path(&self, id: &ObjectRef) -> PathBuf {
+        self.root.join("records").join(relative(id))
+    }
+
+    fn list(&self) -> anyhow::Result<Vec<ObjectRef>> {
+        self.list_in("records")
+    }
+
+    /// A record that was given away is an error: taking it for absent would make its object twice.
+    fn read(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
+        match fs::read(self.path(id)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => match fs::read_to_string(self.note(id)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+                note => Err(io::Error::other(format!(
+                    "it was pushed to {}. Use `plan --cluster`, or `state pull` to bring it back, or `state rm` to start anew",
+                    note?.trim()
+                ))),
+            },
+            read => read.map(|bytes| Some(bytes.into())),
+        }
+    }
+
+    fn put(&self, id: &ObjectRef, record: Option<&[u8]>) -> io::Result<()> {
+        let path = self.path(id);
+        match record {
+            Some(record) => replace(&path, record),
+            None => remove(&path),
+        }
+    }
+
+    fn is_locked_elsewhere(&self) -> bool {
+        let is_taken = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        self.own_lock.lock().strong_count() == 0 && File::open(self.root.join("lock")).is_ok_and(is_taken)
+    }
+
+    fn rescue(&self, record: &[u8]) -> Option<PathBuf> {
+        let save = |folder: PathBuf| {
+            let mut file = tempfile::Builder::new().prefix("tfbridge-rescued-").tempfile_in(folder).ok()?;
+            file.write_all(record).and_then(|()| file.as_file().sync_all()).ok()?;
+            file.keep().ok().map(|(_, path)| path)
+        };
+        [dirs::home_dir(), Some(std::env::temp_dir())].into_iter().flatten().find_map(save)
+    }
 }
 
 fn relative(id: &ObjectRef) -> PathBuf {

@@ -4,3 +4,27 @@ pub mod access;
 pub mod envelope;
 pub mod folder;
 pub mod secrets;
+
+use std::{io, path::PathBuf};
+
+use bytes::Bytes;
+
+use crate::manifest::ObjectRef;
+
+/// The records of a local run, which holds a lock and so needs no compare-and-swap. Every method may block.
+pub trait RecordStore: Send + Sync {
+    /// Where a person finds the record.
+    fn path(&self, id: &ObjectRef) -> PathBuf;
+
+    fn list(&self) -> anyhow::Result<Vec<ObjectRef>>;
+
+    fn read(&self, id: &ObjectRef) -> io::Result<Option<Bytes>>;
+
+    /// Writes or removes a record, and returns when that would survive a power cut.
+    fn put(&self, id: &ObjectRef, record: Option<&[u8]>) -> io::Result<()>;
+
+    /// Saves a record that [`Self::put`] would not take, in the first other place that does.
+    fn rescue(&self, record: &[u8]) -> Option<PathBuf>;
+
+    fn is_locked_elsewhere(&self) -> bool;
+}

@@ -1,19 +1,24 @@
 //! The records, in the state namespace. No change goes by a copy: a stale one could make an object twice.
 
-use base64::{Engine as _, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use serde_json::{Value as Json, json};
+use k8s_openapi::{
+    ByteString,
+    api::{coordination::v1::Lease, core::v1::Secret},
+};
+use kube::api::ObjectMeta;
+use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::envelope::{self, CLAIM_LABEL, Envelope, Labels, RECORD_LABEL, UNFINISHED_ANNOTATION};
+use super::envelope::{self, CLAIM_LABEL, Envelope, Labels, MANAGED_BY, RECORD_LABEL, UNFINISHED_ANNOTATION};
 use crate::{
     cluster::{
-        ApiError, Cluster, SECRETS,
+        ApiError, Cluster, Objects,
         leases::{Leases, renewed},
         meta,
     },
     graph::Links,
     manifest::ObjectRef,
+    system,
 };
 
 pub const DEFAULT_STATE_NAMESPACE: &str = "tfbridge";
@@ -45,8 +50,8 @@ pub struct StoredRecord {
 }
 
 impl StoredRecord {
-    fn new(head: &Json, record: Bytes) -> Self {
-        let version = head["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+    fn new(head: &ObjectMeta, record: Bytes) -> Self {
+        let version = head.resource_version.clone().unwrap_or_default();
         let (unfinished, worker) = (envelope::is_unfinished(head), envelope::worker(head).map(str::to_owned));
         Self { record, unfinished, version, links: envelope::links(head), worker, parts: envelope::part_names(head) }
     }
@@ -72,27 +77,19 @@ impl StoredRecord {
 }
 
 pub struct Records {
-    cluster: Cluster,
+    secrets: Objects<Secret>,
     namespace: String,
     leases: Option<Leases>,
     adopting: Mutex<()>,
 }
 
-fn name_of(secret: &Json) -> &str {
-    secret["metadata"]["name"].as_str().unwrap_or_default()
-}
-
 impl Records {
-    pub fn new(cluster: Cluster, namespace: String, leases: Option<Leases>) -> Self {
-        Self { cluster, namespace, leases, adopting: Mutex::default() }
+    pub fn new(cluster: &Cluster, namespace: String, leases: Option<Leases>) -> Self {
+        Self { secrets: cluster.objects(&namespace), namespace, leases, adopting: Mutex::default() }
     }
 
     pub fn namespace(&self) -> &str {
         &self.namespace
-    }
-
-    fn secret(&self, name: &str) -> ObjectRef {
-        ObjectRef::new("", "Secret", &self.namespace, name)
     }
 
     fn unreadable(&self, name: &str, why: impl ToString) -> Error {
@@ -100,17 +97,17 @@ impl Records {
     }
 
     /// Creates a Secret unless one has its name.
-    async fn ensure(&self, secret: &Json) -> Result<(), Error> {
-        match self.cluster.create(&self.secret(name_of(secret)), secret).await {
+    async fn ensure(&self, secret: &Secret) -> Result<(), Error> {
+        match self.secrets.create(secret).await {
             Err(error) if !error.is_conflict() => Err(error.into()),
             _ => Ok(()),
         }
     }
 
     pub async fn existing_digest_key(&self) -> Result<Option<Bytes>, Error> {
-        let Some(secret) = self.cluster.get(&self.secret(DIGEST_KEY_SECRET)).await? else { return Ok(None) };
-        let key = secret["data"]["key"].as_str().and_then(|text| STANDARD.decode(text).ok());
-        key.map(|key| Some(key.into())).ok_or_else(|| self.unreadable(DIGEST_KEY_SECRET, "it has no key"))
+        let Some(secret) = self.secrets.get(DIGEST_KEY_SECRET).await? else { return Ok(None) };
+        let key = secret.data.and_then(|mut data| data.remove("key"));
+        key.map(|key| Some(key.0.into())).ok_or_else(|| self.unreadable(DIGEST_KEY_SECRET, "it has no key"))
     }
 
     /// The installation's random key, which the first start makes.
@@ -119,25 +116,24 @@ impl Records {
             if let Some(key) = self.existing_digest_key().await? {
                 return Ok(key);
             }
-            let mut key = [0; 32];
-            getrandom::fill(&mut key).map_err(|error| self.unreadable(DIGEST_KEY_SECRET, error))?;
-            let metadata = json!({"name": DIGEST_KEY_SECRET, "labels": {"app.kubernetes.io/managed-by": "tfbridge"}});
-            self.ensure(&json!({"metadata": metadata, "immutable": true, "data": {"key": STANDARD.encode(key)}}))
-                .await?;
+            let (name, labels) = (Some(DIGEST_KEY_SECRET.into()), envelope::texts([MANAGED_BY]));
+            let metadata = ObjectMeta { name, labels, ..ObjectMeta::default() };
+            let data = Some([("key".into(), ByteString(system::random_bytes::<32>().into()))].into());
+            self.ensure(&Secret { metadata, data, immutable: Some(true), ..Secret::default() }).await?;
         }
     }
 
     pub async fn read(&self, owner: &ObjectRef) -> Result<Option<StoredRecord>, Error> {
         let name = envelope::head_name(owner);
-        let Some(head) = self.cluster.get(&self.secret(&name)).await? else { return Ok(None) };
+        let Some(head) = self.secrets.get(&name).await? else { return Ok(None) };
         let mut parts = Vec::new();
-        for part in envelope::part_names(&head) {
-            let found = self.cluster.get(&self.secret(&part)).await?;
+        for part in envelope::part_names(&head.metadata) {
+            let found = self.secrets.get(&part).await?;
             parts.push(found.ok_or_else(|| self.unreadable(&name, format!("its part {part} is missing")))?);
         }
         let envelope = Envelope { head, parts };
         let record = envelope.open().map_err(|why| self.unreadable(&name, why))?;
-        Ok(Some(StoredRecord::new(&envelope.head, record.into())))
+        Ok(Some(StoredRecord::new(&envelope.head.metadata, record.into())))
     }
 
     /// Swaps `old` for the new record, and fails if somebody else has written since. Safe to repeat.
@@ -148,33 +144,33 @@ impl Records {
         record: &Bytes,
         labels: Labels<'_>,
     ) -> Result<StoredRecord, Error> {
-        let key = self.secret(&envelope::head_name(owner));
+        let name = envelope::head_name(owner);
         let Envelope { mut head, parts } =
-            envelope::seal(owner, record, labels).map_err(|error| self.unreadable(&key.name, error))?;
+            envelope::seal(owner, record, labels).map_err(|error| self.unreadable(&name, error))?;
         for part in &parts {
             self.ensure(part).await?;
         }
         let mut result = match old {
             Some(old) => {
                 let mut swap = head.clone();
-                swap["metadata"]["resourceVersion"] = old.version.as_str().into();
-                self.cluster.replace(&key, &swap).await
+                swap.metadata.resource_version = Some(old.version.clone());
+                self.secrets.replace(&swap).await
             }
-            None => self.cluster.create(&key, &head).await,
+            None => self.secrets.create(&head).await,
         };
         if result.as_ref().is_err_and(|error| !error.is_passing()) {
-            match self.cluster.get(&key).await? {
+            match self.secrets.get(&name).await? {
                 // An earlier try went through, and only its answer was lost.
-                Some(current) if current["data"] == head["data"] => result = Ok(current),
+                Some(current) if current.data == head.data => result = Ok(current),
                 // Somebody deleted the record during a change, and this is the only copy.
-                None if old.is_some() => result = self.cluster.create(&key, &head).await,
+                None if old.is_some() => result = self.secrets.create(&head).await,
                 _ => {}
             }
         }
         head = result?;
-        let stored = StoredRecord::new(&head, record.clone());
+        let stored = StoredRecord::new(&head.metadata, record.clone());
         for part in old.iter().flat_map(|old| &old.parts).filter(|part| !stored.parts.contains(part)) {
-            if let Err(error) = self.cluster.delete(&self.secret(part), None).await {
+            if let Err(error) = self.secrets.delete(part, None).await {
                 tracing::warn!(%error, "cannot delete {part}, a part of an earlier record");
             }
         }
@@ -184,8 +180,8 @@ impl Records {
     pub async fn mark_finished(&self, owner: &ObjectRef, stored: &mut StoredRecord) -> Result<(), Error> {
         let patch =
             json!({"metadata": {"resourceVersion": stored.version, "annotations": {UNFINISHED_ANNOTATION: null}}});
-        let head = self.cluster.patch(&self.secret(&envelope::head_name(owner)), &patch).await?;
-        *stored = StoredRecord::new(&head, stored.record.clone());
+        let head = self.secrets.patch(&envelope::head_name(owner), &patch).await?;
+        *stored = StoredRecord::new(&head.metadata, stored.record.clone());
         Ok(())
     }
 
@@ -193,10 +189,10 @@ impl Records {
     pub async fn remove(&self, owner: &ObjectRef, old: Option<&StoredRecord>) -> Result<(), Error> {
         let Some(old) = old else { return Ok(()) };
         let name = envelope::head_name(owner);
-        self.cluster.delete(&self.secret(&name), Some(&old.version)).await?;
+        self.secrets.delete(&name, Some(&old.version)).await?;
         if !old.parts.is_empty() {
-            for part in self.cluster.labelled(SECRETS, &self.namespace, RECORD_LABEL, &name).await? {
-                self.cluster.delete(&self.secret(name_of(&part)), None).await?;
+            for part in self.secrets.list_metadata(&format!("{RECORD_LABEL}={name}")).await? {
+                self.secrets.delete(&part.name.unwrap_or_default(), None).await?;
             }
         }
         Ok(())
@@ -212,7 +208,7 @@ impl Records {
     ) -> Result<Option<ObjectRef>, E> {
         let (_alone, claim) = (self.adopting.lock().await, envelope::digest(claim));
         let store_if_free = async {
-            let claimants = self.cluster.labelled(SECRETS, &self.namespace, CLAIM_LABEL, &claim).await?;
+            let claimants = self.secrets.list_metadata(&format!("{CLAIM_LABEL}={claim}")).await?;
             match claimants.iter().filter_map(envelope::owner_of_head).find(|other| !known(other)) {
                 None => store.await.map(|()| None),
                 other => Ok(other),
@@ -220,7 +216,13 @@ impl Records {
         };
         let Some(leases) = &self.leases else { return store_if_free.await };
         // Only one create succeeds. The loser tries again later, and then finds the winner's record.
-        let lock = renewed(Json::Null, &format!("tfbridge.claim-{claim}"), &leases.identity, leases.duration);
+        let lock = renewed(
+            Lease::default(),
+            &format!("tfbridge.claim-{claim}"),
+            &leases.identity,
+            leases.duration,
+            &*leases.clock,
+        );
         let lock = leases.put_expiring(lock).await?;
         let result = store_if_free.await;
         leases.remove(&lock).await;

@@ -1,13 +1,20 @@
 //! What is going on, on standard error: live lines on a terminal, plain ones elsewhere.
 
 use std::{
-    fmt,
+    convert::Infallible,
+    fmt, future,
     time::{Duration, Instant},
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::terminal::{self, harmless};
+use crate::{
+    engine::Done,
+    manifest::ObjectRef,
+    runner::reporter::{Activity, Event, Reporter},
+    status::Action,
+};
 
 const REMINDER: Duration = Duration::from_secs(10);
 
@@ -37,10 +44,8 @@ impl Progress {
         let bar = self.bars.add(ProgressBar::new_spinner().with_message(harmless(&format!("{}{doing}", self.prefix))));
         bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         bar.enable_steady_tick(Duration::from_millis(120));
-        let result = work.await;
-        bar.finish_and_clear();
-        self.bars.remove(&bar);
-        result
+        // A bar clears itself when it is dropped, so also if `work` is.
+        work.await
     }
 
     /// Shows how many of `total` steps `work` has counted.
@@ -70,5 +75,43 @@ impl Progress {
                 Err(_) => self.say(&format!("{doing}... {}s so far", started.elapsed().as_secs())),
             }
         }
+    }
+}
+
+#[tonic::async_trait]
+impl Reporter for Progress {
+    fn report(&self, id: &ObjectRef, event: Event) {
+        match event {
+            Event::Done(done, took) => self.say(&format!("{id}: {} ({:.1}s)", past(done), took.as_secs_f32())),
+            Event::Untracked(remote) => {
+                self.say(&format!("{id}: the remote object {remote:?} is no longer tracked, and was not deleted"))
+            }
+            Event::Trouble(message) => self.say(&format!("{id}: {message}")),
+            Event::Warning(message) => terminal::warn(&format!("{id}: {message}")),
+        }
+    }
+
+    async fn attend(&self, id: &ObjectRef, activity: Activity) -> Infallible {
+        let doing = match activity {
+            Activity::Reading => return self.reminding(format!("{id}: reading"), future::pending()).await,
+            Activity::Changing(Action::Create) => "creating",
+            Activity::Changing(Action::Update) => "updating",
+            Activity::Changing(Action::Replace) => "replacing",
+            Activity::Changing(Action::Delete) => "deleting",
+            Activity::Changing(Action::None) => "deleting the old object",
+        };
+        self.during(&format!("{id}: {doing}"), future::pending()).await
+    }
+}
+
+fn past(done: Done) -> &'static str {
+    match done {
+        Done::Imported => "imported",
+        Done::Created => "created",
+        Done::Updated => "updated",
+        Done::Deleted => "deleted",
+        Done::DeletedOld => "deleted the old object",
+        Done::Abandoned => "forgotten, and the remote object left alone",
+        Done::HandedOver => "handed over",
     }
 }

@@ -3,18 +3,9 @@
 use std::io;
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use super::progress::Progress;
-use crate::engine::Engine;
-
-#[derive(Clone, Default)]
-pub struct Cancellation {
-    /// Start nothing new.
-    pub asked: CancellationToken,
-    /// Do not even finish a change that has several steps.
-    pub insisted: CancellationToken,
-}
+use crate::{engine::Engine, runner::Cancellation};
 
 pub fn watch(engine: Engine, progress: Progress) -> io::Result<Cancellation> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

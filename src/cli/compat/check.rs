@@ -11,14 +11,15 @@ use clap::Args;
 use serde_json::Value as Json;
 
 use crate::{
+    cli::setting::Setting,
     cli::{Common, remote::Kube},
     compat::{
         check::{self, Checked, Request},
         probe::{Probing, Settings},
         report::Report,
     },
-    engine::{Engine, Setting},
     install::Binary,
+    plugin::{Plugins, PoolLimits, Providers},
     store::access::{Access, Address},
     ui::progress::Progress,
 };
@@ -64,12 +65,12 @@ impl Check {
         let cluster = if self.cluster { Some(Access::connect(&address).await?) } else { None };
         let request =
             Request { provider, binary, resources: self.resources, settings, seed: self.seed.into(), cluster };
-        let engine = common.engine(Setting::Local)?;
-        let checked = check::check(&engine, request, &Progress::default()).await;
-        engine.shutdown().await;
+        let plugins = common.plugins(Setting::Local, PoolLimits::LOCAL)?;
+        let checked = check::check(&plugins, request, &Progress::default()).await;
+        plugins.shutdown().await;
         let checked = checked?;
         if let Some(path) = &self.write_formats {
-            write_formats(path, &checked, &engine).with_context(|| format!("cannot write {}", path.display()))?;
+            write_formats(path, &checked, &plugins).with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(checked.report())
     }
@@ -100,12 +101,12 @@ fn read_settings(path: &Path) -> Result<Settings> {
     }
 }
 
-fn write_formats(path: &Path, checked: &Checked, engine: &Engine) -> Result<()> {
+fn write_formats(path: &Path, checked: &Checked, plugins: &Plugins) -> Result<()> {
     if let Probing::Skipped(why) = checked.probing() {
         bail!("imports were not probed: {why}");
     }
     let earlier = path.is_file().then(|| fs::read_to_string(path)).transpose()?.filter(|text| !text.trim().is_empty());
-    let tables = engine.format_table().map_err(|problem| anyhow!(problem.message))?;
+    let tables = plugins.import_formats().map_err(|problem| anyhow!(problem.message))?;
     let text = checked.format_table(&tables, earlier.as_deref())?;
     path.parent().map(fs::create_dir_all).transpose()?;
     Ok(fs::write(path, text)?)

@@ -7,12 +7,13 @@ use clap::Args;
 use tempfile::TempDir;
 
 use crate::{
+    cli::setting::{self, Setting},
     cli::{Common, remote::Records},
     compat::{
         diff::{self, DiffOptions, Sources},
         report::Report,
     },
-    engine::Setting,
+    plugin::PoolLimits,
     runner::preview::Source,
     store::access::Address,
     terraform::Variables,
@@ -58,9 +59,10 @@ impl Diff {
         let setting = if self.cluster { Setting::Preview } else { Setting::Local };
         let options = self.options(common)?;
         let scratch = TempDir::new().context("cannot make a temporary folder")?;
-        let engine = fetching_aside(common, setting, &scratch)?.engine(setting)?;
+        let plugins = fetching_aside(common, setting, &scratch)?.plugins(setting, PoolLimits::LOCAL)?;
+        let engine = setting::engine(setting.policy(), &plugins);
         let report = tokio::select! {
-            report = diff::diff(options, &engine) => report,
+            report = diff::diff(options, &engine, &plugins) => report,
             _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted; nothing was changed")),
         };
         engine.shutdown().await;

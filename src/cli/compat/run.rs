@@ -7,11 +7,13 @@ use clap::{Args, ValueEnum};
 
 use crate::{
     cli::Common,
+    cli::setting::{self, Setting},
     compat::{
         report::Report,
         run::{self, ScenarioOptions},
     },
-    engine::Setting,
+    engine::Policy,
+    plugin::PoolLimits,
 };
 
 #[derive(Args)]
@@ -43,14 +45,17 @@ enum Judge {
 
 impl Run {
     pub async fn run(self, common: &Common) -> Result<Report> {
+        let plugins = common.plugins(Setting::Local, PoolLimits::LOCAL)?;
         let options = ScenarioOptions {
             paths: self.paths,
             configs: self.configs,
             parallelism: self.parallelism.get(),
             work_dir: self.work_dir,
+            plugin_dirs: plugins.supply.catalog.plugin_dirs().to_vec(),
             state: common.state.clone(),
             tofu: self.tofu.or(self.against.map(|Judge::Tofu| "tofu".into())),
         };
-        run::execute(options, common.engine(Setting::Local)?.auditing()).await
+        run::execute(options, setting::engine(Policy { audits_providers: true, ..Setting::Local.policy() }, &plugins))
+            .await
     }
 }

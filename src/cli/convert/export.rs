@@ -9,6 +9,7 @@ use super::heading::{self, Kept};
 use crate::{
     engine::{self, Engine},
     statefile::StateFile,
+    store::RecordStore,
     store::folder::Store,
     ui::{
         render,

@@ -12,7 +12,7 @@ use clap::Args;
 
 use self::run::Conversion;
 use super::{Common, Format};
-use crate::{engine::Setting, terraform::Variables};
+use crate::{cli::setting::Setting, terraform::Variables};
 
 #[derive(Args)]
 pub struct Convert {

@@ -11,7 +11,7 @@ use serde_json::{
 
 use crate::{
     engine::{self, Engine, Related, Request},
-    manifest::{self, ObjectRef},
+    manifest::{Manifest, ObjectRef},
     terraform::Output,
     value::{Type, Value, json},
 };
@@ -67,14 +67,14 @@ impl Formula {
     }
 
     async fn evaluate(&self, records: &[(ObjectRef, Bytes)], engine: &Engine) -> Option<Value> {
-        let reads = manifest::needs_of(&self.manifest);
+        let manifest = Arc::new(Manifest::from(self.manifest.clone()));
+        let reads = manifest.direct_needs();
         let resources = records.iter().filter(|(id, _)| reads.contains(id)).map(|(id, record)| {
             (id.clone(), Related { planned: engine::recorded_view(record).map(Arc::new), ..Related::default() })
         });
-        let secret = self.secret.iter().filter_map(|secret| {
-            Some((ObjectRef::of(secret)?, Related { object: Arc::new(secret.clone()), ..Related::default() }))
-        });
-        let (manifest, related) = (Arc::new(self.manifest.clone()), resources.chain(secret).collect());
+        let secret =
+            self.secret.iter().filter_map(|secret| Some((ObjectRef::of(secret)?, Related::of(secret.clone()))));
+        let related = resources.chain(secret).collect();
         engine.evaluate(Request { manifest, related, ..Request::default() }).await.ok()
     }
 }

@@ -22,6 +22,7 @@ use crate::{
         address::{ADDRESS_ANNOTATION, Address},
     },
     status::{ConditionType, Problem},
+    store::RecordStore,
     store::folder::Store,
     terraform::{Output, emit::pairing::pair},
     ui::{progress::Progress, render, signals, terminal},
@@ -60,8 +61,8 @@ pub async fn prepare(
     let (engine, approvals, command) = (engine.clone(), Vec::new(), String::new());
     let context = Context {
         engine,
-        store: store.clone(),
-        progress,
+        store: Arc::new(store.clone()),
+        reporter: Arc::new(progress),
         stop,
         parallelism: PARALLELISM,
         approvals,

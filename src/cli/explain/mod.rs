@@ -11,7 +11,8 @@ use clap::Args;
 use self::page::{Class, Import, Overview, Page};
 use super::{Common, Format};
 use crate::{
-    engine::{Engine, Setting},
+    cli::setting::Setting,
+    engine::Engine,
     install::Binary,
     manifest::ProviderSpec,
     plugin::Schemas,
@@ -77,7 +78,7 @@ impl Explain {
         let subject = Subject::parse(&self.subject)?;
         let spec = ProviderSpec { source: self.source.clone(), version: self.version.clone(), ..Default::default() };
         let (binary, schemas) = engine.provider(subject.provider, &spec).await.map_err(|problem| {
-            let installed = engine.catalog().list();
+            let installed = engine.providers().installed();
             let near = names::nearest(subject.provider, installed.iter().map(|binary| binary.name.as_str()));
             anyhow!("{}{}", problem.message, suggestion(near.filter(|near| *near != subject.provider)))
         })?;
@@ -108,7 +109,7 @@ fn open(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas, engin
         && let Some(kind) = kind
     {
         let schema = schemas.read_resource(&kind.type_name)?.context("the type has no schema")?;
-        let table = engine.format_table().map_err(|problem| anyhow!(problem.message))?;
+        let table = engine.providers().import_formats().map_err(|problem| anyhow!(problem.message))?;
         let (import, type_name) = (Some(Import::new(&schema, &table)), Some(schema.type_name));
         let head = Page::new(binary, Class::Resource);
         return Ok((

@@ -10,7 +10,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Args, builder::NonEmptyStringValueParser};
 
 use super::{Common, Format};
-use crate::engine::Setting;
+use crate::cli::setting::Setting;
 
 #[derive(Args)]
 pub struct Import {

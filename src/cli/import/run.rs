@@ -7,10 +7,11 @@ use super::{
 use crate::{
     cli::local::run,
     engine::{self, Engine, Outcome, RecordChange, RecordSummary, Related, Request, Verb},
-    manifest::{self, ConfigRef, ObjectRef, ProviderSpec, stack::Stack},
+    manifest::{Class, ConfigRef, Manifest, ObjectRef, ProviderSpec, stack::Stack},
     runner::Unit,
     schema::{ResourceSchema, names},
     status::{Action, Status},
+    store::RecordStore,
     store::folder::Store,
     ui::{
         progress::Progress,
@@ -85,7 +86,7 @@ async fn identify(
     engine: &Engine,
 ) -> anyhow::Result<(ObjectRef, Arc<ResourceSchema>)> {
     let named = BTreeSet::from_iter(stack.objects.keys().filter_map(|id| match id.class() {
-        manifest::Class::Provider => Some(id.name.as_str()),
+        Class::Provider => Some(id.name.as_str()),
         _ => id.provider_name(),
     }));
     let (provider, kind) = match (options.kind.split_once('.'), options.kind.split_once('_'), named.first()) {
@@ -160,7 +161,7 @@ impl Subject<'_> {
         let plan = async |draft: &Draft| self.plan(self.manifest(draft), draft).await.status;
         let candidates = draft::candidates(&schema.state.block, view);
         let best = search::smallest(&schema.state.block, &candidates, &plan).await;
-        let table = self.engine.format_table().map_err(|problem| anyhow::Error::msg(problem.message))?;
+        let table = self.engine.providers().import_formats().map_err(|problem| anyhow::Error::msg(problem.message))?;
         let mut names = naming::names(schema, table.formats(&schema.type_name), &self.options.id, view);
         // A part that a create gets right by itself, such as the provider config's region, needs no field.
         let created = self.created(&best.draft).await;
@@ -185,27 +186,28 @@ impl Subject<'_> {
     }
 
     async fn plan(&self, manifest: Json, draft: &Draft) -> Outcome {
-        let object = |id: &ObjectRef| self.stack.objects.get(id).map(|found| found.manifest.clone());
+        let manifest = Manifest::from(manifest);
+        let object = |id: &ObjectRef| self.stack.objects.get(id).map(|found| Arc::new(found.parse()));
         let related = |id: ObjectRef| {
             let record = Store::new(&self.options.state).read(&id).ok().flatten();
             let status = record.as_ref().and_then(|record| Some(Arc::new(RecordSummary::of(record).ok()?.status)));
             Some((id.clone(), Related { object: object(&id)?, record, status, planned: None }))
         };
         let mut request = Request::default();
-        request.related.extend(manifest::needs(&manifest, object).into_iter().filter_map(related));
+        request.related.extend(manifest.needs(object).into_iter().filter_map(related));
         let secrets = Map::from_iter(draft.iter().filter_map(|(key, entry)| match entry {
             Entry::Secret(text) => Some((key.clone(), text.as_str().into())),
             Entry::Literal(_) => None,
         }));
         if !secrets.is_empty() {
-            let secret = Related { object: Arc::new(json!({"stringData": secrets})), ..Related::default() };
+            let secret = Related::of(json!({"stringData": secrets}));
             request.related.insert(ObjectRef::new("", "Secret", &self.id.namespace, &self.id.name), secret);
         }
         self.engine.run(Verb::Plan, Request { manifest: Arc::new(manifest), ..request }).await
     }
 
     fn report(&self, status: Status) -> ExitCode {
-        terminal::tell(&render::resources([&Unit::reported(self.id.clone(), Json::Null, status)]));
+        terminal::tell(&render::resources([&Unit::reported(self.id.clone(), Arc::default(), status)]));
         terminal::error("no manifest was found that matches the object");
         ExitCode::FAILURE
     }

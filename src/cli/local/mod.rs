@@ -14,7 +14,7 @@ use super::{
     convert::export,
     remote::{self, transfer::Direction},
 };
-use crate::{engine::Setting, terraform::Variables};
+use crate::{cli::setting::Setting, terraform::Variables};
 
 #[derive(Subcommand)]
 pub enum Command {

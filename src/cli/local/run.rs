@@ -129,7 +129,8 @@ async fn perform(
     let (parallelism, approvals) = (options.parallelism, options.approvals.clone());
     let (engine, command) = (engine.clone(), options.command());
     let cluster = cluster.map(Arc::new);
-    let context = Context { engine, store, progress, stop, parallelism, approvals, command, cluster };
+    let (store, reporter) = (Arc::new(store), Arc::new(progress.clone()));
+    let context = Context { engine, store, reporter, stop, parallelism, approvals, command, cluster };
     if options.task == Task::Validate {
         return validate(options, started.insert(Run::of_specs(context, stack)?)).await;
     }
@@ -154,7 +155,7 @@ async fn perform(
         let advice = "to take its resources over, run tfbridge convert with --from-state";
         terminal::warn(&format!("{} is not read, and there are no records\n  {advice}", file.display()));
     }
-    unless_stopped(run, run.context.progress.reminding("Planning", run.plan())).await?;
+    unless_stopped(run, progress.reminding("Planning", run.plan())).await?;
     if let Some(cluster) = &run.context.cluster {
         run.flag_unseen_readers().await;
         run.units.iter().for_each(|unit| cluster.flag_provisional_id(unit));

@@ -10,6 +10,7 @@ use crate::{
     manifest::ObjectRef,
     schema::names,
     status::{ConditionType, Problem, ProblemReason, Status},
+    store::RecordStore,
     store::folder::Store,
     ui::{
         render,

@@ -3,17 +3,16 @@
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
+    sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
-use serde_json::Value as Json;
 
 use crate::{
     cli::local::state::Wanted,
-    cluster::meta::status_of,
-    manifest::{self, APPROVE_ANNOTATION, ObjectRef},
+    manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef},
     runner::{Unit, action::PlannedAction},
-    status::ConditionType,
+    status::{ConditionType, Status},
     store::access::{Access, Address},
     ui::{render, terminal},
 };
@@ -61,12 +60,9 @@ pub async fn approve(approval: Approval) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn waiting_plan(id: &ObjectRef, object: &Json) -> anyhow::Result<(Unit, String)> {
-    let status = status_of(object);
-    ensure!(
-        status.observed_generation == manifest::generation(object),
-        "the controller has not yet planned the latest edit of {id}; try again"
-    );
+fn waiting_plan(id: &ObjectRef, object: &Arc<Manifest>) -> anyhow::Result<(Unit, String)> {
+    let status = Status::clone(object.status());
+    ensure!(object.is_observed(), "the controller has not yet planned the latest edit of {id}; try again");
     let synced = status.condition(ConditionType::Synced).map(|it| format!("{} {}", it.reason, it.message));
     let unit = Unit::reported(id.clone(), object.clone(), status);
     let plan = unit.awaited_approval().with_context(|| {
@@ -75,13 +71,13 @@ fn waiting_plan(id: &ObjectRef, object: &Json) -> anyhow::Result<(Unit, String)>
     Ok((unit, plan))
 }
 
-async fn annotate(access: &Access, id: &ObjectRef, mut object: Json, plan: &str) -> anyhow::Result<()> {
+async fn annotate(access: &Access, id: &ObjectRef, mut object: Arc<Manifest>, plan: &str) -> anyhow::Result<()> {
     for _ in 0..MAX_TRIES {
-        if access.annotate(id, &object, APPROVE_ANNOTATION, plan).await? {
+        if access.annotate(&object, APPROVE_ANNOTATION, plan).await? {
             return Ok(());
         }
-        let is_same = |newer: &Json| {
-            newer["metadata"]["uid"] == object["metadata"]["uid"]
+        let is_same = |newer: &Arc<Manifest>| {
+            newer.metadata.uid == object.metadata.uid
                 && waiting_plan(id, newer).is_ok_and(|(_, current)| current == plan)
         };
         let newer = access.object(id).await?.filter(is_same);

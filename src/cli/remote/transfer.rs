@@ -15,6 +15,7 @@ use crate::{
     engine::{RecordSummary, superseding},
     manifest::ObjectRef,
     status::{Problem, ProblemReason, Status},
+    store::RecordStore,
     store::{
         access::{Access, Address},
         folder::Store,

@@ -26,9 +26,9 @@ use super::{
 };
 use crate::{
     crd::{self, Origin},
-    engine::Engine,
     import_id::Table,
     install::Binary,
+    plugin::Plugins,
     plugin::Schemas,
     schema::{
         Schema,
@@ -88,16 +88,16 @@ enum Rule {
     Cluster,
 }
 
-pub async fn check(engine: &Engine, request: Request, progress: &Progress) -> Result<Checked> {
+pub async fn check(plugins: &Plugins, request: Request, progress: &Progress) -> Result<Checked> {
     let Request { provider, binary, .. } = &request;
     ensure!(is_label(provider), "{provider:?} cannot be the first label of an API group");
-    let schemas = progress.reminding(format!("Reading the schemas of {binary}"), engine.host().sealed_schemas(binary));
+    let schemas = progress.reminding(format!("Reading the schemas of {binary}"), plugins.host.sealed_schemas(binary));
     let schemas = schemas.await?;
     let selected = select(&schemas, &request.resources)?;
     let type_names = Vec::from_iter(selected.iter().map(|name| name.type_name.as_str()));
     let (mut configs, imports) = tokio::try_join!(
         judge_all(&request, &schemas, &selected, progress),
-        probe::imports(engine, binary, &type_names, &request.settings, progress)
+        probe::imports(plugins, binary, &type_names, &request.settings, progress)
     )?;
     let types = configs.split_off(configs.len() - selected.len());
     Ok(Checked { request, protocol: schemas.protocol(), configs, types, imports })

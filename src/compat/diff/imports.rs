@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     compat::probe::{self, ImportFacts, Probing, Settings},
-    engine::Engine,
     import_id::Format,
+    plugin::Plugins,
     ui::progress::Progress,
 };
 
@@ -20,14 +20,14 @@ const FIELDS: &str = "spec.import.fields";
 pub async fn add(
     kinds: Vec<&mut Subject>,
     upgrade: &Upgrade,
-    engine: &Engine,
+    plugins: &Plugins,
     progress: &Progress,
 ) -> Result<Vec<String>> {
     if kinds.is_empty() {
         return Ok(Vec::new());
     }
     let (types, settings) = (Vec::from_iter(kinds.iter().map(|kind| kind.type_name.as_str())), Settings::default());
-    let probe = async |release: &Release| probe::imports(engine, &release.binary, &types, &settings, progress).await;
+    let probe = async |release: &Release| probe::imports(plugins, &release.binary, &types, &settings, progress).await;
     let (old, new) = (probe(&upgrade.old).await?, probe(&upgrade.new).await?);
     for kind in kinds {
         let both = old.types.get(&kind.type_name).zip(new.types.get(&kind.type_name));

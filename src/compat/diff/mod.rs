@@ -26,7 +26,7 @@ use self::{
     subjects::{Release, Upgrade},
 };
 use super::report::Report;
-use crate::{engine::Engine, runner::load::terraform::Pin, schema::names, ui::progress::Progress};
+use crate::{engine::Engine, plugin::Plugins, runner::load::terraform::Pin, schema::names, ui::progress::Progress};
 
 pub struct DiffOptions {
     pub name: String,
@@ -41,7 +41,7 @@ pub struct DiffOptions {
     pub parallelism: usize,
 }
 
-pub async fn diff(options: DiffOptions, engine: &Engine) -> Result<Report> {
+pub async fn diff(options: DiffOptions, engine: &Engine, plugins: &Plugins) -> Result<Report> {
     let DiffOptions { name, old, new, source, patterns, objects, parallelism } = options;
     ensure!(names::is_label(&name), "{name:?} cannot be the name of a Provider; a source goes in --source");
     // An empty constraint allows any version, so an unset variable would compare the newest with itself.
@@ -52,7 +52,7 @@ pub async fn diff(options: DiffOptions, engine: &Engine) -> Result<Report> {
     let mut spec = scene.as_ref().map(|scene| scene.provider_spec(&name)).transpose()?.unwrap_or_default();
     spec.source = source.or(spec.source);
     let source = spec.source.as_deref().unwrap_or(&name);
-    let releases = async { tokio::try_join!(release(engine, source, &old), release(engine, source, &new)) };
+    let releases = async { tokio::try_join!(release(plugins, source, &old), release(plugins, source, &new)) };
     let (old, new) = progress.during("Reading the schemas", releases).await?;
     let upgrade = Upgrade { name, old, new, patterns };
     upgrade.check_patterns()?;
@@ -61,11 +61,11 @@ pub async fn diff(options: DiffOptions, engine: &Engine) -> Result<Report> {
     let mut subjects = tokio::task::block_in_place(|| upgrade.subjects());
     // Probing takes time, and a rehearsal is about the kinds in use.
     let matters = |it: &&mut Subject| it.is_kept_kind() && rehearsal.as_ref().is_none_or(|found| found.uses(it));
-    let caveats = imports::add(subjects.iter_mut().filter(matters).collect(), &upgrade, engine, progress).await?;
+    let caveats = imports::add(subjects.iter_mut().filter(matters).collect(), &upgrade, plugins, progress).await?;
     Ok(report::report(&upgrade, &subjects, rehearsal.as_ref(), caveats))
 }
 
-async fn release(engine: &Engine, source: &str, version: &str) -> Result<Release> {
-    let binary = engine.supply().binary(source, Some(version)).await?;
-    Ok(Release { schemas: engine.host().sealed_schemas(&binary).await?, binary })
+async fn release(plugins: &Plugins, source: &str, version: &str) -> Result<Release> {
+    let binary = plugins.supply.binary(source, Some(version)).await?;
+    Ok(Release { schemas: plugins.host.sealed_schemas(&binary).await?, binary })
 }

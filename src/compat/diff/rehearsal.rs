@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    manifest::{Class, Mode, ObjectRef, ProviderSpec, Spec, stack::Stack},
+    manifest::{Class, Mode, ObjectRef, ProviderSpec, stack::Stack},
     runner::{Context, Goal, Run, load, preview::Preview},
     source::{Origin, SourceError},
     status::Status,
@@ -141,8 +141,8 @@ impl Runner<'_> {
     fn context(&self, stage: &Stage) -> Context {
         Context {
             engine: self.engine.clone(),
-            store: stage.store.clone(),
-            progress: self.progress.clone(),
+            store: Arc::new(stage.store.clone()),
+            reporter: Arc::new(self.progress.clone()),
             stop: Default::default(),
             parallelism: self.parallelism,
             approvals: Vec::new(),
@@ -154,7 +154,7 @@ impl Runner<'_> {
 
 impl Stage {
     fn role(&self, id: &ObjectRef) -> Role {
-        match Spec::parse(&self.stack.objects[id].manifest, id.class()).0.lifecycle.mode {
+        match self.stack.objects[id].parse().spec.lifecycle.mode {
             _ if self.leftovers.contains(id) => Role::Leftover,
             Mode::Observe => Role::Observed,
             _ => Role::Managed,

@@ -13,7 +13,7 @@ use super::{finding::Sort, subjects::Upgrade};
 use crate::{
     engine::{Engine, RecordSummary},
     manifest::{
-        self, Class, Input, ObjectRef, ProviderSpec, Spec,
+        Class, Input, ObjectRef, ProviderSpec, Spec,
         stack::{Object, Stack},
     },
     runner::{
@@ -27,6 +27,7 @@ use crate::{
     schema::names,
     source::{Lines, Origin, SourceError},
     status::Problem,
+    store::RecordStore,
     store::folder::Store,
     terraform::Variables,
     ui::{errors::report_errors, terminal},
@@ -152,7 +153,7 @@ impl Scene {
         let objects = &self.stack.objects;
         let (mut inputs, mut readers) = (Links::new(), Links::new());
         for (id, object) in objects {
-            for need in manifest::needs_of(&object.manifest) {
+            for need in object.parse().direct_needs() {
                 let need = self.stack.writers.get(&need).cloned().unwrap_or(need);
                 // The provider's own configs would draw in the kinds that a pattern leaves out.
                 if need.class() == Class::Resource || need.provider_name() != Some(&upgrade.name) {
@@ -201,7 +202,7 @@ pub fn uses(object: &Object, provider: &str) -> Vec<(Sort, String)> {
         Class::ProviderConfig | Class::ClusterProviderConfig => (Sort::ProviderConfig, names::PROVIDER_CONFIG.into()),
         _ => return Vec::new(),
     };
-    let spec = Spec::parse(manifest, id.class()).0;
+    let spec = Spec::parse(&manifest["spec"], id.class()).0;
     let data = spec.inputs.values().filter_map(|input| match input {
         Input::Data(data) if data.config(id, &spec).provider_name() == Some(provider) => {
             Some((Sort::DataSource, data.type_name.clone()))

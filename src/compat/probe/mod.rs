@@ -12,9 +12,9 @@ use anyhow::anyhow;
 
 use self::{question::Answer, sweep::Bench};
 use crate::{
-    engine::Engine,
     import_id::{Format, Table},
     install::Binary,
+    plugin::{Plugins, Providers},
     plugin::{Schemas, process::seal},
     ui::progress::Progress,
 };
@@ -97,17 +97,17 @@ impl Probing {
 
 /// Fails only for what the user can mend: a broken table, or `settings` that do not fit.
 pub async fn imports(
-    engine: &Engine,
+    plugins: &Plugins,
     binary: &Arc<Binary>,
     type_names: &[&str],
     settings: &Settings,
     progress: &Progress,
 ) -> anyhow::Result<Imports> {
-    let table = engine.format_table().map_err(|problem| anyhow!(problem.message))?;
-    let schemas = engine.host().sealed_schemas(binary).await?;
+    let table = plugins.import_formats().map_err(|problem| anyhow!(problem.message))?;
+    let schemas = plugins.host.sealed_schemas(binary).await?;
     let dummies = settings.over_dummies(&binary.name, &schemas)?;
     let (bench, probing) = match seal::availability() {
-        Ok(()) => Bench::open(engine, binary, &schemas, dummies).await,
+        Ok(()) => Bench::open(plugins, binary, &schemas, dummies).await,
         Err(why) => (None, Probing::Skipped(format!("the provider cannot be cut off from the network: {why}"))),
     };
     let mut answers = match bench {

@@ -18,9 +18,9 @@ use super::{
     settings::Dummies,
 };
 use crate::{
-    engine::Engine,
     import_id,
     install::Binary,
+    plugin::Plugins,
     plugin::{Lease, PluginError, Schemas},
     value::Value,
 };
@@ -34,7 +34,7 @@ const UNCONFIGURED_RESTARTS: usize = 20;
 
 /// Starts sealed processes of one provider, all configured alike.
 pub struct Bench<'a> {
-    engine: &'a Engine,
+    plugins: &'a Plugins,
     binary: &'a Arc<Binary>,
     schemas: &'a Schemas,
     config: Option<Value>,
@@ -48,24 +48,24 @@ type Slot = Mutex<Option<Result<Lease, PluginError>>>;
 impl<'a> Bench<'a> {
     /// Tries ever more dummy settings, and then none.
     pub async fn open(
-        engine: &'a Engine,
+        plugins: &'a Plugins,
         binary: &'a Arc<Binary>,
         schemas: &'a Schemas,
         mut dummies: Dummies,
     ) -> (Option<Self>, Probing) {
         let bench = |config, lease| {
             let (shared, restarts) = (Mutex::new(Some(Ok(lease))), AtomicUsize::new(0));
-            Some(Self { engine, binary, schemas, config, shared, restarts })
+            Some(Self { plugins, binary, schemas, config, shared, restarts })
         };
         let rejection = loop {
             let config = Some(dummies.config());
-            match engine.host().sealed(binary, config.as_ref()).await {
+            match plugins.host.sealed(binary, config.as_ref()).await {
                 Ok(lease) => return (bench(config, lease), Probing::Full),
                 Err(PluginError::Rejected(said)) if dummies.add_for(&said) => {}
                 Err(error) => break error.to_string(),
             }
         };
-        match engine.host().sealed(binary, None).await {
+        match plugins.host.sealed(binary, None).await {
             Ok(lease) => (bench(None, lease), Probing::Unconfigured(rejection)),
             Err(error) => (None, Probing::Skipped(error.to_string())),
         }
@@ -122,12 +122,12 @@ impl<'a> Bench<'a> {
     /// A provider that no longer starts is not tried for each type that is left.
     async fn lease(&self, slot: &Slot) -> Result<Lease, PluginError> {
         let mut slot = slot.lock().await;
-        let held = match slot.take().filter(|held| held.as_ref().map_or(true, Lease::is_usable)) {
+        let held = match slot.take().filter(|held| held.as_ref().map_or(true, |lease| lease.is_usable())) {
             Some(held) => held,
             None if self.config.is_none() && self.restarts.fetch_add(1, Ordering::Relaxed) >= UNCONFIGURED_RESTARTS => {
                 Err(PluginError::Unavailable(format!("provider {} keeps crashing", self.binary).into()))
             }
-            None => self.engine.host().sealed(self.binary, self.config.as_ref()).await,
+            None => self.plugins.host.sealed(self.binary, self.config.as_ref()).await,
         };
         slot.insert(held).clone()
     }

@@ -23,11 +23,13 @@ use crate::{
         stack::{Object, Stack},
     },
     plugin::Schemas,
+    runner::Cancellation,
     runner::{Context, Goal, Run, load},
     source::SourceError,
     status::Secrets,
+    store::RecordStore,
     store::folder::{Lock, Store},
-    ui::{progress::Progress, signals::Cancellation, terminal::shell_word},
+    ui::{progress::Progress, terminal::shell_word},
 };
 
 /// Of one scenario's objects at once.
@@ -140,8 +142,8 @@ impl<'a> Bench<'a> {
         let stop = Cancellation { asked: if deleting.is_some() { insisted.clone() } else { asked }, insisted };
         let context = Context {
             engine: self.shared.engine.clone(),
-            store: self.store.clone(),
-            progress: self.progress.clone(),
+            store: Arc::new(self.store.clone()),
+            reporter: Arc::new(self.progress.clone()),
             stop: stop.clone(),
             parallelism: PARALLELISM,
             approvals: Vec::new(),
@@ -191,7 +193,7 @@ impl<'a> Bench<'a> {
 
     fn destroy_command(&self, paths: impl Iterator<Item = PathBuf>) -> String {
         let word = |path: &Path| shell_word(&path::absolute(path).unwrap_or_else(|_| path.to_owned()));
-        let plugins = self.shared.engine.catalog().plugin_dirs().iter().filter(|folder| folder.is_dir());
+        let plugins = self.shared.plugin_dirs.iter().filter(|folder| folder.is_dir());
         let words = paths.map(|path| word(&path)).chain(plugins.map(|folder| format!("--plugin-dir {}", word(folder))));
         format!("tfbridge destroy {} --state {} --yes", Vec::from_iter(words).join(" "), word(&self.folder))
     }

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     engine::{Done, RecordSummary, Request, Verb},
     manifest::ObjectRef,
+    store::RecordStore,
 };
 
 /// A cloud may show a deleted object for a moment.

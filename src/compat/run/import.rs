@@ -59,7 +59,7 @@ pub async fn check(bench: &mut Bench<'_>, run: &Run, unit: &Unit, result: &mut S
 fn ways(check: &ImportCheck, made: &RecordedObject, secrets: &mut Secrets) -> Result<Vec<Json>, String> {
     if let Some(text) = &check.id {
         let scope = Scope::from([("self".to_owned(), made.view.clone())]);
-        let id = evaluate(text, &scope, "import.id").map_err(|problem| problem.message)?;
+        let id = evaluate(&text.clone().into(), &scope, "import.id").map_err(|problem| problem.message)?;
         secrets.learn(&id);
         return Ok(vec![json!({"id": id.to_text().ok_or("import.id: expected it to give text")?})]);
     }
@@ -74,10 +74,10 @@ fn ways(check: &ImportCheck, made: &RecordedObject, secrets: &mut Secrets) -> Re
 async fn find(bench: &Bench<'_>, request: Request, ways: Vec<Json>) -> Result<RecordedObject, Vec<Status>> {
     let mut refusals = Vec::new();
     for way in ways {
-        let mut manifest = Json::clone(&request.manifest);
+        let mut manifest = Json::clone(request.manifest.json());
         set(&mut manifest, &["spec", "import"], way);
         set(&mut manifest, &["spec", "lifecycle", "mode"], "Observe");
-        let request = Request { manifest: Arc::new(manifest), record: None, ..request.clone() };
+        let request = Request { manifest: Arc::new(manifest.into()), record: None, ..request.clone() };
         let outcome = bench.shared.engine.run(Verb::Plan, request).await;
         if let RecordChange::Write(record) = &outcome.record
             && let Some(found) = RecordedObject::of(record)

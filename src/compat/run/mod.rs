@@ -35,14 +35,10 @@ use super::report::Report;
 use crate::{
     engine::Engine,
     manifest::{Class, stack::Object},
+    runner::Cancellation,
     runner::load,
     source::SourceError,
-    ui::{
-        errors::report_errors,
-        progress::Progress,
-        signals::{self, Cancellation},
-        terminal,
-    },
+    ui::{errors::report_errors, progress::Progress, signals, terminal},
 };
 
 pub struct ScenarioOptions {
@@ -50,6 +46,8 @@ pub struct ScenarioOptions {
     pub configs: Vec<PathBuf>,
     pub parallelism: usize,
     pub work_dir: PathBuf,
+    /// For the command that cleans up after a failure.
+    pub plugin_dirs: Vec<PathBuf>,
     /// The user's own records, which are never searched for files.
     pub state: PathBuf,
     pub tofu: Option<PathBuf>,
@@ -61,6 +59,7 @@ struct Shared {
     progress: Progress,
     stop: Cancellation,
     config: Vec<Object>,
+    plugin_dirs: Vec<PathBuf>,
     tofu: Option<Tofu>,
 }
 
@@ -75,7 +74,7 @@ pub async fn execute(options: ScenarioOptions, engine: Engine) -> Result<Report>
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
     let folder = make_folder(&options.work_dir)
         .with_context(|| format!("cannot keep records in {}; give --work-dir", options.work_dir.display()))?;
-    let shared = Shared { engine, progress, stop, config, tofu };
+    let shared = Shared { engine, progress, stop, config, plugin_dirs: options.plugin_dirs, tofu };
     let play = async |(at, scenario): (usize, &Scenario)| {
         (at, Box::pin(play(&shared, scenario, folder.join((at + 1).to_string()))).await)
     };

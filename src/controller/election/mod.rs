@@ -84,7 +84,7 @@ impl Election {
                 return Ok(false);
             }
         }
-        self.leases.put(&renewed(lease, &self.name, identity, *duration)).await?;
+        self.leases.put(&renewed(lease, &self.name, identity, *duration, &*self.leases.clock)).await?;
         *sighting = None;
         Ok(true)
     }
@@ -92,7 +92,7 @@ impl Election {
     async fn resign(&self) -> Result<(), ApiError> {
         let lease = self.leases.get(&self.name).await?;
         let Some(mut lease) = lease.filter(|lease| holder(lease) == self.leases.identity) else { return Ok(()) };
-        lease["spec"]["holderIdentity"] = "".into();
+        lease.spec.get_or_insert_default().holder_identity = Some(String::new());
         self.leases.put(&lease).await.map(drop)
     }
 }

@@ -4,12 +4,10 @@ use std::{collections::BTreeMap, str::FromStr, sync::LazyLock};
 
 use kube::core::{Expression, SelectorExt};
 use regex::Regex;
-use serde::Deserialize;
-use serde_json::Value as Json;
 
 use crate::{cluster::is_name, manifest::ObjectRef};
 
-const HOLD_DOMAIN: &str = "in-use.tfbridge.dev/";
+const IN_USE_DOMAIN: &str = "in-use.tfbridge.dev/";
 const MAX_NAME: usize = 63;
 
 #[derive(Clone, Default)]
@@ -34,7 +32,7 @@ impl Shard {
     /// Each installation and each shard has its own, so that none releases what another still needs.
     pub fn in_use_finalizer(&self, state_namespace: &str) -> String {
         let prefix = self.name.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
-        format!("{prefix}{HOLD_DOMAIN}{state_namespace}")
+        format!("{prefix}{IN_USE_DOMAIN}{state_namespace}")
     }
 
     pub fn watches(&self, object: &ObjectRef) -> bool {
@@ -47,7 +45,7 @@ impl Shard {
 }
 
 pub fn is_in_use_finalizer(finalizer: &str) -> bool {
-    finalizer.contains(HOLD_DOMAIN)
+    finalizer.contains(IN_USE_DOMAIN)
 }
 
 /// A label selector as kubectl takes it. It is matched here and not by the API server, because a shard has to
@@ -56,9 +54,8 @@ pub fn is_in_use_finalizer(finalizer: &str) -> bool {
 pub struct Selector(Vec<Expression>);
 
 impl Selector {
-    pub fn matches(&self, object: &Json) -> bool {
-        let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
-        self.0.iter().all(|term| term.matches(&labels))
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|term| term.matches(labels))
     }
 }
 
@@ -102,14 +99,12 @@ impl FromStr for Selector {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
     fn selectors_mean_what_they_do_to_kubectl() {
-        let object = json!({"metadata": {"labels": {"example.com/shard": "a", "tier": "db"}}});
-        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&object);
+        let labels = [("example.com/shard", "a"), ("tier", "db")].map(|(key, value)| (key.into(), value.into())).into();
+        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&labels);
         for text in ["example.com/shard=a", "tier == db", "tier", "!x", "x!=1", "tier in (web, db),x notin (1)"] {
             assert!(matches(text), "{text}");
         }

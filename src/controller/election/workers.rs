@@ -4,10 +4,10 @@
 //! outlives a restart of the controller beside it. A record names the worker that wrote it, and each worker has a
 //! Lease. While that exists, other replicas leave its unfinished records alone.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use kube::ResourceExt;
 use parking_lot::Mutex;
-use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use crate::{
@@ -30,7 +30,7 @@ pub struct Workers {
     /// The worker whose Lease was last renewed, and when.
     announced: tokio::sync::Mutex<Option<(String, Instant)>>,
     /// The worker of each unfinished record, as last seen.
-    unfinished: Mutex<HashMap<ObjectRef, String>>,
+    unfinished: Mutex<BTreeMap<ObjectRef, String>>,
 }
 
 /// The dot keeps it apart from the Lease of any shard.
@@ -70,7 +70,9 @@ impl Workers {
         }
         let (name, asked) = (lease_name(&worker), Instant::now());
         let lease = leases.get(&name).await?.unwrap_or_default();
-        leases.put_expiring(renewed(lease, &name, &self.holder(leases), leases.duration * GRACE)).await?;
+        leases
+            .put_expiring(renewed(lease, &name, &self.holder(leases), leases.duration * GRACE, &*leases.clock))
+            .await?;
         *announced = Some((worker, asked));
         Ok(())
     }
@@ -125,24 +127,29 @@ impl Workers {
         }
     }
 
-    async fn sweep(&self, leases: &Leases, mut earlier: HashMap<Json, Sighting>) -> Option<HashMap<Json, Sighting>> {
+    async fn sweep(
+        &self,
+        leases: &Leases,
+        mut earlier: HashMap<String, Sighting>,
+    ) -> Option<HashMap<String, Sighting>> {
         let (found, now, mut sightings) = (leases.expiring().await.ok()?, Instant::now(), HashMap::new());
         let own = self.own();
         for lease in found {
-            let name = &lease["metadata"]["name"];
-            let sighting = Sighting::of(&lease, earlier.remove(name), now);
-            let superseded = !own.is_empty() && holder(&lease) == self.holder(leases) && *name != lease_name(&own);
+            let name = lease.name_any();
+            let sighting = Sighting::of(&lease, earlier.remove(&name), now);
+            let superseded = !own.is_empty() && holder(&lease) == self.holder(leases) && name != lease_name(&own);
             if superseded || sighting.has_run_out(&lease, now) {
                 leases.remove(&lease).await;
             }
-            sightings.insert(name.clone(), sighting);
+            sightings.insert(name, sighting);
         }
         Some(sightings)
     }
 
     /// Deletes this worker's Lease, unless the sidecar may hold a result for the next controller.
     pub async fn retire(&self) {
-        if let Some(leases) = self.leases.as_ref().filter(|_| self.own_unfinished().is_empty())
+        if let Some(leases) = &self.leases
+            && self.own_unfinished().is_empty()
             && let Ok(Some(lease)) = leases.get(&lease_name(&self.own())).await
         {
             leases.remove(&lease).await;

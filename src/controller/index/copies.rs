@@ -4,13 +4,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
 use parking_lot::Mutex;
-use serde_json::Value as Json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
-    cluster::meta::{content_fingerprint, version},
-    manifest::{Class, ObjectRef},
+    cluster::meta::{fingerprint, version},
+    manifest::{Manifest, ObjectRef},
     store::{envelope, secrets::StoredRecord},
 };
 
@@ -35,8 +36,13 @@ pub struct SeenSecret {
 }
 
 impl SeenSecret {
-    pub fn of(key: &ObjectRef, secret: Option<&Json>) -> Self {
-        Self { key: key.clone(), content: secret.map(|secret| content_fingerprint(Class::Secret, secret)) }
+    pub fn of(key: &ObjectRef, secret: Option<&Secret>) -> Self {
+        let content = |secret: &Secret| {
+            let owners = secret.metadata.owner_references.iter().flatten().map(|it| (&it.uid, it.controller));
+            let data = secret.data.iter().flatten().map(|(name, value)| (name, &value.0));
+            fingerprint((&secret.metadata.uid, Vec::from_iter(owners), Vec::from_iter(data)))
+        };
+        Self { key: key.clone(), content: secret.map(content) }
     }
 }
 
@@ -62,20 +68,23 @@ impl Default for Copies {
 
 impl Copies {
     /// `None` if there is no room.
-    pub fn renew(&self, old: Option<Copy>, object: &Json, stored: &StoredRecord) -> Option<Copy> {
+    pub fn renew(&self, old: Option<Copy>, object: &Manifest, stored: &StoredRecord) -> Option<Copy> {
         if let Some(same) = old.filter(|old| old.version == version(object) && old.stored.version == stored.version) {
             return Some(same);
         }
-        let text = serde_json::to_string(object).ok()?;
+        let text = serde_json::to_string(object.json()).ok()?;
         let bytes = Some(text.len() + stored.record.len()).filter(|bytes| *bytes <= MAX_COPY_BYTES)?;
         let room = self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
         Some(Copy { object: text.into(), version: version(object), stored: stored.compact(), _room: room })
     }
 
-    pub fn note_record(&self, secret: &Json, exists: bool) {
-        let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+    pub fn note_record(&self, secret: &ObjectMeta, exists: bool) {
+        let name = secret.name.as_deref().unwrap_or_default();
         match exists {
-            true => self.record_versions.lock().insert(name.to_owned(), version(secret)),
+            true => self
+                .record_versions
+                .lock()
+                .insert(name.to_owned(), fingerprint(secret.resource_version.as_deref().unwrap_or_default())),
             false => self.record_versions.lock().remove(name),
         };
     }
@@ -93,7 +102,7 @@ impl Copies {
 }
 
 impl Copy {
-    pub fn object(&self) -> Option<Json> {
-        serde_json::from_str(&self.object).ok()
+    pub fn object(&self) -> Option<Arc<Manifest>> {
+        Some(Arc::new(serde_json::from_str::<serde_json::Value>(&self.object).ok()?.into()))
     }
 }

@@ -1,6 +1,6 @@
 //! By family, the resources that are being deleted and those that may be them renamed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     graph::{Successor, family},
@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Families(HashMap<(String, String, String), Family>);
+pub struct Families(BTreeMap<(String, String, String), Family>);
 
 #[derive(Default)]
 struct Family {

@@ -1,19 +1,19 @@
 //! Who needs whom, as the watches last saw it, and which jobs each change calls for.
 //!
 //! Only Providers, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
-//! Secrets and ConfigMaps appear only while they are held or written by the bridge, and never with their contents.
+//! Secrets and ConfigMaps appear only while they are in use or written by the bridge, and never with their contents.
 
 pub mod claims;
 pub mod copies;
 pub mod families;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use serde_json::Value as Json;
+use tokio::time::Instant;
 
 use self::families::Families;
 use super::{
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     cluster::meta::{self, FINALIZER},
     graph::{Dependencies, Links, Needs, Successor},
-    manifest::{self, Class, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef},
     status::Reason,
 };
 
@@ -33,18 +33,19 @@ struct Entry {
     version: u64,
     request: u64,
     content: u64,
-    held: bool,
+    /// This shard's in-use finalizer.
+    has_finalizer: bool,
     /// Its labels put it in this shard. Only those of a resource count.
     selected: bool,
     settled: bool,
     reason: Option<Reason>,
-    object: Option<Arc<Json>>,
+    object: Option<Arc<Manifest>>,
 }
 
 pub struct Index {
     in_use_finalizer: String,
     selector: Selector,
-    entries: HashMap<ObjectRef, Entry>,
+    entries: BTreeMap<ObjectRef, Entry>,
     pub dependencies: Dependencies,
     pub families: Families,
     /// The resources whose records say that they are deleting their readers.
@@ -80,7 +81,7 @@ impl Index {
         Self {
             in_use_finalizer,
             selector,
-            entries: HashMap::new(),
+            entries: BTreeMap::new(),
             dependencies: Dependencies::default(),
             families: Families::default(),
             evicting: HashSet::new(),
@@ -112,32 +113,31 @@ impl Index {
     }
 
     /// Takes in a new or changed object. Its dependents are woken in `priority`.
-    pub fn put(&mut self, key: &ObjectRef, object: Json, priority: Priority) -> Wakes {
-        let (class, status) = (key.class(), meta::status_of(&object));
-        let settled = meta::is_settled(&object);
+    pub fn put(&mut self, object: &Arc<Manifest>, priority: Priority) -> Wakes {
+        let (key, class, settled) = (&object.id, object.id.class(), object.is_settled());
         let own_priority = if settled { priority } else { Priority::Urgent };
-        let held = meta::finalizers(&object).any(|name| name == self.in_use_finalizer);
         // `kubectl replace` drops finalizers.
-        let unguarded = class == Class::Resource && !meta::finalizers(&object).any(|name| name == FINALIZER);
-        // Another shard holds it, perhaps for resources in namespaces that are not watched here.
-        let stands_in = class == Class::ClusterProviderConfig
-            && meta::finalizers(&object).any(|name| shard::is_in_use_finalizer(name) && name != self.in_use_finalizer);
-        let needs = Needs { stands_in, ..Needs::of(&object, has_status(key) && meta::is_deleting(&object)) };
-        let writer = manifest::writer_of(&key.namespace, &object).filter(|_| class == Class::Secret).map(|it| it.0);
+        let unguarded = class == Class::Resource && !object.has_finalizer(FINALIZER);
+        // Another shard uses it, perhaps for resources in namespaces that are not watched here.
+        let is_of_other_shard = |name: &String| shard::is_in_use_finalizer(name) && *name != self.in_use_finalizer;
+        let stands_in =
+            class == Class::ClusterProviderConfig && object.metadata.finalizers.iter().any(is_of_other_shard);
+        let needs = Needs { stands_in, ..Needs::of(object, has_status(key) && object.is_deleting()) };
+        let writer = if class == Class::Secret { object.metadata.writer.clone() } else { None };
         let mut wakes = Wakes::new();
         if class == Class::Resource {
-            let successor = Successor::of(&object, &status).filter(|_| !needs.is_deleting);
+            let successor = if needs.is_deleting { None } else { Successor::of(object, object.status()) };
             wakes = reconcile(&self.families.put(key, successor, needs.is_deleting), Priority::Urgent);
         }
         let entry = Entry {
-            version: meta::version(&object),
-            request: meta::request_fingerprint(&object),
-            content: meta::content_fingerprint(class, &object),
-            held,
-            selected: class != Class::Resource || self.selector.matches(&object),
+            version: meta::version(object),
+            request: meta::request_fingerprint(object),
+            content: meta::content_fingerprint(object),
+            has_finalizer: object.has_finalizer(&self.in_use_finalizer),
+            selected: class != Class::Resource || self.selector.matches(&object.metadata.labels),
             settled,
-            reason: status.reason(),
-            object: is_kept_whole(key).then(|| Arc::new(object)),
+            reason: object.status().reason(),
+            object: is_kept_whole(key).then(|| object.clone()),
         };
         let old = self.entries.get(key);
         let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
@@ -156,7 +156,7 @@ impl Index {
                 wakes.extend(reconcile(self.dependencies.downstream(key), Priority::Urgent));
             }
         }
-        if can_be_in_use(key) && (entry.held || self.is_in_use(key)) {
+        if can_be_in_use(key) && (entry.has_finalizer || self.is_in_use(key)) {
             wakes.push((Task::InUse(key.clone()), Priority::Urgent));
         }
         wakes.extend(reconcile(&writer, priority));
@@ -164,7 +164,7 @@ impl Index {
             Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
             _ => self.waiting.remove(key),
         };
-        match has_status(key) || entry.object.is_some() || entry.held || writer.is_some() {
+        match has_status(key) || entry.object.is_some() || entry.has_finalizer || writer.is_some() {
             true => self.entries.insert(key.clone(), entry),
             false => self.entries.remove(key),
         };
@@ -222,9 +222,9 @@ impl Index {
     pub fn wake_everything(&self) -> Wakes {
         let priority = |entry: &Entry| if entry.settled { Priority::Routine } else { Priority::Urgent };
         let objects = self.entries.iter().filter(|(key, _)| has_status(key));
-        let holds = self.entries.keys().chain(self.dependencies.needed()).filter(|key| can_be_in_use(key));
-        let holds = holds.map(|key| (Task::InUse(key.clone()), Priority::Urgent));
-        holds.chain(objects.map(|(key, entry)| (Task::Reconcile(key.clone()), priority(entry)))).collect()
+        let in_use = self.entries.keys().chain(self.dependencies.needed()).filter(|key| can_be_in_use(key));
+        let in_use = in_use.map(|key| (Task::InUse(key.clone()), Priority::Urgent));
+        in_use.chain(objects.map(|(key, entry)| (Task::Reconcile(key.clone()), priority(entry)))).collect()
     }
 
     pub fn wake_dependents(&self, key: &ObjectRef, priority: Priority) -> Wakes {
@@ -272,10 +272,10 @@ impl Index {
     }
 
     fn wake_suppliers(&self, key: &ObjectRef) -> Wakes {
-        let held = self.dependencies.suppliers(key).filter(|supplier| can_be_in_use(supplier));
+        let used = self.dependencies.suppliers(key).filter(|supplier| can_be_in_use(supplier));
         let deleting = self.dependencies.sources(key).filter(|source| self.dependencies.is_deleting(source));
-        let holds = held.map(|supplier| (Task::InUse(supplier.clone()), Priority::Urgent));
-        holds.chain(reconcile(deleting, Priority::Urgent)).chain(self.wake_waiting_upstream(key)).collect()
+        let in_use = used.map(|supplier| (Task::InUse(supplier.clone()), Priority::Urgent));
+        in_use.chain(reconcile(deleting, Priority::Urgent)).chain(self.wake_waiting_upstream(key)).collect()
     }
 
     fn wake_waiting_upstream(&self, key: &ObjectRef) -> Wakes {
@@ -320,12 +320,12 @@ impl Index {
     }
 
     /// One that [`is_kept_whole`].
-    pub fn object(&self, key: &ObjectRef) -> Option<Arc<Json>> {
+    pub fn object(&self, key: &ObjectRef) -> Option<Arc<Manifest>> {
         self.entries.get(key)?.object.clone()
     }
 
     pub fn has_finalizer(&self, key: &ObjectRef) -> bool {
-        self.entries.get(key).is_some_and(|entry| entry.held)
+        self.entries.get(key).is_some_and(|entry| entry.has_finalizer)
     }
 
     /// Whether some resource could not be deleted without this object.

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::*;
 
@@ -24,7 +24,7 @@ fn deleting(mut object: Json) -> Json {
 
 /// The names of the objects to reconcile.
 fn put(index: &mut Index, object: &Json) -> Vec<String> {
-    let wakes = index.put(&ObjectRef::of(object).unwrap(), object.clone(), Priority::Urgent);
+    let wakes = index.put(&Arc::new(object.clone().into()), Priority::Urgent);
     let names = wakes.into_iter().filter_map(|(task, _)| match task {
         Task::Reconcile(key) => Some(key.name),
         Task::InUse(_) => None,
@@ -47,7 +47,7 @@ fn a_status_wakes_readers_and_a_request_wakes_the_object() {
     assert_eq!(put(&mut index, &db), [""; 0]);
     db["status"] = json!({"id": "1"});
     assert_eq!(put(&mut index, &db), ["app"]);
-    db["metadata"]["annotations"][manifest::APPROVE_ANNOTATION] = "1".into();
+    db["metadata"]["annotations"][crate::manifest::APPROVE_ANNOTATION] = "1".into();
     assert_eq!(put(&mut index, &db), ["db"]);
     db["metadata"]["finalizers"] = json!([]);
     assert_eq!(put(&mut index, &db), ["db"]);

@@ -13,11 +13,11 @@ use crate::{
 
 pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
     let Some(config) = context.cluster.get(key).await? else { return Ok(Requeue::Never) };
-    let request = Inputs::gather(context, key, config.into(), &[], Source::Live).await?.request;
+    let request = Inputs::gather(context, config, &[], Source::Live).await?.request;
     let outcome = context.bridge.run(Verb::Validate, &request).await?;
     let mut status = outcome.status;
     let valid = status.reason().is_some_and(Reason::is_synced);
-    status.set_ready(if valid { Readiness::Available } else { Readiness::Unknown }, &report::now());
-    report::status(context, key, &request.manifest, status).await?;
+    status.set_ready(if valid { Readiness::Available } else { Readiness::Unknown }, &context.clock.now_text());
+    report::status(context, &request.manifest, status).await?;
     Ok(if outcome.next == Next::Retry { Requeue::BackOff(SHORT_BACK_OFF) } else { Requeue::Never })
 }

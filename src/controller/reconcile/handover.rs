@@ -8,11 +8,11 @@ use super::{inquiry::Inquiry, persist, report};
 use crate::{
     controller::{context::Context, error::Error, queue::Requeue},
     engine::{Request, Verb},
-    manifest::ObjectRef,
+    manifest::{Manifest, ObjectRef},
     store::secrets::StoredRecord,
 };
 
-/// The record's watch tells when another worker has finished. Only looking tells that it has died.
+/// A worker that finishes writes the record, which wakes the object. One that dies sends no event, so this polls.
 pub const WHEN_FREE: Requeue = Requeue::After(Duration::from_secs(3));
 
 /// Whether another replica is carrying out this record's change, or has just done so.
@@ -35,10 +35,11 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error
         context.workers.note(key, stored.as_ref().and_then(StoredRecord::busy_worker));
         return Ok(Requeue::Never);
     };
-    // Somebody may have taken the finalizer off. The result is still worth keeping.
+    // The object is gone if somebody took its finalizer off. A restored one would find the record, so it is still stored.
     let metadata = json!({"name": key.name, "namespace": key.namespace});
-    let bare = || json!({"apiVersion": key.api_version(), "kind": key.kind, "metadata": metadata});
-    let manifest = Arc::new(context.cluster.get(key).await?.unwrap_or_else(bare));
+    let bare =
+        || Arc::new(Manifest::from(json!({"apiVersion": key.api_version(), "kind": key.kind, "metadata": metadata})));
+    let manifest = context.cluster.get(key).await?.unwrap_or_else(bare);
     let mut request = Request { manifest, record: Some(own.record.clone()), join_only: true, ..Request::default() };
     let mut inquiry = Inquiry::default();
     let outcome = loop {
@@ -47,11 +48,12 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error
             break outcome;
         }
     };
-    // The record stays this worker's until the status is written, which so cannot undo the next owner's.
+    // The next owner starts as soon as the record is released. A status written after that could replace a newer one
+    // of theirs, so the record stays unfinished until the status is written.
     persist::outcome(context, key, &mut stored, &outcome, true).await?;
-    report::effects(context, key, &request.manifest, &outcome).await;
+    report::effects(context, &request.manifest, &outcome).await;
     if outcome.operation.is_some() && stored.is_some() {
-        report::status(context, key, &request.manifest, outcome.status).await?;
+        report::status(context, &request.manifest, outcome.status).await?;
     }
     persist::release(context, key, &mut stored).await?;
     // This replica may be the owner again by now.

@@ -1,19 +1,18 @@
 //! Gathers what the engine needs to know about a resource or a provider config.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use futures::future::try_join_all;
-use serde_json::Value as Json;
 
 use super::in_use;
 use crate::{
     cluster::meta,
     controller::{context::Context, error::Error, index::is_kept_whole},
     engine::{Related, Request, Verb},
-    manifest::{self, Class, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef},
     store::secrets,
 };
 
@@ -38,17 +37,18 @@ impl Inputs {
     /// `extra` is what the engine has asked for beyond the manifest.
     pub async fn gather(
         context: &Context,
-        key: &ObjectRef,
-        manifest: Arc<Json>,
+        manifest: Arc<Manifest>,
         extra: &[ObjectRef],
         source: Source,
     ) -> Result<Self, Error> {
+        // Waits out the removal of an in-use finalizer, so as not to see one that is about to go.
         drop(context.releasing.read().await);
-        let mut related: HashMap<ObjectRef, Related> = HashMap::new();
+        let mut related: BTreeMap<ObjectRef, Related> = BTreeMap::new();
         let mut looked_up = BTreeSet::new();
         let named = loop {
-            let named = manifest::needs(&manifest, |config| related.get(config).map(|found| found.object.clone()));
-            let new = Vec::from_iter(named.iter().chain(extra).filter(|need| looked_up.insert((*need).clone())));
+            let named = manifest.needs(|config| related.get(config).map(|found| found.object.clone()));
+            let new = BTreeSet::from_iter(named.iter().chain(extra).filter(|need| !looked_up.contains(*need)));
+            looked_up.extend(new.iter().copied().cloned());
             if new.is_empty() {
                 break named;
             }
@@ -57,13 +57,13 @@ impl Inputs {
         };
         in_use::take(context, &related).await?;
 
-        let deleting = meta::is_deleting(&manifest);
+        let (key, deleting) = (&manifest.id, manifest.is_deleting());
         let sources = context.index.lock().evicting_upstream(key);
         let evicting = try_join_all(sources.iter().map(|source| look_up(context, source, Source::Live))).await?;
         let index = context.index.lock();
         let may_be_read = !deleting && (!index.is_complete() || index.has_readers(key));
         let request = Request {
-            manifest,
+            manifest: manifest.clone(),
             related,
             cycle: index.dependencies.cycle(key),
             readers: if deleting { index.dependencies.blocking_readers(key) } else { Vec::new() },
@@ -83,11 +83,9 @@ impl Inputs {
     pub fn fingerprint(&self) -> u64 {
         let Request { manifest, related, cycle, readers, successors, evicting, .. } = &self.request;
         let related = BTreeMap::from_iter(
-            related
-                .iter()
-                .map(|(key, found)| (key, (meta::content_fingerprint(key.class(), &found.object), &found.record))),
+            related.iter().map(|(key, found)| (key, (meta::content_fingerprint(&found.object), &found.record))),
         );
-        let evicting = Vec::from_iter(evicting.iter().map(|source| (&source.object["status"], &source.record)));
+        let evicting = Vec::from_iter(evicting.iter().map(|source| (source.object.raw_status(), &source.record)));
         meta::fingerprint((meta::request_fingerprint(manifest), related, cycle, readers, successors, evicting))
     }
 }
@@ -110,5 +108,5 @@ async fn look_up(context: &Context, key: &ObjectRef, source: Source) -> Result<O
         },
         _ => None,
     };
-    Ok(Some(Related { object: Arc::new(object), record, ..Related::default() }))
+    Ok(Some(Related { object, record, ..Related::default() }))
 }

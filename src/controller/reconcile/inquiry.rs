@@ -1,10 +1,9 @@
 //! Looks into the other records that may hold a claim.
 
 use crate::{
-    cluster::meta::is_deleting,
     controller::{context::Context, error::Error, index::claims::Holding},
     engine::{ClaimHolder, Outcome, Request},
-    manifest::{self, ObjectRef, PAUSED_ANNOTATION},
+    manifest::ObjectRef,
     store::secrets,
 };
 
@@ -55,8 +54,8 @@ impl Inquiry {
             stored => stored?.map_or((false, None), |stored| (stored.holds(&claim), Some(stored.record))),
         };
         if holds || is_reserved {
-            let is_leaving = object.is_some_and(|it| is_deleting(&it) && !manifest::is_flagged(&it, PAUSED_ANNOTATION));
-            let record = record.filter(|_| owner.namespace == key.namespace);
+            let is_leaving = object.is_some_and(|it| it.is_deleting() && !it.is_paused());
+            let record = if owner.namespace == key.namespace { record } else { None };
             request.claim_holders.push(ClaimHolder { claim, owner, is_leaving, record });
         } else {
             self.0.push((claim, owner));

@@ -7,10 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::report;
 use crate::{
-    cluster::{
-        ApiError, Cluster, decode,
-        meta::{is_deleting, status_of},
-    },
+    cluster::{ApiError, Cluster, decode},
     controller::{
         context::Context,
         error::Error,
@@ -18,7 +15,7 @@ use crate::{
         retry::{self, SHORT_BACK_OFF},
     },
     crd,
-    manifest::{self, ObjectRef, ProviderSpec},
+    manifest::{self, Manifest, ObjectRef},
     status::{Problem, ProblemReason, Readiness, Reason, Status},
 };
 
@@ -35,8 +32,7 @@ pub async fn install_own_crd(cluster: &Cluster) -> Result<(), Error> {
 async fn install(cluster: &Cluster, mut crd: Json) -> Result<(), ApiError> {
     let name = crd["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     let digest = hex::encode(&Sha256::digest(crd.to_string())[..16]);
-    let stays =
-        |stored: Json| is_deleting(&stored) || manifest::annotation(&stored, DIGEST_ANNOTATION) == Some(&digest);
+    let stays = |stored: Manifest| stored.is_deleting() || stored.annotation(DIGEST_ANNOTATION) == Some(&digest);
     if cluster.crd_metadata(&name).await?.is_some_and(stays) {
         return Ok(());
     }
@@ -69,31 +65,31 @@ async fn install_all(cluster: &Cluster, crds: Vec<Box<RawValue>>, problems: &mut
 
 pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
     let Some(provider) = context.cluster.get(key).await? else { return Ok(Requeue::Never) };
-    let mut found = context.bridge.crds(&provider).await?;
+    let mut found = context.bridge.crds(provider.json()).await?;
     let version = |text: Option<&str>| semver::Version::parse(text?).ok();
     // Where the version is not pinned, the shard with the newest binary provides the CRDs.
-    if report::is_served_elsewhere(context, key, &provider)
-        && version(found.version.as_deref()) < version(provider["status"]["version"].as_str())
+    if report::is_served_elsewhere(context, &provider)
+        && version(found.version.as_deref()) < version(provider.raw_status()["version"].as_str())
     {
         return Ok(Requeue::After(RECHECK));
     }
     let kinds = install_all(&context.cluster, found.crds, &mut found.problems).await?;
 
     let mut status = Status {
-        observed_generation: manifest::generation(&provider),
+        observed_generation: provider.metadata.generation,
         problems: found.problems,
-        ..status_of(&provider)
+        ..Status::clone(provider.status())
     };
     let failure = status.errors().next().map(|problem| problem.message.clone());
     let (reason, requeue) = match &failure {
         None => (Reason::UpToDate, Requeue::After(RECHECK)),
-        Some(_) if ProviderSpec::parse(&provider).is_err() => (Reason::InvalidSpec, Requeue::Never),
+        Some(_) if provider.provider_spec().is_err() => (Reason::InvalidSpec, Requeue::Never),
         Some(_) => (Reason::ProviderUnavailable, Requeue::BackOff(SHORT_BACK_OFF)),
     };
-    let now = report::now();
+    let now = context.clock.now_text();
     status.set_ready(if found.version.is_some() { Readiness::Available } else { Readiness::Missing }, &now);
     status.set_synced(reason, &failure.unwrap_or_default(), &now);
     let details = found.version.into_iter().flat_map(|version| [("version", version.into()), ("kinds", kinds.into())]);
-    report::status_with(context, key, &provider.into(), status, details.collect()).await?;
+    report::status_with(context, &provider, status, details.collect()).await?;
     Ok(requeue)
 }

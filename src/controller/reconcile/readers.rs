@@ -1,15 +1,11 @@
 //! What only the plans of an object's readers can tell: what its replacement does to them, and whether they have moved.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::inputs::{Inputs, Source};
 use crate::{
-    cluster::meta::{is_deleting, status_of},
     controller::{context::Context, error::Error},
     engine::{Outcome, Verb},
     graph::{AffectedReader, Cascade, Effect, Forecast, Reader, ReaderState},
@@ -42,9 +38,11 @@ async fn foresee(
     forecasts: Forecasts,
 ) -> Result<Option<(ObjectRef, Reader, Option<Forecast>)>, Error> {
     let Some((reader, stored)) = look_up(context, &key).await? else { return Ok(None) };
-    let forecast = match stored.filter(|_| reader.is_plannable(&forecasts)) {
-        Some(stored) => plan(context, &key, &reader, stored, forecasts).await?.forecast,
-        None => None,
+    let forecast = match stored {
+        Some(stored) if reader.is_plannable(&forecasts) => {
+            plan(context, &key, &reader, stored, forecasts).await?.forecast
+        }
+        _ => None,
     };
     Ok(Some((key, reader, forecast)))
 }
@@ -77,18 +75,18 @@ async fn has_moved(
 ) -> Result<bool, Error> {
     let Some((found, stored)) = look_up(context, reader).await? else { return Ok(true) };
     let (has_record, is_observer) = (found.has_record, found.is_observer());
-    let mut state_of_reader = ReaderState { has_record, is_observer, is_in_sync: false, has_deposed: false };
+    let mut state = ReaderState { has_record, is_observer, is_in_sync: false, has_deposed: false };
     if let Some(stored) = stored.filter(|stored| !stored.unfinished && !found.is_leaving && !is_observer) {
         let outcome = plan(context, reader, &found, stored.clone(), Forecasts::new()).await?;
-        state_of_reader.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
-        state_of_reader.has_deposed = outcome.has_deposed;
-        if state_of_reader.has_moved() && !old_names.is_empty() {
+        state.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
+        state.has_deposed = outcome.has_deposed;
+        if state.has_moved() && !old_names.is_empty() {
             let question = Forecasts::from([(source.clone(), Forecast::of_old_object(old_names))]);
             let answer = plan(context, reader, &found, stored, question).await?.forecast;
-            state_of_reader.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
+            state.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
         }
     }
-    Ok(state_of_reader.has_moved())
+    Ok(state.has_moved())
 }
 
 /// With its record, if that can be read.
@@ -99,8 +97,8 @@ async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, O
         stored => stored.map(|stored| (stored.is_some(), stored))?,
     };
     // An object whose record is lost still exists.
-    let has_record = has_record || status_of(&object).implies_record();
-    Ok(Some((Reader { is_leaving: is_deleting(&object), manifest: Arc::new(object), has_record }, stored)))
+    let has_record = has_record || object.status().implies_record();
+    Ok(Some((Reader { is_leaving: object.is_deleting(), manifest: object, has_record }, stored)))
 }
 
 async fn plan(
@@ -111,7 +109,7 @@ async fn plan(
     forecasts: Forecasts,
 ) -> Result<Outcome, Error> {
     let extra = context.index.lock().extra_needs(key);
-    let mut request = Inputs::gather(context, key, reader.manifest.clone(), &extra, Source::Live).await?.request;
+    let mut request = Inputs::gather(context, reader.manifest.clone(), &extra, Source::Live).await?.request;
     (request.record, request.forecasts) = (Some(stored.record), forecasts);
     Ok(context.bridge.run(Verb::Plan, &request).await?)
 }

@@ -2,100 +2,86 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::api::ObjectMeta;
 use serde_json::{Value as Json, json};
 
 use crate::{
-    cluster::{
-        decode,
-        meta::{is_settled, status_of},
-    },
+    cluster::decode,
     controller::{context::Context, error::Error},
     engine::{Done, Outcome},
-    manifest::{self, Class, ObjectRef},
+    manifest::{Class, DEFAULT_NAMESPACE, Manifest, ObjectRef},
     status::{ConditionType, Problem, ProblemReason, Readiness, Reason, Status, clipped},
 };
 
 const MAX_NOTE: usize = 1024;
 
-pub fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
-}
-
 /// Writes a status if it differs. Returns the object as it then is, or `None` if it is gone.
-pub async fn status(
-    context: &Context,
-    key: &ObjectRef,
-    object: &Arc<Json>,
-    status: Status,
-) -> Result<Option<Arc<Json>>, Error> {
-    status_with(context, key, object, status, Vec::new()).await
+pub async fn status(context: &Context, object: &Arc<Manifest>, status: Status) -> Result<Option<Arc<Manifest>>, Error> {
+    status_with(context, object, status, Vec::new()).await
 }
 
 /// The same, with fields that only this kind of object has.
 pub async fn status_with(
     context: &Context,
-    key: &ObjectRef,
-    object: &Arc<Json>,
+    object: &Arc<Manifest>,
     mut status: Status,
     details: Vec<(&str, Json)>,
-) -> Result<Option<Arc<Json>>, Error> {
-    if status.reason() == Some(Reason::ProviderUnavailable) && is_served_elsewhere(context, key, object) {
+) -> Result<Option<Arc<Manifest>>, Error> {
+    if status.reason() == Some(Reason::ProviderUnavailable) && is_served_elsewhere(context, object) {
         return Ok(Some(object.clone()));
     }
-    if let (Some(Reason::InvalidSpec), Some(problem)) = (status.reason(), decode::problem(object)) {
-        status.set_synced(Reason::InvalidSpec, &problem.message, &now());
+    if let (Some(Reason::InvalidSpec), Some(problem)) = (status.reason(), decode::problem(object.json())) {
+        status.set_synced(Reason::InvalidSpec, &problem.message, &context.clock.now_text());
         status.problems = vec![problem];
     }
     let mut whole = json!(status);
     for (field, value) in details {
         whole[field] = value;
     }
-    if object["status"] == whole {
+    if *object.raw_status() == whole {
         return Ok(Some(object.clone()));
     }
-    let stored = context.cluster.set_status(key, object, &whole).await?.map(Arc::new);
+    let stored = context.cluster.set_status(object, &whole).await?;
     if let (Some(reason), Some(synced)) = (status.reason(), status.condition(ConditionType::Synced))
         && stored.is_some()
-        && status_of(object).reason() != Some(reason)
+        && object.status().reason() != Some(reason)
     {
         tracing::info!(reason = synced.reason, "the status changed");
         let warning = reason.is_stalled() || status.errors().next().is_some();
         let note = if synced.message.is_empty() { &synced.reason } else { &synced.message };
-        event(context, key, object, warning, &synced.reason, note).await;
+        event(context, object, warning, &synced.reason, note).await;
     }
     Ok(stored)
 }
 
 /// Shards share Providers and provider configs. One that lacks a provider does not contradict one that has it.
-pub fn is_served_elsewhere(context: &Context, key: &ObjectRef, object: &Json) -> bool {
-    context.shard.is_one_of_several() && key.class() != Class::Resource && is_settled(object)
+pub fn is_served_elsewhere(context: &Context, object: &Manifest) -> bool {
+    context.shard.is_one_of_several() && object.id.class() != Class::Resource && object.is_settled()
 }
 
 /// Makes Synced false for a cause that only the controller sees. A graver reason stays.
-pub fn hold_back(status: &mut Status, manifest: &Json, reason: Reason, message: &str) {
+pub fn set_unsynced(context: &Context, status: &mut Status, manifest: &Manifest, reason: Reason, message: &str) {
     if status.reason().is_some_and(Reason::is_synced) {
         // The engine took Synced for true. Going by that would move its transition time on every pass.
-        let before = status_of(manifest);
+        let before = manifest.status();
         let unsynced = before.condition(ConditionType::Synced).filter(|synced| !synced.is_true());
-        let since = unsynced.map_or_else(now, |synced| synced.last_transition_time.clone());
+        let since = unsynced.map_or_else(|| context.clock.now_text(), |synced| synced.last_transition_time.clone());
         status.set_synced(reason, message, &since);
     }
 }
 
 /// Says what the object waits for while the engine has no answer, and keeps the rest of its status.
-pub async fn waiting(
-    context: &Context,
-    key: &ObjectRef,
-    object: &Arc<Json>,
-    reason: Reason,
-    message: &str,
-) -> Result<(), Error> {
-    status(context, key, object, interim(object, reason, message)).await.map(drop)
+pub async fn waiting(context: &Context, object: &Arc<Manifest>, reason: Reason, message: &str) -> Result<(), Error> {
+    status(context, object, interim(context, object, reason, message)).await.map(drop)
 }
 
-fn interim(object: &Json, reason: Reason, message: &str) -> Status {
-    let (observed_generation, now) = (manifest::generation(object), now());
-    let mut status = Status { observed_generation, problems: Vec::new(), plan: None, ..status_of(object) };
+fn interim(context: &Context, object: &Manifest, reason: Reason, message: &str) -> Status {
+    let (observed_generation, now) = (object.metadata.generation, context.clock.now_text());
+    let mut status = Status { observed_generation, problems: Vec::new(), plan: None, ..Status::clone(object.status()) };
     if status.condition(ConditionType::Ready).is_none() {
         status.set_ready(Readiness::Unknown, &now);
     }
@@ -113,29 +99,29 @@ pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Resul
     };
     let message = error.to_string();
     let problems = vec![Problem::error(problem, "", clipped(&message, MAX_NOTE))];
-    let status = Status { problems, ..interim(&object, reason, &message) };
-    let kept = ["version", "kinds"].into_iter().filter(|_| key.class() == Class::Provider);
-    let details = kept.filter_map(|field| Some((field, object["status"].get(field)?.clone()))).collect();
-    status_with(context, key, &object.into(), status, details).await.map(drop)
+    let status = Status { problems, ..interim(context, &object, reason, &message) };
+    let kept = if key.class() == Class::Provider { &["version", "kinds"][..] } else { &[] };
+    let details = kept.iter().filter_map(|&field| Some((field, object.raw_status().get(field)?.clone()))).collect();
+    status_with(context, &object, status, details).await.map(drop)
 }
 
 /// Publishes what a call did, once its record is stored.
-pub async fn effects(context: &Context, key: &ObjectRef, object: &Json, outcome: &Outcome) {
+pub async fn effects(context: &Context, object: &Manifest, outcome: &Outcome) {
     if let Some(what) = outcome.done {
-        done(context, key, object, what).await;
+        done(context, object, what).await;
     }
     for id in &outcome.untracked {
-        untracked(context, key, object, id).await;
+        untracked(context, object, id).await;
     }
 }
 
-pub async fn untracked(context: &Context, key: &ObjectRef, object: &Json, id: &str) {
+pub async fn untracked(context: &Context, object: &Manifest, id: &str) {
     let note = format!("The remote object {id:?} is no longer tracked, and was not deleted");
     tracing::warn!("{note}");
-    event(context, key, object, true, "Untracked", &note).await;
+    event(context, object, true, "Untracked", &note).await;
 }
 
-pub async fn done(context: &Context, key: &ObjectRef, object: &Json, done: Done) {
+pub async fn done(context: &Context, object: &Manifest, done: Done) {
     let note = match done {
         Done::Imported => "Imported the remote object",
         Done::Created => "Created the remote object",
@@ -146,30 +132,33 @@ pub async fn done(context: &Context, key: &ObjectRef, object: &Json, done: Done)
         Done::HandedOver => "Left the remote object to the resource that manages it",
     };
     tracing::info!("{note}");
-    event(context, key, object, false, &format!("{done:?}"), note).await;
+    event(context, object, false, &format!("{done:?}"), note).await;
 }
 
-async fn event(context: &Context, key: &ObjectRef, object: &Json, warning: bool, reason: &str, note: &str) {
-    let now = now();
-    let event = json!({
-        "metadata": {"generateName": format!("{}-", key.name)},
-        "involvedObject": {
-            "apiVersion": key.api_version(),
-            "kind": key.kind,
-            "namespace": key.namespace,
-            "name": key.name,
-            "uid": object["metadata"]["uid"],
+async fn event(context: &Context, object: &Manifest, warning: bool, reason: &str, note: &str) {
+    let (ObjectRef { kind, namespace, name, .. }, now) = (&object.id, Time(context.clock.now()));
+    let event = Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
+        involved_object: ObjectReference {
+            api_version: Some(object.id.api_version()),
+            kind: Some(kind.clone()),
+            namespace: Some(namespace.clone()),
+            name: Some(name.clone()),
+            uid: object.metadata.uid.clone(),
+            ..ObjectReference::default()
         },
-        "type": if warning { "Warning" } else { "Normal" },
-        "reason": reason,
-        "message": clipped(note, MAX_NOTE),
-        "source": {"component": "tfbridge"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    });
+        type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+        reason: Some(reason.into()),
+        message: Some(clipped(note, MAX_NOTE).to_string()),
+        source: Some(EventSource { component: Some("tfbridge".into()), host: None }),
+        first_timestamp: Some(now.clone()),
+        last_timestamp: Some(now),
+        count: Some(1),
+        ..Event::default()
+    };
+    let events = context.cluster.objects(if namespace.is_empty() { DEFAULT_NAMESPACE } else { namespace });
     // A namespace that is being deleted takes no Events.
-    if let Err(error) = context.cluster.create(&ObjectRef::new("", "Event", &key.namespace, ""), &event).await {
+    if let Err(error) = events.create(&event).await {
         tracing::debug!(%error, "cannot publish an Event");
     }
 }

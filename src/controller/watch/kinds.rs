@@ -3,7 +3,7 @@
 //! CRDs decide this, not Providers: objects must stay deletable after their type has left `spec.resources`.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
@@ -70,14 +70,14 @@ struct Followed {
 struct Kinds {
     context: Arc<Context>,
     /// By the name of the CRD.
-    followed: HashMap<String, Followed>,
+    followed: BTreeMap<String, Followed>,
 }
 
 pub async fn follow(context: Arc<Context>) {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apiextensions.k8s.io", "v1", CRD_WATCH));
     let mut events =
         watch::events(Api::<Metadata>::all_with(context.cluster.client(), &resource), Config::default(), "CRDs".into());
-    let mut kinds = Kinds { context, followed: HashMap::new() };
+    let mut kinds = Kinds { context, followed: BTreeMap::new() };
     let mut listed = HashSet::new();
     while let Some(event) = events.next().await {
         match event {

@@ -8,7 +8,7 @@ use std::{borrow::Cow, collections::HashSet, fmt::Debug, sync::Arc};
 use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta},
     core::DynamicResourceScope,
     runtime::{
         WatchStreamExt,
@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 use super::{context::Context, queue::Priority};
 use crate::{
     cluster::{Kind, decode, trim},
-    manifest::ObjectRef,
+    manifest::{Manifest, ObjectRef},
     telemetry::causes,
 };
 
@@ -132,9 +132,7 @@ impl Watch {
         K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
         K: Clone + Serialize + DeserializeOwned + Debug + Send + 'static,
     {
-        let Kind { group, kind, plural, .. } = &self.kind;
-        let resource =
-            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, self.kind.version(), kind), plural);
+        let resource = self.kind.resource();
         let client = self.context.cluster.client();
         let api = match &self.namespace {
             Some(namespace) => Api::<K>::namespaced_with(client, namespace, &resource),
@@ -162,7 +160,8 @@ impl Watch {
         let key = self.key(object);
         let mut object = serde_json::to_value(object).unwrap_or_default();
         trim(&mut object);
-        self.context.update(|index| index.put(&key, object, priority));
+        let object = Arc::new(Manifest::named(key.clone(), object.into()));
+        self.context.update(|index| index.put(&object, priority));
         key
     }
 

@@ -1,14 +1,13 @@
 //! Follows the records of all replicas and shards.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::StreamExt;
 use kube::{
     Api,
-    api::{ApiResource, GroupVersionKind},
+    api::{ApiResource, GroupVersionKind, ObjectMeta},
     runtime::watcher::{Config, Event},
 };
-use serde_json::{Value as Json, json};
 
 use super::Metadata;
 use crate::{
@@ -29,7 +28,7 @@ pub async fn follow(context: Arc<Context>) {
     let api = Api::<Metadata>::namespaced_with(context.cluster.client(), context.records.namespace(), &resource);
     let mut events = watch::events(api, Config::default().labels(RECORD_LABEL), RECORD_WATCH.into());
     // Those that were known before the list under way, and that it has not shown yet.
-    let (mut known, mut unlisted) = (HashSet::new(), HashSet::new());
+    let (mut known, mut unlisted) = (BTreeSet::new(), BTreeSet::new());
     while let Some(event) = events.next().await {
         let (secret, priority, exists) = match event {
             Event::InitApply(secret) => (secret, Priority::Routine, true),
@@ -37,16 +36,18 @@ pub async fn follow(context: Arc<Context>) {
             Event::Delete(secret) => (secret, Priority::Urgent, false),
             Event::Init => {
                 context.copies.forget_records();
-                unlisted.extend(known.drain());
+                unlisted.append(&mut known);
                 continue;
             }
             Event::InitDone => {
-                unlisted.drain().for_each(|owner| note_links(&context, &owner, &Links::default(), true));
+                std::mem::take(&mut unlisted)
+                    .into_iter()
+                    .for_each(|owner| note_links(&context, &owner, &Links::default(), true));
                 context.index.lock().set_listed(RECORD_WATCH, true);
                 continue;
             }
         };
-        let head = json!({"metadata": secret.metadata});
+        let head = secret.metadata;
         context.copies.note_record(&head, exists);
         let Some(owner) = envelope::owner_of_head(&head) else { continue };
         let links = if exists { envelope::links(&head) } else { Links::default() };
@@ -69,9 +70,9 @@ fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_final: boo
     });
 }
 
-fn take_in(context: &Context, owner: ObjectRef, head: &Json, priority: Priority, exists: bool) {
+fn take_in(context: &Context, owner: ObjectRef, head: &ObjectMeta, priority: Priority, exists: bool) {
     let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
-    context.workers.note(&owner, worker.filter(|_| unfinished && exists));
+    context.workers.note(&owner, if unfinished && exists { worker } else { None });
     let is_own = worker == Some(&context.workers.own());
     if unfinished && exists {
         // Only a list can show one that an earlier controller left with this sidecar.

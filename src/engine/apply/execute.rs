@@ -6,25 +6,23 @@ use crate::{
     claim::{Location, Rules},
     engine::{
         Done, Next,
-        observe::{Observed, marked, settled},
-        pass::Target,
+        observe::{Observed, claims, marked, settled},
         plan::{Call, violations_as_problems},
-        record::{
-            ConvergenceAttempts, Record,
-            object::{FailedUpdate, RemoteObject},
-        },
-        resolve::provider::Connection,
+        record::{Record, RemoteObject, object::FailedUpdate},
+        resolve::{provider::Connection, target::Target},
         stop::{Stop, problems_of},
     },
     plan::{changes::AppliedConfig, checks::result_violations},
-    plugin::{Applied, Borrower, Host, Lease, PluginError, RatePriority, Reply, Reservation, ResourceState},
+    plugin::{Applied, Borrower, Lease, PluginError, Providers, RatePriority, Reply, Reservation, ResourceState},
     schema::{Field, ResourceSchema},
     status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
+    system::Clock,
     value::{Value, json},
 };
 
 pub struct Operation {
-    pub host: Arc<Host>,
+    pub providers: Arc<dyn Providers>,
+    pub clock: Arc<dyn Clock>,
     /// The process that made the plan, so that a stored intent waits neither for room nor for a start.
     pub reservation: Reservation,
     pub schema: Arc<ResourceSchema>,
@@ -36,7 +34,7 @@ pub struct Operation {
     pub record: Record,
     pub secrets: Secrets,
     pub call: Call,
-    pub work: Change,
+    pub change: Change,
     pub is_auditing: bool,
 }
 
@@ -44,17 +42,17 @@ pub struct Operation {
 #[derive(Clone)]
 pub enum Change {
     Create {
-        asked: AppliedConfig,
+        applied: AppliedConfig,
         config: Value,
         old: Old,
     },
     Update {
-        asked: AppliedConfig,
+        applied: AppliedConfig,
         config: Value,
     },
     Delete,
     DeleteForReplacement {
-        asked: AppliedConfig,
+        applied: AppliedConfig,
     },
     /// For the replacement of an object that it reads. `spec` is the digest for [`Record::evicted`].
     DeleteForSource {
@@ -112,11 +110,10 @@ impl Operation {
     pub async fn run(mut self) -> Finished {
         let stop = self.attempt().await;
         let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
-        // Whatever is tried after a failure is a new attempt, which may take a new approval.
         if !succeeded && stop.reason != Reason::ProviderUnavailable {
-            (self.record.unsettled, self.record.evicted) = (None, None);
+            self.record.void_attempts();
         }
-        Finished { record: self.record, new_claims: self.new_claims, done: succeeded.then(|| self.work.done()), stop }
+        Finished { record: self.record, new_claims: self.new_claims, done: succeeded.then(|| self.change.done()), stop }
     }
 
     async fn attempt(&mut self) -> Stop {
@@ -152,28 +149,23 @@ impl Operation {
         let Connection { provider, setup, .. } = &self.connection;
         match self.reservation.take() {
             Some(lease) => Ok(lease),
-            None => self.host.lease(&provider.binary, setup.clone(), &Borrower::new(RatePriority::Exempt)).await,
+            None => self.providers.lease(&provider.binary, setup.clone(), &Borrower::new(RatePriority::Exempt)).await,
         }
     }
 
     fn never_started(&mut self, error: &PluginError) -> Stop {
-        self.record.withdraw_intent();
+        self.record.withdraw();
         Stop::unavailable(error, &self.secrets)
     }
 
-    /// The change may have happened. Only for a create can a read not tell.
+    /// The change may have happened.
     fn lost(&mut self, stop: Stop) -> Stop {
-        match &mut self.record.intent {
-            Some(intent) if intent.action == Action::Create => {
-                intent.failure = Some(stop.message);
-                let message = "The result of the create was lost, so the remote object may or may not exist. The next plan says how to go on.";
-                Stop { problems: stop.problems, ..Stop::new(Reason::CreateOutcomeUnknown, message) }.then(Next::Retry)
-            }
-            intent => {
-                *intent = None;
-                Stop { reason: Reason::ApplyFailed, ..stop }
-            }
+        self.record.lose_result(Some(stop.message.clone()));
+        if !self.record.create_is_lost() {
+            return Stop { reason: Reason::ApplyFailed, ..stop };
         }
+        let message = "The result of the create was lost, so the remote object may or may not exist. The next plan says how to go on.";
+        Stop { problems: stop.problems, ..Stop::new(Reason::CreateOutcomeUnknown, message) }.then(Next::Retry)
     }
 
     fn take(&mut self, target: &Target, reply: Reply<Applied>) -> Stop {
@@ -187,7 +179,7 @@ impl Operation {
         let succeeded = problems.iter().all(|problem| !problem.is_error());
         match observed {
             Some(observed) => {
-                let kept = match self.work {
+                let kept = match self.change {
                     Change::Update { .. } if failed => self.keep_doubtful(target, observed.instance),
                     _ => self.keep(target, &observed, succeeded),
                 };
@@ -195,7 +187,7 @@ impl Operation {
                     return self.lost(stop);
                 }
             }
-            None if self.work.action() == Action::Create
+            None if self.change.action() == Action::Create
                 && (!failed || reply.diagnostics.iter().any(diagnostics::is_unanswered)) =>
             {
                 return self.lost(Stop::failed(Reason::ApplyFailed, problems));
@@ -203,7 +195,7 @@ impl Operation {
             // No state beside an error says nothing: the prior state stands.
             None => {}
         }
-        self.record.intent = None;
+        self.record.conclude();
         if succeeded { Stop { problems, ..self.advance() } } else { Stop::failed(Reason::ApplyFailed, problems) }
     }
 
@@ -211,7 +203,7 @@ impl Operation {
         let bug = |what: &str| {
             vec![Problem::error(ProblemReason::ProviderBug, "", format!("the provider reported success and {what}"))]
         };
-        match (self.work.action(), state.is_null()) {
+        match (self.change.action(), state.is_null()) {
             (Action::Delete, true) => Vec::new(),
             (Action::Delete, false) => bug("still returned an object"),
             (_, true) => bug("returned no object"),
@@ -226,17 +218,13 @@ impl Operation {
     }
 
     fn subject(&self) -> Option<&RemoteObject> {
-        if matches!(self.work, Change::DeleteDeposed) {
-            self.record.deposed.last()
-        } else {
-            self.record.current.as_ref()
-        }
+        if matches!(self.change, Change::DeleteDeposed) { self.record.deposed().last() } else { self.record.current() }
     }
 
     fn observed(&mut self, target: &Target, instance: ResourceState) -> Observed {
         let instance = settled(target.block(), instance);
         let before = self.subject().map(RemoteObject::view).unwrap_or_default();
-        let config = match &self.work {
+        let config = match &self.change {
             Change::Create { config, .. } | Change::Update { config, .. } => config,
             _ => &before,
         };
@@ -248,33 +236,19 @@ impl Operation {
 
     /// Stores returned state, also beside an error.
     fn keep(&mut self, target: &Target, observed: &Observed, succeeded: bool) -> Result<(), Stop> {
-        let new = target.store(observed, &self.record.key)?;
-        let (claims, record) = (target.claims(observed), &mut self.record);
-        match self.work {
+        let (new, claims) = (observed.to_record(target, self.record.key())?, observed.claims(target));
+        match self.change {
             Change::Create { old, .. } => {
                 // Only a cloud can be slow to show an object. A logical one that reads as gone has expired.
-                let now = (!Rules::of(&self.schema.type_name).logical).then(|| jiff::Timestamp::now().as_second());
-                let new = RemoteObject { tainted: !succeeded, claims, unseen_since: now, ..new };
-                let is_same = record.present().map(|previous| previous.is_same_object(&new));
-                // A failed create that names the old object must not taint it.
-                if is_same == Some(true) && !succeeded {
-                    return Ok(());
+                let unseen_since = (!Rules::of(&self.schema.type_name).logical).then(|| self.clock.now().as_second());
+                let wanted = claims::of_created(target, &claims, &observed.instance);
+                let new = RemoteObject { tainted: !succeeded, claims, unseen_since, ..new };
+                if self.record.created(new, old == Old::Depose) {
+                    self.new_claims = wanted;
                 }
-                if is_same == Some(false) && old == Old::Depose {
-                    record.depose();
-                }
-                self.new_claims = target.claims_of_created(&new.claims, &observed.instance);
-                record.current = Some(new);
-                record.replacing &= succeeded;
             }
-            Change::DeleteDeposed => {
-                record.deposed.last_mut().into_iter().for_each(|old| *old = old.updated(new.clone()))
-            }
-            Change::Update { .. } => {
-                record.current =
-                    record.current.as_ref().map(|it| RemoteObject { claims, failed_update: None, ..it.updated(new) })
-            }
-            _ => record.current = record.current.as_ref().map(|current| current.updated(new)),
+            Change::Update { .. } => self.record.updated(new, claims),
+            _ => self.record.deletion_failed(new, matches!(self.change, Change::DeleteDeposed)),
         }
         Ok(())
     }
@@ -291,39 +265,21 @@ impl Operation {
         let fields = block.fields().iter().filter(|it| is_doubtful(it)).map(|it| it.name.clone()).collect();
         let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
         let observed = self.observed(target, ResourceState { state, ..reported });
-        let (new, failed_update) =
-            (target.store(&observed, &self.record.key)?, encoded.map(|state| FailedUpdate { fields, state }));
-        self.record.current =
-            self.record.current.as_ref().map(|current| RemoteObject { failed_update, ..current.updated(new) });
+        let failed_update = encoded.map(|state| FailedUpdate { fields, state });
+        self.record.update_failed(observed.to_record(target, self.record.key())?, failed_update);
         Ok(())
     }
 
     /// What a success adds to the record.
     fn advance(&mut self) -> Stop {
-        let record = &mut self.record;
-        let (time, earlier) =
-            (jiff::Timestamp::now().as_second(), record.unsettled.as_ref().map_or(0, |unsettled| unsettled.applies));
-        match self.work.clone() {
+        let (record, time) = (&mut self.record, self.clock.now().as_second());
+        match self.change.clone() {
             Change::Delete => return Stop::new(Reason::Deleted, "The remote object is deleted."),
-            Change::DeleteDeposed => drop(record.deposed.pop()),
-            Change::DeleteForSource { spec } => record.note_evicted(spec),
-            Change::DeleteForReplacement { asked } => {
-                (record.current, record.eviction, record.replacing) = (None, None, true);
-                record.unsettled = Some(ConvergenceAttempts {
-                    config: record.digest_of(&asked),
-                    applies: earlier,
-                    time,
-                    replaced: true,
-                });
-            }
-            Change::Create { asked, .. } | Change::Update { asked, .. } => {
-                let replaced = std::mem::take(&mut record.replacing)
-                    || matches!(self.work, Change::Create { old: Old::Depose | Old::Abandon, .. });
-                let config = record.digest_of(&asked);
-                record.unsettled =
-                    Some(ConvergenceAttempts { config, applies: earlier.saturating_add(1), time, replaced });
-                (record.last_applied, record.remote_changes, record.evicted) = (asked, Vec::new(), None);
-            }
+            Change::DeleteDeposed => record.drop_old_object(),
+            Change::DeleteForSource { spec } => record.evicted(spec),
+            Change::DeleteForReplacement { applied } => record.old_object_deleted(&applied, time),
+            Change::Create { applied, old, .. } => record.applied(applied, old != Old::Gone, time),
+            Change::Update { applied, .. } => record.applied(applied, false, time),
         }
         Stop::new(Reason::Applying, "Checking the result.").then(Next::Continue)
     }

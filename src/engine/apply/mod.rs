@@ -1,84 +1,87 @@
-//! From a plan that may go ahead to the intent in the record and the job that will carry it out.
+//! From a plan that may go ahead to the intent in the record, and from there to the change and its result.
 
 pub mod execute;
 pub mod operations;
 
-use self::execute::{Change, Old, Operation};
+use self::{
+    execute::{Change, Operation},
+    operations::Found,
+};
 use super::{
-    Next,
-    observe::Observed,
-    pass::{Pass, Target},
-    plan::{Call, Proposal},
-    record::Intent,
-    resolve::desired::DesiredConfig,
+    Done, Next,
+    observe::claims,
+    pass::{Notes, Pass},
+    plan::Call,
+    record::{Intent, OperationState, Record},
+    resolve::target::Target,
     stop::{Step, Stop},
 };
-use crate::{
-    manifest::Deletion,
-    plan::gate,
-    plugin::Reservation,
-    status::{Action, Reason},
-};
+use crate::{claim::Claims, plugin::Reservation, status::Reason};
 
-impl Pass<'_> {
-    pub async fn carry_out(
-        &mut self,
-        target: Target,
-        desired: DesiredConfig,
-        observed: Option<Observed>,
-        proposal: Proposal,
-        approved: bool,
-    ) -> Step<Stop> {
-        let lifecycle = &self.spec.lifecycle;
-        let tainted = self.record.present().is_some_and(|stored| stored.tainted);
-        let (asked, config) = (desired.asked, desired.view);
-        let (call, work) = match (proposal.action, observed) {
-            (Action::Update, _) => (proposal.call, Change::Update { asked, config }),
-            (Action::Replace, _) if lifecycle.deletion == Deletion::Abandon => {
-                (proposal.call, Change::Create { asked, config, old: Old::Abandon })
-            }
-            (Action::Replace, Some(old)) if gate::destroys_first(lifecycle, tainted) => {
-                (self.plan_destroy(&target, old.instance, None).await?, Change::DeleteForReplacement { asked })
-            }
-            (Action::Replace, _) => (proposal.call, Change::Create { asked, config, old: Old::Depose }),
-            _ => (proposal.call, Change::Create { asked, config, old: Old::Gone }),
-        };
-        self.record.reserved = self.findings.reserves.clone();
-        self.prepare(&target, call, work, approved)
+/// An operation that has run.
+pub struct Joined {
+    pub operation: String,
+    pub done: Option<Done>,
+    pub stop: Stop,
+}
+
+/// Puts the intent into the record. The change starts when the caller comes back with that record stored.
+pub fn prepare(
+    pass: &Pass,
+    target: &Target,
+    (call, change): (Call, Change),
+    approved: bool,
+    record: &mut Record,
+    notes: &Notes,
+) -> Step<Stop> {
+    let engine = pass.engine;
+    let shutting_down = || Stop::new(Reason::ChangesPending, "The bridge is shutting down.").then(Next::Retry);
+    let (id, message) = (engine.operations.next_id().ok_or_else(shutting_down)?, change.description());
+    let intent = Intent { operation: id.clone(), action: change.action(), approved };
+    record.announce(intent, &pass.config_ref, &pass.sources());
+    let operation = Operation {
+        providers: engine.providers.clone(),
+        clock: engine.clock.clone(),
+        is_auditing: engine.policy.audits_providers,
+        reservation: Reservation::new(target.lease.clone()),
+        schema: target.schema.clone(),
+        connection: target.connection.clone(),
+        location: target.location.clone(),
+        record: record.clone(),
+        secrets: notes.secrets.clone(),
+        new_claims: Vec::new(),
+        call,
+        change,
+    };
+    engine.operations.prepare(id, pass.request_fingerprint(), operation);
+    Ok(Stop::new(Reason::Applying, message).then(Next::Continue))
+}
+
+/// Carries out, joins or gives up the operation that the record announces. Afterwards it announces none.
+pub async fn follow_intent(pass: &Pass<'_>, record: &mut Record, notes: &mut Notes) -> Step<Option<Joined>> {
+    let OperationState::Announced(Intent { operation, .. }) = record.operation().clone() else { return Ok(None) };
+    let operations = &pass.engine.operations;
+    if !pass.may_act() && operations.is_open(&operation) {
+        return Err(Stop::new(Reason::Applying, "A change is under way."));
     }
-
-    /// Puts the intent into the record. The work starts when the caller comes back with that record stored.
-    pub fn prepare(&mut self, target: &Target, call: Call, work: Change, approved: bool) -> Step<Stop> {
-        let operations = &self.engine.operations;
-        let id = operations
-            .next_id()
-            .ok_or_else(|| Stop::new(Reason::ChangesPending, "The bridge is shutting down.").then(Next::Retry))?;
-        let message = work.description();
-        self.record.ensure_key();
-        self.record.provider_config = self.spec.provider_config_ref.clone();
-        self.record.approved_attempts += u64::from(approved);
-        self.record.intent = Some(Intent { operation: id.clone(), action: work.action(), approved, failure: None });
-        let (reads, location, new_claims) = (self.reads(), target.location.clone(), Vec::new());
-        if work.action() != Action::Delete {
-            self.record.add_reads(&reads);
+    let finished = match operations.find(&operation, &pass.request_fingerprint()) {
+        Found::Started(result) => result.await,
+        Found::Unknown => None,
+        Found::NeverStarted => {
+            record.withdraw();
+            return Ok(None);
         }
-        let (host, schema, connection) = (self.engine.host.clone(), target.schema.clone(), target.connection.clone());
-        let (reservation, record) = (Reservation::new(target.lease.clone()), self.record.clone());
-        let (secrets, is_auditing) = (self.secrets.clone(), self.engine.is_auditing);
-        let operation = Operation {
-            host,
-            reservation,
-            schema,
-            connection,
-            location,
-            new_claims,
-            record,
-            secrets,
-            call,
-            work,
-            is_auditing,
-        };
-        operations.prepare(id, self.request_fingerprint(), operation);
-        Ok(Stop::new(Reason::Applying, message).then(Next::Continue))
+    };
+    let Some(finished) = finished else {
+        record.lose_result(None);
+        return Ok(None);
+    };
+    *record = finished.record.clone();
+    let mut stop = finished.stop.clone();
+    if let Some(owner) = claims::owner(pass, finished.new_claims.clone(), notes) {
+        // The state stays: without it, the next pass would create and overwrite again.
+        record.set_claims(Claims::default());
+        stop = owner.conflict("manages the remote object on which the create landed");
     }
+    Ok(Some(Joined { operation, done: finished.done, stop }))
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures::{
@@ -13,11 +13,12 @@ use futures::{
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use serde_json::Value as Json;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::execute::{Finished, Operation};
-use crate::engine::record::random_hex;
+use crate::system::random_bytes;
 
 /// An older plan is made again rather than applied.
 const PREPARED_LIFE: Duration = Duration::from_secs(300);
@@ -61,7 +62,12 @@ struct Prepared {
 
 impl Operations {
     pub fn new() -> Self {
-        Self { process: random_hex(), table: Mutex::default(), tasks: TaskTracker::new(), backlog: Gauge::default() }
+        Self {
+            process: hex::encode(random_bytes::<16>()),
+            table: Mutex::default(),
+            tasks: TaskTracker::new(),
+            backlog: Gauge::default(),
+        }
     }
 
     fn number(&self, id: &str) -> Option<u64> {
@@ -83,7 +89,7 @@ impl Operations {
         );
     }
 
-    /// Starts a prepared operation, if it is fresh and the occasion is the same.
+    /// Starts a prepared operation, if it is fresh and the request asks for the same.
     pub fn find(&self, id: &str, request_fingerprint: &Json) -> Found {
         let Some(number) = self.number(id) else { return Found::Unknown };
         let mut table = self.table.lock();

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::{ID_FIELD, IMPORT_FIELD, Lookup, formats::Stated, refused, unsupported};
+use super::{
+    formats::{self, Stated},
+    lookup::{ID_FIELD, IMPORT_FIELD, Lookup, refused, unsupported},
+};
 use crate::{
     engine::{
-        pass::{Pass, Target},
-        resolve::desired::DesiredConfig,
+        pass::{Notes, Pass},
+        resolve::{desired::DesiredConfig, target::Target},
         stop::{Step, Stop},
     },
     import_id::{
@@ -28,83 +31,75 @@ pub enum Named {
     NotYet(Vec<String>),
 }
 
-impl Pass<'_> {
-    pub async fn name_object(
-        &mut self,
-        target: &Target,
-        desired: &DesiredConfig,
-        import: &Import,
-        table: &Table,
-    ) -> Step<Named> {
-        if let Some(id) = &import.id {
-            return self.check_id(target, id, table).await.map(|()| Named::Object(Lookup::id(id.clone())));
-        }
-        let sources = Sources {
-            type_name: &target.schema.type_name,
-            schema: target.block(),
-            fields: &field_texts(import)?,
-            spec: &desired.view,
-            provider: &target.connection.settings.view,
-        };
-        match self.build_lookup(target, &sources, table).await? {
-            Ok(lookup) => Ok(Named::Object(lookup)),
-            Err(Unbuilt::Unknown(fields)) => Ok(Named::NotYet(fields)),
-            Err(unbuilt) => {
-                let formats = self.known_formats(target, table).await;
-                Err(Stop::failed(Reason::ImportFailed, explain(unbuilt, target, &formats)))
-            }
+pub async fn name_object(
+    pass: &Pass<'_>,
+    target: &Target,
+    desired: &DesiredConfig,
+    import: &Import,
+    table: &Table,
+    notes: &mut Notes,
+) -> Step<Named> {
+    if let Some(id) = &import.id {
+        return check_id(pass, target, id, table, notes).await.map(|()| Named::Object(Lookup::id(id.clone())));
+    }
+    let sources = Sources {
+        type_name: &target.schema.type_name,
+        schema: target.block(),
+        fields: &field_texts(import)?,
+        spec: &desired.view,
+        provider: &target.connection.settings.view,
+    };
+    match build_lookup(pass, target, &sources, table, notes).await? {
+        Ok(lookup) => Ok(Named::Object(lookup)),
+        Err(Unbuilt::Unknown(fields)) => Ok(Named::NotYet(fields)),
+        Err(unbuilt) => {
+            let formats = formats::known(pass, target, table, notes).await;
+            Err(Stop::failed(Reason::ImportFailed, explain(unbuilt, target, &formats)))
         }
     }
+}
 
-    /// Some providers would skip over an empty part, and take the rest for another object's ID.
-    async fn check_id(&self, target: &Target, id: &str, table: &Table) -> Step<()> {
-        let complaint = if id.trim().is_empty() {
-            "the ID is empty"
-        } else if has_empty_part(id) && !self.known_formats(target, table).await.iter().any(|format| format.matches(id))
-        {
-            "the ID has an empty part"
-        } else {
-            return Ok(());
-        };
-        let problem = Problem::at(ProblemReason::InvalidImportId, ID_FIELD, complaint);
-        Err(refused(problem.hint("Complete it, or use import: {} to build it from the spec.")))
-    }
+/// Some providers would skip over an empty part, and take the rest for another object's ID.
+async fn check_id(pass: &Pass<'_>, target: &Target, id: &str, table: &Table, notes: &Notes) -> Step<()> {
+    let complaint = if id.trim().is_empty() {
+        "the ID is empty"
+    } else if has_empty_part(id)
+        && !formats::known(pass, target, table, notes).await.iter().any(|format| format.matches(id))
+    {
+        "the ID has an empty part"
+    } else {
+        return Ok(());
+    };
+    let problem = Problem::at(ProblemReason::InvalidImportId, ID_FIELD, complaint);
+    Err(refused(problem.hint("Complete it, or use import: {} to build it from the spec.")))
+}
 
-    /// By identity, else by a stated format, else by the table. The last of those that applies gives the reason why not.
-    async fn build_lookup(
-        &mut self,
-        target: &Target,
-        sources: &Sources<'_>,
-        table: &Table,
-    ) -> Step<Result<Lookup, Unbuilt>> {
-        let is_final = |outcome: &Result<Lookup, Unbuilt>| matches!(outcome, Ok(_) | Err(Unbuilt::Unknown(_)));
-        let mut outcome = match &target.schema.identity {
-            Some(schema) => build::identity(&schema.block, sources).map(Lookup::identity),
-            None => Err(Unbuilt::NoFormat),
-        };
-        if is_final(&outcome) {
-            return Ok(outcome);
-        }
-        let Stated::Formats(stated) = self.stated_formats(target).await? else { return Err(unsupported(target)) };
-        for formats in [&stated, table.formats(sources.type_name)] {
-            if !formats.is_empty() && !is_final(&outcome) {
-                outcome = build::id(formats, table.suffix(sources.type_name), sources).map(|built| {
-                    built.secret_parts.iter().for_each(|part| self.secrets.learn(&Value::from(part.as_str()).secret()));
-                    Lookup::id(built.id)
-                });
-            }
-        }
-        Ok(outcome)
+/// By identity, else by a stated format, else by the table. The last of those that applies gives the reason why not.
+async fn build_lookup(
+    pass: &Pass<'_>,
+    target: &Target,
+    sources: &Sources<'_>,
+    table: &Table,
+    notes: &mut Notes,
+) -> Step<Result<Lookup, Unbuilt>> {
+    let is_final = |outcome: &Result<Lookup, Unbuilt>| matches!(outcome, Ok(_) | Err(Unbuilt::Unknown(_)));
+    let mut outcome = match &target.schema.identity {
+        Some(schema) => build::identity(&schema.block, sources).map(Lookup::identity),
+        None => Err(Unbuilt::NoFormat),
+    };
+    if is_final(&outcome) {
+        return Ok(outcome);
     }
-
-    /// Those that the provider states, then those of the table.
-    pub async fn known_formats(&self, target: &Target, table: &Table) -> Vec<Format> {
-        let stated = match self.stated_formats(target).await {
-            Ok(Stated::Formats(formats)) => formats,
-            Ok(Stated::Unsupported) | Err(_) => Vec::new(),
-        };
-        [&stated, table.formats(&target.schema.type_name)].concat()
+    let Stated::Formats(stated) = formats::stated(pass, target, notes).await? else { return Err(unsupported(target)) };
+    for formats in [&stated, table.formats(sources.type_name)] {
+        if !formats.is_empty() && !is_final(&outcome) {
+            outcome = build::id(formats, table.suffix(sources.type_name), sources).map(|built| {
+                built.secret_parts.iter().for_each(|part| notes.secrets.learn(&Value::from(part.as_str()).secret()));
+                Lookup::id(built.id)
+            });
+        }
     }
+    Ok(outcome)
 }
 
 fn field_texts(import: &Import) -> Step<BTreeMap<String, String>> {

@@ -1,21 +1,21 @@
-//! Asking the provider what it would do.
+//! Asking the provider what it would do, and deciding whether that may happen.
 
 pub mod approval;
 pub mod forecast;
 pub mod guards;
-pub mod ownership;
+mod ownership;
 
 use super::{
     observe::{Observed, marked},
-    pass::{Pass, Target},
-    resolve::desired::DesiredConfig,
+    pass::{Notes, Pass},
+    record::Record,
+    resolve::{desired::DesiredConfig, target::Target},
     stop::{Step, check},
 };
 use crate::{
-    manifest::Mode,
     plan::{
         action,
-        changes::{self, Difference, differences, partial::refined},
+        changes::{self, AppliedConfig, Difference, differences, partial::refined},
         checks::{Violation, plan_violations},
         ownership::Pins,
         proposed::proposed_new,
@@ -43,6 +43,7 @@ pub struct Proposal {
     pub call: Call,
     /// The object afterwards.
     pub view: Value,
+    pub drift: Vec<Drift>,
 }
 
 pub fn violations_as_problems(block: &Block, violations: Vec<Violation>, excused: bool) -> Vec<Problem> {
@@ -55,122 +56,143 @@ pub fn violations_as_problems(block: &Block, violations: Vec<Violation>, excused
     violations.into_iter().map(problem).collect()
 }
 
-impl Pass<'_> {
-    pub async fn propose(
-        &mut self,
-        target: &Target,
-        desired: &DesiredConfig,
-        observed: Option<&Observed>,
-    ) -> Step<Proposal> {
-        let Some(observed) = observed else { return self.plan_create(target, desired, None).await };
-        if self.record.present().is_some_and(|stored| stored.tainted) {
-            let creation = self.plan_create(target, desired, Some(observed)).await?;
-            return Ok(Proposal {
-                changes: changes::of_replacement(Vec::new(), &[], creation.changes, &desired.view),
-                ..creation
-            });
-        }
-        let block = target.block();
-        let observing = self.spec.lifecycle.mode == Mode::Observe;
-        let written = if observing {
-            desired.written.clone().unknown_from(&block.without_computed_only(observed.instance.state.clone()))
-        } else {
-            desired.written.clone()
-        };
-        let (pins, planned) = self.plan_update(target, desired, &written, &observed.instance).await?;
-        let prior = pins.mask(observed.instance.state.clone());
-        self.findings.drift = pins.held().into_iter().map(|path| drift(block, path, &pins, &observed.view)).collect();
-        let remote = self.record.remote_changes.clone();
-        self.record
-            .remote_changes
-            .retain(|path| !self.record.last_applied.inherited.only_seems_changed(block, path, &remote));
-        let forcing = action::forcing(block, &prior, &planned.instance.state, &planned.requires_replace);
-        let action = action::choose(&prior, &planned.instance.state, &forcing);
-        let (changes, view) = if action == Action::None {
-            (Vec::new(), observed.view.clone())
-        } else {
-            let after = marked(block, &planned.instance.state, &desired.view, &mut self.secrets)
-                .marked_as_before(&observed.view);
-            let before = block.view(&prior).marked_like(&observed.view);
-            (differences(&before, &refined(after.clone(), &desired.view)), after)
-        };
-        if action == Action::Replace {
-            let forcing: Vec<Path> = forcing.iter().map(|path| block.view_path(path)).collect();
-            let creation = if observing {
-                Proposal { action, changes: Vec::new(), call: Call::default(), view }
-            } else {
-                self.plan_create(target, desired, Some(observed)).await?
-            };
-            return Ok(Proposal {
-                changes: changes::of_replacement(changes, &forcing, creation.changes, &desired.view),
-                ..creation
-            });
-        }
-        Ok(Proposal {
-            action,
-            changes,
-            view,
-            call: Call { prior, planned: planned.instance, config: block.fill_absent(pins.pin(written)), first: None },
-        })
+pub async fn propose(
+    pass: &Pass<'_>,
+    target: &Target,
+    desired: &DesiredConfig,
+    observed: Option<&Observed>,
+    record: &Record,
+    notes: &mut Notes,
+) -> Step<Proposal> {
+    let Some(observed) = observed else { return plan_create(pass, target, desired, None, notes).await };
+    if record.present().is_some_and(|object| object.tainted) {
+        let creation = plan_create(pass, target, desired, Some(observed), notes).await?;
+        return Ok(Proposal {
+            changes: changes::of_replacement(Vec::new(), &[], creation.changes, &desired.view),
+            ..creation
+        });
     }
+    let (block, mut written) = (target.block(), desired.written.clone());
+    if pass.is_observer() {
+        written = written.unknown_from(&block.without_computed_only(observed.instance.state.clone()));
+    }
+    let update = ownership::Update { pass, target, desired, prior: &observed.instance };
+    let (pins, planned) = update.plan(&written, record, notes).await?;
+    let prior = pins.mask(observed.instance.state.clone());
+    let drift = pins.held().into_iter().map(|path| drift(block, path, &pins, &observed.view)).collect();
+    let forcing = action::forcing(block, &prior, &planned.instance.state, &planned.requires_replace);
+    let action = action::choose(&prior, &planned.instance.state, &forcing);
+    let (changes, view) = if action == Action::None {
+        (Vec::new(), observed.view.clone())
+    } else {
+        let after =
+            marked(block, &planned.instance.state, &desired.view, &mut notes.secrets).marked_as_before(&observed.view);
+        let before = block.view(&prior).marked_like(&observed.view);
+        (differences(&before, &refined(after.clone(), &desired.view)), after)
+    };
+    if action != Action::Replace {
+        let call = Call { prior, planned: planned.instance, config: block.fill_absent(pins.pin(written)), first: None };
+        return Ok(Proposal { action, changes, call, view, drift });
+    }
+    let forcing: Vec<Path> = forcing.iter().map(|path| block.view_path(path)).collect();
+    let creation = match pass.is_observer() {
+        true => Proposal { action, changes: Vec::new(), call: Call::default(), view, drift: Vec::new() },
+        false => plan_create(pass, target, desired, Some(observed), notes).await?,
+    };
+    Ok(Proposal {
+        changes: changes::of_replacement(changes, &forcing, creation.changes, &desired.view),
+        drift,
+        ..creation
+    })
+}
 
-    /// From the spec alone. With `old`, it is a replacement.
-    async fn plan_create(
-        &mut self,
-        target: &Target,
-        desired: &DesiredConfig,
-        old: Option<&Observed>,
-    ) -> Step<Proposal> {
-        let block = target.block();
-        let config = block.fill_absent(desired.written.clone());
-        let planned = self.plan(target, &ResourceState::default(), &config).await?.instance;
-        let view = marked(block, &planned.state, &desired.view, &mut self.secrets);
-        let (action, before, view) = match old {
-            Some(old) => (Action::Replace, old.view.clone(), view.marked_as_before(&old.view)),
-            None => (Action::Create, block.view(&block.empty()), view),
-        };
-        Ok(Proposal {
-            action,
-            changes: differences(&before, &refined(view.clone(), &desired.view)),
-            view,
-            call: Call { prior: Value::Null, planned, config, first: None },
-        })
-    }
+/// From the spec alone. With `old`, it is a replacement.
+async fn plan_create(
+    pass: &Pass<'_>,
+    target: &Target,
+    desired: &DesiredConfig,
+    old: Option<&Observed>,
+    notes: &mut Notes,
+) -> Step<Proposal> {
+    let block = target.block();
+    let config = block.fill_absent(desired.written.clone());
+    let planned = plan(pass, target, &ResourceState::default(), &config, notes).await?.instance;
+    let view = marked(block, &planned.state, &desired.view, &mut notes.secrets);
+    let (action, before, view) = match old {
+        Some(old) => (Action::Replace, old.view.clone(), view.marked_as_before(&old.view)),
+        None => (Action::Create, block.view(&block.empty()), view),
+    };
+    let changes = differences(&before, &refined(view.clone(), &desired.view));
+    Ok(Proposal {
+        action,
+        changes,
+        view,
+        call: Call { prior: Value::Null, planned, config, first: None },
+        drift: Vec::new(),
+    })
+}
 
-    /// One plan call, checked. A null `config` plans a deletion.
-    pub async fn plan(&mut self, target: &Target, prior: &ResourceState, config: &Value) -> Step<Planned> {
-        let (planned, violations) = self.plan_unchecked(target, prior, config).await?;
-        self.check_plan(target.block(), &planned, config, violations).map(|()| planned)
+/// The deletion of an object. `last` is what was applied to it, if that is not the record's last config.
+pub async fn plan_destroy(
+    pass: &Pass<'_>,
+    target: &Target,
+    prior: ResourceState,
+    last: Option<AppliedConfig>,
+    record: &mut Record,
+    notes: &mut Notes,
+) -> Step<Call> {
+    let last = last.unwrap_or_else(|| record.last_applied().clone());
+    let first = guards::lift(pass, target, &prior, &last, record, notes).await.map(Box::new);
+    let mut private = Vec::new();
+    if target.lease.plans_destroy() {
+        private = plan(pass, target, &prior, &Value::Null, notes).await?.instance.private;
     }
+    // The delete timeout is in there, and some providers return none from a plan.
+    let private = if private.is_empty() { prior.private } else { private };
+    let planned = ResourceState { state: Value::Null, private, identity: prior.identity };
+    Ok(Call { prior: prior.state, planned, config: Value::Null, first })
+}
 
-    /// One plan call, and where it breaks the rules if anybody is going to ask.
-    pub async fn plan_unchecked(
-        &mut self,
-        target: &Target,
-        prior: &ResourceState,
-        config: &Value,
-    ) -> Step<(Planned, Vec<Violation>)> {
-        let block = target.block();
-        let proposed = proposed_new(block, &prior.state, config);
-        let planned =
-            self.accept(target.lease.plan(&target.schema, prior, &proposed, config).await, block, Reason::PlanFailed)?;
-        let violations = match is_excused(&planned, config) && !self.engine.is_auditing {
-            true => Vec::new(),
-            false => plan_violations(block, &prior.state, config, &planned.instance.state),
-        };
-        Ok((planned, violations))
-    }
+/// One plan call, checked. A null `config` plans a deletion.
+async fn plan(
+    pass: &Pass<'_>,
+    target: &Target,
+    prior: &ResourceState,
+    config: &Value,
+    notes: &mut Notes,
+) -> Step<Planned> {
+    let (planned, violations) = plan_unchecked(pass, target, prior, config, notes).await?;
+    check_plan(target.block(), &planned, config, violations, notes).map(|()| planned)
+}
 
-    pub fn check_plan(
-        &mut self,
-        block: &Block,
-        planned: &Planned,
-        config: &Value,
-        violations: Vec<Violation>,
-    ) -> Step<()> {
-        let problems = violations_as_problems(block, violations, is_excused(planned, config));
-        check(problems, Reason::PlanFailed, &mut self.findings.warnings)
-    }
+/// One plan call, and where it breaks the rules if anybody is going to ask.
+async fn plan_unchecked(
+    pass: &Pass<'_>,
+    target: &Target,
+    prior: &ResourceState,
+    config: &Value,
+    notes: &mut Notes,
+) -> Step<(Planned, Vec<Violation>)> {
+    let block = target.block();
+    let proposed = proposed_new(block, &prior.state, config);
+    let reply = target.lease.plan(&target.schema, prior, &proposed, config).await;
+    let planned = notes.accept(reply, block, Reason::PlanFailed)?;
+    let violations = match is_excused(&planned, config) && !pass.engine.policy.audits_providers {
+        true => Vec::new(),
+        false => plan_violations(block, &prior.state, config, &planned.instance.state),
+    };
+    Ok((planned, violations))
+}
+
+fn check_plan(
+    block: &Block,
+    planned: &Planned,
+    config: &Value,
+    violations: Vec<Violation>,
+    notes: &mut Notes,
+) -> Step<()> {
+    let problems = violations_as_problems(block, violations, is_excused(planned, config));
+    check(problems, Reason::PlanFailed, &mut notes.warnings)
 }
 
 /// The plugin SDK is excused from the rules, but not from planning an object where one is wanted.

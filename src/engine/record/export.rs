@@ -89,7 +89,7 @@ impl Record {
         if self.object != *id {
             return Err(format!("the record is that of {}", self.object));
         }
-        if self.intent.as_ref().is_some_and(|intent| intent.action == Action::Create) {
+        if self.intent().is_some_and(|intent| intent.action == Action::Create) {
             return Err("a create was started and its result is not recorded, so Terraform could make the object \
                 twice. `tfbridge plan` says how to go on"
                 .to_owned());
@@ -151,7 +151,7 @@ mod tests {
 
     fn sample(edit: impl FnOnce(&mut Record)) -> (ObjectRef, Bytes) {
         let mut record = Record::decode(include_bytes!("samples/record-1.json")).unwrap();
-        record.intent = None;
+        record.conclude();
         edit(&mut record);
         (record.object.clone(), record.encode())
     }

@@ -1,4 +1,4 @@
-//! A record's remote object, for those who test a provider.
+//! Looking into a record and altering one outside a pass, for the harness and for moving records.
 
 use std::collections::BTreeMap;
 
@@ -38,7 +38,7 @@ impl RecordedObject {
 /// Whether the record's object was imported and not created. `None` if it has none, and no create was started.
 pub fn is_imported(record: &[u8]) -> Option<bool> {
     let record = Record::decode(record).ok()?;
-    record.current.map(|stored| stored.adopted).or(record.intent.map(|_| false))
+    record.current().map(|stored| stored.adopted).or(record.intent().map(|_| false))
 }
 
 /// A record to read with and never to store: it has no identity, and the texts at the top of its state are what `edit`
@@ -58,4 +58,17 @@ pub fn with_state_texts(record: &[u8], edit: impl Fn(&str, &str) -> Option<Strin
     state.extend(edits);
     (stored.state, stored.identity) = (to_raw_value(&state).ok()?, None);
     Some(record.encode())
+}
+
+/// `record` as it may take the place of `replaced`, because a person has said so.
+pub fn superseding(record: &Bytes, replaced: Option<&Bytes>) -> Bytes {
+    let newest = replaced.and_then(|replaced| Record::decode(replaced).ok()).map(|replaced| replaced.serial);
+    match (Record::decode(record), newest) {
+        (Ok(mut record), Some(newest)) if record.serial < newest => {
+            record.accept_as_restored(newest);
+            record.advance_serial(newest, None, jiff::Timestamp::UNIX_EPOCH);
+            record.encode()
+        }
+        _ => record.clone(),
+    }
 }

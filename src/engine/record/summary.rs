@@ -7,6 +7,7 @@ use crate::{
     graph::Links,
     manifest::ObjectRef,
     status::{Action, Status},
+    system::{Clock, SystemClock},
     value::Value,
 };
 
@@ -35,9 +36,8 @@ impl RecordSummary {
     pub fn of(record: &[u8]) -> Result<Self, String> {
         let record = Record::decode(record)?;
         let mut status = Status::default();
-        record.describe(&mut status, &now());
+        record.describe(&mut status, &SystemClock.now_text());
         let object = record.object.clone();
-        let has_objects = record.objects().next().is_some();
         Ok(Self {
             manifest: json!({
                 "apiVersion": object.api_version(),
@@ -49,14 +49,14 @@ impl RecordSummary {
             links: record.links(),
             serial: record.serial,
             is_outdated: record.current.as_ref().is_some_and(|stored| stored.claims.is_format_1),
-            has_objects,
-            evicts: record.eviction.map(|it| [it.readers, it.leaving].concat()).unwrap_or_default(),
+            has_objects: record.has_objects(),
+            pending: record.intent().map(|intent| intent.action),
+            evicts: record.eviction().map(|it| [&it.readers[..], &it.leaving].concat()).unwrap_or_default(),
             provider_version: record.current.map(|stored| stored.provider_version).unwrap_or_default(),
             object,
             type_name: record.type_name,
             status,
             deposed: record.deposed.len(),
-            pending: record.intent.map(|intent| intent.action),
         })
     }
 }
@@ -64,18 +64,4 @@ impl RecordSummary {
 /// The remote object as last seen, with its secret marks.
 pub fn recorded_view(record: &[u8]) -> Option<Value> {
     Some(Record::decode(record).ok()?.present()?.view())
-}
-
-impl Record {
-    /// Fills in `id`, `atProvider` and Ready.
-    pub fn describe(&self, status: &mut Status, now: &str) {
-        status.at_provider = self.present().map(|stored| stored.view().public());
-        status.id = status.at_provider.as_ref().and_then(|shown| Some(shown["id"].as_str()?.to_owned()));
-        status.set_ready(self.readiness(), now);
-    }
-}
-
-/// The time as a condition states it.
-pub fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
 }

@@ -1,13 +1,13 @@
 //! What the spec asks for, evaluated and checked.
 
-use super::{evaluate::evaluate_fields, write_secret};
+use super::{evaluate_fields, inputs, target::Target, write_secret};
 use crate::{
     engine::{
-        pass::{Pass, Target},
-        record::InputChanges,
+        pass::{Notes, Pass},
+        record::Record,
         stop::{Step, Stop, check, translate},
     },
-    manifest::{Mode, config},
+    manifest::config,
     plan::{
         changes::{AppliedConfig, Today},
         id::digest_of_text,
@@ -16,6 +16,7 @@ use crate::{
     plugin::Lease,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
+    system::blocking,
     value::{Path, Value},
 };
 
@@ -26,7 +27,8 @@ pub struct DesiredConfig {
     pub view: Value,
     /// No expression waits for an apply. `written` also has unknowns for what an observer leaves out.
     pub is_evaluated: bool,
-    pub asked: AppliedConfig,
+    /// What a record keeps of it once it is applied.
+    pub applied: AppliedConfig,
     pub ignored: Ignored,
     /// The mistakes found without a provider.
     pub problems: Vec<Problem>,
@@ -34,111 +36,96 @@ pub struct DesiredConfig {
     pub blocked: Option<Stop>,
 }
 
-impl Pass<'_> {
-    pub async fn desired(&mut self, block: &Block) -> DesiredConfig {
-        let (object, spec) = (self.object.clone(), self.spec.clone());
-        let raw = &self.request.manifest["spec"];
-        let inputs = self.inputs(&object, &spec).await;
-        let (fields, evaluation) =
-            evaluate_fields(&raw["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions").await;
-        let mut written = config::convert(block, &fields, FOR_PROVIDER);
-        if spec.lifecycle.mode == Mode::Observe {
-            written.problems.retain(|problem| problem.reason != ProblemReason::MissingField);
-        }
-        self.secrets.learn_config(&written.view);
-        let (ignored, ignoring) = Ignored::parse(block, &spec.lifecycle.ignore_changes);
-        let (ignoring, warnings): (Vec<_>, Vec<_>) = ignoring.into_iter().partition(Problem::is_error);
-        self.findings.warnings.extend(warnings);
-        // Tried on an object of unknowns, so that a mistyped key is found before anything is made.
-        let wanted = spec.write_secret.as_ref().filter(|_| !inputs.scope.work.is_past_limit());
-        let keys = wanted.and_then(|it| write_secret::contents(it, block.unknown_view(), &inputs.scope.work).err());
-        self.findings.work = inputs.scope.work.clone();
-        let mut asked = AppliedConfig::new(block, &written.value, raw);
-        let reading = Vec::from_iter(spec.expressions.keys().filter_map(|key| key.parse::<Path>().ok()));
-        let last = &mut self.record.last_applied;
-        if let Some(stored) = &self.record.current {
-            asked.inherited = last.inherited.note_tags(block, &stored.view);
-        }
-        if last.has_expressions() && last.config != asked.config && inputs.blocked.is_none() {
-            let today = Today { reader: object, spec, scope: inputs.scope };
-            asked.moved = moved_by_inputs(last.clone(), block.clone(), today, written.view.clone()).await;
-        }
-        if inputs.blocked.is_none() && fields.is_known() {
-            let config = self.record.digest_of(&asked);
-            let earlier = self.record.input_changes.take().filter(|earlier| earlier.config == config);
-            let is_read = |path: &Path| reading.iter().any(|field| field.before_index().overlaps(path));
-            let earlier = earlier.into_iter().flat_map(|earlier| earlier.paths).filter(is_read);
-            let unnoticed = Vec::from_iter(earlier.filter(|path| !asked.moved.contains(path)));
-            asked.moved.extend(unnoticed);
-            if self.record.last_applied.config != asked.config && !asked.moved.is_empty() {
-                self.record.input_changes = Some(InputChanges { config, paths: asked.moved.clone() });
-            }
-        }
-        DesiredConfig {
-            asked,
-            is_evaluated: fields.is_known(),
-            written: written.value,
-            view: written.view,
-            ignored,
-            problems: [
-                self.spec_problems.clone(),
-                inputs.problems,
-                evaluation,
-                written.problems,
-                ignoring,
-                keys.unwrap_or_default(),
-            ]
-            .concat(),
-            blocked: inputs.blocked,
-        }
-    }
-
-    /// Reports our own findings and the provider's together. The provider sees only what the user wrote.
-    /// Returns whether it had nothing to say.
-    pub async fn validate(&mut self, lease: &Lease, schema: &ResourceSchema, desired: &DesiredConfig) -> Step<bool> {
-        let block = &schema.state.block;
-        let reply = lease.validate_resource(schema, &block.fill_absent(desired.written.clone())).await;
-        let theirs = match translate(reply, &self.translator(block, true)) {
-            Ok(((), problems)) => problems,
-            Err(stop) => return Err(desired.invalid_or(stop)),
-        };
-        let is_silent = theirs.is_empty();
-        let is_news = |problem: &Problem| desired.problems.iter().all(|own| own.field != problem.field);
-        let excused = |problem: &Problem| {
-            self.spec.lifecycle.mode == Mode::Observe && problem.reason == ProblemReason::MissingField
-        };
-        let problems = desired
-            .problems
-            .iter()
-            .cloned()
-            .chain(theirs.into_iter().filter(|problem| is_news(problem) && !excused(problem)));
-        check(problems.collect(), Reason::InvalidSpec, &mut self.findings.warnings).map(|()| is_silent)
-    }
-
-    /// Stands for all that the provider's validation sees. `None` where it has to be asked every time.
-    pub fn validation_digest(&self, target: &Target, desired: &DesiredConfig) -> Option<String> {
-        // The record holds the key, so it must hold no digest of a write-only value.
-        let has_write_only =
-            desired.view.has_secret() && target.block().without_write_only(desired.written.clone()) != desired.written;
-        if self.record.key.is_empty() || has_write_only || !desired.problems.is_empty() || !desired.written.is_known() {
-            return None;
-        }
-        // Of the settings only the location counts, or each new token would rewrite the record.
-        let (binary, location) = (&target.connection.provider.binary, serde_json::json!(target.location));
-        let seen = format!("{} {} {location} {}", binary.source, binary.version, desired.asked.config);
-        Some(digest_of_text(self.record.key.as_bytes(), &seen))
-    }
-}
-
-/// Runs expressions where they hold up no other object. If that is cut short, any change may be an input's.
-async fn moved_by_inputs(last: AppliedConfig, block: Block, today: Today, now: Value) -> Vec<Path> {
-    let work = tokio::task::spawn_blocking(move || last.moved_by_inputs(&block, &today, &now));
-    work.await.unwrap_or_else(|_| vec![Path::default()])
-}
-
 impl DesiredConfig {
     /// A mistake in the spec is reported ahead of whatever else is in the way.
     pub fn invalid_or(&self, stop: Stop) -> Stop {
         if self.problems.is_empty() { stop } else { Stop::failed(Reason::InvalidSpec, self.problems.clone()) }
     }
+}
+
+/// Never stops, so that all the errors of a spec are reported at once. The record only takes note of causes.
+pub async fn evaluate(pass: &Pass<'_>, block: &Block, record: &mut Record, notes: &mut Notes) -> DesiredConfig {
+    let (manifest, spec) = (pass.manifest, &pass.manifest.spec);
+    let inputs = inputs::gather(pass, pass.id(), spec, notes).await;
+    let (fields, evaluation) =
+        evaluate_fields(manifest.for_provider(), &spec.expressions, &inputs.scope, "spec.expressions").await;
+    let mut written = config::convert(block, &fields, FOR_PROVIDER);
+    written.problems.retain(|problem| !is_excused(pass, problem));
+    notes.secrets.learn_config(&written.view);
+    notes.work = inputs.scope.work.clone();
+    let (ignored, ignoring) = Ignored::parse(block, &pass.lifecycle.ignore_changes);
+    let (ignoring, warnings): (Vec<_>, Vec<_>) = ignoring.into_iter().partition(Problem::is_error);
+    notes.warnings.extend(warnings);
+    let keys = match &spec.write_secret {
+        // Tried on an object of unknowns, so that a mistyped key is found before anything is made.
+        Some(wanted) if !notes.work.is_past_limit() => {
+            write_secret::contents(wanted, block.unknown_view(), &notes.work).err()
+        }
+        _ => None,
+    };
+    let mut applied = AppliedConfig::new(block, &written.value, manifest.raw_spec());
+    applied.inherited = record.note_default_tags(block);
+    if inputs.blocked.is_none() {
+        let last = record.last_applied();
+        if last.has_expressions() && last.config != applied.config {
+            let today = Today { reader: pass.id().clone(), spec: spec.clone(), scope: inputs.scope };
+            applied.moved = moved_by_inputs(last.clone(), block.clone(), today, written.view.clone()).await;
+        }
+        if fields.is_known() {
+            let is_read = |path: &Path| spec.computed_fields().iter().any(|field| field.before_index().overlaps(path));
+            record.recall_input_changes(&mut applied, is_read);
+        }
+    }
+    let problems = [manifest.problems.clone(), inputs.problems, evaluation, written.problems, ignoring];
+    DesiredConfig {
+        written: written.value,
+        view: written.view,
+        is_evaluated: fields.is_known(),
+        applied,
+        ignored,
+        problems: problems.into_iter().chain(keys).flatten().collect(),
+        blocked: inputs.blocked,
+    }
+}
+
+/// An observer makes nothing, so it needs none of the required fields.
+fn is_excused(pass: &Pass, problem: &Problem) -> bool {
+    pass.is_observer() && problem.reason == ProblemReason::MissingField
+}
+
+/// If the evaluation is cut short, any change may be an input's.
+async fn moved_by_inputs(last: AppliedConfig, block: Block, today: Today, now: Value) -> Vec<Path> {
+    blocking(move || last.moved_by_inputs(&block, &today, &now)).await.unwrap_or_else(|_| vec![Path::default()])
+}
+
+/// Reports our own findings and the provider's together. The provider sees only what the user wrote.
+/// Returns whether it had nothing to say.
+pub async fn validate(
+    pass: &Pass<'_>,
+    lease: &Lease,
+    schema: &ResourceSchema,
+    desired: &DesiredConfig,
+    notes: &mut Notes,
+) -> Step<bool> {
+    let block = &schema.state.block;
+    let reply = lease.validate_resource(schema, &block.fill_absent(desired.written.clone())).await;
+    let ((), mut theirs) = translate(reply, &notes.translator(block, true)).map_err(|stop| desired.invalid_or(stop))?;
+    let is_silent = theirs.is_empty();
+    theirs
+        .retain(|problem| !is_excused(pass, problem) && desired.problems.iter().all(|own| own.field != problem.field));
+    check([desired.problems.clone(), theirs].concat(), Reason::InvalidSpec, &mut notes.warnings).map(|()| is_silent)
+}
+
+/// Stands for all that the provider's validation sees. `None` where it has to be asked every time.
+pub fn validation_digest(record: &Record, target: &Target, desired: &DesiredConfig) -> Option<String> {
+    // The record holds the key, so it must hold no digest of a write-only value.
+    let has_write_only =
+        desired.view.has_secret() && target.block().without_write_only(desired.written.clone()) != desired.written;
+    if record.key().is_empty() || has_write_only || !desired.problems.is_empty() || !desired.written.is_known() {
+        return None;
+    }
+    // Of the settings only the location counts, or each new token would rewrite the record.
+    let (binary, location) = (&target.connection.provider.binary, serde_json::json!(target.location));
+    let seen = format!("{} {} {location} {}", binary.source, binary.version, desired.applied.config);
+    Some(digest_of_text(record.key().as_bytes(), &seen))
 }

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use serde_json::Value as Json;
 
-use super::{evaluate::evaluate_fields, settings::Settings};
+use super::{evaluate_fields, inputs, settings::Settings};
 use crate::{
     engine::{
-        Engine, Setting, Verb,
-        pass::Pass,
+        Policy, Verb,
+        pass::{Notes, Pass},
         stop::{Step, Stop, problems_of},
     },
     install::Binary,
-    manifest::{Class, ConfigRef, ObjectRef, ProviderSpec, Spec},
+    manifest::{Class, ConfigRef, Manifest, ObjectRef, ProviderSpec, Spec},
     plan::id::digest_of_text,
     plugin::{Environment, Lease, PluginError, Purpose, Schemas, Setup},
     schema::Schema,
@@ -65,173 +64,135 @@ fn blame(other: &ObjectRef, field: &str, problems: Vec<Problem>) -> Stop {
     Stop::failed(Reason::ProviderUnavailable, restated(other, field, problems))
 }
 
-impl Engine {
-    /// The binary and the schemas that a Provider of that name asks for. A missing binary is fetched if that is allowed.
-    pub async fn provider(&self, name: &str, spec: &ProviderSpec) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
-        self.provider_in(&self.environment(Class::ClusterProviderConfig, spec), name, spec).await
-    }
-
-    async fn provider_in(
-        &self,
-        env: &Environment,
-        name: &str,
-        spec: &ProviderSpec,
-    ) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
-        let found = self.supply.binary(spec.source.as_deref().unwrap_or(name), spec.version.as_deref()).await;
-        let binary = found.map_err(|error| Problem::error(ProblemReason::NotFound, "", format!("{error:#}")))?;
-        let schemas = self.host.schemas(&binary, env).await;
-        Ok((binary, schemas.map_err(|error| Problem::error(ProblemReason::ProviderError, "", error.to_string()))?))
-    }
-
-    /// Only an administrator's config lends the sidecar's own identity.
-    fn environment(&self, config: Class, provider: &ProviderSpec) -> Environment {
-        match (self.setting, config) {
-            (Setting::Local | Setting::Preview, _) => Environment::Inherit,
-            (_, Class::ClusterProviderConfig) => Environment::Clean { pass: provider.pass_env.clone() },
-            _ => Environment::Clean { pass: Vec::new() },
-        }
+/// Only an administrator's config lends the sidecar's own identity.
+pub fn environment(policy: &Policy, config: Class, provider: &ProviderSpec) -> Environment {
+    match config {
+        _ if policy.inherits_environment => Environment::Inherit,
+        Class::ClusterProviderConfig => Environment::Clean { pass: provider.pass_env.clone() },
+        _ => Environment::Clean { pass: Vec::new() },
     }
 }
 
-impl Pass<'_> {
-    /// The provider of that config, with the schemas that it has in the environment of this pass's calls.
-    pub async fn provider(&self, config: &ObjectRef) -> Step<Provider> {
-        let name = config.provider_name().unwrap_or_default();
-        let reference = ObjectRef::provider(name);
-        let spec = match (self.request.related.get(&reference), self.engine.setting) {
-            (Some(found), _) => {
-                ProviderSpec::parse(&found.object).map_err(|problems| blame(&reference, "", problems))?
-            }
-            (None, Setting::Local) => ProviderSpec::default(),
-            (None, Setting::Cluster | Setting::Preview) => {
-                return Err(Stop::new(
-                    Reason::ProviderUnavailable,
-                    format!("Waiting for {reference}, which does not exist."),
-                ));
-            }
-        };
-        // A validation does not ask whether the object may use the config, so it gets nothing from that.
-        let lender = if self.verb == Verb::Validate { &self.object } else { config };
-        let env = self.engine.environment(lender.class(), &spec);
-        let (binary, schemas) = self
-            .engine
-            .provider_in(&env, name, &spec)
-            .await
-            .map_err(|problem| Stop::problem(Reason::ProviderUnavailable, problem))?;
-        let settings = schemas.provider().map_err(|error| Stop::unavailable(&error, &self.secrets))?;
-        Ok(Provider { binary, schemas, settings, spec, env })
-    }
-
-    pub async fn own_provider(&self) -> Step<Provider> {
-        self.provider(&self.own_config(&self.spec.provider_config_ref)).await
-    }
-
-    pub fn own_config(&self, reference: &ConfigRef) -> ObjectRef {
-        reference.resolve(self.object.provider_name().unwrap_or_default(), &self.object.namespace)
-    }
-
-    /// Boxed, because a provider config can read a data source, which has a provider config.
-    pub fn connect<'s>(&'s mut self, provider: Provider, config: &'s ObjectRef) -> BoxFuture<'s, Step<Connection>> {
-        Box::pin(async move {
-            if self.resolving.contains(config) {
-                return Err(Stop::problem(
-                    Reason::DependencyCycle,
-                    Problem::at(
-                        ProblemReason::Conflict,
-                        CONFIG_REF,
-                        format!("{config} needs itself to read its data inputs"),
-                    ),
-                ));
-            }
-            let manifest = self.config_manifest(&provider, config)?;
-            let (spec, mut problems) = Spec::parse(&manifest, config.class());
-            self.check_namespace(config, &spec)?;
-            self.resolving.push(config.clone());
-            let inputs = self.inputs(config, &spec).await;
-            self.resolving.pop();
-            let (fields, more) =
-                evaluate_fields(&manifest["spec"]["forProvider"], &spec.expressions, &inputs.scope, "spec.expressions")
-                    .await;
-            let settings = self.engine.recent.settings(config, &provider.settings, fields);
-            self.secrets.learn_credentials(&settings.view);
-            problems.extend(inputs.problems.into_iter().chain(more).chain(settings.problems.iter().cloned()));
-            if !problems.is_empty() {
-                return Err(blame(config, CONFIG_REF, problems));
-            }
-            if let Some(stop) = inputs.blocked {
-                let message = format!("{config}: {}", stop.message);
-                return Err(Stop {
-                    reason: stop.reason,
-                    message,
-                    next: stop.next,
-                    ..blame(config, CONFIG_REF, stop.problems)
-                });
-            }
-            let env = self.engine.environment(config.class(), &provider.spec);
-            let configuration =
-                settings.configuration.clone().map_err(|error| Stop::unavailable(&error, &self.secrets))?;
-            let setup = Setup { config: Some(configuration), env, purpose: Purpose::Main, owner: Some(config.clone()) };
-            Ok(Connection { provider, config: config.clone(), setup, settings })
-        })
-    }
-
-    fn config_manifest(&self, provider: &Provider, config: &ObjectRef) -> Step<Arc<Json>> {
-        let is_default = config.class() == Class::ProviderConfig && config.name == ConfigRef::default().name;
-        let optional = self.engine.setting == Setting::Local || provider.settings.block.fields().is_empty();
-        match self.request.related.get(config) {
-            Some(found) => Ok(found.object.clone()),
-            None if is_default && optional => Ok(Arc::default()),
-            None => Err(Stop::waiting(format!("Waiting for {config} of {}, which does not exist.", config.group))),
+/// The provider of that config, with the schemas that it has in the environment of this pass's calls.
+pub async fn find(pass: &Pass<'_>, config: &ObjectRef, notes: &Notes) -> Step<Provider> {
+    let (name, policy) = (config.provider_name().unwrap_or_default(), &pass.engine.policy);
+    let reference = ObjectRef::provider(name);
+    let spec = match pass.related(&reference) {
+        Some(found) => found.provider_spec().map_err(|problems| blame(&reference, "", problems))?,
+        None if policy.has_implicit_objects => ProviderSpec::default(),
+        None => {
+            return Err(Stop::new(
+                Reason::ProviderUnavailable,
+                format!("Waiting for {reference}, which does not exist."),
+            ));
         }
-    }
+    };
+    // A validation does not ask whether the object may use the config, so it gets nothing from that.
+    let lender = if pass.verb == Verb::Validate { pass.id() } else { config };
+    let env = environment(policy, lender.class(), &spec);
+    let found = pass.engine.providers.find(spec.source.as_deref().unwrap_or(name), spec.version.as_deref(), &env).await;
+    let (binary, schemas) = found.map_err(|problem| Stop::problem(Reason::ProviderUnavailable, problem))?;
+    let settings = schemas.provider().map_err(|error| Stop::unavailable(&error, &notes.secrets))?;
+    Ok(Provider { binary, schemas, settings, spec, env })
+}
 
-    fn check_namespace(&self, config: &ObjectRef, spec: &Spec) -> Step<()> {
-        let namespace = self.object.namespace.as_str();
-        let labels =
-            self.request.related.get(&ObjectRef::namespace(namespace)).map(|found| &found.object["metadata"]["labels"]);
-        let label =
-            |key: &str| if key == "kubernetes.io/metadata.name" { Some(namespace) } else { labels?[key].as_str() };
-        // Without the Namespace at hand, a selector such as NotIn would match for want of labels.
-        let judged = labels.is_some() || self.engine.setting == Setting::Local;
-        if config.class() == Class::ProviderConfig
-            || spec.namespace_selector.as_ref().is_some_and(|selector| judged && selector.matches(label))
-        {
-            return Ok(());
+/// Boxed, because a provider config can read a data source, which has a provider config.
+pub fn connect<'s>(
+    pass: &'s Pass<'_>,
+    provider: Provider,
+    config: &'s ObjectRef,
+    notes: &'s mut Notes,
+) -> BoxFuture<'s, Step<Connection>> {
+    Box::pin(async move {
+        if pass.resolving.contains(config) {
+            let complaint = format!("{config} needs itself to read its data inputs");
+            let problem = Problem::at(ProblemReason::Conflict, CONFIG_REF, complaint);
+            return Err(Stop::problem(Reason::DependencyCycle, problem));
         }
-        let complaint = format!("the namespaceSelector of {config} does not select namespace {namespace}");
-        Err(Stop::problem(Reason::InvalidSpec, Problem::at(ProblemReason::NotAllowed, CONFIG_REF, complaint)))
-    }
-
-    pub async fn lease(&self, connection: &Connection, purpose: Purpose) -> Step<Lease> {
-        if !connection.is_known() {
-            return Err(Stop::waiting(format!("The settings of {} are known only after apply.", connection.config)));
+        let manifest = config_manifest(pass, &provider, config)?;
+        check_namespace(pass, config, &manifest.spec)?;
+        let inner = Pass { resolving: [&pass.resolving[..], std::slice::from_ref(config)].concat(), ..pass.clone() };
+        let inputs = inputs::gather(&inner, config, &manifest.spec, notes).await;
+        let (fields, evaluation) =
+            evaluate_fields(manifest.for_provider(), &manifest.spec.expressions, &inputs.scope, "spec.expressions")
+                .await;
+        let settings = pass.engine.settings.settings(config, &provider.settings, fields);
+        notes.secrets.learn_credentials(&settings.view);
+        let problems = [manifest.problems.clone(), inputs.problems, evaluation, settings.problems.clone()].concat();
+        if !problems.is_empty() {
+            return Err(blame(config, CONFIG_REF, problems));
         }
-        let provider = &connection.provider;
-        let setup = Setup { purpose, ..connection.setup.clone() };
-        self.engine.host.lease(&provider.binary, setup, &self.borrower).await.map_err(|error| match error {
-            PluginError::Rejected(diagnostics) => blame(
-                &connection.config,
-                CONFIG_REF,
-                problems_of(&diagnostics, &self.translator(&provider.settings.block, true)),
-            ),
-            other => Stop::unavailable(&other, &self.secrets),
-        })
-    }
+        if let Some(stop) = inputs.blocked {
+            let message = format!("{config}: {}", stop.message);
+            return Err(Stop {
+                reason: stop.reason,
+                message,
+                next: stop.next,
+                ..blame(config, CONFIG_REF, stop.problems)
+            });
+        }
+        let env = environment(&pass.engine.policy, config.class(), &provider.spec);
+        let configuration =
+            settings.configuration.clone().map_err(|error| Stop::unavailable(&error, &notes.secrets))?;
+        let setup = Setup { config: Some(configuration), env, purpose: Purpose::Main, owner: Some(config.clone()) };
+        Ok(Connection { provider, config: config.clone(), setup, settings })
+    })
+}
 
-    /// Shows what the provider said when it was configured. A process keeps that, so every pass shows the same.
-    pub fn note_config_warnings(&mut self, connection: &Connection, lease: &Lease) {
-        let warnings =
-            problems_of(lease.config_warnings(), &self.translator(&connection.provider.settings.block, false));
-        self.findings.warnings.extend(restated(&connection.config, CONFIG_REF, warnings));
+fn config_manifest(pass: &Pass, provider: &Provider, config: &ObjectRef) -> Step<Arc<Manifest>> {
+    let is_default = config.class() == Class::ProviderConfig && config.name == ConfigRef::default().name;
+    let is_optional = pass.engine.policy.has_implicit_objects || provider.settings.block.fields().is_empty();
+    match pass.request.related.get(config) {
+        Some(found) => Ok(found.object.clone()),
+        None if is_default && is_optional => Ok(Arc::default()),
+        None => Err(Stop::waiting(format!("Waiting for {config} of {}, which does not exist.", config.group))),
     }
+}
 
-    /// A process that needs no credentials and can only validate.
-    pub async fn unconfigured(&self, provider: &Provider) -> Step<Lease> {
-        let setup = Setup { config: None, env: provider.env.clone(), purpose: Purpose::Main, owner: None };
-        self.engine
-            .host
-            .lease(&provider.binary, setup, &self.borrower)
-            .await
-            .map_err(|error| Stop::unavailable(&error, &self.secrets))
+fn check_namespace(pass: &Pass, config: &ObjectRef, spec: &Spec) -> Step<()> {
+    let namespace = pass.id().namespace.as_str();
+    let labels = pass.related(&ObjectRef::namespace(namespace)).map(|found| &found.metadata.labels);
+    let label = |key: &str| match key {
+        "kubernetes.io/metadata.name" => Some(namespace),
+        _ => labels?.get(key).map(String::as_str),
+    };
+    // Without the Namespace at hand, a selector such as NotIn would match for want of labels.
+    let can_tell = labels.is_some() || pass.engine.policy.has_implicit_objects;
+    if config.class() == Class::ProviderConfig
+        || spec.namespace_selector.as_ref().is_some_and(|selector| can_tell && selector.matches(label))
+    {
+        return Ok(());
     }
+    let complaint = format!("the namespaceSelector of {config} does not select namespace {namespace}");
+    Err(Stop::invalid_spec(ProblemReason::NotAllowed, CONFIG_REF, complaint))
+}
+
+pub async fn lease(pass: &Pass<'_>, connection: &Connection, purpose: Purpose, notes: &Notes) -> Step<Lease> {
+    let Connection { provider, config, setup, .. } = connection;
+    if !connection.is_known() {
+        return Err(Stop::waiting(format!("The settings of {config} are known only after apply.")));
+    }
+    let leased = pass.engine.providers.lease(&provider.binary, Setup { purpose, ..setup.clone() }, pass.borrower).await;
+    leased.map_err(|error| match error {
+        PluginError::Rejected(diagnostics) => {
+            blame(config, CONFIG_REF, problems_of(&diagnostics, &notes.translator(&provider.settings.block, true)))
+        }
+        other => Stop::unavailable(&other, &notes.secrets),
+    })
+}
+
+/// The lease for a pass's own calls. It brings what the provider said when it was configured, which a process keeps,
+/// so that every pass shows the same warnings.
+pub async fn main_lease(pass: &Pass<'_>, connection: &Connection, notes: &mut Notes) -> Step<Lease> {
+    let lease = lease(pass, connection, Purpose::Main, notes).await?;
+    let warnings = problems_of(lease.config_warnings(), &notes.translator(&connection.provider.settings.block, false));
+    notes.warnings.extend(restated(&connection.config, CONFIG_REF, warnings));
+    Ok(lease)
+}
+
+/// A process that needs no credentials and can only validate.
+pub async fn unconfigured(pass: &Pass<'_>, provider: &Provider, notes: &Notes) -> Step<Lease> {
+    let setup = Setup { config: None, env: provider.env.clone(), purpose: Purpose::Main, owner: None };
+    let leased = pass.engine.providers.lease(&provider.binary, setup, pass.borrower).await;
+    leased.map_err(|error| Stop::unavailable(&error, &notes.secrets))
 }

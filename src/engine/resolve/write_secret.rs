@@ -2,31 +2,23 @@
 
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
 use crate::{
     engine::{WrittenSecret, record::Record},
     expression::Work,
     manifest::{
-        Class, Spec, WriteSecret,
+        Manifest, WriteSecret,
         fields::{Scope, evaluate},
     },
-    status::{Problem, ProblemReason, Readiness},
+    status::{Problem, ProblemReason},
     value::{Entries, Path, Step, Value},
 };
 
 const MAX_NAME: usize = 253;
 
 /// What `spec.writeSecret` holds according to the record alone.
-pub fn written_secret(manifest: &Json, record: &[u8]) -> Option<WrittenSecret> {
-    let wanted = Spec::parse(manifest, Class::Resource).0.write_secret?;
-    contents(&wanted, Record::decode(record).ok()?.ready_view()?, &Work::default()).ok()
-}
-
-impl Record {
-    pub fn ready_view(&self) -> Option<Value> {
-        self.present().filter(|_| self.readiness() == Readiness::Available).map(|stored| stored.view())
-    }
+pub fn written_secret(manifest: &Manifest, record: &[u8]) -> Option<WrittenSecret> {
+    let wanted = manifest.spec.write_secret.as_ref()?;
+    contents(wanted, Record::decode(record).ok()?.ready_view()?, &Work::default()).ok()
 }
 
 fn is_key_char(c: char) -> bool {
@@ -94,7 +86,7 @@ fn as_text(value: &Value) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value as Json, json};
 
     use super::*;
 

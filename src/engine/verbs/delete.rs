@@ -1,180 +1,194 @@
 //! One step towards deletion.
 
+use std::time::Duration;
+
+use super::{deposed, open};
 use crate::{
-    claim::Claims,
+    claim::Rules,
     engine::{
-        Done, Next,
-        apply::execute::Change,
-        observe::Observed,
-        pass::{Pass, Target},
-        plan::Call,
+        ClaimHolder, Done, Next,
+        apply::{self, execute::Change},
+        import,
+        observe::claims::{self, Claimed, Doomed},
+        outcome::Draft,
+        pass::{Notes, Pass},
+        plan::{approval, plan_destroy},
+        record::Record,
+        resolve::{desired, target::Target},
         stop::{Step, Stop},
     },
-    graph::first_of,
-    manifest::{self, Mode, PREVENT_DESTROY_ANNOTATION},
-    plan::{changes::AppliedConfig, gate::Facts},
-    plugin::ResourceState,
-    schema::Block,
-    status::{Action, PlanSummary, Problem, ProblemReason, Reason},
-    value::Value,
+    graph::{Successor, first_of},
+    manifest::PREVENT_DESTROY_ANNOTATION,
+    plan::gate::Facts,
+    status::{PlanSummary, Problem, ProblemReason, Reason},
 };
 
 /// The fields of `lifecycle` whose value cannot ask to keep the object.
 const HARMLESS: [&str; 7] =
     ["interval", "ignoreChanges", "replace", "replaceOn", "replaceOrder", "recreate", "unsetFields"];
+/// How long after its deletion was asked for an object waits for a successor to arrive. The two edits of a rename
+/// come in any order.
+const RENAME_TIME: Duration = Duration::from_secs(3);
 
-impl Pass<'_> {
-    pub async fn delete(&mut self) -> Step<Stop> {
-        if self.has_nothing_to_delete() {
-            return Ok(self.conclude(None, "There is no remote object."));
-        }
-        self.record.eviction = None;
-        self.mend_spec()?;
-        // The claims of format 1 cannot tell a successor, and a hand-over waits for no reader and no approval.
-        let is_outdated = self.record.present().is_some_and(|stored| stored.claims.is_format_1);
-        if is_outdated && !self.request.successors.is_empty() && !self.spec.lifecycle.spares_remote() {
-            let target = self.own_target().await?;
-            self.refresh_to_delete(&target).await?;
-        }
-        self.hand_over()?;
-        if let Some(stop) = self.conclude_hand_over() {
-            return Ok(stop);
-        }
-        if let Some(readers) = first_of(&self.request.readers).filter(|_| self.may_act()) {
-            let message = format!("The deletion waits for {readers}, which read this object.");
-            return Ok(Stop::new(Reason::WaitingForReaders, message));
-        }
-        if self.spec.lifecycle.spares_remote() {
-            return Ok(self.conclude(Some(Done::Abandoned), "The remote object is left as it is."));
-        }
-        if manifest::is_flagged(&self.request.manifest, PREVENT_DESTROY_ANNOTATION) {
-            let field = format!("metadata.annotations[{PREVENT_DESTROY_ANNOTATION:?}]");
-            let problem = Problem::at(ProblemReason::NotAllowed, field, "forbids deleting the remote object");
-            return Err(Stop::problem(Reason::InvalidSpec, problem));
-        }
-        let target = self.own_target().await?;
-        let mut observed = self.refresh_to_delete(&target).await?;
-        if self.hand_over()? {
-            observed = None;
-        }
-        if let Some(stop) = self.conclude_hand_over() {
-            return Ok(stop);
-        }
-        if let Some(stop) = self.recover_lost_create(&target).await? {
-            return Ok(stop);
-        }
-        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.settings.view);
-        let facts = self.facts(&target);
-        // An old object that is left still takes an approval where every deletion does.
-        let facts =
-            Facts { vanished: facts.vanished && (facts.config_changed || self.record.deposed.is_empty()), ..facts };
-        let approved = self.pass_gate(facts)?;
-        self.check_timing(approved)?;
-        // The current object goes last, so that one approval lasts through all the steps.
-        if let Some(stop) = self.delete_deposed(&target).await? {
-            return Ok(stop);
-        }
-        let Some(observed) = observed else { return Ok(self.conclude(None, "The remote object is already gone.")) };
-        let call = self.plan_destroy(&target, observed.instance, None).await?;
-        self.record.deletion_tried = true;
-        self.prepare(&target, call, Change::Delete, approved)
+pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
+    if has_nothing_to_delete(&draft.record) {
+        return Ok(conclude(pass, None, "There is no remote object.", draft));
     }
+    let Draft { record, notes, .. } = &mut *draft;
+    record.call_off_eviction();
+    let pass = &for_deletion(pass, record)?;
+    let mut keeper = None;
+    // A hand-over waits for no reader and no approval, so it comes first. The claims of format 1 cannot tell a
+    // successor, so those are renewed for it.
+    let is_outdated = record.present().is_some_and(|object| object.claims.is_format_1);
+    if is_outdated && !pass.request.successors.is_empty() && !pass.lifecycle.spares_remote() {
+        let target = Target::of(pass, record, notes).await?;
+        if let Doomed::Anothers(owner) = claims::refresh_to_delete(pass, &target, record, notes).await? {
+            keeper = Some(owner);
+        }
+    }
+    keeper = keeper.or(hand_over(pass, record, notes)?);
+    if let Some(stop) = conclude_hand_over(pass, keeper, draft) {
+        return Ok(stop);
+    }
+    if let (Some(readers), true) = (first_of(&pass.request.readers), pass.may_act()) {
+        let message = format!("The deletion waits for {readers}, which read this object.");
+        return Ok(Stop::new(Reason::WaitingForReaders, message));
+    }
+    if pass.lifecycle.spares_remote() {
+        return Ok(conclude(pass, Some(Done::Abandoned), "The remote object is left as it is.", draft));
+    }
+    if pass.manifest.prevents_destroy() {
+        let field = format!("metadata.annotations[{PREVENT_DESTROY_ANNOTATION:?}]");
+        return Err(Stop::invalid_spec(ProblemReason::NotAllowed, field, "forbids deleting the remote object"));
+    }
+    destroy(pass, draft).await
+}
 
-    fn has_nothing_to_delete(&self) -> bool {
-        self.record.objects().next().is_none() && !self.create_is_lost()
+/// The part of a deletion that needs the provider.
+async fn destroy(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
+    let Draft { record, notes, .. } = &mut *draft;
+    let target = Target::of(pass, record, notes).await?;
+    let (observed, keeper) = match claims::refresh_to_delete(pass, &target, record, notes).await? {
+        Doomed::Own(observed) => hand_over(pass, record, notes)?.map_or((Some(observed), None), |it| (None, Some(it))),
+        Doomed::Anothers(owner) => (None, Some(owner)),
+        Doomed::Gone => (None, None),
+    };
+    if let Some(stop) = conclude_hand_over(pass, keeper, draft) {
+        return Ok(stop);
     }
+    if let Some(stop) = recover_lost_create(pass, &target, draft).await? {
+        return Ok(stop);
+    }
+    let Draft { record, findings, .. } = &mut *draft;
+    let plan = findings.plan.insert(approval::summarise_deletion(pass, record, &target));
+    let facts = approval::facts(pass, record, &target);
+    // An old object that is left still takes an approval where every deletion does.
+    let facts = Facts { vanished: facts.vanished && (facts.config_changed || record.deposed().is_empty()), ..facts };
+    let approved = approval::check_gate(pass, record, plan, facts)?;
+    approval::check_timing(pass, record, plan, approved)?;
+    // The current object goes last, so that one approval lasts through all the steps.
+    if let Some(stop) = deposed::delete_next(pass, &target, draft).await? {
+        return Ok(stop);
+    }
+    let Some(observed) = observed else { return Ok(conclude(pass, None, "The remote object is already gone.", draft)) };
+    let Draft { record, notes, .. } = draft;
+    let call = plan_destroy(pass, &target, observed.instance, None, record, notes).await?;
+    record.try_deletion();
+    apply::prepare(pass, &target, (call, Change::Delete), approved, record, notes)
+}
 
-    /// `None` unless the last object has just been left to another record.
-    fn conclude_hand_over(&mut self) -> Option<Stop> {
-        let keeper = self.findings.keeper.clone().filter(|_| self.has_nothing_to_delete())?;
-        Some(self.conclude(Some(Done::HandedOver), &format!("The remote object stays, because {keeper} manages it.")))
+/// Reads the record's object as a deletion would, which renews its claims.
+pub async fn survey(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
+    open(pass, draft)?;
+    if !pass.manifest.is_paused() {
+        let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
+        claims::refresh_to_delete(pass, &target, &mut draft.record, &mut draft.notes).await?;
     }
+    Ok(Stop::new(Reason::ChangesPending, ""))
+}
 
-    /// Reads the current object and renews its claims, by which a record that also has it is then found.
-    pub async fn refresh_to_delete(&mut self, target: &Target) -> Step<Option<Observed>> {
-        let has_moved = self.has_moved(target);
-        let Some(observed) = self.refresh(target, &Value::Null).await? else { return Ok(None) };
-        let claims =
-            if self.spec.lifecycle.mode == Mode::Observe { Claims::default() } else { target.claims(&observed) };
-        if has_moved && let Some(holder) = self.opponent(claims.exclusive().cloned()) {
-            return Err(self.found_anothers(holder));
-        }
-        let is_unclaimed = self.record.current.as_ref().is_some_and(|stored| stored.claims.all().next().is_none());
-        // Taking them would make the owner see a rival too.
-        if is_unclaimed && let Some(owner) = self.opponent(target.claims_of_created(&claims, &observed.instance)) {
-            self.leave_to(owner);
-            return Ok(None);
-        }
-        self.record.current.iter_mut().for_each(|stored| stored.claims = claims.clone());
-        Ok(Some(observed))
+/// The pass with what a broken spec fails to say taken from the record. It never errs towards deleting.
+pub fn for_deletion<'a>(pass: &Pass<'a>, record: &Record) -> Step<Pass<'a>> {
+    let (problems, mut mended) = (&pass.manifest.problems, Pass { reads_records: true, ..pass.clone() });
+    // Another controller's way to say "keep it", such as `managementPolicies`, is an unknown field here.
+    let is_unclear = |problem: &Problem| match problem.field.strip_prefix("spec.lifecycle") {
+        Some(rest) => !HARMLESS.iter().any(|key| rest.split(['.', '[']).nth(1) == Some(key)),
+        None => problem.reason == ProblemReason::UnknownField,
+    };
+    // A mistyped or misplaced `deletion: Abandon` must not end in a deletion.
+    if problems.iter().any(is_unclear) && !pass.lifecycle.spares_remote() {
+        return Err(Stop::failed(Reason::InvalidSpec, problems.clone()));
     }
+    if problems.iter().any(|problem| problem.field.starts_with("spec.provider")) {
+        mended.config_ref = record.provider_config().clone();
+    }
+    if !problems.is_empty() && pass.manifest.raw_spec()["lifecycle"].is_null() {
+        mended.lifecycle = record.lifecycle().clone();
+    }
+    Ok(mended)
+}
 
-    fn conclude(&mut self, done: Option<Done>, message: &str) -> Stop {
-        self.findings.plan = Some(PlanSummary::default());
-        if !self.may_act() && self.request.record.is_some() {
-            return Stop::new(Reason::ChangesPending, format!("{message} Only the record is removed."));
-        }
-        self.findings.done = done;
-        Stop::new(Reason::Deleted, message)
-    }
+fn has_nothing_to_delete(record: &Record) -> bool {
+    !record.has_objects() && !record.create_is_lost()
+}
 
-    /// Takes from the record what a broken spec fails to say, and never errs towards deleting.
-    pub fn mend_spec(&mut self) -> Step<()> {
-        let broken = |prefix: &str| self.spec_problems.iter().any(|problem| problem.field.starts_with(prefix));
-        if self.spec_problems.is_empty() {
-            return Ok(());
-        }
-        // Another controller's way to say "keep it", such as `managementPolicies`, is an unknown field here.
-        let is_unclear = |problem: &Problem| match problem.field.strip_prefix("spec.lifecycle") {
-            Some(rest) => !HARMLESS.iter().any(|key| rest.split(['.', '[']).nth(1) == Some(key)),
-            None => problem.reason == ProblemReason::UnknownField,
-        };
-        let unclear = self.spec_problems.iter().any(is_unclear);
-        if broken("spec.provider") {
-            self.spec.provider_config_ref = self.record.provider_config.clone();
-        }
-        if unclear && !self.spec.lifecycle.spares_remote() {
-            // A mistyped or misplaced `deletion: Abandon` must not end in a deletion.
-            return Err(Stop::failed(Reason::InvalidSpec, self.spec_problems.clone()));
-        }
-        if self.request.manifest["spec"]["lifecycle"].is_null() {
-            self.spec.lifecycle = self.record.lifecycle.clone();
-        }
-        Ok(())
+/// Lets go of the current object if another record has it, and returns that one. Stops while one may want it.
+fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Step<Option<&'a ClaimHolder>> {
+    let Some(object) = record.present() else { return Ok(None) };
+    if let Some(keeper) = claims::keeper(pass, &object.claims, record, notes) {
+        record.forget_current();
+        return Ok(Some(keeper));
     }
+    if object.claims.all().next().is_none() {
+        return Ok(None);
+    }
+    let is_logical = Rules::of(record.type_name()).logical;
+    let objects = Vec::from_iter(record.objects().map(|it| (&it.claims.name_fields, it.view())));
+    let may_want = |successor: &&Successor| {
+        (!is_logical || successor.imports) && objects.iter().any(|(fields, view)| successor.may_want(fields, view))
+    };
+    if let Some(successor) = first_of(pass.request.successors.iter().filter(may_want).map(|it| &it.object)) {
+        let message = format!(
+            "The deletion waits for {successor}, which may be this resource renamed and would then take the remote \
+             object over. If it is not, let it finish, or mend or delete it."
+        );
+        return Err(Stop::new(Reason::WaitingForSuccessor, message).then(Next::Retry));
+    }
+    let elapsed = |asked| pass.engine.clock.now().duration_since(asked).try_into().ok();
+    match pass.manifest.metadata.deleted_at.and_then(elapsed).and_then(|elapsed| RENAME_TIME.checked_sub(elapsed)) {
+        Some(left) if !is_logical => {
+            Err(Stop::new(Reason::ChangesPending, "The deletion begins.").then(Next::Wait(left)))
+        }
+        _ => Ok(None),
+    }
+}
 
-    /// Imports what a lost create made, so that it can be deleted.
-    async fn recover_lost_create(&mut self, target: &Target) -> Step<Option<Stop>> {
-        if !self.create_is_lost() || self.spec.import.is_none() {
-            return Ok(None);
-        }
-        let desired = self.desired(target.block()).await;
-        let Some(observed) = self.adopt(target, &desired).await? else { return Ok(None) };
-        self.take_claims(target, &observed, false)?;
-        Ok(self.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
-    }
+/// Ends the deletion if the object that was just left to `keeper` was the last.
+fn conclude_hand_over(pass: &Pass, keeper: Option<&ClaimHolder>, draft: &mut Draft) -> Option<Stop> {
+    let message = format!("The remote object stays, because {} manages it.", keeper?.title());
+    draft.findings.done = Some(Done::HandedOver);
+    has_nothing_to_delete(&draft.record).then(|| conclude(pass, Some(Done::HandedOver), &message, draft))
+}
 
-    /// `last` is what was applied to an old object.
-    pub async fn plan_destroy(
-        &mut self,
-        target: &Target,
-        prior: ResourceState,
-        last: Option<AppliedConfig>,
-    ) -> Step<Call> {
-        let last = last.unwrap_or_else(|| self.record.last_applied.clone());
-        let first = self.lift_guards(target, &prior, &last).await.map(Box::new);
-        let private = if target.lease.plans_destroy() {
-            self.plan(target, &prior, &Value::Null).await?.instance.private
-        } else {
-            Vec::new()
-        };
-        // The delete timeout is in there, and some providers return none from a plan.
-        let private = if private.is_empty() { prior.private } else { private };
-        Ok(Call {
-            prior: prior.state,
-            planned: ResourceState { state: Value::Null, private, identity: prior.identity },
-            config: Value::Null,
-            first,
-        })
+fn conclude(pass: &Pass, done: Option<Done>, message: &str, draft: &mut Draft) -> Stop {
+    draft.findings.plan = Some(PlanSummary::default());
+    if !pass.may_act() && pass.request.record.is_some() {
+        return Stop::new(Reason::ChangesPending, format!("{message} Only the record is removed."));
     }
+    draft.findings.done = done;
+    Stop::new(Reason::Deleted, message)
+}
+
+/// Imports what a lost create made, so that it can be deleted.
+async fn recover_lost_create(pass: &Pass<'_>, target: &Target, draft: &mut Draft) -> Step<Option<Stop>> {
+    let Draft { record, notes, findings, .. } = draft;
+    if !record.create_is_lost() || pass.manifest.spec.import.is_none() {
+        return Ok(None);
+    }
+    let desired = desired::evaluate(pass, target.block(), record, notes).await;
+    let Some(observed) = import::adopt(pass, target, &desired, record, notes).await? else { return Ok(None) };
+    findings.adopted = matches!(claims::take(pass, target, &observed, false, record, notes)?, Claimed::Adopted);
+    findings.done = Some(Done::Imported);
+    Ok(pass.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
 }

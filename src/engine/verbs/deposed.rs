@@ -3,17 +3,17 @@
 use crate::{
     engine::{
         Verb,
-        apply::execute::Change,
-        observe::Observed,
-        pass::{Pass, Target},
-        plan::Proposal,
-        record::object::RemoteObject,
-        resolve::desired::DesiredConfig,
+        apply::{self, execute::Change},
+        observe::{Found, Observed, claims, read},
+        outcome::Draft,
+        pass::{Notes, Pass},
+        plan::{Proposal, approval, plan_destroy, propose},
+        record::{Record, RemoteObject},
+        resolve::{desired::DesiredConfig, target::Target},
         stop::{Step, Stop},
     },
-    manifest::{Deletion, Mode, Replace},
+    manifest::{Deletion, Replace},
     plan::gate::{self, Facts},
-    schema::Block,
     status::{Action, Cause, PlanSummary, Readiness, Reason},
     value::Value,
 };
@@ -22,134 +22,117 @@ const PROTECTED: &str = "The old object of a replacement is kept, because preven
     it too. Lift that to have it deleted, revert the spec to go back to it, or set lifecycle.deletion to Abandon to \
     forget it.";
 
-impl Pass<'_> {
-    /// Instead of making a new object, returns to an old one that fits the spec. A create could only collide with it.
-    pub async fn go_back(&mut self, target: &Target, desired: &DesiredConfig) -> Step<Option<(Observed, Proposal)>> {
-        if self.create_is_lost() || self.spec.lifecycle.mode == Mode::Observe {
-            return Ok(None);
-        }
-        for at in (0..self.record.deposed.len()).rev() {
-            let mut old = self.record.deposed[at].clone();
-            // One from a state file is Terraform's to have deposed, and Terraform never goes back.
-            let is_converted = old.asked.is_none() && old.location_digest.is_empty();
-            if old.tainted || is_converted || self.config_changed(target, &old) && !old.location_digest.is_empty() {
-                continue;
-            }
-            let Some((observed, _)) = self.read(target, &mut old, &desired.view).await? else { continue };
-            old.claims = target.claims(&observed);
-            if self.opponent(old.claims.exclusive().cloned()).is_some() {
-                continue;
-            }
-            let before = (self.record.clone(), self.findings.drift.clone());
-            self.record.deposed.remove(at);
-            self.reinstate(old);
-            match self.propose(target, desired, Some(&observed)).await {
-                Ok(proposal) if proposal.action != Action::Replace => return Ok(Some((observed, proposal))),
-                other => {
-                    (self.record, self.findings.drift) = before;
-                    other?;
-                }
-            }
-        }
-        Ok(None)
+/// Instead of making a new object, returns to an old one that fits the spec. A create could only collide with it.
+pub async fn go_back(
+    pass: &Pass<'_>,
+    target: &Target,
+    desired: &DesiredConfig,
+    record: &mut Record,
+    notes: &mut Notes,
+) -> Step<Option<(Observed, Proposal)>> {
+    if record.create_is_lost() || pass.is_observer() {
+        return Ok(None);
     }
+    for (at, old) in record.deposed().iter().enumerate().rev() {
+        let is_located = !old.location_digest.is_empty();
+        // One from a state file is Terraform's to have deposed, and Terraform never goes back.
+        let is_converted = old.asked.is_none() && !is_located;
+        if old.tainted || is_converted || (is_located && target.may_have_left(old, record.key())) {
+            continue;
+        }
+        let found = read(pass, target, old, &desired.view, record.key(), notes).await?;
+        let Some(Found { observed, object, .. }) = found else { continue };
+        let old = RemoteObject { claims: observed.claims(target), ..object };
+        if claims::owner(pass, old.claims.exclusive().cloned(), notes).is_some() {
+            continue;
+        }
+        // Going back replaces the newer object, so it takes what a replacement would.
+        let adopted = record.current().is_some_and(|newer| newer.adopted);
+        let mut trial = record.clone();
+        trial.reinstate(at, old, !gate::is_automatic(&pass.lifecycle, adopted, [Cause::Spec].into_iter()));
+        let proposal = propose(pass, target, desired, Some(&observed), &trial, notes).await?;
+        if proposal.action != Action::Replace {
+            *record = trial;
+            return Ok(Some((observed, proposal)));
+        }
+    }
+    Ok(None)
+}
 
-    fn reinstate(&mut self, mut old: RemoteObject) {
-        let record = &mut self.record;
-        record.current.take_if(|newer| newer.missing);
-        if let Some(newer) = &mut record.current {
-            // Going back replaces the newer object, which may have been in use meanwhile.
-            newer.reverted =
-                !newer.tainted && !gate::is_automatic(&self.spec.lifecycle, newer.adopted, [Cause::Spec].into_iter());
-        }
-        record.depose();
-        record.last_applied = old.asked.take().unwrap_or_else(|| record.last_applied.clone());
-        record.current = Some(RemoteObject { reverted: false, ..old });
-        (record.replacing, record.unsettled, record.remote_changes) = (false, None, Vec::new());
+/// Finishes a create-first replacement, once the new object is whole. It asks for an approval only if `may_ask`,
+/// since a status has room for one plan.
+pub async fn retire(pass: &Pass<'_>, target: &Target, may_ask: bool, draft: &mut Draft) -> Step<Option<Stop>> {
+    let record = &draft.record;
+    let is_due = record.readiness() == Readiness::Available && !pass.is_observer() && !record.create_is_lost();
+    if record.deposed().is_empty() || !is_due {
+        return Ok(None);
     }
-
-    /// Finishes a create-first replacement, once the new object is whole. It asks for an approval only if `may_ask`,
-    /// since a status has room for one plan.
-    pub async fn retire_deposed(&mut self, target: &Target, may_ask: bool) -> Step<Option<Stop>> {
-        let lifecycle = &self.spec.lifecycle;
-        let due = self.record.readiness() == Readiness::Available
-            && lifecycle.mode != Mode::Observe
-            && !self.create_is_lost();
-        if self.record.deposed.is_empty() || !due {
-            return Ok(None);
-        }
-        let is_abandoned = lifecycle.deletion == Deletion::Abandon;
-        let is_protected = lifecycle.replace == Replace::Never && !is_abandoned;
-        let needs_approval = self.record.deposed.iter().any(|old| old.reverted) && !is_abandoned;
-        if is_protected && may_ask {
-            self.findings.plan = Some(PlanSummary { refused: true, ..PlanSummary::default() });
-            return Ok(Some(Stop::new(Reason::ReplacementRequired, PROTECTED)));
-        }
-        if self.request.keep_deposed || is_protected || (needs_approval && !may_ask) {
-            return Ok(None);
-        }
-        if needs_approval {
-            self.approve_for_deposed(target, Facts { reverted: true, ..Facts::default() })?;
-        }
-        if !self.may_act() {
-            let pending = Stop::new(Reason::ChangesPending, "The old object of a replacement is still to be deleted.");
-            return Ok(may_ask.then_some(pending));
-        }
-        self.record.deposed.iter_mut().for_each(|old| old.reverted = false);
-        if is_abandoned {
-            self.record.deposed.clear();
-        }
-        self.delete_deposed(target).await
+    let is_abandoned = pass.lifecycle.deletion == Deletion::Abandon;
+    let is_protected = pass.lifecycle.replace == Replace::Never && !is_abandoned;
+    let needs_approval = record.deposed().iter().any(|old| old.reverted) && !is_abandoned;
+    if is_protected && may_ask {
+        draft.findings.plan = Some(PlanSummary { refused: true, ..PlanSummary::default() });
+        return Ok(Some(Stop::new(Reason::ReplacementRequired, PROTECTED)));
     }
+    if pass.request.keep_deposed || is_protected || (needs_approval && !may_ask) {
+        return Ok(None);
+    }
+    if needs_approval {
+        approve(pass, target, Facts { reverted: true, ..Facts::default() }, draft)?;
+    }
+    if !pass.may_act() {
+        let pending = Stop::new(Reason::ChangesPending, "The old object of a replacement is still to be deleted.");
+        return Ok(may_ask.then_some(pending));
+    }
+    if is_abandoned {
+        draft.record.abandon_old_objects()
+    } else {
+        draft.record.release_old_objects()
+    }
+    delete_next(pass, target, draft).await
+}
 
-    /// Prepares the deletion of the next old object that still exists and is nobody's current one.
-    pub async fn delete_deposed(&mut self, target: &Target) -> Step<Option<Stop>> {
-        while let Some(mut old) = self.record.deposed.last().cloned() {
-            let has_moved = self.config_changed(target, &old);
-            let mut found = self.read(target, &mut old, &Value::Null).await?.map(|(observed, _)| observed);
-            // Only both as they are now can tell: an upsert or a read by name makes one object of the two.
-            if let Some(observed) = &found {
-                old.claims = target.claims(observed);
-                if self.record.present().is_some_and(|current| current.is_same_object(&old))
-                    || self.keeper(&old.claims).is_some()
-                {
-                    found = None;
-                }
+/// Prepares the deletion of the next old object that still exists and is nobody's current one.
+pub async fn delete_next(pass: &Pass<'_>, target: &Target, draft: &mut Draft) -> Step<Option<Stop>> {
+    while let Some(old) = draft.record.deposed().last().cloned() {
+        let Draft { record, notes, .. } = &mut *draft;
+        let Some(Found { observed, object, .. }) = read(pass, target, &old, &Value::Null, record.key(), notes).await?
+        else {
+            if target.may_have_left(&old, record.key()) {
+                let about_old =
+                    |stop: Stop| Stop { message: format!("The old object of a replacement: {}", stop.message), ..stop };
+                let facts = Facts { vanished: true, config_changed: true, ..Facts::default() };
+                approve(pass, target, facts, draft).map_err(about_old)?;
             }
-            match found {
-                // A lost create stays on record until the deletion ends, so this intent cannot take its place.
-                Some(_) if self.create_is_lost() => {
-                    self.record.intent = None;
-                    self.record.approved_attempts += 1;
-                }
-                Some(observed) => {
-                    let call =
-                        self.plan_destroy(target, observed.instance, Some(old.asked.unwrap_or_default())).await?;
-                    return self.prepare(target, call, Change::DeleteDeposed, false).map(Some);
-                }
-                None => {
-                    if has_moved {
-                        let facts = Facts { vanished: true, config_changed: true, ..Facts::default() };
-                        self.approve_for_deposed(target, facts).map_err(|stop| Stop {
-                            message: format!("The old object of a replacement: {}", stop.message),
-                            ..stop
-                        })?;
-                    }
-                    self.record.deposed.pop();
-                }
-            }
+            draft.record.drop_old_object();
+            continue;
+        };
+        // An upsert or a read by name makes one object of the old and the new, so only both as they are now can tell.
+        let object = RemoteObject { claims: observed.claims(target), ..object };
+        if record.present().is_some_and(|current| current.is_same_object(&object))
+            || claims::keeper(pass, &object.claims, record, notes).is_some()
+        {
+            record.drop_old_object();
+            continue;
         }
-        Ok(None)
+        // A deletion gets here with a lost create only once a person has said that it made nothing.
+        if record.create_is_lost() {
+            record.give_up_lost_create();
+        }
+        let call =
+            plan_destroy(pass, target, observed.instance, Some(old.asked.unwrap_or_default()), record, notes).await?;
+        return apply::prepare(pass, target, (call, Change::DeleteDeposed), false, record, notes).map(Some);
     }
+    Ok(None)
+}
 
-    /// Uses up the approval, unless that of the whole resource's deletion has to last through its other steps.
-    fn approve_for_deposed(&mut self, target: &Target, facts: Facts) -> Step<()> {
-        self.summarise(&Block::default(), Action::Delete, &[], None, &target.connection.settings.view);
-        self.pass_gate(facts)?;
-        if self.verb == Verb::Apply {
-            self.record.approved_attempts += 1;
-            self.findings.plan = Some(PlanSummary::default());
-        }
-        Ok(())
+/// Uses up the approval, unless that of the whole resource's deletion has to last through its other steps.
+fn approve(pass: &Pass, target: &Target, facts: Facts, Draft { record, findings, .. }: &mut Draft) -> Step<()> {
+    let plan = findings.plan.insert(approval::summarise_deletion(pass, record, target));
+    approval::check_gate(pass, record, plan, facts)?;
+    if pass.verb == Verb::Apply {
+        record.spend_approval();
+        findings.plan = Some(PlanSummary::default());
     }
+    Ok(())
 }

@@ -1,247 +1,278 @@
 //! One step towards the spec: observe, plan, and decide whether to go ahead.
 
+use super::{deposed, eviction, refuse_cycle};
 use crate::{
     engine::{
-        Next, Verb,
-        observe::Observed,
-        pass::{Pass, Target},
-        plan::Proposal,
-        resolve::{desired::DesiredConfig, provider::Provider},
+        Done, Next, Verb,
+        apply::{
+            self,
+            execute::{Change, Old},
+        },
+        import,
+        observe::{
+            Observed,
+            claims::{self, Claimed},
+            refresh,
+        },
+        outcome::Draft,
+        pass::Pass,
+        plan::{
+            Proposal,
+            approval::{self, Plan},
+            forecast, plan_destroy, propose,
+        },
+        record::Record,
+        resolve::{
+            desired::{self, DesiredConfig},
+            provider::{self, Provider},
+            target::{Target, resource_schema},
+        },
         stop::{Step, Stop},
     },
     graph::Effect,
-    manifest::{Mode, Replace},
+    manifest::{Deletion, Replace},
     plan::{
         changes::differences,
         gate::{self, Facts},
     },
-    schema::Block,
-    status::{Action, PlanSummary, Problem, ProblemReason, Reason},
+    schema::{Block, Field},
+    status::{Action, PlanSummary, ProblemReason, Reason},
     value::{Value, json},
 };
 
-impl Pass<'_> {
-    pub async fn reconcile(&mut self) -> Step<Stop> {
-        self.refuse_cycle()?;
-        let provider = self.own_provider().await?;
-        let schema = self.resource_schema(&provider)?;
-        self.refuse_unlisted_type(&provider)?;
-        let desired = self.desired(&schema.state.block).await;
-        if let Some(stop) = &desired.blocked {
-            return Err(desired.invalid_or(stop.clone()));
-        }
-        // With a broken providerConfigRef, the default config must not stand in.
-        if !self.spec_problems.is_empty() {
-            return Err(Stop::failed(Reason::InvalidSpec, desired.problems));
-        }
-        let config = self.own_config(&self.spec.provider_config_ref);
-        let connection = self.connect(provider, &config).await.map_err(|stop| desired.invalid_or(stop))?;
-        if !connection.is_known() && self.record.is_empty() && self.spec.import.is_none() && desired.problems.is_empty()
-        {
-            return Ok(self.foresee_create(&schema.state.block, &desired));
-        }
-        let target = self.target(schema, connection).await.map_err(|stop| desired.invalid_or(stop))?;
-        let digest = self.validation_digest(&target, &desired);
-        let was_valid = digest.is_some() && digest == self.record.validated;
-        let is_silent = was_valid || self.validate(&target.lease, &target.schema, &desired).await?;
-        let (observed, conflict) = self.observe(&target, &desired).await?;
-        let (observed, proposal) = self.choose_object(&target, &desired, observed, conflict).await?;
-        if proposal.action == Action::None {
-            self.record.validated = digest.filter(|_| is_silent);
-        } else if was_valid {
-            // A validation may depend on the date or on a file, so no change goes by an old one.
-            self.record.validated = None;
-            self.validate(&target.lease, &target.schema, &desired).await?;
-        }
-        self.decide(target, desired, observed, proposal).await
-    }
+/// All that has been found out when it comes to a decision.
+struct Situation {
+    target: Target,
+    desired: DesiredConfig,
+    observed: Option<Observed>,
+    proposal: Proposal,
+}
 
-    /// The object as it is now, and the conflict if another record has it.
-    async fn observe(&mut self, target: &Target, desired: &DesiredConfig) -> Step<(Option<Observed>, Option<Stop>)> {
-        let has_moved = self.has_moved(target);
-        let observed = match self.follow_import(target, desired).await? {
-            Some(followed) => Some(followed),
-            None => {
-                let refreshed = self.refresh(target, &desired.view).await?;
-                self.adopt(target, desired).await?.or(refreshed)
-            }
+pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
+    let (Draft { record, notes, .. }, config) = (&mut *draft, pass.own_config());
+    refuse_cycle(pass)?;
+    let provider = provider::find(pass, &config, notes).await?;
+    let schema = resource_schema(pass, &provider, record, notes)?;
+    refuse_unlisted_type(pass, &provider, record)?;
+    let desired = desired::evaluate(pass, &schema.state.block, record, notes).await;
+    if let Some(stop) = &desired.blocked {
+        return Err(desired.invalid_or(stop.clone()));
+    }
+    // With a broken providerConfigRef, the default config must not stand in.
+    if !pass.manifest.problems.is_empty() {
+        return Err(Stop::failed(Reason::InvalidSpec, desired.problems));
+    }
+    let connection =
+        provider::connect(pass, provider, &config, notes).await.map_err(|stop| desired.invalid_or(stop))?;
+    if !connection.is_known() && record.is_empty() && pass.manifest.spec.import.is_none() && desired.problems.is_empty()
+    {
+        return Ok(foresee_create(pass, &schema.state.block, &desired, draft));
+    }
+    let target = Target::new(pass, schema, connection, notes).await.map_err(|stop| desired.invalid_or(stop))?;
+    let digest = desired::validation_digest(record, &target, &desired);
+    let was_valid = digest.is_some() && digest == *record.validated();
+    let is_silent = was_valid || desired::validate(pass, &target.lease, &target.schema, &desired, notes).await?;
+    let (observed, conflict) = observe(pass, &target, &desired, draft).await?;
+    let (observed, mut proposal) = choose_object(pass, &target, &desired, observed, conflict, draft).await?;
+    draft.findings.drift = std::mem::take(&mut proposal.drift);
+    if proposal.action == Action::None {
+        draft.record.note_validated(if is_silent { digest } else { None });
+    } else if was_valid {
+        // A validation may depend on the date or on a file, so no change goes by an old one.
+        draft.record.note_validated(None);
+        desired::validate(pass, &target.lease, &target.schema, &desired, &mut draft.notes).await?;
+    }
+    decide(pass, Situation { target, desired, observed, proposal }, draft).await
+}
+
+/// The CRD of a type outlives its place in the list, so that its objects can still be managed and deleted.
+fn refuse_unlisted_type(pass: &Pass, provider: &Provider, record: &Record) -> Step<()> {
+    let type_name = record.type_name();
+    if !pass.request.only_listed_types || !record.is_empty() || provider.spec.lists(type_name) {
+        return Ok(());
+    }
+    let complaint = format!("the Provider does not list {type_name} in spec.resources, so no new object is made");
+    Err(Stop::invalid_spec(ProblemReason::NotAllowed, "kind", complaint))
+}
+
+/// The plan of a new object whose provider cannot be configured until others are applied.
+fn foresee_create(pass: &Pass, block: &Block, desired: &DesiredConfig, draft: &mut Draft) -> Stop {
+    let unknown = |field: &Field, value: Value| if field.computed && value.is_null() { Value::Unknown } else { value };
+    let state = block.map_fields(block.fill_absent(desired.written.clone()), &unknown);
+    let view = block.view(&state).marked_like(&desired.view);
+    let changes = &differences(&block.view(&block.empty()), &view);
+    let plan = Plan { block, action: Action::Create, changes, desired: Some(desired), settings: &Value::Null };
+    let plan = draft.findings.plan.insert(approval::summarise(pass, &draft.record, plan));
+    draft.findings.planned = Some(view);
+    let blocked = approval::check_gate(pass, &draft.record, plan, Facts::default()).err();
+    blocked.unwrap_or_else(|| Stop::new(Reason::ChangesPending, "The plan is: Create."))
+}
+
+/// The object as it is now, and the conflict if another record has it.
+async fn observe(
+    pass: &Pass<'_>,
+    target: &Target,
+    desired: &DesiredConfig,
+    Draft { record, notes, findings, .. }: &mut Draft,
+) -> Step<(Option<Observed>, Option<Stop>)> {
+    let has_left = target.has_left(record);
+    let (mut imported, mut refreshed) = (import::follow(pass, target, desired, record, notes).await?, None);
+    if imported.is_none() {
+        refreshed = refresh(pass, target, &desired.view, record, notes).await?;
+        imported = import::adopt(pass, target, desired, record, notes).await?;
+    }
+    findings.done = imported.is_some().then_some(Done::Imported);
+    let Some(observed) = imported.or(refreshed) else {
+        let missing = Stop::new(Reason::RemoteMissing, "The observed object no longer exists.");
+        return if pass.is_observer() { Err(missing) } else { Ok((None, None)) };
+    };
+    let claimed = claims::take(pass, target, &observed, has_left, record, notes)?;
+    findings.adopted = matches!(claimed, Claimed::Adopted);
+    record.found_through(&pass.config_ref, pass.is_observer());
+    record.forget_seeming_changes(target.block());
+    if pass.is_observer() {
+        record.settle_reads(&pass.sources());
+    } else if findings.adopted {
+        record.add_reads(&pass.sources());
+    } else {
+        import::compare(pass, target, desired, record, notes).await;
+    }
+    Ok((Some(observed), if let Claimed::Conflict(conflict) = claimed { Some(conflict) } else { None }))
+}
+
+/// Plans for the object at hand, unless an old one, or one that another record hands over, is what the spec asks for.
+async fn choose_object(
+    pass: &Pass<'_>,
+    target: &Target,
+    desired: &DesiredConfig,
+    mut observed: Option<Observed>,
+    conflict: Option<Stop>,
+    Draft { record, notes, findings, .. }: &mut Draft,
+) -> Step<(Option<Observed>, Proposal)> {
+    let mut proposal = propose(pass, target, desired, observed.as_ref(), record, notes).await?;
+    if let Some(conflict) = conflict {
+        let is_tainted = record.present().is_some_and(|object| object.tainted);
+        let is_edited = record.last_applied().config != desired.applied.config;
+        if proposal.action != Action::Replace || (is_tainted && !is_edited) {
+            return Err(conflict);
+        }
+        // The spec has moved on, and the object is its owner's to keep.
+        record.forget_current();
+        (observed, proposal) = (None, propose(pass, target, desired, None, record, notes).await?);
+    }
+    if matches!(proposal.action, Action::Create | Action::Replace)
+        && let Some((old, proposal)) = deposed::go_back(pass, target, desired, record, notes).await?
+    {
+        return Ok((Some(old), proposal));
+    }
+    if proposal.action == Action::Create
+        && let Ok(name) =
+            claims::check_name(pass, target, Action::Create, [&proposal.view, &desired.view], record, notes)
+        && let Some(holder) = name.predecessor
+        && let Some(inherited) = claims::inherit(pass, target, &desired.view, holder, record, notes).await?
+    {
+        findings.done = Some(Done::Imported);
+        proposal = propose(pass, target, desired, Some(&inherited), record, notes).await?;
+        observed = Some(inherited);
+    }
+    Ok((observed, proposal))
+}
+
+async fn decide(pass: &Pass<'_>, situation: Situation, draft: &mut Draft) -> Step<Stop> {
+    let Situation { target, desired, observed, proposal } = &situation;
+    let (Draft { record, notes, findings, .. }, action) = (&mut *draft, proposal.action);
+    eviction::review(pass, action, desired, record);
+    let (facts, is_evicting) = (approval::facts(pass, record, target), record.eviction().is_some());
+    let is_replaced = action == Action::Replace && !pass.is_observer();
+    if is_replaced && pass.request.wants_forecast && !is_evicting {
+        let effect =
+            Effect::Replaced { destroys: gate::destroys_first(&pass.lifecycle, facts.tainted), is_automatic: false };
+        findings.forecast = Some(forecast::of(pass, effect, proposal.view.clone(), record, notes));
+        return Ok(Stop::new(Reason::ChangesPending, "").discarding());
+    }
+    let (block, settings) = (target.block(), target.settings());
+    let plan = Plan { block, action, changes: &proposal.changes, desired: Some(desired), settings };
+    let plan = findings.plan.insert(approval::summarise(pass, record, plan));
+    let name = claims::check_name(pass, target, action, [&proposal.view, &desired.view], record, notes)?;
+    findings.reserves.clone_from(&name.reserves);
+    if pass.verb == Verb::Plan {
+        let never_happens = pass.is_observer() || (is_replaced && pass.lifecycle.replace == Replace::Never);
+        findings.planned = Some(match observed {
+            Some(observed) if never_happens => observed.view.clone(),
+            _ => proposal.view.clone(),
+        });
+    }
+    record.terraform_mut().note_marks(block, &proposal.call.planned.state, &desired.view, action == Action::None);
+    record.planned(&desired.applied, action);
+    // An eviction has passed the gate, and its approval lasts until the old object is gone.
+    let allowed = if is_evicting { Ok(false) } else { approval::check_gate(pass, record, plan, facts) };
+    let approved =
+        match allowed.and_then(|approved| approval::check_timing(pass, record, plan, approved).map(|()| approved)) {
+            Ok(approved) => approved,
+            Err(stop) => return Ok(deposed::retire(pass, target, false, draft).await?.unwrap_or(stop)),
         };
-        let is_observer = self.spec.lifecycle.mode == Mode::Observe;
-        let Some(observed) = observed else {
-            let missing = || Stop::new(Reason::RemoteMissing, "The observed object no longer exists.");
-            return if is_observer { Err(missing()) } else { Ok((None, None)) };
-        };
-        let conflict = self.take_claims(target, &observed, has_moved)?;
-        self.record.provider_config = self.spec.provider_config_ref.clone();
-        self.record.deletion_tried = false;
-        if is_observer {
-            self.record.settle_reads(&self.reads());
-        } else if self.findings.adopted {
-            self.record.add_reads(&self.reads());
-        } else {
-            self.compare_import(target, desired).await?;
-        }
-        Ok((Some(observed), conflict))
+    if action == Action::None {
+        return settle(pass, situation, approved, draft).await;
     }
+    if let (Some(holder), true) = (name.predecessor, is_replaced)
+        && claims::inherit(pass, target, &desired.view, holder, record, notes).await?.is_some()
+    {
+        if approved {
+            record.spend_approval();
+        }
+        findings.done = Some(Done::Imported);
+        return Ok(Stop::new(Reason::Applying, "Took the remote object over.").then(Next::Continue));
+    }
+    record.reserve(name.reserves);
+    if is_replaced {
+        eviction::evict_readers(pass, desired, approved, record)?;
+    }
+    carry_out(pass, situation, approved, draft).await
+}
 
-    /// Plans for the object at hand, unless an old one, or one that another record hands over, is what the spec asks for.
-    async fn choose_object(
-        &mut self,
-        target: &Target,
-        desired: &DesiredConfig,
-        mut observed: Option<Observed>,
-        conflict: Option<Stop>,
-    ) -> Step<(Option<Observed>, Proposal)> {
-        let mut proposal = self.propose(target, desired, observed.as_ref()).await?;
-        if let Some(conflict) = conflict {
-            let is_tainted = self.record.present().is_some_and(|stored| stored.tainted);
-            let is_edited = self.record.last_applied.config != desired.asked.config;
-            if proposal.action != Action::Replace || (is_tainted && !is_edited) {
-                return Err(conflict);
-            }
-            // The spec has moved on, and the object is its owner's to keep.
-            (self.record.current, observed) = (None, None);
-            proposal = self.propose(target, desired, None).await?;
-        }
-        if matches!(proposal.action, Action::Create | Action::Replace)
-            && let Some((old, proposal)) = self.go_back(target, desired).await?
-        {
-            return Ok((Some(old), proposal));
-        }
-        if proposal.action == Action::Create
-            && let Ok(Some(holder)) = self.check_name(target, desired, &proposal)
-            && let Some(inherited) = self.inherit(target, desired, holder).await?
-        {
-            proposal = self.propose(target, desired, Some(&inherited)).await?;
-            observed = Some(inherited);
-        }
-        Ok((observed, proposal))
+/// Records that the object matches the spec, and lets go of what it no longer needs.
+async fn settle(pass: &Pass<'_>, situation: Situation, approved: bool, draft: &mut Draft) -> Step<Stop> {
+    let Situation { target, desired, proposal, .. } = situation;
+    if approved && draft.record.create_is_lost() {
+        draft.record.give_up_lost_create();
+        draft.findings.plan = Some(PlanSummary::default());
     }
+    // Defaults that exist only in state, such as a deletion guard, must be there when the object is deleted.
+    let has_drift = !draft.findings.drift.is_empty();
+    let state = has_drift.then(|| json::encode(&proposal.call.prior, &target.schema.state.ty).ok()).flatten();
+    let claim = target.claimer().of_config(&desired.view);
+    draft.record.settle(desired.written.is_known().then_some(desired.applied), claim, state);
+    let retired = deposed::retire(pass, &target, true, draft).await?;
+    // Its own readers may lie in a source that it has left, until they have followed it.
+    let sources = pass.sources();
+    match pass.request.keep_deposed || (pass.request.wants_forecast && !pass.may_act()) {
+        true => draft.record.add_reads(&sources),
+        false => draft.record.settle_reads(&sources),
+    }
+    draft.findings.has_former_sources = draft.record.reads().iter().any(|source| !sources.contains(source));
+    Ok(retired.unwrap_or_else(|| Stop::new(Reason::UpToDate, "")))
+}
 
-    /// The CRD of a type outlives its place in the list, so that its objects can still be managed and deleted.
-    fn refuse_unlisted_type(&self, provider: &Provider) -> Step<()> {
-        let type_name = &self.record.type_name;
-        if !self.request.only_listed_types || !self.record.is_empty() || provider.spec.lists(type_name) {
-            return Ok(());
+/// Prepares the plan's one change, or the first of a replacement's two.
+async fn carry_out(
+    pass: &Pass<'_>,
+    situation: Situation,
+    approved: bool,
+    Draft { record, notes, .. }: &mut Draft,
+) -> Step<Stop> {
+    let Situation { target, desired: DesiredConfig { applied, view: config, .. }, observed, proposal } = situation;
+    let is_tainted = record.present().is_some_and(|object| object.tainted);
+    let step = match (proposal.action, observed) {
+        (Action::Update, _) => (proposal.call, Change::Update { applied, config }),
+        (Action::Replace, _) if pass.lifecycle.deletion == Deletion::Abandon => {
+            (proposal.call, Change::Create { applied, config, old: Old::Abandon })
         }
-        let complaint = format!("the Provider does not list {type_name} in spec.resources, so no new object is made");
-        Err(Stop::problem(Reason::InvalidSpec, Problem::at(ProblemReason::NotAllowed, "kind", complaint)))
-    }
-
-    pub fn refuse_cycle(&self) -> Step<()> {
-        let Some(first) = self.request.cycle.first() else { return Ok(()) };
-        let chain: Vec<String> = self.request.cycle.iter().chain([first]).map(ToString::to_string).collect();
-        let problem = Problem::at(
-            ProblemReason::Conflict,
-            "spec.inputs",
-            format!("these read each other in a cycle: {}", chain.join(" -> ")),
-        );
-        Err(Stop::problem(Reason::DependencyCycle, problem))
-    }
-
-    /// The plan of a new object whose provider cannot be configured until others are applied.
-    fn foresee_create(&mut self, block: &Block, desired: &DesiredConfig) -> Stop {
-        let unknown = |field: &crate::schema::Field, value: Value| {
-            if field.computed && value.is_null() { Value::Unknown } else { value }
-        };
-        let view = block
-            .view(&block.map_fields(block.fill_absent(desired.written.clone()), &unknown))
-            .marked_like(&desired.view);
-        self.summarise(
-            block,
-            Action::Create,
-            &differences(&block.view(&block.empty()), &view),
-            Some(desired),
-            &Value::Null,
-        );
-        self.findings.planned = Some(view);
-        self.pass_gate(Facts::default())
-            .err()
-            .unwrap_or_else(|| Stop::new(Reason::ChangesPending, "The plan is: Create."))
-    }
-
-    async fn decide(
-        &mut self,
-        target: Target,
-        desired: DesiredConfig,
-        observed: Option<Observed>,
-        proposal: Proposal,
-    ) -> Step<Stop> {
-        let lifecycle = self.spec.lifecycle.clone();
-        self.review_eviction(proposal.action, &desired);
-        let (facts, is_evicting) = (self.facts(&target), self.record.eviction.is_some());
-        let is_replaced = proposal.action == Action::Replace && lifecycle.mode != Mode::Observe;
-        if is_replaced && self.request.wants_forecast && !is_evicting {
-            let destroys = gate::destroys_first(&lifecycle, facts.tainted);
-            self.may_write = false;
-            return Ok(self.forecast(Effect::Replaced { destroys, is_automatic: false }, proposal.view));
+        (Action::Replace, Some(old)) if gate::destroys_first(&pass.lifecycle, is_tainted) => {
+            let call = plan_destroy(pass, &target, old.instance, None, record, notes).await?;
+            (call, Change::DeleteForReplacement { applied })
         }
-        self.summarise(
-            target.block(),
-            proposal.action,
-            &proposal.changes,
-            Some(&desired),
-            &target.connection.settings.view,
-        );
-        if self.verb == Verb::Plan {
-            let never = lifecycle.mode == Mode::Observe
-                || (proposal.action == Action::Replace && lifecycle.replace == Replace::Never);
-            self.findings.planned =
-                Some(observed.as_ref().filter(|_| never).map_or(&proposal.view, |observed| &observed.view).clone());
-        }
-        let predecessor =
-            self.check_name(&target, &desired, &proposal).inspect_err(|_| self.findings.planned = None)?;
-        let is_settled = proposal.action == Action::None;
-        self.record.terraform.note_marks(target.block(), &proposal.call.planned.state, &desired.view, is_settled);
-        let config = self.record.digest_of(&desired.asked);
-        self.record.unsettled.take_if(|unsettled| is_settled || unsettled.config != config);
-        // An eviction has passed the gate, and its approval lasts until the old object is gone.
-        let allowed = if is_evicting { Ok(false) } else { self.pass_gate(facts) };
-        match allowed.and_then(|approved| self.check_timing(approved).map(|()| approved)) {
-            Ok(approved) if is_settled => {
-                self.settle(&target, desired, &proposal, approved);
-                let retired = self.retire_deposed(&target, true).await?;
-                // Its own readers may lie in a source that it has left, until they have followed it.
-                let reads = self.reads();
-                match self.request.keep_deposed || (self.request.wants_forecast && !self.may_act()) {
-                    true => self.record.add_reads(&reads),
-                    false => self.record.settle_reads(&reads),
-                }
-                self.findings.has_former_sources = self.record.reads.iter().any(|source| !reads.contains(source));
-                Ok(retired.unwrap_or_else(|| Stop::new(Reason::UpToDate, "")))
-            }
-            Ok(approved) => {
-                if let (Some(holder), true) = (predecessor, is_replaced)
-                    && self.inherit(&target, &desired, holder).await?.is_some()
-                {
-                    self.record.approved_attempts += u64::from(approved);
-                    return Ok(Stop::new(Reason::Applying, "Took the remote object over.").then(Next::Continue));
-                }
-                if is_replaced {
-                    self.evict_readers(&desired, approved)?;
-                }
-                self.carry_out(target, desired, observed, proposal, approved).await
-            }
-            Err(stop) => Ok(self.retire_deposed(&target, false).await?.unwrap_or(stop)),
-        }
-    }
-
-    /// Records that the object matches the spec.
-    fn settle(&mut self, target: &Target, desired: DesiredConfig, proposal: &Proposal, approved: bool) {
-        if approved && self.record.intent.take().is_some() {
-            self.record.approved_attempts += 1;
-            self.findings.plan = Some(PlanSummary::default());
-        }
-        self.record.config_claim = target.claimer().of_config(&desired.view);
-        self.record.current.iter_mut().for_each(|stored| stored.failed_update = None);
-        self.record.input_changes = None;
-        if desired.written.is_known() {
-            self.record.last_applied = desired.asked;
-        }
-        // Defaults that exist only in state, such as a deletion guard, must be there when the object is deleted.
-        if let (Some(stored), false) = (&mut self.record.current, self.findings.drift.is_empty()) {
-            stored.state =
-                json::encode(&proposal.call.prior, &target.schema.state.ty).unwrap_or_else(|_| stored.state.clone());
-        }
-    }
+        (Action::Replace, _) => (proposal.call, Change::Create { applied, config, old: Old::Depose }),
+        _ => (proposal.call, Change::Create { applied, config, old: Old::Gone }),
+    };
+    apply::prepare(pass, &target, step, approved, record, notes)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::recipe::{Recipe, Today, field_of, variables};
+use super::recipe::{Recipe, Today, field_of};
 use crate::{
     manifest::config,
     plan::ownership::Inherited,
@@ -63,7 +63,7 @@ impl AppliedConfig {
             moved.extend(common(&differing, &reading));
             moved.extend(recipe.withheld().iter().cloned());
         }
-        let reading = today.spec.expressions.iter().filter(|(_, text)| !variables(text).is_empty());
+        let reading = today.spec.expressions.iter().filter(|(_, text)| !text.variables().is_empty());
         common(&moved, &Vec::from_iter(reading.filter_map(|(target, _)| field_of(target))))
     }
 }

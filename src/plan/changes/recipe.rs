@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    expression::Expression,
     manifest::{
-        Class, Input, ObjectRef, Spec,
+        Class, Expressions, Input, ObjectRef, Spec,
         fields::{Scope, evaluate_fields},
     },
     value::{Path, Step, Value},
@@ -19,7 +18,7 @@ use crate::{
 pub struct Recipe {
     /// As in the spec.
     inputs: Json,
-    expressions: BTreeMap<String, String>,
+    expressions: Expressions,
     /// The lists of `forProvider` whose items the expressions complete.
     #[serde(skip_serializing_if = "Json::is_null")]
     literals: Json,
@@ -47,10 +46,6 @@ pub fn field_of(target: &str) -> Option<Path> {
     Some(target.parse::<Path>().ok()?.before_index()).filter(|field| !field.is_empty())
 }
 
-pub fn variables(text: &str) -> BTreeSet<String> {
-    Expression::parse(text).map(|expression| expression.variables()).unwrap_or_default()
-}
-
 impl Recipe {
     /// `None` for a spec without expressions.
     pub fn new(spec: &Json, has_write_only: impl Fn(&Path) -> bool) -> Option<Self> {
@@ -62,7 +57,7 @@ impl Recipe {
                 recipe.withheld.push(field);
                 continue;
             }
-            recipe.expressions.insert(target.clone(), text.to_owned());
+            recipe.expressions.insert(target.clone(), text.to_owned().into());
             let keys = || field.iter().filter_map(Step::text);
             let literal = keys().fold(&spec["forProvider"], |json, key| &json[key]);
             if literal.is_array() {
@@ -79,10 +74,10 @@ impl Recipe {
     /// The fields as these expressions would set them today, and those of them that read an input which is still there.
     /// Any other input is unknown.
     pub fn replay(&self, today: &Today) -> (Value, Vec<Path>) {
-        let (then, _) = Spec::parse(&json!({"spec": {"inputs": self.inputs}}), Class::Resource);
+        let (then, _) = Spec::parse(&json!({"inputs": self.inputs}), Class::Resource);
         let mut scope = today.values_of(&then.inputs);
         let reading =
-            self.expressions.iter().filter(|(_, text)| variables(text).iter().any(|it| scope.contains_key(it)));
+            self.expressions.iter().filter(|(_, text)| text.variables().iter().any(|it| scope.contains_key(it)));
         let reading = reading.filter_map(|(target, _)| field_of(target)).collect();
         for name in then.input_names {
             scope.entry(name).or_insert(Value::Unknown);
@@ -121,7 +116,7 @@ impl Today {
 /// The other inputs that an input reads.
 fn reads(input: &Input) -> BTreeSet<String> {
     match input {
-        Input::Data(data) => data.expressions.values().flat_map(|text| variables(text)).collect(),
+        Input::Data(data) => data.expressions.values().flat_map(|text| text.variables()).collect(),
         _ => BTreeSet::new(),
     }
 }

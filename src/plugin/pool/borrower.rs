@@ -60,6 +60,6 @@ impl Reservation {
 
     /// `None` if it has lapsed or its process has died.
     pub fn take(&self) -> Option<Lease> {
-        self.0.lock().take().filter(Lease::is_usable)
+        self.0.lock().take().filter(|lease| lease.is_usable())
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::{
     engine::Engine,
     manifest::{
-        Class, Input, ObjectRef, ProviderSpec, Spec,
+        Class, Input, ObjectRef, ProviderSpec,
         stack::{Object, Stack},
     },
     plugin::Schemas,
@@ -47,7 +47,7 @@ async fn typed_parts(object: &Object, stack: &Stack, engine: &Engine) -> Vec<(Pa
         _ => Some(schemas.provider().ok()?.block.clone()),
     });
     let mut parts = Vec::from_iter(own.map(|block| (spec_path.child("forProvider"), block)));
-    let spec = Spec::parse(&object.manifest, class).0;
+    let spec = object.parse().spec;
     for (name, input) in &spec.inputs {
         let Input::Data(data) = input else { continue };
         let schemas = schemas(data.config(&object.id, &spec).provider_name().unwrap_or(provider), stack, engine).await;

@@ -8,7 +8,7 @@ use super::config;
 use crate::{
     compat::run::bench::set,
     install::Binary,
-    manifest::{Class, ConfigRef, Spec, config::convert, stack::Object},
+    manifest::{ConfigRef, config::convert, stack::Object},
     plugin::Schemas,
     runner::{Run, Unit},
     schema::{Block, ResourceSchema},
@@ -36,7 +36,7 @@ impl Replay {
         schema: Option<Arc<ResourceSchema>>,
         secrets: &mut Secrets,
     ) -> Result<Self, &'static str> {
-        let (spec, problems) = Spec::parse(&unit.manifest, Class::Resource);
+        let (spec, problems) = (&unit.manifest.spec, &unit.manifest.problems);
         if spec.import.is_some() || spec.lifecycle.spares_remote() {
             return Err("it imports or abandons its object");
         }
@@ -57,7 +57,7 @@ impl Replay {
 
 /// The object's fields. Their secrets are learned, and those of its inputs, which may be only parts of them.
 async fn evaluate(run: &Run, object: &Object, block: &Block, secrets: &mut Secrets) -> Result<Value, &'static str> {
-    let names = Spec::parse(&object.manifest, object.id.class()).0.input_names;
+    let names = object.parse().spec.input_names;
     let mut inputs = object.clone();
     let manifest = Arc::make_mut(&mut inputs.manifest);
     set(manifest, &["spec", "forProvider"], Json::Null);

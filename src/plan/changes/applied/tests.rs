@@ -13,7 +13,7 @@ use crate::{
 
 /// The ConfigMap `site` holds `tier`, any other holds its own name, and a data source gives back its arguments.
 fn evaluated(spec: &Json, tier: &Value) -> (AppliedConfig, Today, Value) {
-    let (parsed, _) = Spec::parse(&json!({"spec": spec}), Class::Resource);
+    let (parsed, _) = Spec::parse(spec, Class::Resource);
     let mut scope = Scope::default();
     for (name, input) in &parsed.inputs {
         if let Input::ConfigMap(map) = input {

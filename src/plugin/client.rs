@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::{
-    Applied, Borrower, Diagnostic, Planned, PluginError, Reply, ResourceState, Schemas, errors,
+    Applied, Borrower, Diagnostic, Lease, Planned, PluginError, Reply, ResourceState, Schemas, errors,
     pool::entry::Claim,
     process::Process,
     protocol::{
         proto::tfplugin as wire,
         value::{CAPABILITIES, decode, decode_identity, encode, encode_identity, null, path, reply},
     },
+    provider::{Outcome, Provider},
 };
 use crate::{
     schema::{ResourceSchema, Schema},
@@ -17,13 +18,8 @@ use crate::{
     value::{CodecError, Value},
 };
 
-type Outcome<T> = Result<Reply<T>, PluginError>;
-
-/// The use of one provider process, which is neither evicted nor replaced under it.
-///
-/// All values are wire values. If the process dies, every later call fails: take a new lease.
-#[derive(Clone)]
-pub struct Lease {
+/// The calls of one process, over gRPC.
+pub struct PluginClient {
     process: Arc<Process>,
     schemas: Arc<Schemas>,
     /// None for a process outside the pool.
@@ -31,37 +27,31 @@ pub struct Lease {
     _borrower: Borrower,
 }
 
-impl Lease {
-    pub(super) fn new(process: Arc<Process>, schemas: Arc<Schemas>, claim: Option<Claim>, borrower: Borrower) -> Self {
-        Self { process, schemas, _claim: claim, _borrower: borrower }
-    }
-
-    pub fn is_usable(&self) -> bool {
+#[tonic::async_trait]
+impl Provider for PluginClient {
+    fn is_usable(&self) -> bool {
         self.process.is_usable()
     }
 
-    /// Marks the process as no longer usable. Running calls go on.
-    pub fn retire(&self) {
+    fn retire(&self) {
         self.process.retire();
     }
 
-    /// What the provider warned of when this process was configured.
-    pub fn config_warnings(&self) -> &[Diagnostic] {
+    fn config_warnings(&self) -> &[Diagnostic] {
         self.process.warnings()
     }
 
-    /// Whether the provider wants to plan a deletion before it applies one.
-    pub fn plans_destroy(&self) -> bool {
+    fn plans_destroy(&self) -> bool {
         self.schemas.plans_destroy()
     }
 
-    pub async fn validate_provider(&self, config: &Value) -> Outcome<()> {
+    async fn validate_provider(&self, config: &Value) -> Outcome<()> {
         let request = wire::ValidateProviderRequest { config: Some(encode(config, &*self.schemas.provider()?)?) };
         let answer = self.process.call("validation", self.process.client().validate_provider(request)).await?;
         Ok(reply((), answer.diagnostics))
     }
 
-    pub async fn validate_resource(&self, schema: &ResourceSchema, config: &Value) -> Outcome<()> {
+    async fn validate_resource(&self, schema: &ResourceSchema, config: &Value) -> Outcome<()> {
         let request = wire::ValidateResourceRequest {
             type_name: schema.type_name.clone(),
             config: Some(encode(config, &schema.state)?),
@@ -71,26 +61,19 @@ impl Lease {
         Ok(reply((), answer.diagnostics))
     }
 
-    /// The caller must refuse a `version` above the schema's: providers may accept one silently.
-    pub async fn upgrade_state(&self, schema: &ResourceSchema, version: i64, state_json: &[u8]) -> Outcome<Value> {
+    async fn upgrade_state(&self, schema: &ResourceSchema, version: i64, state_json: &[u8]) -> Outcome<Value> {
         let request = upgrade_request(schema, version, state_json);
         let answer = self.process.call("state upgrade", self.process.client().upgrade_state(request)).await?;
         self.finish("state upgrade", decode(answer.upgraded_state, &schema.state), answer.diagnostics, None)
     }
 
-    pub async fn upgrade_identity(
-        &self,
-        schema: &ResourceSchema,
-        version: i64,
-        identity_json: &[u8],
-    ) -> Outcome<Value> {
+    async fn upgrade_identity(&self, schema: &ResourceSchema, version: i64, identity_json: &[u8]) -> Outcome<Value> {
         let request = upgrade_request(schema, version, identity_json);
         let answer = self.process.call("identity upgrade", self.process.client().upgrade_identity(request)).await?;
         self.finish("identity upgrade", decode_identity(answer.upgraded_identity, schema), answer.diagnostics, None)
     }
 
-    /// A null state means that the object is gone, but only if there are no errors.
-    pub async fn read(&self, schema: &ResourceSchema, current: &ResourceState) -> Outcome<ResourceState> {
+    async fn read(&self, schema: &ResourceSchema, current: &ResourceState) -> Outcome<ResourceState> {
         let request = wire::ReadRequest {
             type_name: schema.type_name.clone(),
             current_state: Some(encode(&current.state, &schema.state)?),
@@ -104,7 +87,7 @@ impl Lease {
         self.finish("read", read, answer.diagnostics, answer.deferred)
     }
 
-    pub async fn plan(
+    async fn plan(
         &self,
         schema: &ResourceSchema,
         prior: &ResourceState,
@@ -128,11 +111,7 @@ impl Lease {
         self.finish("plan", planned, answer.diagnostics, answer.deferred)
     }
 
-    /// Never drop this future: that cancels the provider's work and loses its result.
-    ///
-    /// State can come beside errors and must be stored. Of the failures, only
-    /// [`PluginError::Unavailable`] means that nothing was changed.
-    pub async fn apply(
+    async fn apply(
         &self,
         schema: &ResourceSchema,
         prior_state: &Value,
@@ -162,8 +141,7 @@ impl Lease {
         Ok(Reply { value: Applied { instance, legacy: answer.legacy_type_system }, diagnostics })
     }
 
-    /// Imports by `identity` unless that is null. Results of other types are left out.
-    pub async fn import(&self, schema: &ResourceSchema, id: &str, identity: &Value) -> Outcome<Vec<ResourceState>> {
+    async fn import(&self, schema: &ResourceSchema, id: &str, identity: &Value) -> Outcome<Vec<ResourceState>> {
         let identity = encode_identity(identity, schema)?;
         let request = wire::ImportRequest {
             type_name: schema.type_name.clone(),
@@ -177,14 +155,14 @@ impl Lease {
         self.finish("import", instances.collect(), answer.diagnostics, answer.deferred)
     }
 
-    pub async fn validate_data(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<()> {
+    async fn validate_data(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<()> {
         let request =
             wire::ValidateDataRequest { type_name: type_name.to_owned(), config: Some(encode(config, schema)?) };
         let answer = self.process.call("validation", self.process.client().validate_data(request)).await?;
         Ok(reply((), answer.diagnostics))
     }
 
-    pub async fn read_data(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<Value> {
+    async fn read_data(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<Value> {
         let request = wire::ReadDataRequest {
             type_name: type_name.to_owned(),
             config: Some(encode(config, schema)?),
@@ -193,6 +171,17 @@ impl Lease {
         };
         let answer = self.process.call("data source read", self.process.client().read_data(request)).await?;
         self.finish("data source read", decode(answer.state, schema), answer.diagnostics, answer.deferred)
+    }
+}
+
+impl PluginClient {
+    pub(super) fn lease(
+        process: Arc<Process>,
+        schemas: Arc<Schemas>,
+        claim: Option<Claim>,
+        borrower: Borrower,
+    ) -> Lease {
+        Arc::new(Self { process, schemas, _claim: claim, _borrower: borrower })
     }
 
     fn provider_meta(&self) -> Option<wire::Encoded> {

@@ -1,0 +1,120 @@
+//! Reads what one round needs.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Flow, Reconciliation};
+use crate::{
+    cluster::meta::FINALIZER,
+    controller::{
+        error::Error,
+        queue::{Priority, Requeue},
+        reconcile::{
+            handover,
+            inputs::{Inputs, Source},
+            report,
+        },
+        retry::WHEN_LISTED,
+    },
+    engine::{Done, Verb},
+    manifest::Manifest,
+    status::Reason,
+    store::secrets::{self, StoredRecord},
+};
+
+/// The first list of a new CRD ends sooner, and is not worth a status.
+const LIST_TIME: Duration = Duration::from_secs(5);
+
+impl Reconciliation<'_> {
+    /// The object and its record, if the watches know of no change since the last round.
+    fn copied(&self) -> Option<(Arc<Manifest>, StoredRecord)> {
+        let watched = self.context.index.lock().version(self.key);
+        let copy = self.copy.as_ref().filter(|copy| self.context.copies.is_current(self.key, copy, watched))?;
+        Some((copy.object()?, copy.stored.clone()))
+    }
+
+    /// Reads the object, what it needs and its record, if it is this replica's to work on.
+    pub(super) async fn load(&mut self, source: Source) -> Result<Flow<Inputs>, Error> {
+        self.basis = self.context.index.lock().call_fingerprint(self.key);
+        let (object, stored) = (source == Source::Index).then(|| self.copied()).flatten().unzip();
+        self.is_copied = object.is_some();
+        let object = if self.is_copied { object } else { self.context.cluster.get(self.key).await? };
+        let Some(object) = object else { return self.hand_over().await };
+        self.object = object;
+        if !self.is_owner() {
+            return self.hand_over().await;
+        }
+        let mut inputs = match self.gather(source).await? {
+            Flow::Go(inputs) => inputs,
+            stop => return Ok(stop),
+        };
+        self.object = inputs.request.manifest.clone();
+        inputs.request.routine = self.priority == Priority::Routine;
+        let stored = if stored.is_some() { Ok(stored) } else { self.context.records.read(self.key).await };
+        self.stored = match stored {
+            Err(secrets::Error::Unreadable(_))
+                if inputs.verb == Verb::Delete && self.object.spec.lifecycle.spares_remote() =>
+            {
+                return self.abandon(&self.object, "its lifecycle says so and the record cannot be read").await;
+            }
+            stored => stored?,
+        };
+        if handover::is_busy(self.context, self.key, self.stored.as_ref()).await? {
+            tracing::debug!("waiting for the replica that started a change");
+            return Ok(Flow::Stop(handover::WHEN_FREE));
+        }
+        // Its own record decides this, since the index may not know yet that it is evicting.
+        let is_evicting = self.stored.as_ref().is_some_and(|stored| stored.links.is_evicting);
+        if inputs.verb == Verb::Apply && (is_evicting || !inputs.request.evicting.is_empty()) {
+            if !self.context.index.lock().is_complete() {
+                return self.wait_for_lists(&self.object).await;
+            }
+            inputs.request.readers = self.context.index.lock().dependencies.standing_downstream(self.key);
+        }
+        Ok(Flow::Go(inputs))
+    }
+
+    /// Why it cannot be told whether the object has readers, once that has lasted.
+    pub(super) fn unlisted(&self) -> Option<String> {
+        let watch = self.context.index.lock().overdue(LIST_TIME)?;
+        Some(format!(
+            "Nothing is deleted or replaced while the controller cannot list {watch}, because a reader of this object \
+             may be among them. Its log has the cause, which is usually a missing permission."
+        ))
+    }
+
+    pub(super) async fn wait_for_lists<T>(&self, object: &Arc<Manifest>) -> Result<Flow<T>, Error> {
+        if let Some(message) = self.unlisted() {
+            report::waiting(self.context, object, Reason::WaitingForReaders, &message).await?;
+        }
+        Ok(Flow::Stop(WHEN_LISTED))
+    }
+
+    /// Puts the finalizer on the object before anything else happens.
+    async fn gather(&self, source: Source) -> Result<Flow<Inputs>, Error> {
+        let (cluster, key) = (&self.context.cluster, self.key);
+        let object = cluster.set_finalizer(&self.object, FINALIZER, true).await?;
+        let Some(object) = object.filter(|object| object.has_finalizer(FINALIZER)) else {
+            return Ok(Flow::Stop(Requeue::Never));
+        };
+        if object.is_deleting() {
+            // Deleting a CRD deletes its objects, and their events may arrive before its own.
+            if cluster.is_kind_leaving(key).await? {
+                return self.abandon(&object, "its CRD is being deleted").await;
+            }
+            if !self.context.index.lock().is_complete() {
+                return self.wait_for_lists(&object).await;
+            }
+        }
+        Inputs::gather(self.context, object, &self.extra_needs, source).await.map(Flow::Go)
+    }
+
+    async fn abandon<T>(&self, object: &Arc<Manifest>, why: &str) -> Result<Flow<T>, Error> {
+        tracing::warn!("leaving the remote object and its record, because {why}");
+        report::done(self.context, object, Done::Abandoned).await;
+        if let Some(id) = &object.status().id {
+            report::untracked(self.context, object, id).await;
+        }
+        self.context.cluster.set_finalizer(object, FINALIZER, false).await?;
+        Ok(Flow::Stop(Requeue::Never))
+    }
+}

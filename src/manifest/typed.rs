@@ -1,0 +1,169 @@
+//! An object as the bridge reads it, parsed once.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::{
+    APPROVE_ANNOTATION, Class, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, Replace, Spec,
+};
+use crate::status::{Problem, Reason, Status};
+
+/// Parsing never fails: what is wrong with a spec is in `problems`, and anything else that is malformed is absent.
+#[derive(Clone, Default)]
+pub struct Manifest {
+    pub id: ObjectRef,
+    pub metadata: Metadata,
+    /// Empty unless it is a resource or a provider config.
+    pub spec: Spec,
+    /// The errors in `spec`, outside `forProvider`.
+    pub problems: Vec<Problem>,
+    status: OnceLock<Arc<Status>>,
+    json: Arc<Json>,
+}
+
+#[derive(Clone, Default)]
+pub struct Metadata {
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    pub resource_version: String,
+    pub deleted_at: Option<Timestamp>,
+    pub finalizers: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// The managed resource that controls it. A Secret of `writeSecret` has one.
+    pub writer: Option<ObjectRef>,
+}
+
+impl From<Json> for Manifest {
+    fn from(json: Json) -> Self {
+        Arc::new(json).into()
+    }
+}
+
+impl From<Arc<Json>> for Manifest {
+    fn from(json: Arc<Json>) -> Self {
+        Self::named(ObjectRef::of(&json).unwrap_or_default(), json)
+    }
+}
+
+impl Manifest {
+    /// For an object that may lack its `apiVersion` and `kind`, as the items of a list do.
+    pub fn named(id: ObjectRef, json: Arc<Json>) -> Self {
+        let has_spec = id.class() == Class::Resource || id.is_config();
+        let (spec, problems) = if has_spec { Spec::parse(&json["spec"], id.class()) } else { Default::default() };
+        Self { metadata: Metadata::parse(&json["metadata"], &id), id, spec, problems, status: OnceLock::new(), json }
+    }
+
+    /// The whole object, to send it on or to show it.
+    pub fn json(&self) -> &Arc<Json> {
+        &self.json
+    }
+
+    /// The spec as it was written, for digests and for records.
+    pub fn raw_spec(&self) -> &Json {
+        &self.json["spec"]
+    }
+
+    pub fn for_provider(&self) -> &Json {
+        &self.json["spec"]["forProvider"]
+    }
+
+    pub fn provider_spec(&self) -> Result<ProviderSpec, Vec<Problem>> {
+        ProviderSpec::parse(&self.json)
+    }
+
+    pub fn raw_status(&self) -> &Json {
+        &self.json["status"]
+    }
+
+    pub fn status(&self) -> &Arc<Status> {
+        self.status.get_or_init(|| Status::deserialize(self.raw_status()).unwrap_or_default().into())
+    }
+
+    /// The same object with the status of a newer copy.
+    pub fn with_status_of(&self, newer: &Self) -> Self {
+        let mut json = Json::clone(&self.json);
+        json["status"] = newer.raw_status().clone();
+        Self { json: json.into(), status: newer.status.clone(), ..self.clone() }
+    }
+
+    /// Whether the status is about the current spec.
+    pub fn is_observed(&self) -> bool {
+        self.status().observed_generation == self.metadata.generation
+    }
+
+    /// Whether the status says that the current spec has been carried out.
+    pub fn is_settled(&self) -> bool {
+        self.is_observed() && self.status().reason().is_some_and(Reason::is_synced) && !self.is_deleting()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deleted_at.is_some()
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.metadata.finalizers.iter().any(|own| own == name)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    fn is_flagged(&self, key: &str) -> bool {
+        self.annotation(key).is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.is_flagged(PAUSED_ANNOTATION)
+    }
+
+    pub fn prevents_destroy(&self) -> bool {
+        self.is_flagged(PREVENT_DESTROY_ANNOTATION)
+    }
+
+    /// Whether no approval lets a replacement destroy its remote object.
+    pub fn is_protected(&self) -> bool {
+        self.prevents_destroy() || self.spec.lifecycle.replace == Replace::Never
+    }
+
+    /// The plan ids that its annotation approves.
+    pub fn approvals(&self) -> impl Iterator<Item = &str> {
+        self.annotation(APPROVE_ANNOTATION).unwrap_or_default().split([',', ' '])
+    }
+}
+
+impl Metadata {
+    fn parse(json: &Json, id: &ObjectRef) -> Self {
+        let text = |json: &Json| json.as_str().map(str::to_owned);
+        // A local file may have `paused: true` without quotes.
+        let entry = |(key, value): (&String, &Json)| {
+            Some((key.clone(), text(value).or_else(|| Some(value.as_bool()?.to_string()))?))
+        };
+        let texts = |map: &Json| map.as_object().into_iter().flatten().filter_map(entry).collect();
+        let writer = || {
+            let owner = json["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)?;
+            ObjectRef::resource(
+                owner["apiVersion"].as_str()?,
+                owner["kind"].as_str()?,
+                &id.namespace,
+                owner["name"].as_str()?,
+            )
+        };
+        Self {
+            uid: text(&json["uid"]),
+            generation: json["generation"].as_i64(),
+            resource_version: text(&json["resourceVersion"]).unwrap_or_default(),
+            deleted_at: json["deletionTimestamp"].as_str().map(|time| time.parse().unwrap_or_default()),
+            finalizers: json["finalizers"].as_array().into_iter().flatten().filter_map(text).collect(),
+            labels: texts(&json["labels"]),
+            annotations: texts(&json["annotations"]),
+            writer: writer(),
+        }
+    }
+}
