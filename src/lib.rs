@@ -20,6 +20,8 @@ mod plugin;
 mod runner;
 mod schema;
 mod sidecar;
+#[cfg(test)]
+mod simulation;
 mod source;
 mod statefile;
 mod status;

@@ -24,6 +24,11 @@ impl Compiled {
         compiled.get_or_init(|| Expression::parse(text).map_err(|error| error.to_string())).as_ref()
     }
 
+    /// Whether it may call `sensitive` or `nonsensitive`. It goes by the text, which need not compile.
+    pub fn may_mark_secrets(&self) -> bool {
+        self.0.0.contains("sensitive")
+    }
+
     /// The names that it reads. None if it does not compile.
     pub fn variables(&self) -> BTreeSet<String> {
         self.get().map(Expression::variables).unwrap_or_default()

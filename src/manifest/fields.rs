@@ -85,7 +85,10 @@ pub fn evaluate_fields(literal: &Json, expressions: &Expressions, scope: &Scope,
 
 /// Evaluates the expression that stands at `field` in the manifest.
 pub fn evaluate(compiled: &Compiled, scope: &Scope, field: &str) -> Result<Value, Problem> {
-    let invalid = |complaint: String| Problem::at(ProblemReason::InvalidExpression, field, complaint);
+    // The argument of `sensitive` may be a literal, which an excerpt of the expression would show.
+    let invalid = |complaint: String| {
+        Problem::at(ProblemReason::InvalidExpression, field, complaint).secret_if(compiled.may_mark_secrets())
+    };
     let expression = compiled.get().map_err(|error| invalid(error.clone()))?;
     // Checked apart, because try() and an untaken branch would hide the mistake.
     if let Some(name) = expression.variables().iter().find(|name| !scope.contains_key(*name)) {

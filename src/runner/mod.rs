@@ -68,6 +68,8 @@ pub struct Context {
     pub approvals: Vec<String>,
     /// What a person is told to run with `--approve`.
     pub command: String,
+    /// See [`Request::digest_key`]. Without one, a first plan's id takes a slow hash.
+    pub digest_key: Bytes,
     /// Takes the place of `store`. Only for plans.
     pub cluster: Option<Arc<Preview>>,
 }
@@ -244,7 +246,7 @@ impl Run {
             approvals: self.context.approvals.clone(),
             cycle: if unit.goal == Goal::Converge { unit.cycle.clone() } else { Vec::new() },
             command: self.context.cluster.is_none().then(|| self.context.command.clone()),
-            digest_key: self.context.cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default(),
+            digest_key: self.context.digest_key.clone(),
             retry_now: true,
             only_listed_types: self.context.cluster.is_some(),
             last_serial,

@@ -14,30 +14,19 @@ use sha2::{Digest, Sha256};
 use super::Run;
 use crate::{manifest::ObjectRef, store::folder};
 
-pub struct Serials {
-    file: PathBuf,
-    known: Vec<(ObjectRef, u64)>,
-}
+#[derive(Clone, Default, PartialEq)]
+pub struct Serials(BTreeMap<ObjectRef, u64>);
 
 impl Serials {
-    /// Like all else in the cache, the file may be lost at any time.
-    pub fn read(cache: &Path, state: &Path) -> Self {
-        let folder = fs::canonicalize(state).unwrap_or_else(|_| state.to_owned());
-        let file =
-            cache.join("serials").join(hex::encode(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..16]));
-        let known = fs::read(&file).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
-        Self { file, known }
-    }
-
     pub fn tell(&self, run: &Run) {
-        for (id, serial) in &self.known {
+        for (id, serial) in &self.0 {
             run.unit(id).inspect(|unit| unit.state().last_serial = Some(*serial));
         }
     }
 
     /// The serial of a record that is gone stays too: a backup could bring that record back.
-    pub fn keep(&self, run: &Run) {
-        let mut newest = BTreeMap::from_iter(self.known.iter().cloned());
+    pub fn after(&self, run: &Run) -> Self {
+        let mut newest = self.0.clone();
         for unit in &run.units {
             let state = unit.state();
             // A deletion is a change too, and its approval must not serve a record that comes back.
@@ -47,9 +36,31 @@ impl Serials {
                 newest.insert(unit.id.clone(), state.summary.serial);
             }
         }
-        let newest = Vec::from_iter(newest);
-        if newest != self.known
-            && let Err(error) = folder::replace(&self.file, serde_json::json!(newest).to_string().as_bytes())
+        Self(newest)
+    }
+}
+
+pub struct SerialFile {
+    path: PathBuf,
+    pub serials: Serials,
+}
+
+impl SerialFile {
+    /// Like all else in the cache, the file may be lost at any time.
+    pub fn read(cache: &Path, state: &Path) -> Self {
+        let folder = fs::canonicalize(state).unwrap_or_else(|_| state.to_owned());
+        let path =
+            cache.join("serials").join(hex::encode(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..16]));
+        let known: Vec<_> =
+            fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
+        Self { path, serials: Serials(known.into_iter().collect()) }
+    }
+
+    pub fn keep(&self, run: &Run) {
+        let newest = self.serials.after(run);
+        if newest != self.serials
+            && let Err(error) =
+                folder::replace(&self.path, serde_json::json!(Vec::from_iter(newest.0)).to_string().as_bytes())
         {
             tracing::debug!(%error, "cannot keep the serials of the records");
         }

@@ -67,6 +67,7 @@ pub async fn prepare(
         parallelism: PARALLELISM,
         approvals,
         command,
+        digest_key: Default::default(),
         cluster: None,
     };
     let run = Run::of_resources(context, stack, Goal::Converge, Goal::LeaveAlone)?;

@@ -21,7 +21,7 @@ use crate::{
         converted_secrets, load,
         preview::{Preview, Source},
         protection,
-        serials::Serials,
+        serials::SerialFile,
     },
     source::{Location, SourceError},
     status::Status,
@@ -128,18 +128,19 @@ async fn perform(
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
     let (parallelism, approvals) = (options.parallelism, options.approvals.clone());
     let (engine, command) = (engine.clone(), options.command());
+    let digest_key = cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default();
     let cluster = cluster.map(Arc::new);
     let (store, reporter) = (Arc::new(store), Arc::new(progress.clone()));
-    let context = Context { engine, store, reporter, stop, parallelism, approvals, command, cluster };
+    let context = Context { engine, store, reporter, stop, parallelism, approvals, command, digest_key, cluster };
     if options.task == Task::Validate {
         return validate(options, started.insert(Run::of_specs(context, stack)?)).await;
     }
     let written = if options.destroy { Goal::Delete } else { Goal::Converge };
     let absent = if options.prune { Goal::Delete } else { Goal::LeaveAlone };
     let run = started.insert(Run::of_resources(context, stack, written, absent)?);
-    let serials = Serials::read(&options.cache, &options.state);
+    let serial_file = SerialFile::read(&options.cache, &options.state);
     if options.cluster.is_none() {
-        serials.tell(run);
+        serial_file.serials.tell(run);
     }
     let mut protected = protection::refusals(run, &lowered.protected);
     protected.extend(protection::implied_moves(run));
@@ -166,7 +167,7 @@ async fn perform(
     match options.task {
         Task::Apply { yes } => {
             let code = apply(options, run, yes).await;
-            serials.keep(run);
+            serial_file.keep(run);
             let code = code?;
             if code != ExitCode::SUCCESS || options.destroy || lowered.outputs.is_empty() {
                 return Ok(code);

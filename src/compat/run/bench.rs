@@ -148,6 +148,7 @@ impl<'a> Bench<'a> {
             parallelism: PARALLELISM,
             approvals: Vec::new(),
             command: self.finish.clone(),
+            digest_key: Default::default(),
             cluster: None,
         };
         let goal = |id: &ObjectRef| match deleting {

@@ -8,7 +8,10 @@ use crate::{
         Done, Next,
         observe::{Observed, claims, marked, settled},
         plan::{Call, violations_as_problems},
-        record::{Record, RemoteObject, object::FailedUpdate},
+        record::{
+            Record, RemoteObject,
+            object::{FailedUpdate, with_fields_of},
+        },
         resolve::{provider::Connection, target::Target},
         stop::{Stop, problems_of},
     },
@@ -96,6 +99,20 @@ impl Change {
         }
     }
 
+    /// What an update sets out to change.
+    pub fn attempt(&self, target: &Target, call: &Call, record: &Record) -> Option<FailedUpdate> {
+        let Self::Update { applied, .. } = self else { return None };
+        let (block, earlier) = (target.block(), record.current()?.failed_update.as_ref());
+        let planned = settled(block, call.planned.clone()).state;
+        // What only the provider sets is unknown in a plan, and the object may be found by it.
+        let state = block.object(|it| if call.changes(it) { &planned } else { &call.prior }.get(&it.name).clone());
+        Some(FailedUpdate {
+            fields: block.fields().iter().filter(|it| call.changes(it)).map(|it| it.name.clone()).collect(),
+            state: json::encode(&state, &target.schema.state.ty).ok()?,
+            config: with_fields_of(applied.config.clone(), earlier.map_or(&serde_json::Value::Null, |it| &it.config)),
+        })
+    }
+
     fn done(&self) -> Done {
         match self {
             Self::Create { .. } => Done::Created,
@@ -103,6 +120,14 @@ impl Change {
             Self::Delete => Done::Deleted,
             Self::DeleteForReplacement { .. } | Self::DeleteForSource { .. } | Self::DeleteDeposed => Done::DeletedOld,
         }
+    }
+}
+
+impl Call {
+    fn changes(&self, field: &Field) -> bool {
+        self.prior.get(&field.name) != self.planned.state.get(&field.name)
+            && !field.is_computed_only()
+            && field.name != "id"
     }
 }
 
@@ -193,7 +218,7 @@ impl Operation {
                 return self.lost(Stop::failed(Reason::ApplyFailed, problems));
             }
             // No state beside an error says nothing: the prior state stands.
-            None => {}
+            None => self.record.update_failed(None, None),
         }
         self.record.conclude();
         if succeeded { Stop { problems, ..self.advance() } } else { Stop::failed(Reason::ApplyFailed, problems) }
@@ -256,17 +281,12 @@ impl Operation {
     /// The plugin SDK answers a failed update with the planned values. The next read mends those that the cloud
     /// returns, but the others, such as a password's version, would pass for applied. So they get their prior values.
     fn keep_doubtful(&mut self, target: &Target, reported: ResourceState) -> Result<(), Stop> {
-        let (prior, planned) = (&self.call.prior, &self.call.planned.state);
-        let is_doubtful = |field: &Field| {
-            prior.get(&field.name) != planned.get(&field.name) && !field.is_computed_only() && field.name != "id"
-        };
-        let block = target.block();
-        let state = block.object(|it| if is_doubtful(it) { prior } else { &reported.state }.get(&it.name).clone());
-        let fields = block.fields().iter().filter(|it| is_doubtful(it)).map(|it| it.name.clone()).collect();
+        let (block, call) = (target.block(), &self.call);
+        let state =
+            block.object(|it| if call.changes(it) { &call.prior } else { &reported.state }.get(&it.name).clone());
         let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
         let observed = self.observed(target, ResourceState { state, ..reported });
-        let failed_update = encoded.map(|state| FailedUpdate { fields, state });
-        self.record.update_failed(observed.to_record(target, self.record.key())?, failed_update);
+        self.record.update_failed(Some(observed.to_record(target, self.record.key())?), encoded);
         Ok(())
     }
 

@@ -37,7 +37,8 @@ pub fn prepare(
     let engine = pass.engine;
     let shutting_down = || Stop::new(Reason::ChangesPending, "The bridge is shutting down.").then(Next::Retry);
     let (id, message) = (engine.operations.next_id().ok_or_else(shutting_down)?, change.description());
-    let intent = Intent { operation: id.clone(), action: change.action(), approved };
+    let attempt = change.attempt(target, &call, record);
+    let intent = Intent { operation: id.clone(), action: change.action(), approved, attempt };
     record.announce(intent, &pass.config_ref, &pass.sources());
     let operation = Operation {
         providers: engine.providers.clone(),

@@ -13,7 +13,7 @@ use crate::{
     claim::Claims,
     plan::changes::differences,
     plugin::ResourceState,
-    schema::Block,
+    schema::{Block, Field},
     status::{Problem, ProblemReason, Reason, Secrets},
     value::{Path, Value, json},
 };
@@ -104,8 +104,10 @@ pub async fn read(
     let attempted = stored.failed_update.as_ref().and_then(|failed| {
         Some((&failed.fields, json::decode(failed.state.get().as_bytes(), &target.schema.state.ty).ok()?))
     });
+    let mut alternative = None;
     if let Some((fields, attempted)) = &attempted {
-        before.state = with_attempted(target, before.state, fields, attempted, config);
+        let [assumed, other] = with_attempted(target, &before.state, fields, attempted, config);
+        (before.state, alternative) = (assumed, json::encode(&other, &target.schema.state.ty).ok());
     }
     let mut reply = notes.accept(target.lease.read(&target.schema, &before).await, block, Reason::ReadFailed);
     // The failed update may have changed what the object is found by.
@@ -122,7 +124,11 @@ pub async fn read(
     let instance = settled(block, instance);
     let view = marked(block, &instance.state, config, &mut notes.secrets).marked_like(&stored.view());
     let observed = Observed { instance, view };
-    Ok(Some(Found { object: stored.updated(observed.to_record(target, key)?), observed, before: before.state }))
+    let mut object = stored.updated(observed.to_record(target, key)?);
+    if let (Some(failed), Some(alternative)) = (&mut object.failed_update, alternative) {
+        failed.state = alternative;
+    }
+    Ok(Some(Found { object, observed, before: before.state }))
 }
 
 /// Stops while an object that reads as gone may only be too new to be seen.
@@ -139,17 +145,19 @@ fn check_visibility(stored: &RemoteObject, now: i64) -> Step<()> {
 
 /// A field that a failed update may have changed takes the attempted value where the spec has gone back to the earlier
 /// one. If no read returns that field, the plan then sends it again. A name stays, or the read might find another object.
-fn with_attempted(target: &Target, state: Value, fields: &[String], attempted: &Value, config: &Value) -> Value {
+///
+/// Also returns `attempted` with the values that gave way, which stay possible until an update succeeds.
+fn with_attempted(target: &Target, state: &Value, fields: &[String], attempted: &Value, config: &Value) -> [Value; 2] {
     let (block, names) = (target.block(), target.claimer().name_fields());
-    let view = block.view(&state);
-    block.object(|field| {
+    let view = block.view(state);
+    let is_swapped = |field: &Field| {
         let is_name =
             field.name == "name" || names.iter().any(|name| name.starts_with(&Path::default().child(&field.key)));
         let is_reverted = !config.is_null() && config.get(&field.key).reveal() == view.get(&field.key).reveal();
-        if fields.contains(&field.name) && is_reverted && !is_name { attempted } else { &state }
-            .get(&field.name)
-            .clone()
-    })
+        fields.contains(&field.name) && is_reverted && !is_name
+    };
+    [(state, attempted), (attempted, state)]
+        .map(|(own, other)| block.object(|it| if is_swapped(it) { other } else { own }.get(&it.name).clone()))
 }
 
 /// Stored state in the running provider's schema.

@@ -43,7 +43,7 @@ impl Update<'_> {
         // An observer owns nothing, so a field that it no longer names is no difference.
         let (last, inherited) = match self.pass.is_observer() {
             true => Default::default(),
-            false => (record.last_applied().config.clone(), self.inherited(record)),
+            false => (record.owned_config(), self.inherited(record)),
         };
         let whole = Ownership { block, written, last: &last, prior, inherited: &inherited };
         let mut planned;

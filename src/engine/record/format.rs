@@ -107,6 +107,8 @@ struct StoredIntent {
     approved: bool,
     /// Why the result is lost, if that is known.
     failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attempt: Option<super::FailedUpdate>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -219,15 +221,17 @@ impl File {
 
 impl From<File> for Record {
     fn from(file: File) -> Self {
-        let operation =
-            file.intent.map_or(OperationState::Idle, |StoredIntent { operation, action, approved, failure }| {
-                let intent = Intent { operation, action: action.into(), approved };
+        let operation = file.intent.map_or(
+            OperationState::Idle,
+            |StoredIntent { operation, action, approved, failure, attempt }| {
+                let intent = Intent { operation, action: action.into(), approved, attempt };
                 if failure.is_some() {
                     OperationState::CreateLost { intent, failure }
                 } else {
                     OperationState::Announced(intent)
                 }
-            });
+            },
+        );
         let replacement = match (file.eviction, file.replacing, file.evicted) {
             (Some(eviction), ..) => ReplacementState::Evicting(eviction.into()),
             (None, true, Some(spec)) => ReplacementState::Evicted { spec },
@@ -266,8 +270,8 @@ impl From<File> for Record {
 
 impl From<Record> for File {
     fn from(record: Record) -> Self {
-        let stored = |Intent { operation, action, approved }, failure| {
-            Some(StoredIntent { operation, action: Action::from(action), approved, failure })
+        let stored = |Intent { operation, action, approved, attempt }, failure| {
+            Some(StoredIntent { operation, action: Action::from(action), approved, failure, attempt })
         };
         let intent = match record.operation {
             OperationState::Idle => None,

@@ -13,6 +13,7 @@ mod transitions;
 use serde::{Deserialize, Serialize};
 
 use self::export::InTerraform;
+use self::object::FailedUpdate;
 pub use self::{object::RemoteObject, transitions::Predecessor};
 use crate::{
     graph::Links,
@@ -99,6 +100,8 @@ pub struct Intent {
     pub action: Action,
     /// It used up an approval.
     pub approved: bool,
+    /// Of an update: what is in doubt if it fails or its result is lost.
+    pub attempt: Option<FailedUpdate>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -210,6 +213,15 @@ impl Record {
     /// Whether there is nothing in it worth storing.
     pub fn is_empty(&self) -> bool {
         !self.has_objects() && self.intent().is_none() && !self.is_replacing() && self.approved_attempts == 0
+    }
+
+    /// The fields that the spec has set, or may have.
+    pub fn owned_config(&self) -> serde_json::Value {
+        let failed = self.current().and_then(|object| object.failed_update.as_ref());
+        object::with_fields_of(
+            self.last_applied.config.clone(),
+            failed.map_or(&serde_json::Value::Null, |it| &it.config),
+        )
     }
 
     pub fn intent(&self) -> Option<&Intent> {

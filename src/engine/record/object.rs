@@ -67,6 +67,25 @@ pub struct RemoteObject {
 pub struct FailedUpdate {
     pub fields: Vec<String>,
     pub state: Box<RawValue>,
+    /// What the specs of the updates since the last success have set. The spec owns those fields, as it does the ones
+    /// that were applied.
+    #[serde(default)]
+    pub config: Json,
+}
+
+/// `config` with the fields that only `other` has, at any depth.
+pub fn with_fields_of(mut config: Json, other: &Json) -> Json {
+    match (&mut config, other) {
+        (Json::Object(own), Json::Object(others)) => {
+            for (key, other) in others {
+                let field = own.entry(key).or_insert(Json::Null);
+                *field = with_fields_of(field.take(), other);
+            }
+        }
+        (Json::Null, other) => config.clone_from(other),
+        _ => {}
+    }
+    config
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,10 +9,11 @@
 //! ```
 
 use jiff::Timestamp;
+use serde_json::value::RawValue;
 
 use super::{
     ConvergenceAttempts, Eviction, ImportCheck, InputChanges, Intent, OperationState, Record, RemoteObject,
-    ReplacementState, export::InTerraform, object::FailedUpdate,
+    ReplacementState, export::InTerraform,
 };
 use crate::{
     claim::Claims,
@@ -232,12 +233,7 @@ impl Record {
     }
 
     /// The object matches the spec. `state` is its state with the defaults that a plan has filled in.
-    pub fn settle(
-        &mut self,
-        applied: Option<AppliedConfig>,
-        claim: Option<String>,
-        state: Option<Box<serde_json::value::RawValue>>,
-    ) {
+    pub fn settle(&mut self, applied: Option<AppliedConfig>, claim: Option<String>, state: Option<Box<RawValue>>) {
         (self.config_claim, self.input_changes) = (claim, None);
         applied.into_iter().for_each(|applied| self.last_applied = applied);
         if let Some(object) = &mut self.current {
@@ -294,8 +290,9 @@ impl Record {
         self.operation = OperationState::Idle;
     }
 
-    /// The operation may have happened. The next read shows what became of an update or a delete.
+    /// The operation may have happened. The next read shows what became of a delete, and of an update's readable fields.
     pub fn lose_result(&mut self, failure: Option<String>) {
+        self.doubt_update();
         self.operation = match self.intent().cloned() {
             Some(intent) if intent.action == Action::Create => OperationState::CreateLost { intent, failure },
             _ => OperationState::Idle,
@@ -338,8 +335,20 @@ impl Record {
         self.current = self.current().map(|it| RemoteObject { claims, failed_update: None, ..it.updated(newer) });
     }
 
-    pub fn update_failed(&mut self, newer: RemoteObject, failed_update: Option<FailedUpdate>) {
-        self.current = self.current().map(|it| RemoteObject { failed_update, ..it.updated(newer) });
+    /// `reported` is the state that came with the error, which may say more than the plan did.
+    pub fn update_failed(&mut self, newer: Option<RemoteObject>, reported: Option<Box<RawValue>>) {
+        self.current = self.current().map(|it| newer.map_or_else(|| it.clone(), |newer| it.updated(newer)));
+        self.doubt_update();
+        if let (Some(failed), Some(state)) = (self.current.as_mut().and_then(|it| it.failed_update.as_mut()), reported)
+        {
+            failed.state = state;
+        }
+    }
+
+    fn doubt_update(&mut self) {
+        if let (Some(attempt), Some(object)) = (self.intent().and_then(|it| it.attempt.clone()), &mut self.current) {
+            object.failed_update = Some(attempt);
+        }
     }
 
     /// A deletion returned a state. `is_old` says that it was that of the last old object.

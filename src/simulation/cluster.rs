@@ -1,0 +1,240 @@
+//! The real controller and the real sidecar, alone or as two replicas, on the API server in memory.
+
+use std::{sync::Arc, time::Duration};
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use serde_json::{Value as Json, json};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    api_server::{ApiServer, Key, is_resource},
+    cloud::Kind,
+    faults::{Process, Schedule},
+    judge::Statuses,
+    provider::Simulated,
+    repository::{NAMESPACE, number_of},
+    story::Driver,
+    transport,
+    world::Shared,
+};
+use crate::{
+    controller::{self, Candidate, Monitor, Options, Shard},
+    engine::Engine,
+    manifest::{Manifest, ObjectRef},
+    sidecar::{self, Embedded},
+    status::Status,
+    store::envelope,
+};
+
+const STATE_NAMESPACE: &str = "tfbridge";
+/// Long, because renewals would otherwise be most of what is simulated.
+const LEASE: Duration = Duration::from_secs(90);
+/// How often the kubelet and the GitOps tool look.
+const TICK: Duration = Duration::from_secs(5);
+
+pub struct Cluster {
+    world: Shared,
+    rng: Rng,
+    server: Arc<Mutex<ApiServer>>,
+    pods: Vec<Pod>,
+    /// Those that were told to stop, and are finishing their changes.
+    stopping: Vec<Pod>,
+    has_election: bool,
+    pods_started: usize,
+}
+
+struct Pod {
+    name: String,
+    sidecar: Process,
+    bridge: Embedded,
+    controller: Running,
+}
+
+struct Running {
+    process: Process,
+    stop: CancellationToken,
+    task: JoinHandle<anyhow::Result<()>>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.process.kill();
+        self.stop.cancel();
+        self.task.abort();
+    }
+}
+
+impl Drop for Pod {
+    fn drop(&mut self) {
+        self.sidecar.kill();
+    }
+}
+
+impl Running {
+    fn has_ended(&self) -> bool {
+        self.process.is_dead() || self.task.is_finished()
+    }
+}
+
+fn key_of(manifest: &Json) -> Key {
+    let id = ObjectRef::of(manifest).unwrap();
+    Key { plural: format!("{}s", id.kind.to_lowercase()), namespace: id.namespace, name: id.name }
+}
+
+impl Cluster {
+    fn start_controller(&mut self, pod: &str, bridge: &Embedded) -> Running {
+        let (process, stop) = (Process::new(&self.world, format!("controller {pod}")), CancellationToken::new());
+        let options = Options {
+            client: transport::client(&process, &self.server),
+            clock: Arc::new(self.world.lock().clock),
+            state_namespace: STATE_NAMESPACE.into(),
+            shard: Shard::default(),
+            candidate: self.has_election.then(|| Candidate { identity: pod.into(), lease_duration: LEASE }),
+            concurrency: self.rng.usize(2..9),
+            max_applies: self.rng.usize(1..9),
+        };
+        let monitor = Arc::new(Monitor::new(&mut Registry::default()));
+        Running { task: tokio::spawn(controller::run(options, bridge.client(), monitor, stop.clone())), process, stop }
+    }
+
+    fn start_pod(&mut self, name: Option<String>) -> Pod {
+        self.pods_started += 1;
+        let name = name.unwrap_or_else(|| format!("pod-{}", self.pods_started));
+        let (sidecar, clock) = (Process::new(&self.world, format!("sidecar {name}")), self.world.lock().clock);
+        let bridge =
+            Embedded::start(Engine::new(sidecar::POLICY, Arc::new(Simulated(sidecar.clone())), Arc::new(clock)))
+                .unwrap();
+        Pod { controller: self.start_controller(&name, &bridge), name, sidecar, bridge }
+    }
+
+    /// A crashed controller finds its sidecar again. A crashed sidecar takes its pod along, which may come back under
+    /// another name.
+    fn restart(&mut self) {
+        self.stopping.retain(|pod| !pod.controller.has_ended() && !pod.sidecar.is_dead());
+        for mut pod in std::mem::take(&mut self.pods) {
+            if pod.sidecar.is_dead() {
+                let name = self.rng.bool().then(|| pod.name.clone());
+                pod = self.start_pod(name);
+                self.world.lock().say(format!("{} starts", pod.name));
+            } else if pod.controller.has_ended() {
+                pod.controller = self.start_controller(&pod.name, &pod.bridge);
+                self.world.lock().say(format!("controller {} starts again", pod.name));
+            }
+            self.pods.push(pod);
+        }
+    }
+
+    /// As in a rolling update.
+    fn replace_pod(&mut self) {
+        let (new, old) = (self.start_pod(None), self.pods.remove(0));
+        let world = &mut *self.world.lock();
+        world.say(format!("{} is told to stop, and {} starts", old.name, new.name));
+        world.counts.hand_overs += 1;
+        old.controller.stop.cancel();
+        self.stopping.push(old);
+        self.pods.push(new);
+    }
+
+    /// Applies and prunes in any order, as a GitOps tool does.
+    fn sync(&mut self) {
+        let world = &mut *self.world.lock();
+        let server = &mut *self.server.lock();
+        let stored = server.objects.iter().filter(|(_, object)| is_resource(object)).map(|(key, _)| key.clone());
+        let written = world.repository.written().map(|number| key_of(&world.repository.manifest(number)));
+        let mut keys = Vec::from_iter(std::collections::BTreeSet::from_iter(stored.chain(written)));
+        self.rng.shuffle(&mut keys);
+        for key in keys {
+            let manifest = world.repository.manifest(number_of(&key.name));
+            if !server.objects.contains_key(&key) {
+                // A new CRD has to be served first.
+                if server.objects.keys().any(|crd| crd.name.starts_with(&format!("{}.", key.plural))) {
+                    server.create(world, &key, manifest).unwrap();
+                }
+                continue;
+            }
+            // Approvals and lifted protections also reach what is being deleted.
+            let is_written = world.repository.has(&key.name);
+            let apply = |object: &mut Json| {
+                object["metadata"]["annotations"] = manifest["metadata"]["annotations"].clone();
+                if is_written {
+                    object["spec"] = manifest["spec"].clone();
+                }
+            };
+            server.update(world, &key, apply).unwrap();
+            if !is_written {
+                server.delete(world, &key, &Json::Null).unwrap();
+            }
+        }
+    }
+
+    fn record_key(&self, name: &str) -> Key {
+        let kind = self.world.lock().repository.resources[number_of(name)].kind;
+        let owner = ObjectRef::new(super::repository::GROUP, &format!("{kind:?}"), NAMESPACE, name);
+        Key { plural: "secrets".into(), namespace: STATE_NAMESPACE.into(), name: envelope::head_name(&owner) }
+    }
+}
+
+impl Driver for Cluster {
+    type Backup = Arc<Json>;
+
+    fn new(world: &Shared, mut rng: Rng) -> Self {
+        let (server, pods, stopping) = Default::default();
+        let mut cluster =
+            Self { world: world.clone(), has_election: rng.bool(), rng, server, pods, stopping, pods_started: 0 };
+        let spec = json!({"resources": Kind::ALL.map(Kind::type_name)});
+        let provider = json!({"apiVersion": "tfbridge.dev/v1alpha1", "kind": "Provider", "metadata": {"name": "sim"}, "spec": spec});
+        cluster.server.lock().create(&mut world.lock(), &key_of(&provider), provider).unwrap();
+        for _ in 0..=usize::from(cluster.has_election) {
+            let pod = cluster.start_pod(None);
+            cluster.pods.push(pod);
+        }
+        cluster
+    }
+
+    async fn work(&mut self, time: Duration) {
+        let is_calm = matches!(self.world.lock().faults.schedule, Schedule::Never);
+        if self.has_election && self.rng.u8(..8) == 0 && !is_calm {
+            self.replace_pod();
+        }
+        let end = Instant::now() + time;
+        loop {
+            self.restart();
+            self.sync();
+            if Instant::now() >= end {
+                return;
+            }
+            sleep_until(end.min(Instant::now() + TICK)).await;
+        }
+    }
+
+    fn statuses(&self) -> Statuses {
+        let server = self.server.lock();
+        let resources =
+            server.objects.values().filter(|object| is_resource(object)).map(|object| Manifest::from(object.clone()));
+        resources.filter(Manifest::is_observed).map(|it| (it.id.name.clone(), Status::clone(it.status()))).collect()
+    }
+
+    fn back_up(&self, name: &str) -> Option<Arc<Json>> {
+        let key = self.record_key(name);
+        self.server.lock().get(&key).ok()
+    }
+
+    fn restore(&mut self, name: &str, backup: Arc<Json>) -> bool {
+        let (key, statuses) = (self.record_key(name), self.statuses());
+        let world = &mut *self.world.lock();
+        let serial = world.records.get(name).map(|record| record.serial);
+        let put_back = |secret: &mut Json| {
+            let version = secret["metadata"]["resourceVersion"].take();
+            *secret = Json::clone(&backup);
+            secret["metadata"]["resourceVersion"] = version;
+        };
+        statuses.get(name).is_some_and(|status| status.record_serial == serial)
+            && self.server.lock().update(world, &key, put_back).is_ok()
+    }
+}

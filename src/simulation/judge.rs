@@ -1,0 +1,227 @@
+//! The rules, checked against the cloud and the stored records. Nothing here asks the engine for its opinion.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    cloud::{Cloud, Fields, Kind},
+    repository::{PASSWORD, Resource, number_of},
+    world::{Stored, World},
+};
+use crate::status::{Action, ConditionType, Reason, Status};
+
+/// By the name of their resource. Only those that are about its latest spec.
+pub type Statuses = BTreeMap<String, Status>;
+
+/// What the user has agreed to, and has brought about.
+#[derive(Default)]
+pub struct Consent {
+    /// The resources whose deletion was asked for.
+    pub leaving: BTreeSet<String>,
+    /// The births of the objects that an approved plan was about. No later object is covered.
+    pub approved: BTreeSet<u64>,
+    /// The IDs of objects that were only renamed.
+    pub renamed: BTreeSet<String>,
+    /// The births of the objects that an older record, which the user restored, does not know.
+    pub orphans: BTreeSet<u64>,
+    /// The resources whose records were restored, and so may be wrong about what no read returns.
+    pub restored: BTreeSet<usize>,
+    /// Those that have imported an object, and so leave it the fields that their spec does not set.
+    pub importers: BTreeSet<usize>,
+}
+
+fn fail(world: &mut World, violation: Option<String>) {
+    if world.violation.is_none() {
+        world.violation = violation;
+    }
+}
+
+fn resource<'a>(world: &'a World, name: &str) -> &'a Resource {
+    &world.repository.resources[number_of(name)]
+}
+
+fn announcing(world: &World, action: Action) -> impl Iterator<Item = (&String, &Stored)> {
+    world.records.iter().filter(move |(_, record)| record.announces(action))
+}
+
+/// The resources that stay, and have this as their current object.
+fn owners<'a>(world: &'a World, id: &'a str) -> impl Iterator<Item = &'a String> {
+    world
+        .trackers(id)
+        .filter(move |name| !world.consent.leaving.contains(*name) && world.records[*name].current_id() == Some(id))
+}
+
+/// The objects that no record has, unless the user is the cause.
+pub fn untracked(world: &World) -> impl Iterator<Item = &String> {
+    let objects = world.cloud.objects.iter().filter(|(_, object)| !world.consent.orphans.contains(&object.birth));
+    objects.map(|(id, _)| id).filter(|id| world.trackers(id).next().is_none())
+}
+
+pub fn before_create(world: &mut World, kind: Kind, fields: &Fields) {
+    let number = number_of(&fields.label);
+    let creators = Vec::from_iter(
+        announcing(world, Action::Create).map(|(name, _)| name).filter(|name| number_of(name) == number),
+    );
+    let overwritten =
+        Cloud::id_of(kind, fields).filter(|id| kind == Kind::Queue && world.cloud.objects.contains_key(id));
+    let owner = overwritten.as_ref().and_then(|id| owners(world, id).find(|owner| number_of(owner) != number));
+    let made = untracked(world).filter(|id| world.cloud.objects[*id].fields.label == fields.label);
+    let violation = match (creators.len(), owner, made.count()) {
+        (0, ..) => Some(format!("no intent: r{number} creates with none stored")),
+        (_, Some(owner), _) => Some(format!("two owners: the create of r{number} overwrites the object of {owner}")),
+        (intents, _, made) if made >= intents => {
+            Some(format!("made twice: r{number} already has an object that no record knows"))
+        }
+        _ => None,
+    };
+    fail(world, violation);
+}
+
+pub fn before_update(world: &mut World, id: &str) {
+    let is_announced = announcing(world, Action::Update).any(|(_, record)| record.current_id() == Some(id));
+    fail(world, (!is_announced).then(|| format!("no intent: {id} is updated with none stored")));
+}
+
+pub fn before_delete(world: &mut World, id: &str) {
+    if world.cloud.objects.contains_key(id) && world.cloud.refuses_deletion(id).is_none() {
+        let violation = objection_to_deleting(world, id);
+        fail(world, violation);
+    }
+}
+
+fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
+    let Some((name, record)) = announcing(world, Action::Delete).find(|(_, record)| record.ids().any(|own| own == id))
+    else {
+        return Some(format!("no intent: {id} is deleted with none stored"));
+    };
+    if let Some(owner) = owners(world, id).find(|owner| *owner != name) {
+        return Some(format!("two owners: {name} deletes {id}, which {owner} manages"));
+    }
+    let (is_leaving, own) = (world.consent.leaving.contains(name), resource(world, name));
+    let is_half_made = record.objects().any(|object| object.id() == id && object.tainted);
+    let is_agreed = own.is_automatic || world.consent.approved.contains(&world.cloud.objects[id].birth);
+    if world.consent.renamed.contains(id) || !(is_leaving || is_half_made || (is_agreed && !own.is_protected)) {
+        return Some(format!("destroyed unasked: {name} deletes {id}"));
+    }
+    // Only a destroy-first replacement says that it takes with it what lies inside.
+    let is_announced = !is_leaving && record.current_id() == Some(id);
+    let mut inside = world.cloud.children(id).flat_map(|child| owners(world, child));
+    let victim = inside.find(|owner| !is_announced || resource(world, owner).is_protected)?;
+    Some(format!("destroyed unasked: the object of {victim} goes with {id}, which {name} deletes"))
+}
+
+/// Holds at any moment.
+pub fn after_step(world: &mut World, statuses: &Statuses) {
+    let is_expected = |id: &&String| {
+        announcing(world, Action::Create)
+            .any(|(name, _)| number_of(name) == number_of(&world.cloud.objects[*id].fields.label))
+    };
+    let lost = untracked(world).find(|id| !is_expected(id)).map(|id| format!("lost: no record has {id}"));
+    let violation = lost.or_else(|| statuses.iter().find_map(|(name, status)| falsehood(world, name, status, false)));
+    fail(world, violation);
+}
+
+/// What is wrong with a status. Until things are `at_rest`, it may lag behind what other resources have done.
+fn falsehood(world: &World, name: &str, status: &Status, at_rest: bool) -> Option<String> {
+    if serde_json::to_string(status).unwrap().contains(PASSWORD) {
+        return Some(format!("secret shown: in the status of {name}"));
+    }
+    if status.reason() != Some(Reason::UpToDate) || !world.repository.has(name) {
+        return None;
+    }
+    let (number, id) = (number_of(name), status.id.as_deref().unwrap_or_default());
+    let Some(object) = world.cloud.objects.get(id) else {
+        return at_rest.then(|| format!("falsely UpToDate: the object of {name} does not exist"));
+    };
+    let (spec, mut wanted) = (&resource(world, name).spec, world.repository.fields(number));
+    let id_of = |source: Option<usize>| {
+        let record = source.and_then(|source| world.records.get(&world.repository.name(source)));
+        record.and_then(Stored::current_id).unwrap_or_default().to_owned()
+    };
+    (wanted.parent, wanted.link) = match at_rest {
+        true => (id_of(spec.parent), id_of(spec.link)),
+        false => (object.fields.parent.clone(), object.fields.link.clone()),
+    };
+    if world.consent.restored.contains(&number) {
+        wanted.password.clone_from(&object.fields.password);
+    }
+    if spec.link.is_none() && (world.consent.restored.contains(&number) || world.consent.importers.contains(&number)) {
+        wanted.link.clone_from(&object.fields.link);
+    }
+    if let Some(other) =
+        owners(world, id).find(|other| at_rest && *other != name && !world.consent.restored.contains(&number_of(other)))
+    {
+        return Some(format!("two owners: {name} and {other} have {id}"));
+    }
+    let is_current = at_rest
+        || world.records.get(name).is_some_and(|record| record.intent.is_none() && record.current_id() == Some(id));
+    (is_current && wanted != object.fields)
+        .then(|| format!("falsely UpToDate: {name} asks for {wanted:?} and has {:?}", object.fields))
+}
+
+pub fn is_at_rest(world: &World, statuses: &Statuses) -> bool {
+    let is_done = |name: &String| statuses.get(name).is_some_and(|status| status.reason() == Some(Reason::UpToDate));
+    world.repository.written().all(|number| is_done(&world.repository.name(number)))
+        && world.records.iter().all(|(name, record)| {
+            is_done(name)
+                && world.repository.has(name)
+                && record.deposed.is_empty()
+                && record.intent.is_none()
+                && record.current_id().is_some_and(|id| world.cloud.objects.contains_key(id))
+        })
+}
+
+/// Holds once the faults have stopped and the user has answered everything: whatever waits has a cause in the
+/// manifests or in the cloud.
+pub fn unrest(world: &World, statuses: &Statuses) -> Option<String> {
+    let written = world.repository.written().map(|number| world.repository.name(number));
+    let (mut waiting, mut has_cause) = (None, false);
+    for name in BTreeSet::from_iter(written.chain(world.records.keys().cloned())) {
+        let Some((status, reason)) = statuses.get(&name).and_then(|status| Some((status, status.reason()?))) else {
+            return Some(format!("stuck: {name} has no status for its latest spec"));
+        };
+        let says = status.condition(ConditionType::Synced).map_or("", |synced| &synced.message);
+        let stuck = format!("stuck: {name} says {reason:?}: {says}");
+        let lacks_source =
+            |own: &Resource| own.spec.sources().any(|source| !world.repository.resources[source].is_written);
+        match reason {
+            Reason::UpToDate => {}
+            _ if says.is_empty() => return Some(stuck),
+            Reason::WaitingForDependency | Reason::WaitingForReaders | Reason::WaitingForSuccessor => {
+                has_cause |= world.repository.has(&name) && lacks_source(resource(world, &name));
+                waiting = Some(stuck);
+            }
+            // With no faults, only the cloud's own refusals are left.
+            Reason::ApplyFailed | Reason::Conflict => has_cause = true,
+            Reason::ImportFailed
+                if resource(world, &name).import.as_ref().is_some_and(|id| world.trackers(id).next().is_some()) =>
+            {
+                has_cause = true
+            }
+            Reason::ReplacementRequired | Reason::InvalidSpec
+                if world.repository.resources.iter().any(|it| it.is_protected)
+                    && !status.plan.as_ref().is_some_and(|plan| plan.awaits_approval) =>
+            {
+                has_cause = true
+            }
+            _ => return Some(stuck),
+        }
+        has_cause |= world.repository.has(&name) && lacks_source(resource(world, &name));
+        if let Some(falsehood) = falsehood(world, &name, status, true) {
+            return Some(falsehood);
+        }
+    }
+    if has_cause { None } else { waiting }
+}
+
+/// Holds once everything has been removed from the repository.
+pub fn leftovers(world: &World, statuses: &Statuses) -> Option<String> {
+    let is_blocked_by_orphan = world
+        .cloud
+        .objects
+        .values()
+        .any(|object| object.kind == Kind::Subnet && world.consent.orphans.contains(&object.birth));
+    let name = world.records.keys().next()?;
+    let says = statuses.get(name).and_then(|status| status.condition(ConditionType::Synced));
+    (!is_blocked_by_orphan)
+        .then(|| format!("stuck: {name} is not deleted, and says {:?}", says.map(|it| (&it.reason, &it.message))))
+}

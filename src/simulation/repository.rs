@@ -1,0 +1,110 @@
+//! What the user has written, as a Git repository would hold it.
+
+use serde_json::{Value as Json, json};
+
+use super::cloud::{Fields, Kind};
+use crate::manifest::{APPROVE_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ReplaceOrder};
+
+pub const GROUP: &str = "sim.tfbridge.dev";
+pub const NAMESPACE: &str = "team";
+/// Begins every password, so that a leak can be found.
+pub const PASSWORD: &str = "hunter2-";
+
+#[derive(Default)]
+pub struct Repository {
+    /// Each reads only earlier ones, so there is no cycle.
+    pub resources: Vec<Resource>,
+}
+
+/// One resource through all its renames.
+#[derive(Clone)]
+pub struct Resource {
+    pub kind: Kind,
+    pub renames: u32,
+    pub is_written: bool,
+    pub spec: Spec,
+    pub earlier_specs: Vec<Spec>,
+    pub order: ReplaceOrder,
+    /// `replace: Auto`. Like the order it never changes, so no verdict depends on when an edit was seen.
+    pub is_automatic: bool,
+    /// Only ever lifted, for the same reason.
+    pub is_protected: bool,
+    pub import: Option<String>,
+    /// Every id stays, as it would in Git.
+    pub approvals: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spec {
+    pub name: u8,
+    pub zone: u8,
+    pub size: u8,
+    pub password: u8,
+    /// The numbers of other resources.
+    pub parent: Option<usize>,
+    pub link: Option<usize>,
+}
+
+/// The number of the resource that has or had this name.
+pub fn number_of(name: &str) -> usize {
+    name[1..].split('-').next().unwrap().parse().unwrap()
+}
+
+impl Spec {
+    pub fn sources(&self) -> impl Iterator<Item = usize> {
+        self.parent.into_iter().chain(self.link)
+    }
+}
+
+impl Repository {
+    pub fn name(&self, number: usize) -> String {
+        format!("r{number}-{}", self.resources[number].renames)
+    }
+
+    pub fn written(&self) -> impl Iterator<Item = usize> {
+        (0..self.resources.len()).filter(|&number| self.resources[number].is_written)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.resources[number_of(name)].is_written && self.name(number_of(name)) == name
+    }
+
+    /// Without those that come from inputs.
+    pub fn fields(&self, number: usize) -> Fields {
+        let Resource { kind, spec, .. } = &self.resources[number];
+        Fields {
+            name: if kind.is_named() { format!("n{}", spec.name) } else { String::new() },
+            zone: format!("z{}", spec.zone),
+            size: format!("s{}", spec.size),
+            password: format!("{PASSWORD}{}", spec.password),
+            label: format!("r{number}"),
+            ..Fields::default()
+        }
+    }
+
+    pub fn manifest(&self, number: usize) -> Json {
+        let (resource, fields) = (&self.resources[number], self.fields(number));
+        let mut lifecycle = json!({"replaceOrder": resource.order});
+        if resource.is_automatic {
+            (lifecycle["replace"], lifecycle["replaceOn"]) = ("Auto".into(), json!(["Spec", "Input"]));
+        }
+        let literal = Json::from_iter(fields.entries().filter(|(_, text)| !text.is_empty()));
+        let mut spec = json!({"forProvider": literal, "lifecycle": lifecycle});
+        for (field, source) in [("parent", resource.spec.parent), ("link", resource.spec.link)] {
+            let Some(source) = source else { continue };
+            let kind = format!("{:?}", self.resources[source].kind);
+            spec["inputs"][field] = json!({"resource": {"kind": kind, "name": self.name(source)}});
+            spec["expressions"][field] = format!("{field}.id").into();
+        }
+        if let Some(id) = &resource.import {
+            spec["import"] = json!({"id": id});
+        }
+        let annotations = json!({APPROVE_ANNOTATION: resource.approvals.join(","), PREVENT_DESTROY_ANNOTATION: resource.is_protected.to_string()});
+        json!({
+            "apiVersion": format!("{GROUP}/v1alpha1"),
+            "kind": format!("{:?}", resource.kind),
+            "metadata": {"name": self.name(number), "namespace": NAMESPACE, "annotations": annotations},
+            "spec": spec,
+        })
+    }
+}

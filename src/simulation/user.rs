@@ -1,0 +1,190 @@
+//! A user who edits at random, and answers truthfully whatever a status asks.
+
+use fastrand::Rng;
+
+use super::{
+    cloud::Kind,
+    judge::{self, Statuses},
+    repository::{Resource, Spec, number_of},
+    world::World,
+};
+use crate::{
+    manifest::ReplaceOrder,
+    status::{Action, Reason, Status},
+};
+
+const MAX_RESOURCES: usize = 7;
+/// Few, so that names collide and edits lead back to earlier values.
+const NAMES: u8 = 5;
+const VALUES: u8 = 3;
+
+pub struct User(pub Rng);
+
+impl User {
+    fn source(&mut self, world: &World, before: usize, kind: Option<Kind>) -> Option<usize> {
+        let fits = |&number: &usize| {
+            number < before && kind.is_none_or(|kind| world.repository.resources[number].kind == kind)
+        };
+        self.0.choice(Vec::from_iter(world.repository.written().filter(fits)))
+    }
+
+    pub fn add(&mut self, world: &mut World) {
+        let (number, mut kind) = (world.repository.resources.len(), Kind::ALL[self.0.usize(..Kind::ALL.len())]);
+        let parent = kind.parent().and_then(|kind| self.source(world, number, Some(kind)));
+        if parent.is_none() {
+            kind = kind.parent().unwrap_or(kind);
+        }
+        let link = if self.0.u8(..3) == 0 { self.source(world, number, None) } else { None };
+        let order =
+            [ReplaceOrder::DestroyFirst, ReplaceOrder::ReadersFirst, ReplaceOrder::CreateFirst][self.0.usize(..3)];
+        let (is_automatic, is_protected) = (self.0.u8(..3) == 0, self.0.u8(..8) == 0);
+        let spec = Spec { name: self.0.u8(..NAMES), parent, link, ..Spec::default() };
+        world.say(format!(
+            "user: adds r{number}, {kind:?} {order:?} automatic={is_automatic} protected={is_protected} {spec:?}"
+        ));
+        let (renames, earlier_specs, import, approvals) = Default::default();
+        world.repository.resources.push(Resource {
+            kind,
+            renames,
+            is_written: true,
+            spec,
+            earlier_specs,
+            order,
+            is_automatic,
+            is_protected,
+            import,
+            approvals,
+        });
+    }
+
+    /// One commit.
+    pub fn edit(&mut self, world: &mut World, statuses: &Statuses) {
+        world.counts.edits += 1;
+        let (number, choice) = (self.0.usize(..world.repository.resources.len()), self.0.u8(..16));
+        let resource = world.repository.resources[number].clone();
+        if resource.is_written && choice < 2 {
+            return rename(world, number, statuses);
+        }
+        world.consent.renamed.clear();
+        let mut spec = resource.spec.clone();
+        match choice {
+            2 if world.repository.resources.len() < MAX_RESOURCES => return self.add(world),
+            _ if !resource.is_written => {
+                world.say(format!("user: brings r{number} back"));
+                return world.repository.resources[number].is_written = true;
+            }
+            3 => return self.remove(world, number),
+            4..7 => spec = world.repository.resources[number].earlier_specs.pop().unwrap_or(spec),
+            7 | 8 if resource.kind.is_named() => spec.name = self.0.u8(..NAMES),
+            7..10 => spec.zone = self.0.u8(..VALUES),
+            10 | 11 => spec.password = self.0.u8(..VALUES),
+            12 => spec.link = if self.0.bool() { self.source(world, number, None) } else { None },
+            13 | 14 if spec.parent.is_some() => {
+                spec.parent = self.source(world, number, resource.kind.parent()).or(spec.parent)
+            }
+            _ => spec.size = self.0.u8(..VALUES),
+        }
+        world.say(format!("user: edits r{number} to {spec:?}"));
+        let resource = &mut world.repository.resources[number];
+        let earlier = std::mem::replace(&mut resource.spec, spec);
+        resource.earlier_specs.push(earlier);
+    }
+
+    /// Mostly with what lies in it, and the links to it.
+    fn remove(&mut self, world: &mut World, number: usize) {
+        if world.repository.resources[number].is_protected {
+            return;
+        }
+        world.say(format!("user: removes r{number}"));
+        world.repository.resources[number].is_written = false;
+        for reader in Vec::from_iter(world.repository.written()) {
+            let spec = &mut world.repository.resources[reader].spec;
+            if self.0.u8(..5) > 0 {
+                spec.link.take_if(|link| *link == number);
+                if spec.parent == Some(number) {
+                    self.remove(world, reader);
+                }
+            }
+        }
+    }
+
+    /// Reads the statuses, and does what they ask with this probability. Returns whether that changed anything.
+    pub fn attend(&mut self, world: &mut World, statuses: &Statuses, diligence: f64) -> bool {
+        let before = world.counts.edits;
+        for (name, status) in statuses {
+            if self.0.f64() < diligence {
+                answer(world, name, status);
+            }
+        }
+        world.counts.edits > before
+    }
+}
+
+/// An object that the cloud named is found again only by an import.
+fn rename(world: &mut World, number: usize, statuses: &Statuses) {
+    let id =
+        world.records.get(&world.repository.name(number)).and_then(|record| record.current_id()).map(str::to_owned);
+    if judge::is_at_rest(world, statuses) {
+        world.consent.renamed.extend(id.clone());
+    }
+    let resource = &mut world.repository.resources[number];
+    resource.renames += 1;
+    let import = if resource.kind.is_named() { None } else { id };
+    set_import(world, number, import);
+    world.say(format!("user: renames r{number} to {}", world.repository.name(number)));
+}
+
+fn answer(world: &mut World, name: &str, status: &Status) {
+    let (number, record) = (number_of(name), world.records.get(name));
+    let import = world.repository.resources[number].import.clone();
+    let is_current_name = world.repository.name(number) == name;
+    let made =
+        judge::untracked(world).find(|id| world.cloud.objects[*id].fields.label == format!("r{number}")).cloned();
+    let is_lost = record.is_some_and(|record| record.announces(Action::Create));
+    match (status.reason(), made) {
+        (Some(Reason::CreateOutcomeUnknown | Reason::ImportFailed), Some(id)) if is_lost => {
+            if is_current_name && world.repository.has(name) {
+                return set_import(world, number, Some(id));
+            }
+            // It has no manifest to name the object in.
+            if world.cloud.children(&id).next().is_none() {
+                world.say(format!("user: deletes {id} by hand"));
+                world.counts.edits += 1;
+                world.cloud.objects.remove(&id);
+            }
+        }
+        (Some(Reason::ImportFailed), _)
+            if is_current_name && import.as_ref().is_some_and(|id| !world.cloud.objects.contains_key(id)) =>
+        {
+            set_import(world, number, None);
+        }
+        (Some(Reason::UpToDate), _) if is_current_name => set_import(world, number, None),
+        _ => approve(world, name, status),
+    }
+}
+
+fn set_import(world: &mut World, number: usize, id: Option<String>) {
+    if world.repository.resources[number].import != id {
+        world.say(format!("user: sets the import of r{number} to {id:?}"));
+        world.counts.edits += 1;
+        world.consent.importers.insert(number);
+        world.repository.resources[number].import = id;
+    }
+}
+
+fn approve(world: &mut World, name: &str, status: &Status) {
+    let Some(plan) = status.plan.as_ref().filter(|plan| plan.awaits_approval) else { return };
+    let resource = &mut world.repository.resources[number_of(name)];
+    if resource.approvals.contains(&plan.id) {
+        return;
+    }
+    resource.approvals.push(plan.id.clone());
+    let readers = if resource.order == ReplaceOrder::ReadersFirst { &plan.also_replaces[..] } else { &[] };
+    let covered = Vec::from_iter(std::iter::once(name).chain(readers.iter().map(|reader| &*reader.name)));
+    world.say(format!("user: approves {:?} of {covered:?}, which said {:?}", plan.action, status.reason().unwrap()));
+    world.counts.edits += 1;
+    if matches!(plan.action, Action::Replace | Action::Delete) {
+        let ids = covered.iter().filter_map(|name| world.records.get(*name)).flat_map(|record| record.ids());
+        world.consent.approved.extend(ids.filter_map(|id| Some(world.cloud.objects.get(id)?.birth)));
+    }
+}
