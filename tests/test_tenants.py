@@ -151,7 +151,7 @@ def test_no_input_crosses_a_namespace(plane, tenants, fake):
 def test_only_listed_data_sources_are_read(plane, tenants, fake):
     east = tenants[0]
     data = {"d": {"data": {"type": "fake_echo", "arguments": {"name": "echoed"}}}}
-    reader = thing("reader", inputs=data, expressions={"value": "d.id"})
+    reader = thing("data-reader", inputs=data, expressions={"value": "d.id"})
     plane.apply(east, provider_config("fake"))
     assert refusal(plane, east, reader) == ("NotAllowed", "spec.inputs.d.data.type")
     assert not fake.calls("read_data")

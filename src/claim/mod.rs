@@ -51,7 +51,8 @@ impl Claims {
 
     /// Those that no other record may hold, however it came by them.
     pub fn exclusive(&self) -> impl Iterator<Item = &String> {
-        self.id.iter().filter(|_| self.is_unique).chain(&self.name)
+        let id = if self.is_unique { self.id.as_ref() } else { None };
+        id.into_iter().chain(&self.name)
     }
 }
 

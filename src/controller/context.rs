@@ -42,7 +42,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// Changes the index, and queues the jobs that the change calls for.
+    /// Changes the index, and queues the tasks that the change calls for.
     pub fn update(&self, change: impl FnOnce(&mut Index) -> Wakes) {
         let wakes = change(&mut self.index.lock());
         self.queue.wake(wakes);

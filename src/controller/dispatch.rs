@@ -1,4 +1,4 @@
-//! Runs the queue's jobs.
+//! Runs the queue's tasks.
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
@@ -20,10 +20,10 @@ use crate::manifest::{Class, ObjectRef};
 /// About 15 seconds of them. A shorter outage, such as a restart of the sidecar, shows in no status.
 const QUIET_FAILURES: u32 = 5;
 
-/// Starts jobs until the controller is told to stop, then waits for those that are running.
+/// Starts tasks until the controller is told to stop, then waits for those that are running.
 pub async fn dispatch(context: &Arc<Context>, monitor: &Arc<Monitor>) {
     let running = TaskTracker::new();
-    let start_jobs = async {
+    let start_tasks = async {
         loop {
             let (item, permit) = context.queue.next(|task| context.index.lock().config_of(task)).await;
             let (context, monitor) = (context.clone(), monitor.clone());
@@ -38,8 +38,8 @@ pub async fn dispatch(context: &Arc<Context>, monitor: &Arc<Monitor>) {
             running.spawn(task.instrument(span));
         }
     };
-    context.stop.run_until_cancelled(start_jobs).await;
-    tracing::info!(running = running.len(), "stopping once the running jobs have finished");
+    context.stop.run_until_cancelled(start_tasks).await;
+    tracing::info!(running = running.len(), "stopping once the running tasks have finished");
     running.close();
     running.wait().await;
 }
@@ -56,7 +56,7 @@ async fn attempt(context: &Context, item: &WorkItem<Task>, permit: QueuePermit<T
     }
 }
 
-/// A job that is dropped here is queued again when this replica starts to lead or the object joins its shard.
+/// A task that is dropped here is queued again when this replica starts to lead or the object joins its shard.
 fn is_for_here(context: &Context, task: &Task) -> bool {
     match task {
         Task::InUse(_) => context.leads(),

@@ -1,6 +1,6 @@
 //! Why a task could not finish.
 
-use crate::{cluster::ApiError, sidecar, store::secrets};
+use crate::{cluster::ApiError, manifest::ObjectRef, sidecar, store::secrets};
 
 /// No variant quotes an object's contents.
 #[derive(Debug, thiserror::Error)]
@@ -11,6 +11,8 @@ pub enum Error {
     Bridge(#[from] sidecar::ClientError),
     #[error("{0}")]
     UnreadableRecord(secrets::Unreadable),
+    #[error("{0} is taking the remote object over, and has yet to store its record")]
+    HandOverPending(ObjectRef),
     #[error("the reconciliation does not come to an end")]
     Endless,
 }

@@ -84,7 +84,7 @@ impl Collector for Running {
         let applies = context.max_applies - context.applies.available_permits();
         for (name, help, value) in [
             ("tfbridge_leader", "Whether this replica leads its shard.", context.leads().into()),
-            ("tfbridge_queue_depth", "Jobs that are waiting for their turn.", context.queue.depth()),
+            ("tfbridge_queue_depth", "Tasks that are waiting to run.", context.queue.depth()),
             ("tfbridge_running_applies", "Objects whose changes are being carried out.", applies),
         ] {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&(value as i64))?;

@@ -11,7 +11,7 @@ use super::{
 pub const SHORT_BACK_OFF: Duration = Duration::from_secs(30);
 /// The longest wait after a provider's failure.
 pub const LONG_BACK_OFF: Duration = Duration::from_secs(300);
-/// For a job that has to wait until every kind is listed.
+/// For a task that has to wait until every kind is listed.
 pub const WHEN_LISTED: Requeue = Requeue::After(Duration::from_secs(1));
 const POLL: Duration = Duration::from_millis(50);
 

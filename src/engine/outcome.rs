@@ -12,6 +12,7 @@ use super::{
 use crate::{
     graph::{Forecast, Links},
     manifest,
+    manifest::Mode,
     status::{Action, Drift, ImportHelp, PlanSummary, Readiness, Reason, Status},
     value::Value,
 };
@@ -126,8 +127,10 @@ impl Draft {
 
     fn untracked(&self, pass: &Pass, after: &Snapshot, next: Next) -> Vec<String> {
         let (before, status) = (&self.stored.ids, pass.manifest.status());
+        // The spec of a resource that is being deleted may be too broken to say so.
+        let is_observer = pass.is_observer() || (pass.is_deleting() && self.record.lifecycle().mode == Mode::Observe);
         match (self.findings.done, next) {
-            _ if !self.is_open || !pass.may_act() || pass.is_observer() => Vec::new(),
+            _ if !self.is_open || !pass.may_act() || is_observer => Vec::new(),
             (Some(Done::Deleted | Done::DeletedOld | Done::Updated | Done::HandedOver), _) => Vec::new(),
             // A deletion's last step removes the record. Otherwise the status was the last trace of the object.
             (_, Next::Gone) if pass.request.record.is_none() && status.action() == Action::Delete => Vec::new(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::manifest::ObjectRef;
 
-const MAX_RIVALS: usize = 4;
+const MAX_HOLDERS: usize = 4;
 
 #[derive(Default)]
 pub struct Owners {
@@ -43,7 +43,7 @@ impl Owners {
         asker: &'a ObjectRef,
         claim: &str,
     ) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        self.holders.get(claim).into_iter().flatten().filter(move |holder| *holder != asker).take(MAX_RIVALS)
+        self.holders.get(claim).into_iter().flatten().filter(move |holder| *holder != asker).take(MAX_HOLDERS)
     }
 }
 
@@ -53,7 +53,7 @@ mod tests {
     use crate::graph::dependencies::tests::key;
 
     #[test]
-    fn a_claim_has_rivals_only_while_another_holds_it() {
+    fn a_claim_has_holders_only_while_another_holds_it() {
         let (mut owners, a, b) = (Owners::default(), key("a"), key("b"));
         assert!(!owners.set(&a, &["x".into(), "y".into()]));
         assert_eq!(

@@ -49,13 +49,18 @@ impl Run {
         self.reset_claims();
     }
 
-    /// Adds to the request the rivals that the outcome did not reckon with, and returns whether there were any.
+    /// Adds to the request the holders that the outcome did not reckon with, and returns whether there were any.
     /// If not, the unit holds the outcome's claims from now on.
     pub async fn finds_holders(&self, unit: &Unit, verb: Verb, request: &mut Request, outcome: &Outcome) -> bool {
         let mut holdings = self.holdings_in_cluster(unit, outcome).await;
+        let stored = unit.state().summary.links.claims.clone();
         let mut owners = self.owners.lock();
         for claim in &outcome.assumed_free {
-            holdings.extend(owners.claim_holders(&unit.id, claim).map(|owner| (claim.clone(), owner.clone())));
+            // A restored record may claim an object that it has given up since, and must not drive its present owner out.
+            let counts = |owner: &&ObjectRef| !stored.contains(claim) || !self.unit(owner).is_some_and(is_stale);
+            holdings.extend(
+                owners.claim_holders(&unit.id, claim).filter(counts).map(|owner| (claim.clone(), owner.clone())),
+            );
         }
         holdings
             .retain(|(claim, owner)| !request.claim_holders.iter().any(|it| it.claim == *claim && it.owner == *owner));
@@ -102,4 +107,9 @@ impl Run {
 
 fn is_outdated(unit: &Unit) -> bool {
     unit.state().summary.is_outdated
+}
+
+fn is_stale(unit: &Unit) -> bool {
+    let state = unit.state();
+    state.record.is_some() && state.last_serial > Some(state.summary.serial)
 }

@@ -27,7 +27,7 @@ pub enum Event {
 #[derive(Clone, Copy)]
 pub enum Activity {
     Reading,
-    /// `None` stands for the deletion of a replacement's old object.
+    /// `Action::None` stands for the deletion of a replacement's old object.
     Changing(Action),
 }
 

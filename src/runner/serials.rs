@@ -20,7 +20,9 @@ pub struct Serials(BTreeMap<ObjectRef, u64>);
 impl Serials {
     pub fn tell(&self, run: &Run) {
         for (id, serial) in &self.0 {
-            run.unit(id).inspect(|unit| unit.state().last_serial = Some(*serial));
+            if let Some(unit) = run.unit(id) {
+                unit.state().last_serial = Some(*serial);
+            }
         }
     }
 

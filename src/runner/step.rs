@@ -101,7 +101,9 @@ impl Run {
             for id in untracked {
                 reporter.report(&unit.id, Event::Untracked(id));
             }
-            operation.inspect(|operation| self.context.engine.acknowledge(operation));
+            if let Some(operation) = operation {
+                self.context.engine.acknowledge(&operation);
+            }
             if let Some(done) = done {
                 reporter.report(&unit.id, Event::Done(done, since.elapsed()));
                 since = Instant::now();

@@ -146,12 +146,10 @@ fn tell(world: &mut World, key: &Key, old: Option<&Json>, new: Option<&Json>) {
             (_, Some(now)) if Some(&now) != reason(old).as_ref() => world.say(format!("{} says {now}", key.name)),
             _ => {}
         }
-        match new {
-            Some(new) if new["metadata"]["deletionTimestamp"].is_string() => {
-                drop(world.consent.leaving.insert(key.name.clone()))
-            }
-            _ => drop(world.consent.leaving.remove(&key.name)),
-        }
+        match new.is_some_and(|new| new["metadata"]["deletionTimestamp"].is_string()) {
+            true => world.consent.leaving.insert(key.name.clone()),
+            false => world.consent.leaving.remove(&key.name),
+        };
     } else if key.plural == "secrets" {
         let envelope = Envelope { head: serde::Deserialize::deserialize(object).unwrap(), parts: Vec::new() };
         if let Some(owner) = envelope::owner_of_head(&envelope.head.metadata) {

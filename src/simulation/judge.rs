@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     cloud::{Cloud, Fields, Kind},
-    repository::{PASSWORD, Resource, number_of},
+    repository::{PASSWORD, Resource, Spec, number_of},
     world::{Stored, World},
 };
 use crate::status::{Action, ConditionType, Reason, Status};
@@ -77,7 +77,10 @@ pub fn before_create(world: &mut World, kind: Kind, fields: &Fields) {
 }
 
 pub fn before_update(world: &mut World, id: &str) {
-    let is_announced = announcing(world, Action::Update).any(|(_, record)| record.current_id() == Some(id));
+    // A deletion may begin with an update, which lifts a guard.
+    let mut announced = announcing(world, Action::Update).chain(announcing(world, Action::Delete));
+    let is_announced = announced.any(|(_, record)| record.ids().any(|own| own == id));
+    drop(announced);
     fail(world, (!is_announced).then(|| format!("no intent: {id} is updated with none stored")));
 }
 
@@ -93,12 +96,20 @@ fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
     else {
         return Some(format!("no intent: {id} is deleted with none stored"));
     };
-    if let Some(owner) = owners(world, id).find(|owner| *owner != name) {
+    let is_restored = |name: &str| world.consent.restored.contains(&number_of(name));
+    if let Some(owner) = owners(world, id).find(|owner| *owner != name && !is_restored(owner)) {
         return Some(format!("two owners: {name} deletes {id}, which {owner} manages"));
     }
     let (is_leaving, own) = (world.consent.leaving.contains(name), resource(world, name));
     let is_half_made = record.objects().any(|object| object.id() == id && object.tainted);
-    let is_agreed = own.is_automatic || world.consent.approved.contains(&world.cloud.objects[id].birth);
+    let fields = &world.cloud.objects[id].fields;
+    let is_replaced_by = |spec: &Spec| {
+        spec.parent.is_some()
+            || fields.zone != format!("z{}", spec.zone)
+            || (own.kind.is_named() && fields.name != format!("n{}", spec.name))
+    };
+    let is_agreed = (own.is_automatic && own.specs().any(is_replaced_by))
+        || world.consent.approved.contains(&world.cloud.objects[id].birth);
     if world.consent.renamed.contains(id) || !(is_leaving || is_half_made || (is_agreed && !own.is_protected)) {
         return Some(format!("destroyed unasked: {name} deletes {id}"));
     }
@@ -107,6 +118,10 @@ fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
     let mut inside = world.cloud.children(id).flat_map(|child| owners(world, child));
     let victim = inside.find(|owner| !is_announced || resource(world, owner).is_protected)?;
     Some(format!("destroyed unasked: the object of {victim} goes with {id}, which {name} deletes"))
+}
+
+pub fn check_message(world: &mut World, message: &str) {
+    fail(world, message.contains(PASSWORD).then(|| format!("secret shown: {message}")));
 }
 
 /// Holds at any moment.
@@ -124,6 +139,9 @@ pub fn after_step(world: &mut World, statuses: &Statuses) {
 fn falsehood(world: &World, name: &str, status: &Status, at_rest: bool) -> Option<String> {
     if serde_json::to_string(status).unwrap().contains(PASSWORD) {
         return Some(format!("secret shown: in the status of {name}"));
+    }
+    if status.reason() == Some(Reason::InvalidRecord) && !world.consent.restored.contains(&number_of(name)) {
+        return Some(format!("false alarm: {name} says InvalidRecord, and nothing was restored"));
     }
     if status.reason() != Some(Reason::UpToDate) || !world.repository.has(name) {
         return None;
@@ -174,54 +192,87 @@ pub fn is_at_rest(world: &World, statuses: &Statuses) -> bool {
 /// manifests or in the cloud.
 pub fn unrest(world: &World, statuses: &Statuses) -> Option<String> {
     let written = world.repository.written().map(|number| world.repository.name(number));
-    let (mut waiting, mut has_cause) = (None, false);
+    let (mut waiting, mut explained) = (Vec::new(), BTreeSet::new());
     for name in BTreeSet::from_iter(written.chain(world.records.keys().cloned())) {
         let Some((status, reason)) = statuses.get(&name).and_then(|status| Some((status, status.reason()?))) else {
             return Some(format!("stuck: {name} has no status for its latest spec"));
         };
         let says = status.condition(ConditionType::Synced).map_or("", |synced| &synced.message);
         let stuck = format!("stuck: {name} says {reason:?}: {says}");
-        let lacks_source =
-            |own: &Resource| own.spec.sources().any(|source| !world.repository.resources[source].is_written);
         match reason {
             Reason::UpToDate => {}
             _ if says.is_empty() => return Some(stuck),
+            _ if has_own_cause(world, &name, status) => explained.extend([number_of(&name)]),
             Reason::WaitingForDependency | Reason::WaitingForReaders | Reason::WaitingForSuccessor => {
-                has_cause |= world.repository.has(&name) && lacks_source(resource(world, &name));
-                waiting = Some(stuck);
-            }
-            // With no faults, only the cloud's own refusals are left.
-            Reason::ApplyFailed | Reason::Conflict => has_cause = true,
-            Reason::ImportFailed
-                if resource(world, &name).import.as_ref().is_some_and(|id| world.trackers(id).next().is_some()) =>
-            {
-                has_cause = true
-            }
-            Reason::ReplacementRequired | Reason::InvalidSpec
-                if world.repository.resources.iter().any(|it| it.is_protected)
-                    && !status.plan.as_ref().is_some_and(|plan| plan.awaits_approval) =>
-            {
-                has_cause = true
+                waiting.push((number_of(&name), stuck))
             }
             _ => return Some(stuck),
         }
-        has_cause |= world.repository.has(&name) && lacks_source(resource(world, &name));
         if let Some(falsehood) = falsehood(world, &name, status, true) {
             return Some(falsehood);
         }
     }
-    if has_cause { None } else { waiting }
+    let explained = with_connected(world, explained);
+    waiting.into_iter().find(|(number, _)| !explained.contains(number)).map(|(_, stuck)| stuck)
 }
 
-/// Holds once everything has been removed from the repository.
+fn has_own_cause(world: &World, name: &str, status: &Status) -> bool {
+    let (repository, number, own) = (&world.repository, number_of(name), resource(world, name));
+    let is_gone = |source: usize| {
+        !repository.resources[source].is_written || world.consent.leaving.contains(&repository.name(source))
+    };
+    let is_refused = world.refused.contains(&format!("r{number}"));
+    match status.reason() {
+        Some(Reason::WaitingForDependency) => own.spec.sources().any(is_gone),
+        Some(Reason::WaitingForReaders) => repository.has(name) && own.spec.sources().any(is_gone),
+        Some(Reason::ApplyFailed | Reason::RemoteMissing) => is_refused,
+        Some(Reason::Conflict) => has_namesake(world, name),
+        Some(Reason::ImportFailed) => own.import.as_ref().is_some_and(|id| world.trackers(id).next().is_some()),
+        Some(Reason::InvalidSpec) => own.is_protected && world.consent.leaving.contains(name),
+        Some(Reason::ReplacementRequired) if status.plan.as_ref().is_some_and(|plan| plan.refused) => {
+            with_connected(world, [number].into())
+                .into_iter()
+                .any(|other| other >= number && repository.resources[other].is_protected)
+        }
+        Some(Reason::ReplacementRequired) => is_refused,
+        _ => false,
+    }
+}
+
+/// Adds the resources that have ever read one of these or been read by it, and those that may be one of them renamed.
+fn with_connected(world: &World, mut numbers: BTreeSet<usize>) -> BTreeSet<usize> {
+    let all = &world.repository.resources;
+    let reads = |reader: usize, source: usize| all[reader].specs().flat_map(Spec::sources).any(|it| it == source);
+    let are_connected = |a: usize, b: usize| reads(a, b) || reads(b, a) || all[a].kind == all[b].kind;
+    while let Some(next) =
+        (0..all.len()).find(|a| !numbers.contains(a) && numbers.iter().any(|b| are_connected(*a, *b)))
+    {
+        numbers.insert(next);
+    }
+    numbers
+}
+
+/// Whether another record has the object that this resource has or asks for, or is in the middle of making it.
+fn has_namesake(world: &World, name: &str) -> bool {
+    let suffix = format!("/{}", world.repository.fields(number_of(name)).name);
+    let is_same = |id: &str| id.ends_with(&suffix) || world.trackers(id).any(|tracker| tracker == name);
+    let own = resource(world, name);
+    world.records.iter().any(|(other, record)| {
+        let theirs = resource(world, other);
+        let may_reserve = record.current_id().is_none() && theirs.specs().any(|spec| spec.name == own.spec.name);
+        other != name && theirs.kind == own.kind && (record.ids().any(is_same) || may_reserve)
+    })
+}
+
+/// Holds once everything has been removed from the repository. Only an orphan can keep its network, and its sources.
 pub fn leftovers(world: &World, statuses: &Statuses) -> Option<String> {
-    let is_blocked_by_orphan = world
-        .cloud
-        .objects
-        .values()
-        .any(|object| object.kind == Kind::Subnet && world.consent.orphans.contains(&object.birth));
-    let name = world.records.keys().next()?;
+    let orphans =
+        world.cloud.objects.values().filter(|it| it.kind == Kind::Subnet && world.consent.orphans.contains(&it.birth));
+    let blocked = with_connected(
+        world,
+        orphans.flat_map(|it| world.trackers(&it.fields.parent)).map(|name| number_of(name)).collect(),
+    );
+    let name = world.records.keys().find(|name| !blocked.contains(&number_of(name)))?;
     let says = statuses.get(name).and_then(|status| status.condition(ConditionType::Synced));
-    (!is_blocked_by_orphan)
-        .then(|| format!("stuck: {name} is not deleted, and says {:?}", says.map(|it| (&it.reason, &it.message))))
+    Some(format!("stuck: {name} is not deleted, and says {:?}", says.map(|it| (&it.reason, &it.message))))
 }

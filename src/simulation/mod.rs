@@ -31,7 +31,10 @@ use self::{
     world::Shared,
 };
 
-const STEPS: usize = 40;
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const STEPS: usize = 50;
 const TRACE_LINES: usize = 40;
 
 fn setting(name: &str) -> Option<u64> {

@@ -128,6 +128,18 @@ impl Simulated {
     }
 }
 
+fn change_and_note(world: &mut World, kind: Kind, prior: &Value, planned: &Value) -> Result<ResourceState, Refusal> {
+    let result = change(world, kind, prior, planned);
+    match result {
+        Ok(_) => world.refused.clear(),
+        Err(refusal) => {
+            world.say(format!("cloud: refused, because {refusal}"));
+            world.refused.insert(text(if planned.is_null() { prior } else { planned }, "label"));
+        }
+    }
+    result
+}
+
 /// Returns the object as it then is.
 fn change(world: &mut World, kind: Kind, prior: &Value, planned: &Value) -> Result<ResourceState, Refusal> {
     let (id, fields) = (text(prior, "id"), fields_of(planned));
@@ -236,7 +248,7 @@ impl Provider for Simulated {
         // As the plugin SDK does, a failed update returns the planned values.
         let after_failure = if prior.is_null() { ResourceState::default() } else { planned.clone() };
         let what = format!("a change to a {kind:?}");
-        match self.0.call(Effect::Change, &what, |world| change(world, kind, prior, &planned.state)).await {
+        match self.0.call(Effect::Change, &what, |world| change_and_note(world, kind, prior, &planned.state)).await {
             Call::Done(Ok(instance)) => ok(applied(instance)),
             Call::DoneBut(Ok(instance), Fault::Error) => failed(applied(instance), "a later step failed"),
             Call::Done(Err(refusal)) | Call::DoneBut(Err(refusal), Fault::Error) => {

@@ -56,6 +56,12 @@ impl Spec {
     }
 }
 
+impl Resource {
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.earlier_specs.iter().chain([&self.spec])
+    }
+}
+
 impl Repository {
     pub fn name(&self, number: usize) -> String {
         format!("r{number}-{}", self.resources[number].renames)

@@ -89,6 +89,7 @@ impl<D: Driver> Play<D> {
             let world = &mut *self.world.lock();
             world.say("user: lifts every protection and removes everything");
             world.consent.renamed.clear();
+            world.refused.clear();
             world.repository.resources.iter_mut().for_each(|it| (it.is_protected, it.is_written) = (false, false));
         }
         self.calm(judge::leftovers).await

@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use super::{
     api_server::{Answer, ApiServer, Event, Key, Scope},
     faults::{Call, Effect, Fault, Process},
+    judge,
     world::World,
 };
 
@@ -39,11 +40,12 @@ async fn exchange(
     request: Request<kube::client::Body>,
 ) -> std::io::Result<Response<Body>> {
     let (head, body) = request.into_parts();
-    let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
+    let body: Json = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
     let (key, effect) =
         (key_of(head.uri.path()), if head.method == Method::GET { Effect::Read } else { Effect::Write });
     // Events decide nothing, so they are neither kept nor given faults.
     if key.plural == "events" {
+        judge::check_message(&mut process.world.lock(), &body.to_string());
         return Ok(whole(Ok(Arc::new(body))));
     }
     let what = format!("{} {} {}", head.method, key.plural, key.name);

@@ -66,6 +66,7 @@ impl User {
             return rename(world, number, statuses);
         }
         world.consent.renamed.clear();
+        world.refused.clear();
         let mut spec = resource.spec.clone();
         match choice {
             2 if world.repository.resources.len() < MAX_RESOURCES => return self.add(world),
@@ -74,7 +75,7 @@ impl User {
                 return world.repository.resources[number].is_written = true;
             }
             3 => return self.remove(world, number),
-            4..7 => spec = world.repository.resources[number].earlier_specs.pop().unwrap_or(spec),
+            4..7 => spec = resource.earlier_specs.last().cloned().unwrap_or(spec),
             7 | 8 if resource.kind.is_named() => spec.name = self.0.u8(..NAMES),
             7..10 => spec.zone = self.0.u8(..VALUES),
             10 | 11 => spec.password = self.0.u8(..VALUES),
@@ -98,9 +99,12 @@ impl User {
         world.say(format!("user: removes r{number}"));
         world.repository.resources[number].is_written = false;
         for reader in Vec::from_iter(world.repository.written()) {
-            let spec = &mut world.repository.resources[reader].spec;
+            let Resource { spec, earlier_specs, .. } = &mut world.repository.resources[reader];
             if self.0.u8(..5) > 0 {
-                spec.link.take_if(|link| *link == number);
+                if spec.link == Some(number) {
+                    earlier_specs.push(spec.clone());
+                    spec.link = None;
+                }
                 if spec.parent == Some(number) {
                     self.remove(world, reader);
                 }
@@ -142,7 +146,7 @@ fn answer(world: &mut World, name: &str, status: &Status) {
         judge::untracked(world).find(|id| world.cloud.objects[*id].fields.label == format!("r{number}")).cloned();
     let is_lost = record.is_some_and(|record| record.announces(Action::Create));
     match (status.reason(), made) {
-        (Some(Reason::CreateOutcomeUnknown | Reason::ImportFailed), Some(id)) if is_lost => {
+        (Some(reason), Some(id)) if is_lost && reason != Reason::Applying && reason != Reason::InvalidRecord => {
             if is_current_name && world.repository.has(name) {
                 return set_import(world, number, Some(id));
             }
@@ -175,7 +179,9 @@ fn set_import(world: &mut World, number: usize, id: Option<String>) {
 fn approve(world: &mut World, name: &str, status: &Status) {
     let Some(plan) = status.plan.as_ref().filter(|plan| plan.awaits_approval) else { return };
     let resource = &mut world.repository.resources[number_of(name)];
-    if resource.approvals.contains(&plan.id) {
+    let is_futile = matches!(status.reason(), Some(Reason::ReplacementRequired | Reason::RemoteMissing))
+        && world.refused.contains(&format!("r{}", number_of(name)));
+    if resource.approvals.contains(&plan.id) || is_futile {
         return;
     }
     resource.approvals.push(plan.id.clone());

@@ -1,6 +1,10 @@
 //! All that one run shares, and its trace.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -24,6 +28,8 @@ pub struct World {
     /// As they are stored, by the name of their resource.
     pub records: BTreeMap<String, Stored>,
     pub consent: Consent,
+    /// The labels of the resources whose last change the cloud refused, for a cause that still holds.
+    pub refused: BTreeSet<String>,
     pub faults: Faults,
     pub counts: Counts,
     pub trace: Vec<String>,
@@ -33,9 +39,9 @@ pub struct World {
 
 impl World {
     pub fn new(faults: Faults) -> Self {
-        let (cloud, repository, records, consent, trace, violation) = Default::default();
+        let (cloud, repository, records, consent, refused, trace, violation) = Default::default();
         let (clock, counts) = (PausedClock(Instant::now()), Counts { runs: 1, ..Counts::default() });
-        Self { clock, cloud, repository, records, consent, faults, counts, trace, violation }
+        Self { clock, cloud, repository, records, consent, refused, faults, counts, trace, violation }
     }
 
     pub fn say(&mut self, line: impl std::fmt::Display) {

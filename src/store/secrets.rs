@@ -72,7 +72,7 @@ impl StoredRecord {
 
     /// The worker that means to come back to this record.
     pub fn busy_worker(&self) -> Option<&str> {
-        self.worker.as_deref().filter(|_| self.unfinished)
+        if self.unfinished { self.worker.as_deref() } else { None }
     }
 }
 

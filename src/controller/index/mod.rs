@@ -1,4 +1,4 @@
-//! Who needs whom, as the watches last saw it, and which jobs each change calls for.
+//! Who needs whom, as the watches last saw it, and which tasks each change calls for.
 //!
 //! Only Providers, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
 //! Secrets and ConfigMaps appear only while they are in use or written by the bridge, and never with their contents.
@@ -235,7 +235,7 @@ impl Index {
         self.entries.get(key).map(|entry| entry.version)
     }
 
-    /// The provider config that a job's calls go through.
+    /// The provider config that a task's calls go through.
     pub fn config_of(&self, task: &Task) -> Option<ObjectRef> {
         let Task::Reconcile(key) = task else { return None };
         self.dependencies.named(key).iter().find(|need| need.is_config() && need.group == key.group).cloned()

@@ -33,7 +33,7 @@ fn put(index: &mut Index, object: &Json) -> Vec<String> {
 }
 
 fn index(objects: &[Json]) -> Index {
-    let mut index = Index::new("hold".into(), Selector::default());
+    let mut index = Index::new("in-use".into(), Selector::default());
     objects.iter().for_each(|object| drop(put(&mut index, object)));
     index
 }

@@ -1,4 +1,4 @@
-//! Shares out the places for running jobs, so that neither routine checks nor provider configs that hang take them all.
+//! Shares out the permits for running tasks, so that neither routine checks nor provider configs that hang take them all.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,21 +10,21 @@ use tokio::time::Instant;
 use super::schedule::Priority;
 use crate::manifest::ObjectRef;
 
-/// A job that has run this long is waiting for a cloud, not using the machine.
+/// A task that has run this long is waiting for a cloud, not using the machine.
 pub const SLOW: Duration = Duration::from_secs(2);
 
-/// The provider config of a job. Jobs that use none go together.
+/// The provider config of a task. Tasks that use none go together.
 pub type Config = Option<ObjectRef>;
 
-/// Names a place that was taken.
+/// Names a permit that was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
-/// A slow job frees its place for other configs, and goes on counting against the share of its own.
+/// A slow task frees its permit for other configs, and goes on counting against the share of its own.
 pub struct ConcurrencyLimits {
     total: usize,
     issued: u64,
-    /// The jobs that are not slow yet, oldest first.
+    /// The tasks that are not slow yet, oldest first.
     taken: BTreeMap<Ticket, Taken>,
     routine: usize,
     lagging: usize,
@@ -35,7 +35,7 @@ struct Taken {
     priority: Priority,
     config: Config,
     since: Instant,
-    /// Its config had a slow job when it started, so it may well become one.
+    /// Its config had a slow task when it started, so it may well become one.
     is_lagging: bool,
 }
 
@@ -64,7 +64,7 @@ impl ConcurrencyLimits {
         self.total.div_ceil(16)
     }
 
-    /// How many jobs a config is running, if it may start another.
+    /// How many tasks a config is running, if it may start another.
     pub fn admission(&self, config: &Config, priority: Priority) -> Option<usize> {
         let tasks = self.by_config.get(config).copied().unwrap_or_default();
         let share = self.quarters(if priority == Priority::Urgent { 3 } else { 2 });
@@ -83,7 +83,7 @@ impl ConcurrencyLimits {
         Ticket(self.issued)
     }
 
-    /// When the next job becomes slow.
+    /// When the next task becomes slow.
     pub fn next_slow(&self) -> Option<Instant> {
         self.taken.first_key_value().map(|(_, taken)| taken.since + SLOW)
     }

@@ -1,4 +1,4 @@
-//! The waiting jobs of one lane, in a line for each provider config, so that none waits behind another's backlog.
+//! The waiting tasks of one priority, in a line for each provider config, so that none waits behind another's backlog.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
@@ -8,7 +8,7 @@ pub struct FairQueue<K> {
     arrivals: u64,
     /// No line is empty.
     lines: HashMap<Config, VecDeque<(u64, K)>>,
-    /// Each line, by the arrival of its first job.
+    /// Each line, by the arrival of its first task.
     heads: BTreeMap<u64, Config>,
 }
 
@@ -27,7 +27,7 @@ impl<K> FairQueue<K> {
         self.lines.entry(config).or_default().push_back((self.arrivals, task));
     }
 
-    /// The first job of the config with the least `load`, and of equals the oldest. One with no load has to wait.
+    /// The first task of the config with the least `load`, and of equals the oldest. One with no load has to wait.
     pub fn pop(&mut self, load: impl Fn(&Config) -> Option<usize>) -> Option<(Config, K)> {
         let admitted = || self.heads.iter().filter_map(|(arrival, config)| Some((load(config)?, *arrival)));
         // Few configs are running anything, so the first search is short however many wait.

@@ -28,7 +28,7 @@ pub struct Queue<K> {
     changed: Notify,
 }
 
-/// The right to read and plan. A job gives it up early when it goes on to make a change.
+/// The right to read and plan. A task gives it up early when it goes on to make a change.
 pub struct QueuePermit<K> {
     queue: Arc<Queue<K>>,
     ticket: Ticket,
@@ -47,7 +47,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         Arc::new(Self { schedule: Mutex::new(Schedule::new(limits)), changed: Notify::new() })
     }
 
-    /// A job that is running runs again afterwards.
+    /// A task that is running runs again afterwards.
     pub fn wake(&self, tasks: impl IntoIterator<Item = (K, Priority)>) {
         let mut schedule = self.schedule.lock();
         for (task, priority) in tasks {
@@ -56,7 +56,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
-    /// For a single caller, who must hand each turn back to [`Self::finish`].
+    /// For a single caller, who must hand each work item back to [`Self::finish`].
     pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Config) -> (WorkItem<K>, QueuePermit<K>) {
         loop {
             let timer = {

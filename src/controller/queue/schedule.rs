@@ -1,4 +1,4 @@
-//! Which job runs next: each once at a time, changes ahead of routine checks, timers and back-off.
+//! Which task runs next: each once at a time, changes ahead of routine checks, timers and back-off.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -19,7 +19,7 @@ const JITTER: f64 = 0.1;
 
 /// Long waits end together on a tick, because checks that run in a batch share their system calls.
 const TICK: Duration = Duration::from_millis(200);
-/// For this long, or until it is done, an urgent job has the machine nearly to itself.
+/// For this long, or until it is done, an urgent task has the machine nearly to itself.
 const RIGHT_OF_WAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub enum Priority {
     Routine,
 }
 
-/// When a job is to run next, unless it is woken first.
+/// When a task is to run next, unless it is woken first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Requeue {
     Never,
@@ -43,7 +43,7 @@ pub enum Requeue {
 pub struct WorkItem<K> {
     pub task: K,
     pub priority: Priority,
-    /// The provider config whose share of the places it uses.
+    /// The provider config whose share of the permits it uses.
     pub config: Config,
     pub ticket: Ticket,
     started: Instant,
@@ -70,14 +70,14 @@ pub fn back_off(failures: u32, limit: Duration) -> Duration {
 
 pub struct Schedule<K> {
     slots: HashMap<K, Slot>,
-    /// The jobs whose line has to be looked up.
+    /// The tasks whose line has to be looked up.
     woken: Vec<K>,
-    /// May hold a job that has since moved to another line. Its slot has the last word.
+    /// May hold a task that has since moved to another line. Its slot has the last word.
     queues: [FairQueue<K>; 2],
     timers: BTreeSet<(Instant, K)>,
     pub limits: ConcurrencyLimits,
     first_tick: Instant,
-    /// By lane, the jobs that are running, in the order of their start.
+    /// By priority, the tasks that are running, in the order of their start.
     running: [BTreeSet<(Instant, K)>; 2],
 }
 
@@ -140,7 +140,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         }
     }
 
-    /// When [`Self::take`] may have a job although nothing else has happened.
+    /// When [`Self::take`] may have a task although nothing else has happened.
     pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
         [self.timers.first().map(|(at, _)| *at), self.right_of_way(now), self.limits.next_slow()]
             .into_iter()
@@ -152,7 +152,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         self.slots.values().filter(|slot| slot.waiting.is_some()).count()
     }
 
-    /// Until when routine jobs hold back.
+    /// Until when routine tasks hold back.
     fn right_of_way(&self, now: Instant) -> Option<Instant> {
         self.running[Priority::Urgent as usize]
             .last()
@@ -221,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn edits_overtake_routine_checks_and_each_job_runs_once() {
+    fn edits_overtake_routine_checks_and_each_task_runs_once() {
         let mut schedule = Schedule::new(1000);
         for (task, priority) in
             [("a", Priority::Routine), ("b", Priority::Routine), ("b", Priority::Urgent), ("b", Priority::Routine)]
@@ -234,7 +234,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_woken_while_it_runs_runs_afterwards() {
+    fn a_task_woken_while_it_runs_runs_afterwards() {
         let now = Instant::now();
         let (mut schedule, item) = running("a", now);
         schedule.wake("a", Priority::Urgent);
@@ -272,22 +272,22 @@ mod tests {
         assert_eq!([0, 2, 39].map(|failures| back_off(failures, MINUTE).as_millis()), [500, 2000, 60_000]);
     }
 
-    /// The provider config of a job is its name up to the first digit.
+    /// The provider config of a task is its name up to the first digit.
     fn start_all(schedule: &mut Schedule<String>, now: Instant) -> Vec<WorkItem<String>> {
         let config_of = |task: &String| task.split(char::is_numeric).next().map(ObjectRef::provider);
         std::iter::from_fn(|| schedule.take(now, config_of)).collect()
     }
 
-    fn configs(turns: &[WorkItem<String>]) -> String {
-        turns.iter().flat_map(|item| &item.config).map(|config| config.name.as_str()).collect()
+    fn configs(items: &[WorkItem<String>]) -> String {
+        items.iter().flat_map(|item| &item.config).map(|config| config.name.as_str()).collect()
     }
 
     fn wake_many(schedule: &mut Schedule<String>, config: &str, count: usize, priority: Priority) {
         (0..count).for_each(|number| schedule.wake(format!("{config}{number}{priority:?}"), priority));
     }
 
-    fn end(schedule: &mut Schedule<String>, turns: impl IntoIterator<Item = WorkItem<String>>, now: Instant) {
-        for item in turns {
+    fn end(schedule: &mut Schedule<String>, items: impl IntoIterator<Item = WorkItem<String>>, now: Instant) {
+        for item in items {
             schedule.limits.give_back(item.ticket, &item.config);
             schedule.finish(item, Requeue::Never, now);
         }
@@ -318,7 +318,7 @@ mod tests {
                 wake_many(&mut schedule, config, 20, priority);
                 start_all(&mut schedule, now)
             });
-        assert_eq!(started.each_ref().map(|turns| configs(turns)), ["aaaa", "bb", "aa"]);
+        assert_eq!(started.each_ref().map(|items| configs(items)), ["aaaa", "bb", "aa"]);
         let [checks, _, edits] = started;
         end(&mut schedule, checks.into_iter().chain(edits), now);
         assert_eq!(configs(&start_all(&mut schedule, now)), "aaaaaa");
@@ -352,12 +352,12 @@ mod tests {
                 now += SLOW;
                 hanging.extend(start_all(&mut schedule, now));
             }
-            assert_eq!(configs(&hanging).matches('A').count(), 6, "slow jobs count against their config's share");
+            assert_eq!(configs(&hanging).matches('A').count(), 6, "slow tasks count against their config's share");
         }
     }
 
     #[test]
-    fn a_job_that_waits_for_its_config_runs_once_and_can_still_become_urgent() {
+    fn a_task_that_waits_for_its_config_runs_once_and_can_still_become_urgent() {
         let (mut schedule, now) = (Schedule::new(4), Instant::now());
         (1..=4).for_each(|number| schedule.wake(format!("a{number}"), Priority::Routine));
         let mut started = start_all(&mut schedule, now);
@@ -369,7 +369,7 @@ mod tests {
     }
 
     #[test]
-    fn a_waiting_job_that_leaves_a_config_that_hangs_goes_ahead() {
+    fn a_waiting_task_that_leaves_a_config_that_hangs_goes_ahead() {
         let (mut schedule, now) = (Schedule::new(4), Instant::now());
         wake_many(&mut schedule, "a", 4, Priority::Urgent);
         assert_eq!(configs(&start_all(&mut schedule, now)), "aaa");

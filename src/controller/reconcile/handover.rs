@@ -60,7 +60,7 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error
     Ok(Requeue::After(Duration::ZERO))
 }
 
-/// A last try, before the controller ends, at the results whose jobs were waiting to be tried again.
+/// A last try, before the controller ends, at the results whose tasks were waiting to be tried again.
 pub async fn finish_all(context: &Context) {
     for key in context.workers.own_unfinished() {
         if let Err(error) = finish(context, &key).await {

@@ -4,6 +4,7 @@ use crate::{
     controller::{context::Context, error::Error, index::claims::Holding},
     engine::{ClaimHolder, Outcome, Request},
     manifest::ObjectRef,
+    status::Reason,
     store::secrets,
 };
 
@@ -17,7 +18,7 @@ impl Inquiry {
             || request.claim_holders.iter().any(|it| (&it.claim, &it.owner) == (&holding.0, &holding.1))
     }
 
-    /// Adds to the request the rivals that the outcome did not reckon with, and returns whether there were any.
+    /// Adds to the request the holders that the outcome did not reckon with, and returns whether there were any.
     /// If not, the outcome's claims are reserved.
     pub async fn finds_holders(
         &mut self,
@@ -39,7 +40,7 @@ impl Inquiry {
         Ok(true)
     }
 
-    /// Asks the API server, since a rival that is no longer one would make a deletion leave its object behind.
+    /// Asks the API server, since a holder that is no longer one would make a deletion leave its object behind.
     pub async fn look_into(
         &mut self,
         context: &Context,
@@ -53,7 +54,13 @@ impl Inquiry {
             Err(secrets::Error::Unreadable(_)) => (true, None),
             stored => stored?.map_or((false, None), |stored| (stored.holds(&claim), Some(stored.record))),
         };
-        if holds || is_reserved {
+        // A deletion forgets an object that has another holder. If that one's write then failed, no record would have it.
+        if is_reserved && !holds && request.manifest.is_deleting() {
+            return Err(Error::HandOverPending(owner));
+        }
+        // A restored record may claim an object that it has given up since, and must not drive its present owner out.
+        let is_stale = object.as_ref().is_some_and(|it| it.status().reason() == Some(Reason::InvalidRecord));
+        if (holds || is_reserved) && !(is_stale && context.claims.is_stored(key, &claim)) {
             let is_leaving = object.is_some_and(|it| it.is_deleting() && !it.is_paused());
             let record = if owner.namespace == key.namespace { record } else { None };
             request.claim_holders.push(ClaimHolder { claim, owner, is_leaving, record });

@@ -95,6 +95,7 @@ pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Resul
     let (reason, problem) = match error {
         Error::Bridge(_) => (Reason::ProviderUnavailable, ProblemReason::ProviderError),
         Error::UnreadableRecord { .. } => (Reason::InvalidRecord, ProblemReason::InvalidRecord),
+        Error::HandOverPending(_) => (Reason::WaitingForSuccessor, ProblemReason::Conflict),
         Error::Api(_) | Error::Endless => (Reason::ApplyFailed, ProblemReason::ProviderError),
     };
     let message = error.to_string();

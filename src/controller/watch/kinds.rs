@@ -135,7 +135,7 @@ impl Kinds {
         }
     }
 
-    /// Jobs that are running are not touched: they belong to the queue.
+    /// Tasks that are running are not touched: they belong to the queue.
     async fn remove(&mut self, name: &str) {
         let Some(Followed { kind, mut watches, .. }) = self.followed.remove(name) else { return };
         watches.shutdown().await;

@@ -42,6 +42,11 @@ impl ClaimHolder {
         self.is_leaving && self.owner.namespace == heir.namespace && self.record().is_some_and(is_at_rest)
     }
 
+    /// Its record has no object with the claim, but only means to make one.
+    fn only_reserves(&self) -> bool {
+        self.record().is_some_and(|record| record.claimed(&self.claim).is_none() && record.intent().is_some())
+    }
+
     pub fn title(&self) -> String {
         format!("{} in the namespace {}", self.owner, self.owner.namespace)
     }
@@ -120,11 +125,12 @@ pub fn take(
         if is_new { of_created(target, &claims, &observed.instance) } else { claims.exclusive().cloned().collect() };
     match owner(pass, exclusive, notes) {
         Some(owner) if has_left => Err(found_anothers(owner)),
-        Some(owner) => {
+        // A restored record can bring back the lost create of a name that this one has taken since.
+        Some(owner) if is_new || !owner.only_reserves() => {
             record.set_claims(Claims::default());
             Ok(Claimed::Conflict(owner.conflict(MANAGES)))
         }
-        None => {
+        _ => {
             record.set_claims(claims);
             Ok(Claimed::Kept)
         }

@@ -111,10 +111,15 @@ pub async fn read(
     }
     let mut reply = notes.accept(target.lease.read(&target.schema, &before).await, block, Reason::ReadFailed);
     // The failed update may have changed what the object is found by.
-    if let Some((_, state)) = attempted
+    if let Some((fields, attempted)) = attempted
         && !reply.as_ref().is_ok_and(|found| !found.state.is_null())
     {
-        before.state = state;
+        // The first read may have failed by chance, and a read repeats the fields that the cloud never returns.
+        // So only those that can find an object take the attempted values.
+        let can_find = |field: &Field| {
+            !fields.contains(&field.name) || is_name(target, field) || (field.required && !field.sensitive)
+        };
+        before.state = block.object(|it| if can_find(it) { &attempted } else { &before.state }.get(&it.name).clone());
         reply = notes.accept(target.lease.read(&target.schema, &before).await, block, Reason::ReadFailed);
     }
     let instance = reply?;
@@ -148,16 +153,19 @@ fn check_visibility(stored: &RemoteObject, now: i64) -> Step<()> {
 ///
 /// Also returns `attempted` with the values that gave way, which stay possible until an update succeeds.
 fn with_attempted(target: &Target, state: &Value, fields: &[String], attempted: &Value, config: &Value) -> [Value; 2] {
-    let (block, names) = (target.block(), target.claimer().name_fields());
+    let block = target.block();
     let view = block.view(state);
     let is_swapped = |field: &Field| {
-        let is_name =
-            field.name == "name" || names.iter().any(|name| name.starts_with(&Path::default().child(&field.key)));
         let is_reverted = !config.is_null() && config.get(&field.key).reveal() == view.get(&field.key).reveal();
-        fields.contains(&field.name) && is_reverted && !is_name
+        fields.contains(&field.name) && is_reverted && !is_name(target, field)
     };
     [(state, attempted), (attempted, state)]
         .map(|(own, other)| block.object(|it| if is_swapped(it) { other } else { own }.get(&it.name).clone()))
+}
+
+fn is_name(target: &Target, field: &Field) -> bool {
+    let path = Path::default().child(&field.key);
+    field.name == "name" || target.claimer().name_fields().iter().any(|name| name.starts_with(&path))
 }
 
 /// Stored state in the running provider's schema.
@@ -188,9 +196,8 @@ async fn load(target: &Target, stored: &RemoteObject, notes: &mut Notes) -> Step
         _ => Value::Null,
     };
     // Null state would read as an object that is gone.
-    let private = stored
-        .private()
-        .filter(|_| !state.is_null())
-        .ok_or_else(|| Stop::invalid_record("the record's state cannot be loaded"))?;
+    let (Some(private), false) = (stored.private(), state.is_null()) else {
+        return Err(Stop::invalid_record("the record's state cannot be loaded"));
+    };
     Ok(settled(target.block(), ResourceState { state, private, identity }))
 }

@@ -62,6 +62,10 @@ pub fn summarise(
         let order = (!readers.is_empty()).then_some(pass.lifecycle.replace_order);
         facts = json!([facts, restored, readers, order, is_for_deposed]);
     }
+    // A resource that is removed and written again counts its approvals from zero, and locally it has no uid.
+    if let OperationState::CreateLost { intent, .. } = record.operation() {
+        facts = json!([facts, intent.operation]);
+    }
     let has_secret = config.has_secret() || changes.iter().any(|it| it.after.has_secret() && it.after.is_known());
     let shown = |ObjectRef { kind, name, namespace, .. }| AlsoReplaced { kind, name, namespace };
     PlanSummary {

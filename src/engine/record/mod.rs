@@ -150,6 +150,7 @@ pub struct ConvergenceAttempts {
 #[derive(Clone, Default, PartialEq)]
 pub struct Progress {
     operation: Option<String>,
+    create_is_lost: bool,
     approved_attempts: u64,
     restored: Option<u64>,
     is_evicting: bool,
@@ -322,6 +323,7 @@ impl Record {
     pub fn progress(&self) -> Progress {
         Progress {
             operation: self.intent().map(|intent| intent.operation.clone()),
+            create_is_lost: self.create_is_lost(),
             approved_attempts: self.approved_attempts,
             restored: self.restored,
             is_evicting: self.eviction().is_some(),

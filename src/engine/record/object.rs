@@ -103,7 +103,8 @@ impl RemoteObject {
         view: &Value,
         location_digest: String,
     ) -> Result<Self, CodecError> {
-        let identity = schema.identity.as_ref().filter(|_| !instance.identity.is_null()).and_then(|identity| {
+        let identity = if instance.identity.is_null() { None } else { schema.identity.as_ref() };
+        let identity = identity.and_then(|identity| {
             Some(StoredIdentity {
                 version: identity.version,
                 value: json::encode(&instance.identity, &identity.ty).ok()?,
@@ -133,7 +134,7 @@ impl RemoteObject {
     /// Its ID, unless it has none or that is secret.
     pub fn public_id(&self) -> Option<&str> {
         let is_secret = self.secret_paths.iter().any(|path| path.overlaps(&Path::default().child("id")));
-        self.view["id"].as_str().filter(|_| !is_secret)
+        if is_secret { None } else { self.view["id"].as_str() }
     }
 
     /// The texts by which other objects refer to it.

@@ -68,7 +68,9 @@ impl Record {
     /// Keeps what a deletion needs if the manifest is gone or broken by then.
     pub fn remember_spec(&mut self, lifecycle: &Lifecycle, address: Option<&str>) {
         self.lifecycle = lifecycle.clone();
-        address.inspect(|address| self.terraform.address = (*address).to_owned());
+        if let Some(address) = address {
+            address.clone_into(&mut self.terraform.address);
+        }
     }
 
     pub fn set_type(&mut self, type_name: &str) {
@@ -235,10 +237,14 @@ impl Record {
     /// The object matches the spec. `state` is its state with the defaults that a plan has filled in.
     pub fn settle(&mut self, applied: Option<AppliedConfig>, claim: Option<String>, state: Option<Box<RawValue>>) {
         (self.config_claim, self.input_changes) = (claim, None);
-        applied.into_iter().for_each(|applied| self.last_applied = applied);
+        if let Some(applied) = applied {
+            self.last_applied = applied;
+        }
         if let Some(object) = &mut self.current {
             object.failed_update = None;
-            state.into_iter().for_each(|state| object.state = state);
+            if let Some(state) = state {
+                object.state = state;
+            }
         }
     }
 

@@ -96,8 +96,17 @@ pub async fn retire(pass: &Pass<'_>, target: &Target, may_ask: bool, draft: &mut
 pub async fn delete_next(pass: &Pass<'_>, target: &Target, draft: &mut Draft) -> Step<Option<Stop>> {
     while let Some(old) = draft.record.deposed().last().cloned() {
         let Draft { record, notes, .. } = &mut *draft;
-        let Some(Found { observed, object, .. }) = read(pass, target, &old, &Value::Null, record.key(), notes).await?
-        else {
+        let mut found = read(pass, target, &old, &Value::Null, record.key(), notes).await?;
+        if let Some(Found { observed, object, .. }) = &found {
+            // An upsert or a read by name makes one object of the old and the new, so only both as they are now can tell.
+            let object = RemoteObject { claims: observed.claims(target), ..object.clone() };
+            if record.present().is_some_and(|current| current.is_same_object(&object))
+                || claims::keeper(pass, &object.claims, record, notes).is_some()
+            {
+                found = None;
+            }
+        }
+        let Some(Found { observed, .. }) = found else {
             if target.may_have_left(&old, record.key()) {
                 let about_old =
                     |stop: Stop| Stop { message: format!("The old object of a replacement: {}", stop.message), ..stop };
@@ -107,14 +116,6 @@ pub async fn delete_next(pass: &Pass<'_>, target: &Target, draft: &mut Draft) ->
             draft.record.drop_old_object();
             continue;
         };
-        // An upsert or a read by name makes one object of the old and the new, so only both as they are now can tell.
-        let object = RemoteObject { claims: observed.claims(target), ..object };
-        if record.present().is_some_and(|current| current.is_same_object(&object))
-            || claims::keeper(pass, &object.claims, record, notes).is_some()
-        {
-            record.drop_old_object();
-            continue;
-        }
         // A deletion gets here with a lost create only once a person has said that it made nothing.
         if record.create_is_lost() {
             record.give_up_lost_create();

@@ -6,7 +6,7 @@
 use super::{delete::for_deletion, deposed};
 use crate::{
     engine::{
-        Next,
+        Done, Next,
         apply::{self, execute::Change},
         observe::claims::{self, Doomed},
         outcome::Draft,
@@ -99,6 +99,9 @@ pub async fn make_way(pass: &Pass<'_>, evictor: Evictor, draft: &mut Draft) -> S
     waiting_for(pass.request.readers.iter().filter(|reader| eviction.waits_for(reader)))?;
     let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
     let doomed = claims::refresh_to_delete(pass, &target, &mut draft.record, &mut draft.notes).await?;
+    if let Doomed::Anothers(_) = doomed {
+        draft.findings.done = Some(Done::HandedOver);
+    }
     if let Some(stop) = deposed::delete_next(pass, &target, draft).await? {
         return Ok(stop);
     }

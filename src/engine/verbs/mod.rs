@@ -101,7 +101,9 @@ fn open(pass: &Pass, draft: &mut Draft) -> Step<()> {
     } else {
         accept_absence(pass)?;
     }
-    pass.manifest.metadata.uid.as_deref().inspect(|uid| draft.record.bind_to(uid));
+    if let Some(uid) = &pass.manifest.metadata.uid {
+        draft.record.bind_to(uid);
+    }
     draft.is_open = true;
     Ok(())
 }

@@ -108,7 +108,7 @@ pub fn in_words(change: &Change) -> String {
 /// A value's text and the room that it deserves. A long list leaves out the items of `other` and its own blank fields.
 fn brief(value: &Json, other: Option<&Json>) -> (String, usize) {
     let text = value.to_string();
-    let Some(items) = value.as_array().filter(|_| text.len() > VALUE_BYTES) else { return (text, VALUE_BYTES) };
+    let (Some(items), true) = (value.as_array(), text.len() > VALUE_BYTES) else { return (text, VALUE_BYTES) };
     let is_new = |item: &&Json| other.and_then(Json::as_array).is_none_or(|others| !others.contains(item));
     let mut parts = Vec::from_iter(items.iter().filter(is_new).map(|item| without_blanks(item).to_string()));
     parts.extend((parts.len() < items.len()).then(|| "…".to_owned()));

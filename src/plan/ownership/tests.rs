@@ -11,7 +11,7 @@ use crate::{
 fn provider_plan(prior: &Value, config: &Value, defaults: bool, forced_zone: Option<&str>) -> Value {
     let block = pool().block;
     let mut planned = proposed_new(&block, prior, &block.fill_absent(config.clone()));
-    for path in ["description", "node_config[0].image"].iter().filter(|_| defaults) {
+    for path in if defaults { &["description", "node_config[0].image"][..] } else { &[] } {
         if let Some(slot) = planned.at_mut(&path.parse::<Path>().unwrap()).filter(|slot| slot.is_blank()) {
             *slot = "default".into();
         }

@@ -24,7 +24,7 @@ pub fn null() -> wire::Encoded {
 }
 
 pub fn encode_identity(identity: &Value, schema: &ResourceSchema) -> Result<Option<wire::Identity>, PluginError> {
-    let schema = schema.identity.as_ref().filter(|_| !identity.is_null());
+    let schema = if identity.is_null() { None } else { schema.identity.as_ref() };
     schema.map(|schema| Ok(wire::Identity { value: Some(encode(identity, schema)?) })).transpose()
 }
 

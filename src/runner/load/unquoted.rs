@@ -65,7 +65,9 @@ pub async fn schemas(provider: &str, stack: &Stack, engine: &Engine) -> Option<A
 }
 
 fn settle(json: &mut Json, lines: &Lines, shape: &Shape, path: &Path, refuse: &mut impl FnMut(&Path, &str)) {
-    if let Some(text) = json.as_str().filter(|_| lines.doubtful) {
+    if lines.doubtful
+        && let Some(text) = json.as_str()
+    {
         match reading(text, shape) {
             Ok(value) => *json = value,
             Err(why) => refuse(path, why),
