@@ -1,4 +1,4 @@
-# Every target but the benchmarks uses the debug build, so that the code is compiled once.
+# Every target but the benchmarks and the simulation uses the debug build, so that the code is compiled once.
 
 LAB := $(shell python3 scripts/lab.py path)
 VENV := $(LAB)/venv/bin
@@ -12,8 +12,9 @@ PYTEST_ARGS ?=
 SCALE_ARGS ?=
 SEED ?= 1
 COUNT ?= 200
+FAULTS ?= 1000000
 
-.PHONY: build release bench scale demo test lint faults cluster manifests compatibility lab-demo lab-test
+.PHONY: build release bench scale demo test lint faults simulate cluster manifests compatibility lab-demo lab-test
 
 build:
 	cargo build --locked
@@ -36,6 +37,10 @@ lint: lab-test
 # Breaks the bridge COUNT times during changes, and counts remote objects against records.
 faults: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" -m faults --seed $(SEED) --count $(COUNT)
+
+# The engine and the drivers against a cloud in memory.
+simulate:
+	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --profile simulate --lib many_faults -- --ignored --nocapture
 
 release:
 	cargo build --locked --release

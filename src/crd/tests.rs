@@ -139,6 +139,7 @@ fn every_field_that_the_engine_knows_is_listed() {
             id: text(),
             also_replaces: vec![Default::default()],
             refused: true,
+            awaits_approval: true,
             ..Default::default()
         }),
         drift: vec![drift.clone()],

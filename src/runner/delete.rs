@@ -72,6 +72,17 @@ impl Run {
         let (successors, reviewed) = (self.successors(unit), Some(unit.state().reviewed.clone()));
         self.drive(at, Verb::Delete, Request { readers, successors, reviewed, ..self.request(unit, View::Recorded) })
             .await;
+        let mut state = unit.state();
+        // The plan showed a hand-over, but the successor waits for the replacement, and that for this deletion.
+        if let (Some(source), true) = (state.evicted_by.clone(), state.hands_over)
+            && state.status.reason() == Some(Reason::ChangesPending)
+        {
+            let message = format!(
+                "It is renamed, and its source {source} is to be replaced readers first, which cannot be done in one \
+                 run. Take back the edit to {source}, apply the rename, and then make that edit again."
+            );
+            self.set_synced(&mut state, Reason::WaitingForSuccessor, &message);
+        }
     }
 
     fn remaining_readers(

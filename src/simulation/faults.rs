@@ -34,8 +34,10 @@ impl Fault {
 pub enum Schedule {
     Never,
     Random,
-    /// Only at the point with this number.
+    /// Only at the point with this number, among those of changes and writes.
     At(u64, Fault),
+    /// The reply to each change is lost.
+    LoseReplies,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,12 @@ pub enum Effect {
     /// A write to the API server or to the disk.
     Write,
     Read,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Side {
+    Before,
+    After,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -85,18 +93,22 @@ pub struct Faults {
     pub schedule: Schedule,
     /// At a change. Other effects are far more frequent, and get less.
     rate: f64,
+    /// The points of changes and writes so far.
+    pub write_points: u64,
     rng: fastrand::Rng,
 }
 
 impl Faults {
     pub fn new(schedule: Schedule, mut rng: fastrand::Rng) -> Self {
-        Self { schedule, rate: 0.05 + 0.45 * rng.f64(), rng }
+        Self { schedule, rate: 0.05 + 0.45 * rng.f64(), write_points: 0, rng }
     }
 
-    fn at(&mut self, point: u64, effect: Effect) -> Option<Fault> {
+    fn at(&mut self, effect: Effect, side: Side) -> Option<Fault> {
+        self.write_points += u64::from(effect != Effect::Read);
         match self.schedule {
             Schedule::Never => None,
-            Schedule::At(chosen, fault) => (chosen == point).then_some(fault),
+            Schedule::At(chosen, fault) => (effect != Effect::Read && chosen == self.write_points).then_some(fault),
+            Schedule::LoseReplies => ((effect, side) == (Effect::Change, Side::After)).then_some(Fault::Loss),
             Schedule::Random => {
                 let (share, crashes) = match effect {
                     Effect::Change => (1.0, 0.3),
@@ -150,12 +162,12 @@ impl Process {
         self.is_dead.store(true, Ordering::Relaxed);
     }
 
-    fn point(&self, world: &mut World, effect: Effect, (side, what): (&str, &str)) -> Option<Fault> {
+    fn point(&self, world: &mut World, effect: Effect, side: Side, what: &str) -> Option<Fault> {
         if self.is_dead() {
             return Some(Fault::Crash);
         }
         world.counts.points += 1;
-        let fault = world.faults.at(world.counts.points, effect)?;
+        let fault = world.faults.at(effect, side)?;
         *match fault {
             Fault::Crash => &mut world.counts.crashes,
             Fault::Loss => &mut world.counts.losses,
@@ -163,7 +175,7 @@ impl Process {
         } += 1;
         world.counts.at_writes += u64::from(effect != Effect::Read);
         if fault == Fault::Crash || effect != Effect::Read {
-            world.say(format!("{}: {fault:?} {side} {what}", self.name));
+            world.say(format!("{}: {fault:?} {side:?} {what}", self.name));
         }
         if fault == Fault::Crash {
             self.kill();
@@ -174,11 +186,11 @@ impl Process {
     /// An effect that takes no time.
     pub fn perform<T>(&self, effect: Effect, what: &str, work: impl FnOnce(&mut World) -> T) -> Call<T> {
         let world = &mut *self.world.lock();
-        if let Some(fault) = self.point(world, effect, ("before", what)) {
+        if let Some(fault) = self.point(world, effect, Side::Before, what) {
             return Call::NotDone(fault);
         }
         let result = work(world);
-        match self.point(world, effect, ("after", what)) {
+        match self.point(world, effect, Side::After, what) {
             Some(fault) => Call::DoneBut(result, fault),
             None => Call::Done(result),
         }

@@ -7,7 +7,10 @@ use super::{
     repository::{PASSWORD, Resource, Spec, number_of},
     world::{Stored, World},
 };
-use crate::status::{Action, ConditionType, Reason, Status};
+use crate::{
+    manifest::ReplaceOrder,
+    status::{Action, ConditionType, Reason, Status},
+};
 
 /// By the name of their resource. Only those that are about its latest spec.
 pub type Statuses = BTreeMap<String, Status>;
@@ -224,7 +227,21 @@ fn has_own_cause(world: &World, name: &str, status: &Status) -> bool {
     let is_refused = world.refused.contains(&format!("r{number}"));
     match status.reason() {
         Some(Reason::WaitingForDependency) => own.spec.sources().any(is_gone),
-        Some(Reason::WaitingForReaders) => repository.has(name) && own.spec.sources().any(is_gone),
+        Some(Reason::WaitingForReaders) => {
+            let is_read =
+                repository.written().any(|reader| repository.resources[reader].spec.sources().any(|it| it == number));
+            (is_gone(number) && repository.name(number) == name && is_read)
+                || (repository.has(name) && own.spec.sources().any(is_gone))
+        }
+        // A local run does not rename a reader while its source is being replaced readers first.
+        Some(Reason::WaitingForSuccessor) => {
+            let evicts =
+                |source: &Resource| source.order == ReplaceOrder::ReadersFirst && !source.earlier_specs.is_empty();
+            own.renames > 0
+                && with_connected(world, [number].into())
+                    .into_iter()
+                    .any(|it| it < number && evicts(&repository.resources[it]))
+        }
         Some(Reason::ApplyFailed | Reason::RemoteMissing) => is_refused,
         Some(Reason::Conflict) => has_namesake(world, name),
         Some(Reason::ImportFailed) => own.import.as_ref().is_some_and(|id| world.trackers(id).next().is_some()),

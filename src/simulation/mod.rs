@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "all of it is a test")]
 
 mod api_server;
+mod cases;
 mod cloud;
 mod cluster;
 mod faults;
@@ -23,18 +24,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use self::{
-    cluster::Cluster,
-    faults::{Counts, Fault, Schedule},
-    local::Local,
-    story::Story,
-    world::Shared,
-};
+use self::{cluster::Cluster, faults::Counts, local::Local, story::Story, world::Shared};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const STEPS: usize = 50;
 const TRACE_LINES: usize = 40;
 
 fn setting(name: &str) -> Option<u64> {
@@ -48,10 +42,6 @@ fn is_for_cluster(seed: u64) -> bool {
 
 fn play(story: Story) -> Shared {
     if is_for_cluster(story.seed) { story.play::<Cluster>() } else { story.play::<Local>() }
-}
-
-fn random(seed: u64) -> Story {
-    Story { seed, steps: STEPS, schedule: Schedule::Random }
 }
 
 /// Fails with the seed and the end of the trace.
@@ -70,24 +60,14 @@ fn check(story: Story) -> Counts {
 #[test]
 fn random_stories_keep_the_rules() {
     let mut counts = Counts::default();
-    (0..24).for_each(|seed| counts += check(random(seed)));
+    (0..8).for_each(|seed| counts += check(Story::random(seed)));
     assert!(counts.crashes > 0 && counts.losses > 0 && counts.errors > 0 && counts.hand_overs > 0, "{counts:?}");
-}
-
-#[test]
-fn a_fault_at_any_one_point_keeps_the_rules() {
-    let story = Story { seed: 1, steps: 4, schedule: Schedule::At(0, Fault::Crash) };
-    for point in 1..=check(story).points {
-        for fault in Fault::ALL {
-            check(Story { schedule: Schedule::At(point, fault), ..story });
-        }
-    }
 }
 
 #[test]
 fn a_seed_always_takes_the_same_course() {
     for seed in [0, 1] {
-        let [first, second] = [(); 2].map(|()| play(random(seed)));
+        let [first, second] = [(); 2].map(|()| play(Story::random(seed)));
         assert_eq!(first.lock().trace, second.lock().trace);
     }
 }
@@ -104,7 +84,7 @@ fn many_faults() {
         if seed > first && is_enough() {
             return;
         }
-        match verdict(random(seed), if wanted == 0 { usize::MAX } else { TRACE_LINES }) {
+        match verdict(Story::random(seed), if wanted == 0 { usize::MAX } else { TRACE_LINES }) {
             Ok(counts) => totals.lock()[usize::from(is_for_cluster(seed))] += counts,
             Err(failure) => failures.lock().push(failure),
         }

@@ -57,6 +57,22 @@ impl Spec {
 }
 
 impl Resource {
+    pub fn new(kind: Kind, order: ReplaceOrder, spec: Spec) -> Self {
+        let (renames, earlier_specs, is_automatic, is_protected, import, approvals) = Default::default();
+        Self {
+            kind,
+            renames,
+            is_written: true,
+            spec,
+            earlier_specs,
+            order,
+            is_automatic,
+            is_protected,
+            import,
+            approvals,
+        }
+    }
+
     pub fn specs(&self) -> impl Iterator<Item = &Spec> {
         self.earlier_specs.iter().chain([&self.spec])
     }

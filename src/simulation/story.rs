@@ -13,6 +13,8 @@ use super::{
     world::{Shared, World},
 };
 
+const STEPS: usize = 50;
+const SCRIPT_STEP: Duration = Duration::from_secs(25);
 /// Longer than the longest back-off, and than a new object may stay invisible.
 const PATIENCE: Duration = Duration::from_secs(330);
 /// Each may need one answer of the user's.
@@ -38,11 +40,16 @@ pub trait Driver {
 #[derive(Clone, Copy)]
 pub struct Story {
     pub seed: u64,
-    pub steps: usize,
     pub schedule: Schedule,
+    /// The user's commits. Without any, they are random.
+    pub script: &'static [fn(&mut World, &Statuses)],
 }
 
 impl Story {
+    pub fn random(seed: u64) -> Self {
+        Self { seed, schedule: Schedule::Random, script: &[] }
+    }
+
     /// The same story always takes the same course.
     pub fn play<D: Driver>(self) -> Shared {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -52,7 +59,7 @@ impl Story {
             let world = Arc::new(Mutex::new(World::new(Faults::new(self.schedule, rng.fork()))));
             let (user, driver) = (User(rng.fork()), D::new(&world, rng.fork()));
             let mut play = Play { world: world.clone(), user, driver, rng, backups: Vec::new() };
-            play.run(self.steps).await;
+            play.run(self.script).await;
             world
         })
     }
@@ -67,9 +74,9 @@ struct Play<D: Driver> {
 }
 
 impl<D: Driver> Play<D> {
-    async fn run(&mut self, steps: usize) -> Option<()> {
+    async fn improvise(&mut self) -> Option<()> {
         (0..self.rng.usize(2..6)).for_each(|_| self.user.add(&mut self.world.lock()));
-        for _ in 0..steps {
+        for _ in 0..STEPS {
             let time =
                 Duration::from_millis(if self.rng.bool() { self.rng.u64(..4000) } else { self.rng.u64(..60_000) });
             let statuses = self.step(time).await?;
@@ -81,6 +88,19 @@ impl<D: Driver> Play<D> {
                 4..8 => self.user.edit(&mut self.world.lock(), &Statuses::new()),
                 _ => {}
             }
+        }
+        Some(())
+    }
+
+    async fn run(&mut self, script: &[fn(&mut World, &Statuses)]) -> Option<()> {
+        let mut statuses = Statuses::new();
+        for commit in script {
+            commit(&mut self.world.lock(), &statuses);
+            statuses = self.step(SCRIPT_STEP).await?;
+            self.user.attend(&mut self.world.lock(), &statuses, 1.0);
+        }
+        if script.is_empty() {
+            self.improvise().await?;
         }
         self.world.lock().faults.schedule = Schedule::Never;
         self.world.lock().say("the faults stop");

@@ -42,19 +42,7 @@ impl User {
         world.say(format!(
             "user: adds r{number}, {kind:?} {order:?} automatic={is_automatic} protected={is_protected} {spec:?}"
         ));
-        let (renames, earlier_specs, import, approvals) = Default::default();
-        world.repository.resources.push(Resource {
-            kind,
-            renames,
-            is_written: true,
-            spec,
-            earlier_specs,
-            order,
-            is_automatic,
-            is_protected,
-            import,
-            approvals,
-        });
+        world.repository.resources.push(Resource { is_automatic, is_protected, ..Resource::new(kind, order, spec) });
     }
 
     /// One commit.
@@ -125,7 +113,7 @@ impl User {
 }
 
 /// An object that the cloud named is found again only by an import.
-fn rename(world: &mut World, number: usize, statuses: &Statuses) {
+pub fn rename(world: &mut World, number: usize, statuses: &Statuses) {
     let id =
         world.records.get(&world.repository.name(number)).and_then(|record| record.current_id()).map(str::to_owned);
     if judge::is_at_rest(world, statuses) {

@@ -271,12 +271,15 @@ impl Record {
     }
 
     /// `reads` are the sources of the spec.
-    pub fn announce(&mut self, intent: Intent, config: &ConfigRef, reads: &[ObjectRef]) {
+    pub fn announce(&mut self, mut intent: Intent, config: &ConfigRef, reads: &[ObjectRef]) {
         self.ensure_key();
         self.provider_config = config.clone();
         if intent.approved {
             self.spend_approval();
         }
+        // What was said of a lost create stands. Were that withdrawn too, a first record would be empty and be removed,
+        // while the status still spoke of it.
+        intent.approved &= !self.create_is_lost();
         if intent.action != Action::Delete {
             self.add_reads(reads);
         }

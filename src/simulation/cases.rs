@@ -1,0 +1,112 @@
+//! Short stories that each hold a case worth keeping.
+
+use super::{
+    check,
+    cloud::Kind,
+    faults::{Fault, Schedule},
+    judge::Statuses,
+    play,
+    repository::{Resource, Spec},
+    story::Story,
+    user::rename,
+    world::World,
+};
+use crate::manifest::ReplaceOrder;
+
+type Script = &'static [fn(&mut World, &Statuses)];
+
+const LOCAL: u64 = 1;
+const CLUSTER: u64 = 0;
+
+fn add(world: &mut World, kind: Kind, order: ReplaceOrder, parent: Option<usize>) {
+    world.repository.resources.push(Resource::new(kind, order, Spec { parent, ..Spec::default() }));
+}
+
+fn edit(world: &mut World, number: usize, change: impl FnOnce(&mut Spec)) {
+    let resource = &mut world.repository.resources[number];
+    resource.earlier_specs.push(resource.spec.clone());
+    change(&mut resource.spec);
+}
+
+fn with_a_fault_at_each_point(seed: u64, faults: &[Fault], script: Script) {
+    let story = Story { seed, schedule: Schedule::Never, script };
+    let points = play(story).lock().faults.write_points;
+    let played = (1..=points).flat_map(|point| {
+        faults.iter().map(move |fault| check(Story { schedule: Schedule::At(point, *fault), ..story }))
+    });
+    assert!(played.map(|counts| counts.faults()).sum::<u64>() > 0);
+}
+
+#[test]
+fn an_update_is_reverted_whatever_became_of_it() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &Fault::ALL,
+        &[
+            |world, _| {
+                [Kind::Queue, Kind::Network]
+                    .into_iter()
+                    .for_each(|kind| add(world, kind, ReplaceOrder::DestroyFirst, None))
+            },
+            |world, _| edit(world, 1, |spec| (spec.password, spec.link) = (1, Some(0))),
+            |world, _| edit(world, 1, |spec| *spec = Spec::default()),
+        ],
+    );
+}
+
+#[test]
+fn a_network_is_replaced_after_its_subnet() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &Fault::ALL,
+        &[
+            |world, _| {
+                add(world, Kind::Network, ReplaceOrder::ReadersFirst, None);
+                add(world, Kind::Subnet, ReplaceOrder::DestroyFirst, Some(0));
+            },
+            |world, _| edit(world, 0, |spec| spec.zone = 1),
+            |_, _| {},
+        ],
+    );
+}
+
+#[test]
+fn a_rename_in_a_cluster_survives_a_crash() {
+    with_a_fault_at_each_point(
+        CLUSTER,
+        &[Fault::Crash],
+        &[
+            |world, _| add(world, Kind::Database, ReplaceOrder::DestroyFirst, None),
+            |world, statuses| rename(world, 0, statuses),
+        ],
+    );
+}
+
+#[test]
+fn a_protected_schema_keeps_its_database() {
+    let script: Script = &[
+        |world, _| {
+            add(world, Kind::Database, ReplaceOrder::DestroyFirst, None);
+            add(world, Kind::Schema, ReplaceOrder::DestroyFirst, Some(0));
+            world.repository.resources[1].is_protected = true;
+        },
+        |world, _| edit(world, 0, |spec| spec.zone = 1),
+    ];
+    for seed in [LOCAL, CLUSTER] {
+        assert_eq!(check(Story { seed, schedule: Schedule::Never, script }).changes, 4);
+    }
+}
+
+#[test]
+fn the_approval_of_a_lost_create_does_not_serve_the_resources_next_life() {
+    let script: Script = &[
+        // The first intent is stored, and the create never starts.
+        |world, _| add(world, Kind::Network, ReplaceOrder::DestroyFirst, None),
+        |_, _| {},
+        |_, _| {},
+        |world, _| world.repository.resources[0].is_written = false,
+        |world, _| (world.repository.resources[0].is_written, world.faults.schedule) = (true, Schedule::LoseReplies),
+        |world, _| world.repository.resources[0].import = None,
+    ];
+    assert_eq!(check(Story { seed: LOCAL, schedule: Schedule::At(3, Fault::Crash), script }).crashes, 1);
+}
