@@ -67,6 +67,15 @@ impl Run {
         if is_spared || unit.status().errors().next().is_some() || unit.state().is_synced() {
             return;
         }
+        let may_have_it =
+            |it: &&Unit| it.goal == Goal::Converge && it.state().is_in_doubt && family(&it.id) == family(&unit.id);
+        if let Some(other) = self.units.iter().find(may_have_it) {
+            let message = format!(
+                "The deletion waits for {}, whose record could not be written and may have taken the remote object over.",
+                other.id
+            );
+            return self.set_synced(&mut unit.state(), Reason::WaitingForSuccessor, &message);
+        }
         let readers =
             self.remaining_readers(dependencies, unit, |reader| reader.goal != Goal::Delete || reader.has_record());
         let (successors, reviewed) = (self.successors(unit), Some(unit.state().reviewed.clone()));

@@ -137,6 +137,7 @@ impl Run {
             unit.state().set_record(record);
             return true;
         };
+        unit.state().is_in_doubt = true;
         let mut message = format!("cannot write the record {}: {error}", store.path(id).display());
         if let (Some(record), true) = (record, precious) {
             message = format!("{message}. {}", self.rescue(unit, &record).await);

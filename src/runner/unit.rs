@@ -53,6 +53,8 @@ pub struct State {
     /// What is on disk.
     pub record: Option<Bytes>,
     pub summary: Summary,
+    /// A write failed, perhaps only after it took effect, so `record` may not be what is on disk.
+    pub is_in_doubt: bool,
     /// A record of format 1 as it would be after a read, for a resource that takes its object over.
     pub surveyed: Option<Bytes>,
     /// Of the newest record that an earlier run stored here.

@@ -110,3 +110,18 @@ fn the_approval_of_a_lost_create_does_not_serve_the_resources_next_life() {
     ];
     assert_eq!(check(Story { seed: LOCAL, schedule: Schedule::At(3, Fault::Crash), script }).crashes, 1);
 }
+
+#[test]
+fn a_local_rename_survives_a_write_that_fails() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &Fault::ALL,
+        &[
+            |world, _| add(world, Kind::Queue, ReplaceOrder::DestroyFirst, None),
+            |world, statuses| {
+                rename(world, 0, statuses);
+                edit(world, 0, |spec| spec.size = 1);
+            },
+        ],
+    );
+}

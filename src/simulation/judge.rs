@@ -22,6 +22,8 @@ pub struct Consent {
     pub leaving: BTreeSet<String>,
     /// The births of the objects that an approved plan was about. No later object is covered.
     pub approved: BTreeSet<u64>,
+    /// The readers that an approved plan listed before they had an object.
+    pub approved_unborn: BTreeSet<String>,
     /// The IDs of objects that were only renamed.
     pub renamed: BTreeSet<String>,
     /// The births of the objects that an older record, which the user restored, does not know.
@@ -112,6 +114,7 @@ fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
             || (own.kind.is_named() && fields.name != format!("n{}", spec.name))
     };
     let is_agreed = (own.is_automatic && own.specs().any(is_replaced_by))
+        || world.consent.approved_unborn.contains(name)
         || world.consent.approved.contains(&world.cloud.objects[id].birth);
     if world.consent.renamed.contains(id) || !(is_leaving || is_half_made || (is_agreed && !own.is_protected)) {
         return Some(format!("destroyed unasked: {name} deletes {id}"));

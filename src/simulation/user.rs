@@ -178,6 +178,8 @@ fn approve(world: &mut World, name: &str, status: &Status) {
     world.say(format!("user: approves {:?} of {covered:?}, which said {:?}", plan.action, status.reason().unwrap()));
     world.counts.edits += 1;
     if matches!(plan.action, Action::Replace | Action::Delete) {
+        let is_unborn = |name: &&&str| world.records.get(**name).and_then(|record| record.current_id()).is_none();
+        world.consent.approved_unborn.extend(covered[1..].iter().filter(is_unborn).map(|name| name.to_string()));
         let ids = covered.iter().filter_map(|name| world.records.get(*name)).flat_map(|record| record.ids());
         world.consent.approved.extend(ids.filter_map(|id| Some(world.cloud.objects.get(id)?.birth)));
     }

@@ -53,8 +53,10 @@ pub async fn adopt(
     }
     let found = subject.find(record, notes).await?;
     subject.note(record, false);
-    // After a lost create-first replacement, the import may still name the old object.
-    let Some((observed, object)) = found.filter(|(_, object)| !is_current(record, object)) else { return Ok(None) };
+    // After a lost create-first replacement, the import may still name an earlier object, which the create did not make.
+    let is_old = |object: &RemoteObject| record.deposed().iter().any(|old| old.is_same_object(object));
+    let is_new = |object: &RemoteObject| !(is_current(record, object) || (record.create_is_lost() && is_old(object)));
+    let Some((observed, object)) = found.filter(|(_, object)| is_new(object)) else { return Ok(None) };
     record.adopt(object);
     Ok(Some(observed))
 }
