@@ -20,7 +20,7 @@ FILES = r"std::(fs|env|process)\b|\b(fs|env)::\w|\bFile::(open|create)"
 def code(file):
     """Without comments, strings and unit tests."""
     text = "" if file.name == "tests.rs" else file.read_text(encoding="utf-8")
-    text = re.split(r"^#\[cfg\(.*\btest\b.*\)\]\nmod \w+ \{", text, flags=re.M)[0]
+    text = re.split(r"^#\[cfg\(test\)\]\n(?:#.*\n)*mod \w+ \{", text, flags=re.M)[0]
     return re.sub(r"""//[^\n]*|r#".*?"\#|'(?:\\.|[^\\'])'|"(?:\\.|[^\\"])*\"""", " ", text, flags=re.S)
 
 

@@ -87,6 +87,8 @@ impl Draft {
         self.record.tidy();
         if self.record.progress() != self.stored.progress {
             self.record.advance_serial(self.stored.serial, pass.last_serial(), pass.engine.clock.now());
+        } else {
+            self.record.keep_serial(self.stored.serial);
         }
         let (change, after) = (self.record_change(pass, next), Snapshot::from(&self.record));
         let untracked = self.untracked(pass, &after, next);

@@ -8,10 +8,7 @@ use crate::{
         Done, Next,
         observe::{Observed, claims, marked, settled},
         plan::{Call, violations_as_problems},
-        record::{
-            Record, RemoteObject,
-            object::{FailedUpdate, with_fields_of},
-        },
+        record::{Record, RemoteObject, object::FailedUpdate},
         resolve::{provider::Connection, target::Target},
         stop::{Stop, problems_of},
     },
@@ -102,14 +99,14 @@ impl Change {
     /// What an update sets out to change.
     pub fn attempt(&self, target: &Target, call: &Call, record: &Record) -> Option<FailedUpdate> {
         let Self::Update { applied, .. } = self else { return None };
-        let (block, earlier) = (target.block(), record.current()?.failed_update.as_ref());
+        let block = target.block();
         let planned = settled(block, call.planned.clone()).state;
         // What only the provider sets is unknown in a plan, and the object may be found by it.
         let state = block.object(|it| if call.changes(it) { &planned } else { &call.prior }.get(&it.name).clone());
         Some(FailedUpdate {
             fields: block.fields().iter().filter(|it| call.changes(it)).map(|it| it.name.clone()).collect(),
             state: json::encode(&state, &target.schema.state.ty).ok()?,
-            config: with_fields_of(applied.config.clone(), earlier.map_or(&serde_json::Value::Null, |it| &it.config)),
+            configs: vec![record.current()?.landed_config(), applied.config.clone()],
         })
     }
 

@@ -150,7 +150,6 @@ pub struct ConvergenceAttempts {
 #[derive(Clone, Default, PartialEq)]
 pub struct Progress {
     operation: Option<String>,
-    create_is_lost: bool,
     approved_attempts: u64,
     restored: Option<u64>,
     is_evicting: bool,
@@ -216,13 +215,10 @@ impl Record {
         !self.has_objects() && self.intent().is_none() && !self.is_replacing() && self.approved_attempts == 0
     }
 
-    /// The fields that the spec has set, or may have.
+    /// The fields that the spec has set, also by an update that did not succeed as a whole.
     pub fn owned_config(&self) -> serde_json::Value {
-        let failed = self.current().and_then(|object| object.failed_update.as_ref());
-        object::with_fields_of(
-            self.last_applied.config.clone(),
-            failed.map_or(&serde_json::Value::Null, |it| &it.config),
-        )
+        let landed = self.current().map(RemoteObject::landed_config).unwrap_or_default();
+        object::with_fields_of(self.last_applied.config.clone(), &landed)
     }
 
     pub fn intent(&self) -> Option<&Intent> {
@@ -323,7 +319,6 @@ impl Record {
     pub fn progress(&self) -> Progress {
         Progress {
             operation: self.intent().map(|intent| intent.operation.clone()),
-            create_is_lost: self.create_is_lost(),
             approved_attempts: self.approved_attempts,
             restored: self.restored,
             is_evicting: self.eviction().is_some(),

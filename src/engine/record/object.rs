@@ -67,10 +67,17 @@ pub struct RemoteObject {
 pub struct FailedUpdate {
     pub fields: Vec<String>,
     pub state: Box<RawValue>,
-    /// What the specs of the updates since the last success have set. The spec owns those fields, as it does the ones
-    /// that were applied.
+    /// What the updates since the last success set out to apply.
     #[serde(default)]
-    pub config: Json,
+    pub configs: Vec<Json>,
+}
+
+/// The fields of `config` that have that value in `view`. Null if there are none.
+fn shown_in(config: &Json, view: &Json) -> Json {
+    let Json::Object(fields) = config else { return if config == view { config.clone() } else { Json::Null } };
+    let shown = fields.iter().map(|(key, field)| (key.clone(), shown_in(field, &view[key])));
+    let shown = serde_json::Map::from_iter(shown.filter(|(_, field)| !field.is_null()));
+    if shown.is_empty() { Json::Null } else { shown.into() }
 }
 
 /// `config` with the fields that only `other` has, at any depth.
@@ -129,6 +136,12 @@ impl RemoteObject {
         let Self { tainted, adopted, reverted, observed, .. } = *self;
         let (claims, asked, failed_update) = (self.claims.clone(), self.asked.clone(), self.failed_update.clone());
         Self { tainted, adopted, reverted, observed, claims, asked, failed_update, ..newer }
+    }
+
+    /// What its failed updates did set, going by the last read.
+    pub fn landed_config(&self) -> Json {
+        let configs = self.failed_update.iter().flat_map(|failed| &failed.configs);
+        configs.fold(Json::Null, |landed, config| with_fields_of(landed, &shown_in(config, &self.view)))
     }
 
     /// Its ID, unless it has none or that is secret.

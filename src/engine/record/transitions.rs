@@ -95,6 +95,11 @@ impl Record {
         }
     }
 
+    /// An operation's record is copied before the intent raises the serial, so its result may come with an older one.
+    pub fn keep_serial(&mut self, stored: u64) {
+        self.serial = self.serial.max(stored);
+    }
+
     /// A first record starts at the time, which is past the serials of this object's earlier records.
     pub fn advance_serial(&mut self, stored: u64, last_seen: Option<u64>, now: Timestamp) {
         let start = if stored == 0 { now.as_millisecond().unsigned_abs() } else { 0 };
