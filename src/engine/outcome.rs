@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     graph::{Forecast, Links},
-    manifest,
-    manifest::Mode,
+    manifest::{self, Mode},
     status::{Action, Drift, ImportHelp, PlanSummary, Readiness, Reason, Status},
     value::Value,
 };

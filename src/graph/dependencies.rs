@@ -224,8 +224,8 @@ impl Dependencies {
     /// Those of [`Self::downstream`] that have a remote object. Members of a cycle do not wait for each other.
     pub fn standing_downstream(&self, key: &ObjectRef) -> Vec<ObjectRef> {
         let upstream: HashSet<_> = self.upstream(key).collect();
-        let state_of_reader = self.downstream(key).filter(|at| !self.applied(at).is_empty() && !upstream.contains(at));
-        Vec::from_iter(BTreeSet::from_iter(state_of_reader.cloned()))
+        let standing = self.downstream(key).filter(|at| !self.applied(at).is_empty() && !upstream.contains(at));
+        Vec::from_iter(BTreeSet::from_iter(standing.cloned()))
     }
 
     /// The readers that its deletion waits for. Where two that are being deleted read each other, neither waits.

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::manifest::ObjectRef;
 
+/// From objects to other objects, or to claims.
 #[derive(Default)]
-pub struct Edges {
-    targets: HashMap<ObjectRef, Vec<ObjectRef>>,
-    origins: BTreeMap<ObjectRef, BTreeSet<ObjectRef>>,
+pub struct Edges<T = ObjectRef> {
+    targets: HashMap<ObjectRef, Vec<T>>,
+    origins: BTreeMap<T, BTreeSet<ObjectRef>>,
 }
 
-impl Edges {
+impl<T: Clone + Ord> Edges<T> {
     /// Replaces the edges that start at `origin`.
-    pub fn set(&mut self, origin: &ObjectRef, targets: Vec<ObjectRef>) {
+    pub fn set(&mut self, origin: &ObjectRef, targets: Vec<T>) {
         if self.targets(origin) == targets {
             return;
         }
@@ -29,15 +30,15 @@ impl Edges {
         }
     }
 
-    pub fn targets(&self, origin: &ObjectRef) -> &[ObjectRef] {
+    pub fn targets(&self, origin: &ObjectRef) -> &[T] {
         self.targets.get(origin).map_or(&[], Vec::as_slice)
     }
 
-    pub fn origins<'a>(&'a self, target: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+    pub fn origins<'a>(&'a self, target: &T) -> impl Iterator<Item = &'a ObjectRef> + use<'a, T> {
         self.origins.get(target).into_iter().flatten()
     }
 
-    pub fn all_targets(&self) -> impl Iterator<Item = &ObjectRef> {
+    pub fn all_targets(&self) -> impl Iterator<Item = &T> {
         self.origins.keys()
     }
 }

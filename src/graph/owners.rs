@@ -1,40 +1,23 @@
 //! Which records hold which claims.
 
-use std::collections::{BTreeSet, HashMap};
-
+use super::edges::Edges;
 use crate::manifest::ObjectRef;
 
 const MAX_HOLDERS: usize = 4;
 
 #[derive(Default)]
-pub struct Owners {
-    claims: HashMap<ObjectRef, Vec<String>>,
-    holders: HashMap<String, BTreeSet<ObjectRef>>,
-}
+pub struct Owners(Edges<String>);
 
 impl Owners {
     /// Replaces the claims of a record. Returns whether it gave one up.
     pub fn set(&mut self, owner: &ObjectRef, claims: &[String]) -> bool {
-        if self.claims(owner) == claims {
-            return false;
-        }
-        let old = self.claims.remove(owner).unwrap_or_default();
-        for claim in &old {
-            if self.holders.get_mut(claim).is_some_and(|holders| holders.remove(owner) && holders.is_empty()) {
-                self.holders.remove(claim);
-            }
-        }
-        for claim in claims {
-            self.holders.entry(claim.clone()).or_default().insert(owner.clone());
-        }
-        if !claims.is_empty() {
-            self.claims.insert(owner.clone(), claims.to_vec());
-        }
-        old.iter().any(|claim| !claims.contains(claim))
+        let has_given_up = self.claims(owner).iter().any(|claim| !claims.contains(claim));
+        self.0.set(owner, claims.to_vec());
+        has_given_up
     }
 
     pub fn claims(&self, owner: &ObjectRef) -> &[String] {
-        self.claims.get(owner).map_or(&[], Vec::as_slice)
+        self.0.targets(owner)
     }
 
     /// The first few records other than that of `asker` that hold the claim. Equal random values share one.
@@ -43,7 +26,7 @@ impl Owners {
         asker: &'a ObjectRef,
         claim: &str,
     ) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        self.holders.get(claim).into_iter().flatten().filter(move |holder| *holder != asker).take(MAX_HOLDERS)
+        self.0.origins(&claim.to_owned()).filter(move |holder| *holder != asker).take(MAX_HOLDERS)
     }
 }
 
