@@ -226,6 +226,15 @@ def test_killing_the_controller_during_a_create_needs_nobody(plane, namespace, s
     plane.settled(namespace, create.item)
 
 
+def test_killing_a_controller_without_a_sidecar_loses_its_create(plane, namespace, start):
+    bridge = start(embedded=True)
+    plane.apply(namespace, slow := sleep("slow", "1h"))
+    plane.settled(namespace, slow, "Applying")
+    bridge.controller.stop()
+    start(embedded=True)
+    plane.settled(namespace, slow, "CreateOutcomeUnknown")
+
+
 def test_a_lasting_outage_of_the_sidecar_shows_and_passes(plane, namespace, start):
     bridge = start()
     cat = pet("cat", lifecycle={"interval": "1s"})

@@ -94,14 +94,81 @@ def test_the_count_notices_a_lost_record_and_the_duplicate_that_follows(rig):
     rig.ec2.delete_vpc(VpcId=first)
 
 
-def test_a_create_that_the_cloud_carries_out_and_reports_as_failed_is_not_repeated(rig, subjects):
-    release(hold_creates(rig, subjects), Answer.FAILED)
+def test_the_count_notices_an_object_that_differs_or_is_gone(rig):
+    vpc = Subject(VPC)
+    change(rig, [vpc], Change.CREATE)
+    settle(rig, [vpc])
+    rig.controller.stop()
+    vpc.edit(Change.UPDATE)
+    assert violations(rig, [vpc]) == [f"{vpc.name}: no remote object is at revision 2"]
+    [made] = rig.remote()[vpc.name]
+    rig.ec2.delete_vpc(VpcId=made)
+    assert f"{vpc.name}: no remote object for the record of ['{made}']" in violations(rig, [vpc])
+    change(rig, [vpc], Change.DELETE)
+    settle(rig, [vpc])
+
+
+@pytest.mark.parametrize(
+    "answer", [Answer.FAILED, Answer.BAD_GATEWAY, Answer.GATEWAY_TIMEOUT], ids=["500", "502", "504"]
+)
+def test_a_create_that_the_cloud_carries_out_and_reports_as_failed_is_not_repeated(rig, subjects, answer):
+    release(hold_creates(rig, subjects), answer)
     for subject in subjects:
         assert come_to_rest(rig, subject)
     assert calls(rig, subjects, "create") == [1, 1]
     for subject in subjects:
         [subject.import_id] = rig.remote()[subject.name]
         rig.submit(subject)
+
+
+@pytest.mark.parametrize("repeater", ["a person", "the SDK"])
+def test_a_lost_create_that_another_repeats_makes_a_second_object(rig, request, repeater):
+    vpc = Subject(VPC)
+    request.addfinalizer(lambda: rig.use_key(ACCESS_KEY))
+    rig.use_key(ACCESS_KEY, attempts=2 if repeater == "the SDK" else 1)
+    traps = hold_creates(rig, [vpc])
+    [first] = rig.remote()[vpc.name]
+    release(traps, Answer.NONE)
+    if repeater == "a person":
+        rig.plane.annotate(rig.namespace, vpc.manifest, "tfbridge.dev/approve", come_to_rest(rig, vpc))
+    second = rig.plane.settled(rig.namespace, vpc.manifest)["status"]["id"]
+    assert sorted(rig.remote()[vpc.name]) == sorted([first, second])
+    rig.ec2.delete_vpc(VpcId=first)
+    change(rig, [vpc], Change.DELETE)
+    settle(rig, [vpc])
+
+
+def test_a_result_is_lost_if_the_pod_stops_while_the_api_server_is_away(rig, subjects):
+    traps, logged = hold_creates(rig, subjects), rig.controller.log.stat().st_size
+    rig.cable.cut()
+    release(traps)
+    rig.await_complaints({subject.name for subject in subjects}, logged)
+    rig.controller.stop()
+    rig.kill_providers(with_sidecar=True)
+    for subject in subjects:
+        assert come_to_rest(rig, subject)
+        [subject.import_id] = rig.remote()[subject.name]
+        rig.submit(subject)
+    assert calls(rig, subjects, "create") == [1, 1]
+
+
+@pytest.mark.parametrize("carried_out", [True, False], ids=["carried out", "not carried out"])
+@pytest.mark.parametrize("fault", [Fault.LOST, Fault.SIDECAR], ids=["no reply", "killed sidecar"])
+@pytest.mark.parametrize("how", [Change.UPDATE, Change.DELETE])
+def test_a_lost_update_or_deletion_needs_nobody_and_is_repeated_only_if_it_must_be(
+    rig, subjects, how, fault, carried_out
+):
+    change(rig, subjects, Change.CREATE)
+    settle(rig, subjects)
+    traps = [rig.begin(it, how, Point(getattr(it.kind, how), forwarded=carried_out)) for it in subjects]
+    wait("the changes to be held", lambda: all(trap.sprung.is_set() for trap in traps))
+    assert [rig.records()[subject.name]["intent"]["action"] for subject in subjects] == [how.title()] * 2
+    if fault is Fault.SIDECAR:
+        rig.kill_providers(with_sidecar=True)
+    release(traps, Answer.NONE)
+    settle(rig, subjects)
+    assert calls(rig, subjects, how) == [1 if carried_out else 2] * 2
+    assert calls(rig, subjects, "create") == [1, 1]
 
 
 def test_credentials_that_expire_during_a_create_lose_nothing(rig, subjects):

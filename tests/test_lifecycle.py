@@ -219,6 +219,22 @@ def test_a_lost_create_stops_until_it_is_imported_or_approved(site):
     assert site.remote() == set(site.records()) == {"made", "unmade"}
 
 
+def test_the_text_of_its_error_decides_whether_a_create_is_lost_or_tried_again(site):
+    def statuses(*codes):
+        return [text for code in codes for text in (f"StatusCode: {code}, api error", f"googleapi: Error {code}: no")]
+
+    broken = ['Post "/": EOF', "read: connection reset by peer", "write: broken pipe"]
+    late = ["context deadline exceeded", "read: i/o timeout", "timeout while waiting for state to become 'ready'"]
+    unclear = [*broken, *late, *statuses(500, 502, 504)]
+    clear = ["quota exceeded", "dial tcp: i/o timeout", "connect: connection refused", *statuses(400, 429, 503)]
+    texts = {f"n{number}": text for number, text in enumerate(unclear + clear)}
+    site.run("apply", [thing(name, faults={"apply": f"say:{text}"}) for name, text in texts.items()])
+    assert len(site.fake.calls("apply")) == len(texts)
+    found = {texts[name]: why for name, why in reasons(site.run("apply", map(thing, texts))).items()}
+    assert found == dict.fromkeys(unclear, "CreateOutcomeUnknown") | dict.fromkeys(clear, "UpToDate")
+    assert {texts[name] for name in site.remote()} == set(clear)
+
+
 def test_a_broken_spec_is_deleted_unless_it_may_mean_to_keep_the_object(site):
     deleted = [
         thing("typo", nmae="x", name=None),

@@ -162,6 +162,7 @@ def test_records_are_private_and_state_prints_no_secret(local):
     value = (local.folder / "copy.txt").read_text()
     assert [(out.returncode, value in out.stdout + out.stderr) for out in outputs] == [(0, False)] * 7
     assert "length: 30" in outputs[3].stdout
+    assert value in (local.state / "records/random.tfbridge.dev/default/Password/db").read_text()
     for path in [local.state, *local.state.rglob("*")]:
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
     assert "/records/" in (local.state / ".gitignore").read_text()

@@ -116,6 +116,15 @@ def test_a_reader_that_went_with_its_source_is_made_again_in_the_same_run(local,
     assert postgres.sql("select count(*) from pg_namespace where nspname = 'app'", "emptied") == "1"
 
 
+def test_a_replacement_destroys_what_no_resource_manages_in_the_old_object(local, postgres):
+    tables = "select count(*) from pg_tables where tablename = 'orders'"
+    local.run("apply", [postgres.provider_config(), database("filled")])
+    postgres.sql("create table orders ()", "filled")
+    assert postgres.sql(tables, "filled") == "1"
+    replaced = local.run("apply", [postgres.provider_config(), database("filled", "SQL_ASCII", lifecycle=AUTO)])
+    assert (all_are(replaced, "UpToDate"), postgres.sql(tables, "filled")) == (True, "0")
+
+
 def test_a_reader_that_is_in_sync_inside_the_old_object_keeps_it(local, postgres):
     def stack(db):
         return [postgres.provider_config(), db, schema(db, lifecycle={"ignoreChanges": ["database"]})]

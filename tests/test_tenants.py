@@ -148,6 +148,17 @@ def test_no_input_crosses_a_namespace(plane, tenants, fake):
     assert "theirs" in planned and not [name for name in planned if name.startswith(("named-", "bare-"))]
 
 
+def test_a_cluster_config_reads_a_secret_of_another_namespace(plane, tenants, fake):
+    east, west = tenants
+    inputs = {"s": {"secret": {"name": "central", "namespace": east}}}
+    config = manifest("fake", "ClusterProviderConfig", "central", namespaceSelector={}, inputs=inputs)
+    config["spec"]["expressions"] = {"label": "s.key"}
+    plane.apply(east, secret("central", key="from-the-east"), config)
+    plane.apply(west, item := thing("central", "central", "ClusterProviderConfig"))
+    plane.settled(west, item)
+    assert "from-the-east" in [call["label"] for call in fake.calls("apply")]
+
+
 def test_only_listed_data_sources_are_read(plane, tenants, fake):
     east = tenants[0]
     data = {"d": {"data": {"type": "fake_echo", "arguments": {"name": "echoed"}}}}

@@ -51,6 +51,19 @@ def test_an_object_that_is_not_visible_yet_is_neither_made_again_nor_forgotten(s
     assert site.remote() == set()
 
 
+def test_an_object_that_no_read_has_found_in_five_minutes_is_gone(site):
+    site.fake.fail(read="absent")
+    run = site.local.start("apply", site.local.stack([thing("a")]), "--yes")
+    wait("reads", lambda: len(site.fake.calls("read")) >= 2)
+    run.stop()
+    assert all_are(site.run("plan", [thing("a")]), "NotYetVisible")
+    path = site.local.state / "records/fake.tfbridge.dev/default/Thing/a"
+    record = json.loads(path.read_text())
+    record["current"]["unseenSince"] -= 5 * 60
+    path.write_text(json.dumps(record))
+    assert site.run("plan", [thing("a")])["a"]["plan"]["action"] == "Create"
+
+
 def test_a_changed_import_is_followed_by_an_observer_and_warned_of_by_an_owner(site):
     def stack(suffix):
         return [
@@ -100,6 +113,13 @@ def test_a_restored_state_folder_revives_no_approval(site):
     assert all_are(site.run("apply", edited, spent, stopped), "ReplacementRequired")
     assert all_are(site.run("apply", edited, spent, stopped), "ReplacementRequired")
     assert site.fake.deleted() == ["first"]
+
+
+def test_a_deleted_record_makes_the_object_again(site):
+    site.run("apply", [thing("a")])
+    (site.local.state / "records/fake.tfbridge.dev/default/Thing/a").unlink()
+    assert all_are(site.run("apply", [thing("a")]), "UpToDate")
+    assert (len(site.fake.calls("apply")), site.fake.deleted()) == (2, [])
 
 
 def test_a_record_that_comes_back_after_its_deletion_revives_no_approval(site):

@@ -21,6 +21,8 @@ class Answer(Enum):
     REAL = "real"
     NONE = "none"
     FAILED = 500, "InternalError", "ServiceFailure"
+    BAD_GATEWAY = 502, "BadGateway", "BadGateway"
+    GATEWAY_TIMEOUT = 504, "GatewayTimeout", "GatewayTimeout"
     THROTTLED = 400, "RequestLimitExceeded", "Throttling"
     EXPIRED = 400, "RequestExpired", "ExpiredToken"
     UNAUTHENTICATED = 401, "AuthFailure", "InvalidClientTokenId"

@@ -53,10 +53,10 @@ class Rig(Bridge):
         if not hasattr(self, "controller") or self.controller.poll() is not None:
             self.start_controller("--watch-namespace", self.namespace, kubeconfig=self._kubeconfig)
 
-    def use_key(self, access_key: str) -> None:
+    def use_key(self, access_key: str, attempts: int = 1) -> None:
         endpoints = [dict.fromkeys(("ec2", "iam", "sts"), self.cloud.url)]
-        # The SDK must not retry, or it would hide the faults from the bridge.
-        config = self.moto.provider_config(endpoints=endpoints, accessKey=access_key, maxRetries=1)
+        # An SDK that retries hides the faults from the bridge.
+        config = self.moto.provider_config(endpoints=endpoints, accessKey=access_key, maxRetries=attempts)
         self.plane.apply(self.namespace, config)
 
     def kill_providers(self, with_sidecar: bool = False) -> None:

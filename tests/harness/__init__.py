@@ -22,6 +22,7 @@ Each class is also a context manager, for a test that needs its own. Servers tak
 and die with the test process. A failed test prints what the running processes logged while it ran.
 `harness.stubs.load` compiles gRPC stubs from proto/, and `harness.caller` drives a sidecar without a cluster.
 `HeldCreate` is a create that lasts until the test lets it go, for whatever must happen during a change.
+`harness.gateway` stands before the API server, for whatever must happen just before a write.
 
 The proxy variables of the test process name a closed loopback port. A sidecar does not hand its
 environment to providers, so use the ProviderConfigs of the mocks, which name their own endpoints.
