@@ -146,6 +146,11 @@ impl Dependencies {
         !self.named(resource).is_empty()
     }
 
+    /// Otherwise the name of a predecessor has been given to a new resource.
+    fn has_left(&self, resource: &ObjectRef) -> bool {
+        !self.exists(resource) || self.is_deleting(resource)
+    }
+
     pub fn writer(&self, secret: &ObjectRef) -> Option<&ObjectRef> {
         self.written_by.targets(secret).first()
     }
@@ -183,13 +188,13 @@ impl Dependencies {
     }
 
     fn step_up<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        let renamed = self.applied(at).iter().filter(|source| !self.exists(source));
+        let renamed = self.applied(at).iter().filter(|source| self.has_left(source));
         let heirs = renamed.flat_map(|source| self.predecessors.origins(source));
         [&self.named, &self.applied, &self.written_by].map(|edges| edges.targets(at)).into_iter().flatten().chain(heirs)
     }
 
     fn step_down<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        let former = self.predecessors(at).iter().filter(|name| !self.exists(name));
+        let former = self.predecessors(at).iter().filter(|name| self.has_left(name));
         let applied = self.applied.origins(at).chain(former.flat_map(|name| self.applied.origins(name)));
         let applied = applied.filter(|reader| self.exists(reader));
         self.named.origins(at).chain(applied).chain(self.written_by.origins(at))

@@ -11,7 +11,7 @@ mod successors;
 pub use cascade::{AffectedReader, Cascade, Effect, Forecast, Impact, Reader};
 pub use dependencies::{Dependencies, Needs, ReaderState};
 pub use order::Order;
-pub use owners::Owners;
+pub use owners::{Owners, Rival};
 pub use successors::{Successor, family};
 
 use crate::manifest::ObjectRef;

@@ -5,6 +5,22 @@ use crate::manifest::ObjectRef;
 
 const MAX_HOLDERS: usize = 4;
 
+/// A record that holds a claim which another one asks about.
+pub struct Rival<'a> {
+    pub claims: &'a [String],
+    pub serial: u64,
+    /// Of the newest record that its resource is known to have had.
+    pub last_serial: Option<u64>,
+}
+
+impl Rival<'_> {
+    /// A restored record may claim an object that it has given up since. It keeps newcomers away, but must not drive
+    /// out a record whose stored claims are `own`, if that already has the object or its name.
+    pub fn gives_way_to(&self, own: &[String]) -> bool {
+        self.last_serial > Some(self.serial) && self.claims.iter().any(|claim| own.contains(claim))
+    }
+}
+
 #[derive(Default)]
 pub struct Owners(Edges<String>);
 

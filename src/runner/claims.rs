@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Direction, Goal, Run, Unit, View, reporter::Event};
 use crate::{
     engine::{ClaimHolder, Outcome, RecordChange, Request, Verb},
-    graph::Owners,
+    graph::{Owners, Rival},
     manifest::ObjectRef,
 };
 
@@ -56,8 +56,7 @@ impl Run {
         let stored = unit.state().summary.links.claims.clone();
         let mut owners = self.owners.lock();
         for claim in &outcome.assumed_free {
-            // A restored record may claim an object that it has given up since, and must not drive its present owner out.
-            let counts = |owner: &&ObjectRef| !stored.contains(claim) || !self.unit(owner).is_some_and(is_stale);
+            let counts = |owner: &&ObjectRef| !self.unit(owner).is_some_and(|rival| gives_way(rival, &stored));
             holdings.extend(
                 owners.claim_holders(&unit.id, claim).filter(counts).map(|owner| (claim.clone(), owner.clone())),
             );
@@ -109,7 +108,8 @@ fn is_outdated(unit: &Unit) -> bool {
     unit.state().summary.is_outdated
 }
 
-fn is_stale(unit: &Unit) -> bool {
-    let state = unit.state();
-    state.record.is_some() && state.last_serial > Some(state.summary.serial)
+fn gives_way(rival: &Unit, own: &[String]) -> bool {
+    let state = rival.state();
+    let (claims, serial) = (&state.summary.links.claims, state.summary.serial);
+    Rival { claims, serial, last_serial: state.last_serial }.gives_way_to(own)
 }

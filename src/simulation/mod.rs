@@ -78,7 +78,7 @@ fn a_seed_always_takes_the_same_course() {
 fn many_faults() {
     let (first, wanted) = (setting("SEED").unwrap_or(0), setting("FAULTS").unwrap_or(0));
     let (next, totals, failures) = (AtomicU64::new(first), Mutex::new([Counts::default(); 2]), Mutex::new(Vec::new()));
-    let is_enough = || totals.lock().iter().map(Counts::faults).sum::<u64>() >= wanted || failures.lock().len() >= 20;
+    let is_enough = || totals.lock().iter().map(Counts::faults).sum::<u64>() >= wanted || failures.lock().len() >= 50;
     let work = || loop {
         let seed = next.fetch_add(1, Ordering::Relaxed);
         if seed > first && is_enough() {

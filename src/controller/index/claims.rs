@@ -59,10 +59,6 @@ impl ClaimIndex {
         found
     }
 
-    pub fn is_stored(&self, owner: &ObjectRef, claim: &String) -> bool {
-        self.0.lock().watched.claims(owner).contains(claim)
-    }
-
     pub fn is_reserved(&self, (claim, owner): &Holding) -> bool {
         self.0.lock().reserved.claims(owner).contains(claim)
     }

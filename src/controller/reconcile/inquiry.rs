@@ -2,9 +2,9 @@
 
 use crate::{
     controller::{context::Context, error::Error, index::claims::Holding},
-    engine::{ClaimHolder, Outcome, Request},
+    engine::{ClaimHolder, Outcome, RecordSummary, Request},
+    graph::Rival,
     manifest::ObjectRef,
-    status::Reason,
     store::secrets,
 };
 
@@ -58,9 +58,11 @@ impl Inquiry {
         if is_reserved && !holds && request.manifest.is_deleting() {
             return Err(Error::HandOverPending(owner));
         }
-        // A restored record may claim an object that it has given up since, and must not drive its present owner out.
-        let is_stale = object.as_ref().is_some_and(|it| it.status().reason() == Some(Reason::InvalidRecord));
-        if (holds || is_reserved) && !(is_stale && context.claims.is_stored(key, &claim)) {
+        let summaries = [&record, &request.record].map(|record| RecordSummary::of(record.as_ref()?).ok());
+        let last_serial = object.as_ref().and_then(|it| it.status().record_serial);
+        let gives_way = matches!(&summaries, [Some(theirs), Some(own)]
+            if Rival { claims: &theirs.links.claims, serial: theirs.serial, last_serial }.gives_way_to(&own.links.claims));
+        if (holds || is_reserved) && !gives_way {
             let is_leaving = object.is_some_and(|it| it.is_deleting() && !it.is_paused());
             let record = if owner.namespace == key.namespace { record } else { None };
             request.claim_holders.push(ClaimHolder { claim, owner, is_leaving, record });

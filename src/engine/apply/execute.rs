@@ -96,17 +96,23 @@ impl Change {
         }
     }
 
-    /// What an update sets out to change.
+    /// What it sets out to change in the record's object. A create counts if that has vanished, since a later read may
+    /// find the new object in its place.
     pub fn attempt(&self, target: &Target, call: &Call, record: &Record) -> Option<FailedUpdate> {
-        let Self::Update { applied, .. } = self else { return None };
+        let (object, ty) = (record.current()?, &target.schema.state.ty);
+        let (applied, prior) = match self {
+            Self::Update { applied, .. } => (applied, &call.prior),
+            Self::Create { applied, .. } if object.missing => (applied, &json::decode(object.state.get().as_bytes(), ty).ok()?),
+            _ => return None,
+        };
         let block = target.block();
         let planned = settled(block, call.planned.clone()).state;
         // What only the provider sets is unknown in a plan, and the object may be found by it.
-        let state = block.object(|it| if call.changes(it) { &planned } else { &call.prior }.get(&it.name).clone());
+        let state = block.object(|it| if call.differs_from(prior, it) { &planned } else { prior }.get(&it.name).clone());
         Some(FailedUpdate {
-            fields: block.fields().iter().filter(|it| call.changes(it)).map(|it| it.name.clone()).collect(),
-            state: json::encode(&state, &target.schema.state.ty).ok()?,
-            configs: vec![record.current()?.landed_config(), applied.config.clone()],
+            fields: block.fields().iter().filter(|it| call.differs_from(prior, it)).map(|it| it.name.clone()).collect(),
+            state: json::encode(&state, ty).ok()?,
+            configs: vec![object.landed_config(), applied.config.clone()],
         })
     }
 
@@ -121,8 +127,8 @@ impl Change {
 }
 
 impl Call {
-    fn changes(&self, field: &Field) -> bool {
-        self.prior.get(&field.name) != self.planned.state.get(&field.name)
+    fn differs_from(&self, prior: &Value, field: &Field) -> bool {
+        prior.get(&field.name) != self.planned.state.get(&field.name)
             && !field.is_computed_only()
             && field.name != "id"
     }
@@ -280,7 +286,7 @@ impl Operation {
     fn keep_doubtful(&mut self, target: &Target, reported: ResourceState) -> Result<(), Stop> {
         let (block, call) = (target.block(), &self.call);
         let state =
-            block.object(|it| if call.changes(it) { &call.prior } else { &reported.state }.get(&it.name).clone());
+            block.object(|it| if call.differs_from(&call.prior, it) { &call.prior } else { &reported.state }.get(&it.name).clone());
         let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
         let observed = self.observed(target, ResourceState { state, ..reported });
         self.record.update_failed(Some(observed.to_record(target, self.record.key())?), encoded);

@@ -78,6 +78,12 @@ pub fn owner<'a>(
     holders.iter().copied().find(|holder| !yields(&holder.owner))
 }
 
+/// After several renames in a row, more than one leaving record may still have the object.
+fn latest<'a>(holders: impl IntoIterator<Item = &'a ClaimHolder>) -> Option<&'a ClaimHolder> {
+    let opened = holders.into_iter().filter_map(|holder| Some((holder.record()?, holder)));
+    opened.max_by(|(one, _), (other, _)| one.cmp_recency(other)).map(|(_, holder)| holder)
+}
+
 /// What a record of format 1 would hold for the object.
 fn earlier_claim(target: &Target, ResourceState { state, identity, .. }: &ResourceState) -> Option<String> {
     claim::of_format_1(&target.schema.type_name, state, identity, &target.connection.settings.public)
@@ -106,7 +112,8 @@ pub fn take(
     let Some(stored) = record.current() else { return Ok(Claimed::Kept) };
     let claims = wanted(pass, target, observed);
     let is_new = stored.claims.all().next().is_none() && claims.all().next().is_some();
-    if is_new && stored.adopted {
+    // A restore marks the object as adopted too, but there is no import to refuse.
+    if is_new && stored.adopted && !(pass.has_object && record.is_restored()) {
         let holder = owner(pass, claims.all().cloned().chain(earlier_claim(target, &observed.instance)), notes);
         if let Some(owner) = holder.map(ClaimHolder::title).or_else(|| pass.request.claimed_by.clone()) {
             let problem = Problem::at(ProblemReason::Conflict, "spec.import", format!("{owner} {MANAGES}"));
@@ -175,7 +182,7 @@ pub async fn refresh_to_delete<'a>(
     Ok(Doomed::Own(observed))
 }
 
-/// The other record whose object must not be deleted from here. Of two that are both leaving, the first deletes.
+/// The other record whose object must not be deleted from here. Of two that are both leaving, the later one deletes.
 pub fn keeper<'a>(pass: &Pass<'a>, claims: &Claims, record: &Record, notes: &mut Notes) -> Option<&'a ClaimHolder> {
     // Two resources that set the same part of a shared object, such as one grant, have made it only once.
     let is_shared = Rules::of(record.type_name()).shared.iter().any(|shared| shared == record.type_name());
@@ -186,7 +193,8 @@ pub fn keeper<'a>(pass: &Pass<'a>, claims: &Claims, record: &Record, notes: &mut
     let is_same =
         |it: &ClaimHolder| claims.exclusive().chain(by_config).any(|claim| *claim == it.claim) || has_imported(it);
     let holders = holders(pass, claims.all().chain(by_config).cloned(), notes);
-    holders.into_iter().find(|holder| is_same(holder) && !(holder.is_leaving && holder.owner > *pass.id()))
+    let is_earlier = |it: &ClaimHolder| it.record().map_or(it.owner > *pass.id(), |it| it.cmp_recency(record).is_lt());
+    holders.into_iter().find(|holder| is_same(holder) && !(holder.is_leaving && is_earlier(holder)))
 }
 
 /// The name that a plan would give the object.
@@ -214,7 +222,7 @@ pub fn check_name<'a>(
     let can_inherit = action != Action::Update && !record.create_is_lost();
     if name.is_none() && can_inherit && action == Action::Create {
         let alike = holders(pass, target.claimer().of_config(config), notes);
-        return Ok(NameCheck { reserves: None, predecessor: alike.into_iter().find(|it| it.yields_to(pass.id())) });
+        return Ok(NameCheck { reserves: None, predecessor: latest(alike.into_iter().filter(|it| it.yields_to(pass.id()))) });
     }
     let is_own = record.present().is_some_and(|object| object.claims.name == name);
     let holders = if is_own { Vec::new() } else { holders(pass, name.clone(), notes) };
@@ -222,7 +230,7 @@ pub fn check_name<'a>(
     let yields = |it: &ClaimHolder| can_inherit && family(&it.owner) == family(pass.id()) && it.yields_to(pass.id());
     match holders.iter().find(|holder| !yields(holder)) {
         Some(owner) => Err(owner.conflict("already manages the remote object of this name")),
-        None => Ok(NameCheck { reserves: name, predecessor: holders.first().copied() }),
+        None => Ok(NameCheck { reserves: name, predecessor: latest(holders) }),
     }
 }
 

@@ -10,6 +10,8 @@ pub mod object;
 pub mod summary;
 mod transitions;
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use self::export::InTerraform;
@@ -200,6 +202,17 @@ impl Record {
     /// The count of used approvals, and the serial of a restore.
     pub fn approval_epoch(&self) -> (u64, Option<u64>) {
         (self.approved_attempts, self.restored)
+    }
+
+    pub fn is_restored(&self) -> bool {
+        self.restored.is_some()
+    }
+
+    /// Of two records with one object, whether this one came by it later, and so knows what was last done to it.
+    /// A resource that was renamed and renamed back is in the other's list too, and then the serials tell.
+    pub fn cmp_recency(&self, other: &Self) -> Ordering {
+        let rank = |own: &Self, other: &Self| (own.predecessors.contains(&other.object), own.serial);
+        rank(self, other).cmp(&rank(other, self)).then_with(|| other.object.cmp(&self.object))
     }
 
     pub fn deletion_tried(&self) -> bool {

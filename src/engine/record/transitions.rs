@@ -49,9 +49,11 @@ impl Record {
         }
     }
 
-    /// A person has chosen to go on with it, although there was a record with the serial `newest`.
+    /// A person has chosen to go on with it, although there was a record with the serial `newest`. Another resource may
+    /// have made an object of the same name since, so the claims have to be taken again.
     pub fn accept_as_restored(&mut self, newest: u64) {
         self.distrust();
+        self.set_claims(Claims::default());
         self.restored = Some(newest);
     }
 

@@ -52,6 +52,9 @@ pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
         return Ok(stop);
     }
     if let (Some(readers), true) = (first_of(&pass.request.readers), pass.may_act()) {
+        if let Some(stop) = settle_lost_create(pass, draft).await? {
+            return Ok(stop);
+        }
         let message = format!("The deletion waits for {readers}, which read this object.");
         return Ok(Stop::new(Reason::WaitingForReaders, message));
     }
@@ -180,15 +183,35 @@ fn conclude(pass: &Pass, done: Option<Done>, message: &str, draft: &mut Draft) -
     Stop::new(Reason::Deleted, message)
 }
 
+/// A lost create keeps its name reserved, and the readers may be waiting for a successor that wants that name. So it is
+/// settled before the deletion waits for them.
+async fn settle_lost_create(pass: &Pass<'_>, draft: &mut Draft) -> Step<Option<Stop>> {
+    if !draft.record.create_is_lost() {
+        return Ok(None);
+    }
+    if !pass.lifecycle.spares_remote() {
+        let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
+        if let Some(stop) = recover_lost_create(pass, &target, draft).await? {
+            return Ok(Some(stop));
+        }
+        let plan = draft.findings.plan.insert(approval::summarise_deletion(pass, &draft.record, &target));
+        approval::check_gate(pass, &draft.record, plan, Facts::default())?;
+        draft.findings.plan = None;
+    }
+    draft.record.give_up_lost_create();
+    Ok(None)
+}
+
 /// Imports what a lost create made, so that it can be deleted.
 async fn recover_lost_create(pass: &Pass<'_>, target: &Target, draft: &mut Draft) -> Step<Option<Stop>> {
     let Draft { record, notes, findings, .. } = draft;
     if !record.create_is_lost() || pass.manifest.spec.import.is_none() {
         return Ok(None);
     }
-    let desired = desired::evaluate(pass, target.block(), record, notes).await;
-    let Some(observed) = import::adopt(pass, target, &desired, record, notes).await? else { return Ok(None) };
-    findings.adopted = matches!(claims::take(pass, target, &observed, false, record, notes)?, Claimed::Adopted);
-    findings.done = Some(Done::Imported);
+    let (desired, mut trial) = (desired::evaluate(pass, target.block(), record, notes).await, record.clone());
+    let Some(observed) = import::adopt(pass, target, &desired, &mut trial, notes).await? else { return Ok(None) };
+    // An object that another record has is not this one's to delete, so the question about the create stays open.
+    let Ok(claimed) = claims::take(pass, target, &observed, false, &mut trial, notes) else { return Ok(None) };
+    (*record, findings.adopted, findings.done) = (trial, matches!(claimed, Claimed::Adopted), Some(Done::Imported));
     Ok(pass.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
 }
