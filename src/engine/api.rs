@@ -76,6 +76,8 @@ pub struct Request {
     /// On deletion, the objects that still read this one. During a replacement that deletes readers first, those that
     /// read it, directly or not, and still have a remote object.
     pub readers: Vec<ObjectRef>,
+    /// The readers that its replacement waits for as leaving, and whose manifests have come back.
+    pub returned_readers: Vec<ObjectRef>,
     /// Set when repeating a call whose [`Outcome::adopted`] claim turned out to be taken: who has it.
     pub claimed_by: Option<String>,
     /// The other records that hold claims which an earlier call took to be free.

@@ -19,10 +19,13 @@ impl Run {
         *self.owners.lock() = owners;
     }
 
-    /// For a unit whose outcome was not stored.
+    /// For a unit whose outcome was not stored. If that is in doubt, it keeps the claims of either record.
     pub fn restore_claims(&self, unit: &Unit) {
-        let claims = unit.state().summary.links.claims.clone();
-        self.owners.lock().set(&unit.id, &claims);
+        let stored = unit.state().summary.links.claims.clone();
+        let is_in_doubt = unit.state().is_in_doubt;
+        let mut owners = self.owners.lock();
+        let claims = if is_in_doubt { [&stored, owners.claims(&unit.id)].concat() } else { stored };
+        owners.set(&unit.id, &claims);
     }
 
     /// Reads the objects of records of format 1, whose claims would otherwise be known only when their turn came.

@@ -36,6 +36,8 @@ impl Run {
         state.hands_over = outcome.done == Some(Done::HandedOver) && !outcome.has_deposed;
         state.note(outcome);
         let is_due = state.record.is_some() && state.status.errors().next().is_none() && !state.hands_over;
+        // A lost create is settled first, also where the deletion then has to wait.
+        let is_due = is_due && state.status.reason() != Some(Reason::CreateOutcomeUnknown);
         if let (Some(reader), true) = (readers.first(), is_due) {
             self.set_synced(
                 &mut state,
@@ -44,7 +46,7 @@ impl Run {
             );
         }
         drop(state);
-        let is_spared = is_blocked(unit);
+        let is_spared = is_blocked(unit) && !unit.state().summary.is_pending;
         unit.state().is_spared = is_spared;
     }
 

@@ -239,7 +239,10 @@ impl Run {
         let writers = unit.needs.iter().filter_map(|id| self.stack.writers.get(id));
         let related = unit.needs.iter().chain(writers).filter_map(|id| Some((id.clone(), self.related(id, view)?)));
         let (related, last_serial) = (related.collect(), unit.state().last_serial);
+        let mut returned_readers = unit.state().summary.awaits.clone();
+        returned_readers.retain(|reader| self.unit(reader).is_some_and(|it| it.goal == Goal::Converge));
         Request {
+            returned_readers,
             manifest: unit.manifest.clone(),
             record: unit.state().record.clone(),
             related,

@@ -46,6 +46,7 @@ pub struct Summary {
     pub is_outdated: bool,
     pub is_pending: bool,
     pub evicts: Vec<ObjectRef>,
+    pub awaits: Vec<ObjectRef>,
 }
 
 #[derive(Default)]
@@ -206,8 +207,8 @@ impl State {
     pub fn set_record(&mut self, record: Option<Bytes>) {
         let summary = record.as_deref().and_then(|record| RecordSummary::of(record).ok());
         self.summary = summary.map_or_else(Summary::default, |found| {
-            let RecordSummary { links, serial, is_outdated, evicts, pending, .. } = found;
-            Summary { links, serial, is_outdated, is_pending: pending.is_some(), evicts }
+            let RecordSummary { links, serial, is_outdated, evicts, awaits, pending, .. } = found;
+            Summary { links, serial, is_outdated, is_pending: pending.is_some(), evicts, awaits }
         });
         (self.record, self.surveyed) = (record, None);
     }

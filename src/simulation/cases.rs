@@ -125,3 +125,76 @@ fn a_local_rename_survives_a_write_that_fails() {
         ],
     );
 }
+
+#[test]
+fn a_rename_is_taken_back_whatever_became_of_it() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &Fault::ALL,
+        &[
+            |world, _| add(world, Kind::Queue, ReplaceOrder::DestroyFirst, None),
+            |world, statuses| {
+                rename(world, 0, statuses);
+                edit(world, 0, |spec| spec.password = 1);
+            },
+            |world, _| {
+                world.repository.resources[0].renames = 0;
+                edit(world, 0, |spec| spec.password = 0);
+            },
+        ],
+    );
+}
+
+#[test]
+fn a_resource_that_comes_back_does_not_drive_its_heir_out() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &Fault::ALL,
+        &[
+            |world, _| add(world, Kind::Queue, ReplaceOrder::DestroyFirst, None),
+            |world, _| {
+                world.repository.resources[0].is_written = false;
+                add(world, Kind::Queue, ReplaceOrder::DestroyFirst, None);
+                edit(world, 1, |spec| spec.password = 1);
+            },
+            |world, _| world.repository.resources[0].is_written = true,
+            |_, _| {},
+        ],
+    );
+}
+
+#[test]
+fn a_create_over_a_vanished_object_leaves_no_password_for_applied() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &Fault::ALL,
+        &[
+            |world, _| add(world, Kind::Database, ReplaceOrder::DestroyFirst, None),
+            |world, _| {
+                world.cloud.objects.clear();
+                edit(world, 0, |spec| spec.password = 1);
+            },
+            |world, _| edit(world, 0, |spec| spec.password = 0),
+        ],
+    );
+}
+
+#[test]
+fn a_leaving_reader_that_comes_back_calls_the_replacement_off() {
+    with_a_fault_at_each_point(
+        LOCAL,
+        &[Fault::Error],
+        &[
+            |world, _| {
+                add(world, Kind::Network, ReplaceOrder::ReadersFirst, None);
+                add(world, Kind::Subnet, ReplaceOrder::DestroyFirst, Some(0));
+            },
+            |world, _| {
+                world.repository.resources[1].is_written = false;
+                edit(world, 0, |spec| spec.zone = 1);
+            },
+            |_, _| {},
+            |world, _| world.repository.resources[1].is_written = true,
+        ],
+    );
+}

@@ -56,9 +56,19 @@ fn owners<'a>(world: &'a World, id: &'a str) -> impl Iterator<Item = &'a String>
 }
 
 /// The objects that no record has, unless the user is the cause.
-pub fn untracked(world: &World) -> impl Iterator<Item = &String> {
-    let objects = world.cloud.objects.iter().filter(|(_, object)| !world.consent.orphans.contains(&object.birth));
-    objects.map(|(id, _)| id).filter(|id| world.trackers(id).next().is_none())
+fn untracked(world: &World) -> impl Iterator<Item = &String> {
+    accountable(world).filter(|id| world.trackers(id).next().is_none())
+}
+
+/// Those, and the ones that only another resource's restored record has, which may mean an earlier object of that ID.
+pub fn unclaimed(world: &World, number: usize) -> impl Iterator<Item = &String> {
+    let is_doubtful =
+        move |name: &String| number_of(name) != number && world.consent.restored.contains(&number_of(name));
+    accountable(world).filter(move |id| world.trackers(id).all(is_doubtful))
+}
+
+fn accountable(world: &World) -> impl Iterator<Item = &String> {
+    world.cloud.objects.iter().filter(|(_, object)| !world.consent.orphans.contains(&object.birth)).map(|(id, _)| id)
 }
 
 pub fn before_create(world: &mut World, kind: Kind, fields: &Fields) {
@@ -120,7 +130,7 @@ fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
         return Some(format!("destroyed unasked: {name} deletes {id}"));
     }
     // Only a destroy-first replacement says that it takes with it what lies inside.
-    let is_announced = !is_leaving && record.current_id() == Some(id);
+    let is_announced = !record.was_leaving && record.current_id() == Some(id);
     let mut inside = world.cloud.children(id).flat_map(|child| owners(world, child));
     let victim = inside.find(|owner| !is_announced || resource(world, owner).is_protected)?;
     Some(format!("destroyed unasked: the object of {victim} goes with {id}, which {name} deletes"))

@@ -130,8 +130,8 @@ fn answer(world: &mut World, name: &str, status: &Status) {
     let (number, record) = (number_of(name), world.records.get(name));
     let import = world.repository.resources[number].import.clone();
     let is_current_name = world.repository.name(number) == name;
-    let made =
-        judge::untracked(world).find(|id| world.cloud.objects[*id].fields.label == format!("r{number}")).cloned();
+    let made = judge::unclaimed(world, number).find(|id| world.cloud.objects[*id].fields.label == format!("r{number}"));
+    let made = made.cloned();
     let is_lost = record.is_some_and(|record| record.announces(Action::Create));
     match (status.reason(), made) {
         (Some(reason), Some(id)) if is_lost && reason != Reason::Applying && reason != Reason::InvalidRecord => {
@@ -181,6 +181,8 @@ fn approve(world: &mut World, name: &str, status: &Status) {
         let is_unborn = |name: &&&str| world.records.get(**name).and_then(|record| record.current_id()).is_none();
         world.consent.approved_unborn.extend(covered[1..].iter().filter(is_unborn).map(|name| name.to_string()));
         let ids = covered.iter().filter_map(|name| world.records.get(*name)).flat_map(|record| record.ids());
+        // The status may be about an import whose record could not be written.
+        let ids = ids.chain(status.id.as_deref());
         world.consent.approved.extend(ids.filter_map(|id| Some(world.cloud.objects.get(id)?.birth)));
     }
 }

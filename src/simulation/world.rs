@@ -56,7 +56,11 @@ impl World {
             self.say(format!("record of {name}: {}", stored.as_ref().map_or("removed".into(), Stored::to_string)));
         }
         match stored {
-            Some(stored) => self.records.insert(name.into(), stored),
+            Some(stored) => {
+                let earlier = self.records.get(name).filter(|it| it.intent.is_some() && it.serial == stored.serial);
+                let was_leaving = earlier.map_or(self.consent.leaving.contains(name), |it| it.was_leaving);
+                self.records.insert(name.into(), Stored { was_leaving, ..stored })
+            }
             None => self.records.remove(name),
         };
     }
@@ -86,6 +90,9 @@ pub struct Stored {
     pub intent: Option<StoredIntent>,
     #[serde(default)]
     pub serial: u64,
+    /// Its resource's deletion had been asked for when its intent was stored.
+    #[serde(skip)]
+    pub was_leaving: bool,
 }
 
 #[derive(Deserialize)]

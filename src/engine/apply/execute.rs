@@ -102,13 +102,16 @@ impl Change {
         let (object, ty) = (record.current()?, &target.schema.state.ty);
         let (applied, prior) = match self {
             Self::Update { applied, .. } => (applied, &call.prior),
-            Self::Create { applied, .. } if object.missing => (applied, &json::decode(object.state.get().as_bytes(), ty).ok()?),
+            Self::Create { applied, .. } if object.missing => {
+                (applied, &json::decode(object.state.get().as_bytes(), ty).ok()?)
+            }
             _ => return None,
         };
         let block = target.block();
         let planned = settled(block, call.planned.clone()).state;
         // What only the provider sets is unknown in a plan, and the object may be found by it.
-        let state = block.object(|it| if call.differs_from(prior, it) { &planned } else { prior }.get(&it.name).clone());
+        let state =
+            block.object(|it| if call.differs_from(prior, it) { &planned } else { prior }.get(&it.name).clone());
         Some(FailedUpdate {
             fields: block.fields().iter().filter(|it| call.differs_from(prior, it)).map(|it| it.name.clone()).collect(),
             state: json::encode(&state, ty).ok()?,
@@ -128,9 +131,7 @@ impl Change {
 
 impl Call {
     fn differs_from(&self, prior: &Value, field: &Field) -> bool {
-        prior.get(&field.name) != self.planned.state.get(&field.name)
-            && !field.is_computed_only()
-            && field.name != "id"
+        prior.get(&field.name) != self.planned.state.get(&field.name) && !field.is_computed_only() && field.name != "id"
     }
 }
 
@@ -285,8 +286,9 @@ impl Operation {
     /// returns, but the others, such as a password's version, would pass for applied. So they get their prior values.
     fn keep_doubtful(&mut self, target: &Target, reported: ResourceState) -> Result<(), Stop> {
         let (block, call) = (target.block(), &self.call);
-        let state =
-            block.object(|it| if call.differs_from(&call.prior, it) { &call.prior } else { &reported.state }.get(&it.name).clone());
+        let state = block.object(|it| {
+            if call.differs_from(&call.prior, it) { &call.prior } else { &reported.state }.get(&it.name).clone()
+        });
         let encoded = json::encode(&settled(block, reported.clone()).state, &self.schema.state.ty).ok();
         let observed = self.observed(target, ResourceState { state, ..reported });
         self.record.update_failed(Some(observed.to_record(target, self.record.key())?), encoded);

@@ -23,12 +23,23 @@ use crate::{
 const MANAGES: &str = "already manages this remote object";
 
 /// What came of taking the claims on an object.
-pub enum Claimed {
+pub enum Claimed<'a> {
     Kept,
+    /// The record had handed its object over to this holder, and was still there when its resource came back.
+    Superseded(&'a ClaimHolder),
     /// They are new, and no create made them.
     Adopted,
     /// Another record has the object. The spec may still lead away from it, so this does not end the pass yet.
     Conflict(Stop),
+}
+
+/// How a pass has come by an object.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Import,
+    Read,
+    /// Through a provider config that has come to point elsewhere: see [`Target::has_left`].
+    ReadElsewhere,
 }
 
 impl ClaimHolder {
@@ -45,6 +56,10 @@ impl ClaimHolder {
     /// Its record has no object with the claim, but only means to make one.
     fn only_reserves(&self) -> bool {
         self.record().is_some_and(|record| record.claimed(&self.claim).is_none() && record.intent().is_some())
+    }
+
+    pub fn is_superseded_by(&self, heir: &Record) -> bool {
+        self.record().is_some_and(|own| heir.has_succeeded(&own))
     }
 
     pub fn title(&self) -> String {
@@ -100,21 +115,25 @@ fn wanted(pass: &Pass, target: &Target, observed: &Observed) -> Claims {
     if pass.is_observer() { Claims::default() } else { observed.claims(target) }
 }
 
-/// Takes the claims on the object that was just read. `has_left` is [`Target::has_left`] from before the read.
-pub fn take(
-    pass: &Pass,
+/// Takes the claims on the object that was just found.
+pub fn take<'a>(
+    pass: &Pass<'a>,
     target: &Target,
     observed: &Observed,
-    has_left: bool,
+    route: Route,
     record: &mut Record,
     notes: &mut Notes,
-) -> Step<Claimed> {
+) -> Step<Claimed<'a>> {
     let Some(stored) = record.current() else { return Ok(Claimed::Kept) };
     let claims = wanted(pass, target, observed);
     let is_new = stored.claims.all().next().is_none() && claims.all().next().is_some();
-    // A restore marks the object as adopted too, but there is no import to refuse.
-    if is_new && stored.adopted && !(pass.has_object && record.is_restored()) {
+    let is_chosen_now = route == Route::Import || stored.observed;
+    // A restore marks the object as adopted too, although it may have been created.
+    if is_new && stored.adopted && (is_chosen_now || !record.is_restored()) {
         let holder = owner(pass, claims.all().cloned().chain(earlier_claim(target, &observed.instance)), notes);
+        if let (Some(owner), false) = (holder, is_chosen_now) {
+            return Ok(Claimed::Conflict(owner.conflict(MANAGES)));
+        }
         if let Some(owner) = holder.map(ClaimHolder::title).or_else(|| pass.request.claimed_by.clone()) {
             let problem = Problem::at(ProblemReason::Conflict, "spec.import", format!("{owner} {MANAGES}"));
             let hint = "Set lifecycle.mode to Observe to read it without managing it. If this is that resource \
@@ -130,10 +149,16 @@ pub fn take(
     }
     let exclusive =
         if is_new { of_created(target, &claims, &observed.instance) } else { claims.exclusive().cloned().collect() };
+    let has_succeeded = |holder: &&ClaimHolder| holder.record().is_some_and(|it| it.has_succeeded(record));
+    if !is_new && let Some(heir) = holders(pass, exclusive.clone(), notes).into_iter().find(has_succeeded) {
+        return Ok(Claimed::Superseded(heir));
+    }
+    // A restored record can bring back the lost create of a name that this one has taken since.
+    let gives_way =
+        |it: &ClaimHolder| it.only_reserves() || record.is_heir_of(&it.owner) || it.is_superseded_by(record);
     match owner(pass, exclusive, notes) {
-        Some(owner) if has_left => Err(found_anothers(owner)),
-        // A restored record can bring back the lost create of a name that this one has taken since.
-        Some(owner) if is_new || !owner.only_reserves() => {
+        Some(owner) if route == Route::ReadElsewhere => Err(found_anothers(owner)),
+        Some(owner) if is_new || !gives_way(owner) => {
             record.set_claims(Claims::default());
             Ok(Claimed::Conflict(owner.conflict(MANAGES)))
         }
@@ -193,8 +218,12 @@ pub fn keeper<'a>(pass: &Pass<'a>, claims: &Claims, record: &Record, notes: &mut
     let is_same =
         |it: &ClaimHolder| claims.exclusive().chain(by_config).any(|claim| *claim == it.claim) || has_imported(it);
     let holders = holders(pass, claims.all().chain(by_config).cloned(), notes);
+    // A restored record can bring back the lost create of a name. Unless that is this one, the other has no object.
+    let has_object = |it: &ClaimHolder| record.is_restored() || !it.only_reserves();
     let is_earlier = |it: &ClaimHolder| it.record().map_or(it.owner > *pass.id(), |it| it.cmp_recency(record).is_lt());
-    holders.into_iter().find(|holder| is_same(holder) && !(holder.is_leaving && is_earlier(holder)))
+    holders
+        .into_iter()
+        .find(|holder| is_same(holder) && has_object(holder) && !(holder.is_leaving && is_earlier(holder)))
 }
 
 /// The name that a plan would give the object.
@@ -222,7 +251,10 @@ pub fn check_name<'a>(
     let can_inherit = action != Action::Update && !record.create_is_lost();
     if name.is_none() && can_inherit && action == Action::Create {
         let alike = holders(pass, target.claimer().of_config(config), notes);
-        return Ok(NameCheck { reserves: None, predecessor: latest(alike.into_iter().filter(|it| it.yields_to(pass.id()))) });
+        return Ok(NameCheck {
+            reserves: None,
+            predecessor: latest(alike.into_iter().filter(|it| it.yields_to(pass.id()))),
+        });
     }
     let is_own = record.present().is_some_and(|object| object.claims.name == name);
     let holders = if is_own { Vec::new() } else { holders(pass, name.clone(), notes) };
@@ -232,6 +264,26 @@ pub fn check_name<'a>(
         Some(owner) => Err(owner.conflict("already manages the remote object of this name")),
         None => Ok(NameCheck { reserves: name, predecessor: latest(holders) }),
     }
+}
+
+/// Lets go of an object that `heir` has taken over, whose record alone knows what was done to it since. If the heir is
+/// leaving in turn, takes the object back from it.
+pub async fn follow_heir(
+    pass: &Pass<'_>,
+    target: &Target,
+    config: &Value,
+    heir: &ClaimHolder,
+    record: &mut Record,
+    notes: &mut Notes,
+) -> Step<Option<Observed>> {
+    if heir.is_leaving && !heir.yields_to(pass.id()) {
+        return Err(heir.conflict(MANAGES).discarding());
+    }
+    let mut trial = record.clone();
+    trial.forget_current();
+    let inherited = if heir.is_leaving { inherit(pass, target, config, heir, &mut trial, notes).await? } else { None };
+    *record = trial;
+    Ok(inherited)
 }
 
 /// Copies the object of a holder that yields, whose own deletion then finds it taken and only forgets it.

@@ -211,8 +211,19 @@ impl Record {
     /// Of two records with one object, whether this one came by it later, and so knows what was last done to it.
     /// A resource that was renamed and renamed back is in the other's list too, and then the serials tell.
     pub fn cmp_recency(&self, other: &Self) -> Ordering {
-        let rank = |own: &Self, other: &Self| (own.predecessors.contains(&other.object), own.serial);
+        let rank = |own: &Self, other: &Self| (own.is_heir_of(&other.object), own.serial);
         rank(self, other).cmp(&rank(other, self)).then_with(|| other.object.cmp(&self.object))
+    }
+
+    pub fn is_heir_of(&self, resource: &ObjectRef) -> bool {
+        self.predecessors.contains(resource)
+    }
+
+    /// Whether it has taken over the object that `other` still has. Two heirs of one resource count the same way.
+    pub fn has_succeeded(&self, other: &Self) -> bool {
+        let is_linked = |name: &ObjectRef| *name == other.object || other.predecessors.last() == Some(name);
+        let shares_object = self.present().zip(other.present()).is_some_and(|(own, its)| own.is_same_object(its));
+        shares_object && self.predecessors.iter().any(is_linked) && self.cmp_recency(other).is_gt()
     }
 
     pub fn deletion_tried(&self) -> bool {

@@ -24,6 +24,8 @@ pub struct RecordSummary {
     pub is_outdated: bool,
     /// The readers that its replacement deletes first, each after its sources, and then those that it waits for.
     pub evicts: Vec<ObjectRef>,
+    /// The latter alone.
+    pub awaits: Vec<ObjectRef>,
     /// A manifest with the stored provider config and lifecycle: enough to delete with.
     pub manifest: Json,
     pub has_objects: bool,
@@ -52,6 +54,7 @@ impl RecordSummary {
             has_objects: record.has_objects(),
             pending: record.intent().map(|intent| intent.action),
             evicts: record.eviction().map(|it| [&it.readers[..], &it.leaving].concat()).unwrap_or_default(),
+            awaits: record.eviction().map(|it| it.leaving.clone()).unwrap_or_default(),
             provider_version: record.current.map(|stored| stored.provider_version).unwrap_or_default(),
             object,
             type_name: record.type_name,

@@ -105,7 +105,7 @@ impl Record {
     /// A first record starts at the time, which is past the serials of this object's earlier records.
     pub fn advance_serial(&mut self, stored: u64, last_seen: Option<u64>, now: Timestamp) {
         let start = if stored == 0 { now.as_millisecond().unsigned_abs() } else { 0 };
-        self.serial = start.max(stored.max(last_seen.unwrap_or_default()) + 1);
+        self.keep_serial(start.max(stored.max(last_seen.unwrap_or_default()) + 1));
     }
 }
 
@@ -165,7 +165,9 @@ impl Record {
         self.succeed(record);
     }
 
+    /// Its serial passes the predecessor's, for [`Self::cmp_recency`].
     pub fn succeed(&mut self, predecessor: &Self) {
+        self.keep_serial(predecessor.serial + 1);
         self.predecessors = [&predecessor.predecessors[..], std::slice::from_ref(&predecessor.object)].concat();
         self.predecessors.retain(|name| *name != self.object);
         self.predecessors.drain(..self.predecessors.len().saturating_sub(MAX_PREDECESSORS));

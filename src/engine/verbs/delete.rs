@@ -9,7 +9,7 @@ use crate::{
         ClaimHolder, Done, Next,
         apply::{self, execute::Change},
         import,
-        observe::claims::{self, Claimed, Doomed},
+        observe::claims::{self, Claimed, Doomed, Route},
         outcome::Draft,
         pass::{Notes, Pass},
         plan::{approval, plan_destroy},
@@ -31,6 +31,9 @@ const HARMLESS: [&str; 7] =
 const RENAME_TIME: Duration = Duration::from_secs(3);
 
 pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
+    if let Some(stop) = settle_lost_create(pass, draft).await? {
+        return Ok(stop);
+    }
     if has_nothing_to_delete(&draft.record) {
         return Ok(conclude(pass, None, "There is no remote object.", draft));
     }
@@ -52,9 +55,6 @@ pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
         return Ok(stop);
     }
     if let (Some(readers), true) = (first_of(&pass.request.readers), pass.may_act()) {
-        if let Some(stop) = settle_lost_create(pass, draft).await? {
-            return Ok(stop);
-        }
         let message = format!("The deletion waits for {readers}, which read this object.");
         return Ok(Stop::new(Reason::WaitingForReaders, message));
     }
@@ -140,6 +140,11 @@ fn has_nothing_to_delete(record: &Record) -> bool {
 fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Step<Option<&'a ClaimHolder>> {
     let Some(object) = record.present() else { return Ok(None) };
     if let Some(keeper) = claims::keeper(pass, &object.claims, record, notes) {
+        // Only this record knows what was done to the object since the rename.
+        if keeper.is_superseded_by(record) {
+            let message = format!("The deletion waits for {} to take its remote object back.", keeper.owner);
+            return Err(Stop::new(Reason::WaitingForSuccessor, message).then(Next::Retry));
+        }
         record.forget_current();
         return Ok(Some(keeper));
     }
@@ -183,12 +188,13 @@ fn conclude(pass: &Pass, done: Option<Done>, message: &str, draft: &mut Draft) -
     Stop::new(Reason::Deleted, message)
 }
 
-/// A lost create keeps its name reserved, and the readers may be waiting for a successor that wants that name. So it is
-/// settled before the deletion waits for them.
+/// A lost create keeps its name reserved, which a successor may want, and readers may wait for that one. So it is
+/// settled before the deletion waits for any of them.
 async fn settle_lost_create(pass: &Pass<'_>, draft: &mut Draft) -> Step<Option<Stop>> {
-    if !draft.record.create_is_lost() {
+    if !draft.record.create_is_lost() || (pass.request.readers.is_empty() && pass.request.successors.is_empty()) {
         return Ok(None);
     }
+    let pass = &for_deletion(pass, &draft.record)?;
     if !pass.lifecycle.spares_remote() {
         let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
         if let Some(stop) = recover_lost_create(pass, &target, draft).await? {
@@ -211,7 +217,7 @@ async fn recover_lost_create(pass: &Pass<'_>, target: &Target, draft: &mut Draft
     let (desired, mut trial) = (desired::evaluate(pass, target.block(), record, notes).await, record.clone());
     let Some(observed) = import::adopt(pass, target, &desired, &mut trial, notes).await? else { return Ok(None) };
     // An object that another record has is not this one's to delete, so the question about the create stays open.
-    let Ok(claimed) = claims::take(pass, target, &observed, false, &mut trial, notes) else { return Ok(None) };
+    let Ok(claimed) = claims::take(pass, target, &observed, Route::Import, &mut trial, notes) else { return Ok(None) };
     (*record, findings.adopted, findings.done) = (trial, matches!(claimed, Claimed::Adopted), Some(Done::Imported));
     Ok(pass.may_act().then(|| Stop::new(Reason::Applying, "Imported, to be deleted.").then(Next::Continue)))
 }

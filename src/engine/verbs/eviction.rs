@@ -43,6 +43,7 @@ fn may_replace(pass: &Pass) -> bool {
 /// Calls off an eviction whose replacement is no longer the one that was let through.
 pub fn review(pass: &Pass, action: Action, desired: &DesiredConfig, record: &mut Record) {
     let is_wanted = action == Action::Replace && gate::evicts_readers(&pass.lifecycle) && may_replace(pass);
+    let is_wanted = is_wanted && pass.request.returned_readers.is_empty();
     if record.eviction().is_some_and(|it| !is_wanted || it.config != record.digest(&desired.applied.config)) {
         record.call_off_eviction();
     }

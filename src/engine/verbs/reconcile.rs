@@ -11,7 +11,7 @@ use crate::{
         import,
         observe::{
             Observed,
-            claims::{self, Claimed},
+            claims::{self, Claimed, Route},
             refresh,
         },
         outcome::Draft,
@@ -115,18 +115,24 @@ async fn observe(
     desired: &DesiredConfig,
     Draft { record, notes, findings, .. }: &mut Draft,
 ) -> Step<(Option<Observed>, Option<Stop>)> {
-    let has_left = target.has_left(record);
+    let read = if target.has_left(record) { Route::ReadElsewhere } else { Route::Read };
     let (mut imported, mut refreshed) = (import::follow(pass, target, desired, record, notes).await?, None);
     if imported.is_none() {
         refreshed = refresh(pass, target, &desired.view, record, notes).await?;
         imported = import::adopt(pass, target, desired, record, notes).await?;
     }
     findings.done = imported.is_some().then_some(Done::Imported);
+    let route = if imported.is_some() { Route::Import } else { read };
     let Some(observed) = imported.or(refreshed) else {
         let missing = Stop::new(Reason::RemoteMissing, "The observed object no longer exists.");
         return if pass.is_observer() { Err(missing) } else { Ok((None, None)) };
     };
-    let claimed = claims::take(pass, target, &observed, has_left, record, notes)?;
+    let claimed = claims::take(pass, target, &observed, route, record, notes)?;
+    if let Claimed::Superseded(heir) = claimed {
+        let inherited = claims::follow_heir(pass, target, &desired.view, heir, record, notes).await?;
+        findings.done = Some(if inherited.is_some() { Done::Imported } else { Done::HandedOver });
+        return Ok((inherited, None));
+    }
     findings.adopted = matches!(claimed, Claimed::Adopted);
     record.found_through(&pass.config_ref, pass.is_observer());
     record.forget_seeming_changes(target.block());

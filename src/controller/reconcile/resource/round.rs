@@ -21,7 +21,7 @@ use crate::{
     engine::{Done, Next, Outcome, RecordChange, Verb},
     graph::Forecast,
     manifest::ObjectRef,
-    status::Status,
+    status::{Action, Status},
 };
 
 impl Reconciliation<'_> {
@@ -107,8 +107,12 @@ impl Reconciliation<'_> {
         }
     }
 
-    /// Returns whether the object still asks for what `inputs` do. A status that cannot be written holds up no intent.
+    /// Returns whether the object is known to still ask for what `inputs` do, which the answer to the write shows.
+    ///
+    /// A successor may take the remote object over as soon as the resource is being deleted, so a change to that object
+    /// starts only after this check. A create goes on without it, since an intent left lying looks like a lost result.
     async fn show_progress(&mut self, inputs: &mut Inputs, status: Status) -> bool {
+        let (is_create, before) = (status.action() == Action::Create, self.object.clone());
         match report::status(self.context, &self.object, status).await {
             Ok(Some(object)) => {
                 // The next status takes its transition times from this one.
@@ -119,8 +123,9 @@ impl Reconciliation<'_> {
             Err(error) => tracing::warn!(%error, "cannot write the status"),
         }
         let (newest, planned) = (&self.object.metadata, &inputs.request.manifest.metadata);
-        (newest.generation, &newest.annotations, newest.deleted_at)
-            == (planned.generation, &planned.annotations, planned.deleted_at)
+        (is_create || version(&before) != version(&self.object))
+            && (newest.generation, &newest.annotations, newest.deleted_at)
+                == (planned.generation, &planned.annotations, planned.deleted_at)
     }
 
     /// What to do instead of acting on an outcome, if it is too early to act on it.
