@@ -1,6 +1,7 @@
 """One owner for each remote object in a local run: conflicts, renames, and what counts as a location."""
 
 import json
+import shutil
 
 import pytest
 
@@ -8,6 +9,7 @@ from fake_provider.site import thing
 from harness import (
     Postgres,
     all_are,
+    annotated,
     errors,
     manifest,
     message,
@@ -154,6 +156,41 @@ def test_a_rename_keeps_an_object_that_no_table_names(local, moto, postgres, pla
     local.run("apply", stack("new"), "--prune")
     assert (local.last.returncode, local.last.stderr.count("handed over")) == (0, 4)
     assert postgres.sql("select has_database_privilege('grantee', 'granted', 'CREATE')") == "t"
+
+
+def test_a_rename_keeps_an_object_whose_name_the_provider_made_up(local, moto):
+    def stack(name):
+        return [moto.provider_config(), manifest("aws", "SqsQueue", name, {"namePrefix": "made-up-"})]
+
+    first = local.run("apply", stack("old"))["old"]["id"]
+    renamed = local.run("apply", stack("new"), "--prune")
+    assert (renamed["new"]["id"], reason(renamed["old"])) == (first, "Deleted")
+    assert reason(local.run("plan", stack("new"))["new"]) == "UpToDate"
+
+
+def test_a_lost_create_after_an_object_vanished_adopts_nothing_under_its_new_name(site):
+    site.run("apply", [thing("a", name="x")])
+    (site.fake.remote / "x").unlink()
+    site.put("y", value="foreign")
+    edited = [thing("a", name="y", value="mine")]
+    site.fake.fail(apply="exit")
+    site.run("apply", edited)
+    site.fake.fail()
+    assert reason(site.run("apply", edited)["a"]) == "CreateOutcomeUnknown"
+    assert site.read("y")["value"] == "foreign"
+
+
+def test_a_restored_record_keeps_newcomers_away_before_it_has_read_its_object(site):
+    site.run("apply", [thing("a", name="x", value="first")])
+    backup = shutil.copytree(site.local.state, site.local.folder / "backup")
+    owner = thing("a", name="x", value="mine")
+    site.run("apply", [owner])
+    shutil.rmtree(site.local.state)
+    shutil.copytree(backup, site.local.state)
+    paused = annotated(owner, "paused")
+    site.run("apply", [paused], site.run("apply", [owner])["a"])
+    assert reason(site.run("apply", [paused, thing("b", name="x", value="theirs")])["b"]) == "Conflict"
+    assert site.read("x")["value"] == "mine"
 
 
 def test_a_rename_whose_create_collides_prunes_nothing(local, moto):

@@ -159,7 +159,7 @@ def test_a_process_is_replaced_after_a_failed_call_but_not_after_each(start, fak
 
 
 @pytest.mark.parametrize("call", ["configure", "plan", "import"])
-def test_more_configs_hang_than_the_pool_has_seats_and_another_is_served(start, fake, threads, call):
+def test_more_configs_hang_than_the_pool_has_room_for_and_another_is_served(start, fake, threads, call):
     pool, served, messages = start("--max-providers", 4), threading.Event(), set()
     adopt = {"import_": {"id": "nothing", "ifMissing": "Create"}}
 

@@ -25,11 +25,9 @@ impl Rival<'_> {
 pub struct Owners(Edges<String>);
 
 impl Owners {
-    /// Replaces the claims of a record. Returns whether it gave one up.
-    pub fn set(&mut self, owner: &ObjectRef, claims: &[String]) -> bool {
-        let has_given_up = self.claims(owner).iter().any(|claim| !claims.contains(claim));
+    /// Replaces the claims of a record.
+    pub fn set(&mut self, owner: &ObjectRef, claims: &[String]) {
         self.0.set(owner, claims.to_vec());
-        has_given_up
     }
 
     pub fn claims(&self, owner: &ObjectRef) -> &[String] {
@@ -54,12 +52,12 @@ mod tests {
     #[test]
     fn a_claim_has_holders_only_while_another_holds_it() {
         let (mut owners, a, b) = (Owners::default(), key("a"), key("b"));
-        assert!(!owners.set(&a, &["x".into(), "y".into()]));
+        owners.set(&a, &["x".into(), "y".into()]);
         assert_eq!(
             (owners.claim_holders(&a, "x").count(), Vec::from_iter(owners.claim_holders(&b, "x"))),
             (0, vec![&a])
         );
-        assert!(owners.set(&a, &["y".into()]));
+        owners.set(&a, &["y".into()]);
         assert_eq!((owners.claim_holders(&b, "x").count(), owners.claim_holders(&b, "y").count()), (0, 1));
     }
 }

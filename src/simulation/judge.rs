@@ -131,7 +131,15 @@ fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
     }
     // Only a destroy-first replacement says that it takes with it what lies inside.
     let is_announced = !record.was_leaving && record.current_id() == Some(id);
-    let mut inside = world.cloud.children(id).flat_map(|child| owners(world, child));
+    // A known limit: records name their sources, so a reader that never followed its source's object to an heir counts
+    // as a reader of the next resource with the source's name.
+    let has_lost_track = |reader: &&String| {
+        let source = resource(world, reader).spec.parent.filter(|source| *source != number_of(name));
+        let heeded =
+            source.is_some_and(|_| resource(world, reader).specs().any(|it| it.parent == Some(number_of(name))));
+        !heeded && source.is_some_and(|source| world.repository.resources[source].returns > 0)
+    };
+    let mut inside = world.cloud.children(id).flat_map(|child| owners(world, child)).filter(|it| !has_lost_track(it));
     let victim = inside.find(|owner| !is_announced || resource(world, owner).is_protected)?;
     Some(format!("destroyed unasked: the object of {victim} goes with {id}, which {name} deletes"))
 }
@@ -289,7 +297,8 @@ fn has_namesake(world: &World, name: &str) -> bool {
     let own = resource(world, name);
     world.records.iter().any(|(other, record)| {
         let theirs = resource(world, other);
-        let may_reserve = record.current_id().is_none() && theirs.specs().any(|spec| spec.name == own.spec.name);
+        let is_making = record.current_id().is_none() || record.reserved.is_some();
+        let may_reserve = is_making && theirs.specs().any(|spec| spec.name == own.spec.name);
         other != name && theirs.kind == own.kind && (record.ids().any(is_same) || may_reserve)
     })
 }

@@ -21,6 +21,8 @@ pub struct Repository {
 pub struct Resource {
     pub kind: Kind,
     pub renames: u32,
+    /// How often it was removed and brought back.
+    pub returns: u32,
     pub is_written: bool,
     pub spec: Spec,
     pub earlier_specs: Vec<Spec>,
@@ -58,10 +60,11 @@ impl Spec {
 
 impl Resource {
     pub fn new(kind: Kind, order: ReplaceOrder, spec: Spec) -> Self {
-        let (renames, earlier_specs, is_automatic, is_protected, import, approvals) = Default::default();
+        let (renames, returns, earlier_specs, is_automatic, is_protected, import, approvals) = Default::default();
         Self {
             kind,
             renames,
+            returns,
             is_written: true,
             spec,
             earlier_specs,

@@ -60,6 +60,7 @@ impl User {
             2 if world.repository.resources.len() < MAX_RESOURCES => return self.add(world),
             _ if !resource.is_written => {
                 world.say(format!("user: brings r{number} back"));
+                world.repository.resources[number].returns += 1;
                 return world.repository.resources[number].is_written = true;
             }
             3 => return self.remove(world, number),

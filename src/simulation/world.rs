@@ -88,6 +88,7 @@ pub struct Stored {
     #[serde(default)]
     pub deposed: Vec<StoredObject>,
     pub intent: Option<StoredIntent>,
+    pub reserved: Option<String>,
     #[serde(default)]
     pub serial: u64,
     /// Its resource's deletion had been asked for when its intent was stored.

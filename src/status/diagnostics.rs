@@ -126,8 +126,7 @@ impl Translator<'_> {
         let reason = self.reason(diagnostic);
         let original = full_text(diagnostic);
         let scrubbed = self.scrub(&original);
-        // The text quotes a secret, or the provider itself calls something sensitive.
-        let is_secret = scrubbed != original || original.contains("sensitive");
+        let is_secret = scrubbed != original;
         let text = clipped(&scrubbed, MAX_TEXT);
         let (mut message, first_named) = self.respell(&text, diagnostic, reason);
         let wire = match first_named {

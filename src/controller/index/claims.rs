@@ -22,16 +22,26 @@ pub struct ClaimIndex(Mutex<Tables>);
 struct Tables {
     watched: Owners,
     reserved: Owners,
+    /// Those of `watched` that came with a change which is still unfinished.
+    tentative: Owners,
 }
 
 impl ClaimIndex {
-    /// Returns whether the record gave up a claim. `is_final` says that no event of an own write is still to come.
-    pub fn note(&self, owner: &ObjectRef, claims: &[String], is_final: bool) -> bool {
+    /// `is_final` says that no event of an own write is still to come.
+    ///
+    /// Returns whether the record gave up a claim that others may wait for. The name of a failed create does not count:
+    /// resources that all fail to make one object would otherwise wake each other, and never back off.
+    pub fn note(&self, owner: &ObjectRef, claims: &[String], is_unfinished: bool, is_final: bool) -> bool {
         let mut tables = self.0.lock();
         if is_final || tables.reserved.claims(owner).iter().all(|claim| claims.contains(claim)) {
             tables.reserved.set(owner, &[]);
         }
-        tables.watched.set(owner, claims)
+        let tentative = tables.tentative.claims(owner);
+        let firm = Vec::from_iter(tables.watched.claims(owner).iter().filter(|it| !tentative.contains(it)).cloned());
+        let tentative = Vec::from_iter(claims.iter().filter(|it| is_unfinished && !firm.contains(it)).cloned());
+        tables.tentative.set(owner, &tentative);
+        tables.watched.set(owner, claims);
+        firm.iter().any(|claim| !claims.contains(claim))
     }
 
     /// For a record that was not written after all.
@@ -61,5 +71,19 @@ impl ClaimIndex {
 
     pub fn is_reserved(&self, (claim, owner): &Holding) -> bool {
         self.0.lock().reserved.claims(owner).contains(claim)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_claim_that_outlasted_its_change_is_waited_for() {
+        let (index, owner, name) = (ClaimIndex::default(), ObjectRef::default(), ["name".to_owned()]);
+        let events: [(&[String], bool); 6] =
+            [(&name, true), (&[], false), (&name, true), (&name, false), (&name, true), (&[], false)];
+        let wakes = events.map(|(claims, is_unfinished)| index.note(&owner, claims, is_unfinished, false));
+        assert_eq!(wakes, [false, false, false, false, false, true]);
     }
 }

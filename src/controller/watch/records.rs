@@ -42,7 +42,7 @@ pub async fn follow(context: Arc<Context>) {
             Event::InitDone => {
                 std::mem::take(&mut unlisted)
                     .into_iter()
-                    .for_each(|owner| note_links(&context, &owner, &Links::default(), true));
+                    .for_each(|owner| note_links(&context, &owner, &Links::default(), false, true));
                 context.index.lock().set_listed(RECORD_WATCH, true);
                 continue;
             }
@@ -51,7 +51,7 @@ pub async fn follow(context: Arc<Context>) {
         context.copies.note_record(&head, exists);
         let Some(owner) = envelope::owner_of_head(&head) else { continue };
         let links = if exists { envelope::links(&head) } else { Links::default() };
-        note_links(&context, &owner, &links, !exists || priority == Priority::Routine);
+        note_links(&context, &owner, &links, envelope::is_unfinished(&head), !exists || priority == Priority::Routine);
         unlisted.remove(&owner);
         match links == Links::default() {
             true => known.remove(&owner),
@@ -61,8 +61,8 @@ pub async fn follow(context: Arc<Context>) {
     }
 }
 
-fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_final: bool) {
-    let has_let_go = context.claims.note(owner, &links.claims, is_final);
+fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_unfinished: bool, is_final: bool) {
+    let has_let_go = context.claims.note(owner, &links.claims, is_unfinished, is_final);
     context.update(|index| {
         let blocked = if has_let_go { index.families.blocked_by(owner) } else { Vec::new() };
         let wakes = blocked.into_iter().map(|other| (Task::Reconcile(other), Priority::Urgent));

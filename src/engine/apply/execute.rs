@@ -6,7 +6,7 @@ use crate::{
     claim::{Location, Rules},
     engine::{
         Done, Next,
-        observe::{Observed, claims, marked, settled},
+        observe::{Observed, can_find, claims, marked, settled},
         plan::{Call, violations_as_problems},
         record::{Record, RemoteObject, object::FailedUpdate},
         resolve::{provider::Connection, target::Target},
@@ -109,11 +109,12 @@ impl Change {
         };
         let block = target.block();
         let planned = settled(block, call.planned.clone()).state;
+        // Only the vanished object's name is known to have been free, so no read may go by the name of the create.
+        let changes = |it: &Field| call.differs_from(prior, it) && !(object.missing && can_find(target, it));
         // What only the provider sets is unknown in a plan, and the object may be found by it.
-        let state =
-            block.object(|it| if call.differs_from(prior, it) { &planned } else { prior }.get(&it.name).clone());
+        let state = block.object(|it| if changes(it) { &planned } else { prior }.get(&it.name).clone());
         Some(FailedUpdate {
-            fields: block.fields().iter().filter(|it| call.differs_from(prior, it)).map(|it| it.name.clone()).collect(),
+            fields: block.fields().iter().filter(|it| changes(it)).map(|it| it.name.clone()).collect(),
             state: json::encode(&state, ty).ok()?,
             configs: vec![object.landed_config(), applied.config.clone()],
         })

@@ -79,7 +79,9 @@ pub async fn follow_intent(pass: &Pass<'_>, record: &mut Record, notes: &mut Not
     };
     *record = finished.record.clone();
     let mut stop = finished.stop.clone();
-    if let Some(owner) = claims::owner(pass, finished.new_claims.clone(), notes) {
+    let owner = claims::owner(pass, finished.new_claims.clone(), notes);
+    // The name was free when it was reserved, so a doubtful holder has come by it through a restore.
+    if let Some(owner) = owner.filter(|owner| !(record.has_reserved() && owner.is_doubtful())) {
         // The state stays: without it, the next pass would create and overwrite again.
         record.set_claims(Claims::default());
         stop = owner.conflict("manages the remote object on which the create landed");

@@ -58,6 +58,12 @@ impl ClaimHolder {
         self.record().is_some_and(|record| record.claimed(&self.claim).is_none() && record.intent().is_some())
     }
 
+    /// A restored record can bring back a claim on a name that another record has taken since: that of a lost create,
+    /// or of an object that is long gone.
+    pub fn is_doubtful(&self) -> bool {
+        self.only_reserves() || self.record().is_some_and(|record| record.is_unconfirmed())
+    }
+
     pub fn is_superseded_by(&self, heir: &Record) -> bool {
         self.record().is_some_and(|own| heir.has_succeeded(&own))
     }
@@ -69,7 +75,7 @@ impl ClaimHolder {
     pub fn conflict(&self, complaint: &str) -> Stop {
         let problem = Problem::at(ProblemReason::Conflict, FOR_PROVIDER, format!("{} {complaint}", self.title()));
         let hint = "Choose another name, or set lifecycle.mode to Observe. If this is that resource renamed, delete \
-            the old one (locally: --prune), which hands the object over within a namespace.";
+            the old one, which hands the object over. To another namespace, give the old one deletion: Abandon first.";
         Stop::problem(Reason::Conflict, problem.hint(hint)).then(Next::Retry)
     }
 }
@@ -128,8 +134,7 @@ pub fn take<'a>(
     let claims = wanted(pass, target, observed);
     let is_new = stored.claims.all().next().is_none() && claims.all().next().is_some();
     let is_chosen_now = route == Route::Import || stored.observed;
-    // A restore marks the object as adopted too, although it may have been created.
-    if is_new && stored.adopted && (is_chosen_now || !record.is_restored()) {
+    if is_new && stored.adopted {
         let holder = owner(pass, claims.all().cloned().chain(earlier_claim(target, &observed.instance)), notes);
         if let (Some(owner), false) = (holder, is_chosen_now) {
             return Ok(Claimed::Conflict(owner.conflict(MANAGES)));
@@ -137,7 +142,8 @@ pub fn take<'a>(
         if let Some(owner) = holder.map(ClaimHolder::title).or_else(|| pass.request.claimed_by.clone()) {
             let problem = Problem::at(ProblemReason::Conflict, "spec.import", format!("{owner} {MANAGES}"));
             let hint = "Set lifecycle.mode to Observe to read it without managing it. If this is that resource \
-                renamed, delete the old one (locally: --prune), which hands the object over within a namespace.";
+                renamed, delete the old one, which hands the object over. To another namespace, give the old one \
+                deletion: Abandon first.";
             return Err(Stop::problem(Reason::ImportFailed, problem.hint(hint)).discarding());
         }
         if let Some(predecessor) = holders(pass, claims.all().cloned(), notes).into_iter().find_map(ClaimHolder::record)
@@ -153,9 +159,7 @@ pub fn take<'a>(
     if !is_new && let Some(heir) = holders(pass, exclusive.clone(), notes).into_iter().find(has_succeeded) {
         return Ok(Claimed::Superseded(heir));
     }
-    // A restored record can bring back the lost create of a name that this one has taken since.
-    let gives_way =
-        |it: &ClaimHolder| it.only_reserves() || record.is_heir_of(&it.owner) || it.is_superseded_by(record);
+    let gives_way = |it: &ClaimHolder| it.is_doubtful() || record.is_heir_of(&it.owner) || it.is_superseded_by(record);
     match owner(pass, exclusive, notes) {
         Some(owner) if route == Route::ReadElsewhere => Err(found_anothers(owner)),
         Some(owner) if is_new || !gives_way(owner) => {

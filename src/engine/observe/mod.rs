@@ -116,10 +116,8 @@ pub async fn read(
     {
         // The first read may have failed by chance, and a read repeats the fields that the cloud never returns.
         // So only those that can find an object take the attempted values.
-        let can_find = |field: &Field| {
-            !fields.contains(&field.name) || is_name(target, field) || (field.required && !field.sensitive)
-        };
-        before.state = block.object(|it| if can_find(it) { &attempted } else { &before.state }.get(&it.name).clone());
+        let is_taken = |field: &Field| !fields.contains(&field.name) || can_find(target, field);
+        before.state = block.object(|it| if is_taken(it) { &attempted } else { &before.state }.get(&it.name).clone());
         reply = notes.accept(target.lease.read(&target.schema, &before).await, block, Reason::ReadFailed);
     }
     let instance = reply?;
@@ -161,6 +159,11 @@ fn with_attempted(target: &Target, state: &Value, fields: &[String], attempted: 
     };
     [(state, attempted), (attempted, state)]
         .map(|(own, other)| block.object(|it| if is_swapped(it) { other } else { own }.get(&it.name).clone()))
+}
+
+/// Whether a read may go by this field to find its object.
+pub fn can_find(target: &Target, field: &Field) -> bool {
+    is_name(target, field) || (field.required && !field.sensitive)
 }
 
 fn is_name(target: &Target, field: &Field) -> bool {

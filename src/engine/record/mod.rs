@@ -204,8 +204,17 @@ impl Record {
         (self.approved_attempts, self.restored)
     }
 
+    pub fn has_reserved(&self) -> bool {
+        self.reserved.is_some()
+    }
+
     pub fn is_restored(&self) -> bool {
         self.restored.is_some()
+    }
+
+    /// It was restored and has not read its object since, whose name another resource may have taken meanwhile.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.is_restored() && self.current().is_some_and(|object| object.location_digest.is_empty())
     }
 
     /// Of two records with one object, whether this one came by it later, and so knows what was last done to it.

@@ -49,11 +49,9 @@ impl Record {
         }
     }
 
-    /// A person has chosen to go on with it, although there was a record with the serial `newest`. Another resource may
-    /// have made an object of the same name since, so the claims have to be taken again.
+    /// A person has chosen to go on with it, although there was a record with the serial `newest`.
     pub fn accept_as_restored(&mut self, newest: u64) {
         self.distrust();
-        self.set_claims(Claims::default());
         self.restored = Some(newest);
     }
 
@@ -92,7 +90,7 @@ impl Record {
         if self.intent().is_none() && !self.has_objects() {
             self.reads.clear();
         }
-        if self.present().is_none_or(|object| object.claims.id.is_none() || object.claims.name.is_some()) {
+        if self.present().is_none_or(|object| object.claims.id.is_none()) {
             self.config_claim = None;
         }
     }

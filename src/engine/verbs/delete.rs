@@ -152,7 +152,9 @@ fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Ste
         return Ok(None);
     }
     let is_logical = Rules::of(record.type_name()).logical;
-    let objects = Vec::from_iter(record.objects().map(|it| (&it.claims.name_fields, it.view())));
+    let mut objects = Vec::from_iter(record.objects().map(|it| (&it.claims.name_fields[..], it.view())));
+    // Its spec does not give the name, so that of a successor will not either.
+    objects.extend(record.config_claim().map(|_| (&[][..], object.view())));
     let may_want = |successor: &&Successor| {
         (!is_logical || successor.imports) && objects.iter().any(|(fields, view)| successor.may_want(fields, view))
     };
@@ -195,15 +197,13 @@ async fn settle_lost_create(pass: &Pass<'_>, draft: &mut Draft) -> Step<Option<S
         return Ok(None);
     }
     let pass = &for_deletion(pass, &draft.record)?;
-    if !pass.lifecycle.spares_remote() {
-        let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
-        if let Some(stop) = recover_lost_create(pass, &target, draft).await? {
-            return Ok(Some(stop));
-        }
-        let plan = draft.findings.plan.insert(approval::summarise_deletion(pass, &draft.record, &target));
-        approval::check_gate(pass, &draft.record, plan, Facts::default())?;
-        draft.findings.plan = None;
+    let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
+    if let Some(stop) = recover_lost_create(pass, &target, draft).await? {
+        return Ok(Some(stop));
     }
+    let plan = draft.findings.plan.insert(approval::summarise_deletion(pass, &draft.record, &target));
+    approval::check_gate(pass, &draft.record, plan, Facts::default())?;
+    draft.findings.plan = None;
     draft.record.give_up_lost_create();
     Ok(None)
 }

@@ -246,7 +246,9 @@ async fn settle(pass: &Pass<'_>, situation: Situation, approved: bool, draft: &m
     // Defaults that exist only in state, such as a deletion guard, must be there when the object is deleted.
     let has_drift = !draft.findings.drift.is_empty();
     let state = has_drift.then(|| json::encode(&proposal.call.prior, &target.schema.state.ty).ok()).flatten();
-    let claim = target.claimer().of_config(&desired.view);
+    // A successor finds the object by its config wherever that leaves the name to the cloud or to the provider.
+    let is_named = target.claimer().of_plan(&desired.view, &desired.view).is_some();
+    let claim = if is_named { None } else { target.claimer().of_config(&desired.view) };
     draft.record.settle(desired.written.is_known().then_some(desired.applied), claim, state);
     let retired = deposed::retire(pass, &target, true, draft).await?;
     // Its own readers may lie in a source that it has left, until they have followed it.
