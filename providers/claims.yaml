@@ -108,5 +108,6 @@ archive: {logical: true}
 cloudinit: {logical: true}
 "null": {logical: true}
 random: {logical: true}
+terraform: {logical: true}
 time: {logical: true}
 tls: {logical: true}

@@ -274,7 +274,7 @@ def test_a_state_that_does_not_fit_is_refused_by_name_and_nothing_is_written(loc
 
     for text, expected in (
         (changed(name="stray"), "random_id.stray is in the state but not in the files"),
-        (changed(module="module.net"), "module.net.random_id.suffix is in a module"),
+        (changed(module="module.net"), "module.net.random_id.suffix is in the state but not in the files"),
         (changed(provider='provider["example.com/acme/random"]'), "example.com/acme/random"),
         (changed(instance={"schema_version": 99}), "random_id.suffix was written by a newer provider"),
         (json.dumps(applied.state | {"version": 3}), "version 3"),

@@ -133,8 +133,8 @@ def test_the_lock_pins_the_version_and_refuses_a_changed_archive(user, registry)
     [item] = json.loads(install(user, f"{source}@>= 1, < 2", "--upgrade", "-o", "json"))["providers"]
     assert (item["version"], item["fetched"]) == ("1.10.0", True)
     assert "its newest are 2.0.0, 1.11.0-rc1" in refusal(user, f"{source}@3")
-    user.lock.write_text('{"version": 2}')
-    assert "it has format 2" in refusal(user, source)
+    user.lock.write_text('{"version": 3}')
+    assert "it has format 3" in refusal(user, source)
 
 
 def test_nothing_that_fails_a_check_is_installed(user, registry):

@@ -20,6 +20,7 @@ RENAMED = {
 }
 # Strings that we take as bytes, because they may not be UTF-8.
 UNCHECKED_TEXT = {"tfplugin.Diagnostic.summary", "tfplugin.Diagnostic.detail", "tfplugin.Path.Step.key"}
+UNCHECKED_TEXT |= {"tfplugin.CallReply.Failure.text"}
 
 
 @pytest.fixture(scope="module", params=[("random", 5), ("kubernetes", 6)], ids=str)
@@ -46,8 +47,9 @@ def compare(ours, theirs, seen, schema):
         assert other.name in {field.name, *RENAMED.get(field.name, ())}, field.full_name
         assert field.is_repeated == other.is_repeated, field.full_name
         if field.type == FieldDescriptor.TYPE_BYTES and other.message_type:
-            identity = stubs.load("tfplugin")[0].IdentitySchema.DESCRIPTOR
-            kept = {"Schema": schema, "ResourceIdentitySchema": identity}[other.message_type.name]
+            common = stubs.load("tfplugin")[0]
+            identity, function = common.IdentitySchema.DESCRIPTOR, common.Function.DESCRIPTOR
+            kept = {"Schema": schema, "ResourceIdentitySchema": identity, "Function": function}[other.message_type.name]
             compare(kept, other.message_type, seen, schema)
             continue
         assert (FieldDescriptor.TYPE_STRING if field.full_name in UNCHECKED_TEXT else field.type) == other.type, (

@@ -6,41 +6,20 @@ from pathlib import Path
 import pytest
 
 from harness import OLD_PLUGINS, plugin_flags
+from harness.terraform import judged, outputs, succeed, write
 
 VALUES = (Path(__file__).parent / "terraform" / "values.tf").read_text(encoding="utf-8")
 PET = 'resource "random_pet" "a" {\n  %s\n}\n'
 SECRET = "hunter2-Zq81-hunter2"
 
 
-def succeed(local, verb, *flags):
-    consent = ["--yes"] if verb in ("apply", "destroy") else []
-    result = local.call(verb, ".", "-o", "json", *consent, *flags)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def outputs(local, *flags):
-    return {name: entry.get("value") for name, entry in succeed(local, "apply", *flags)["outputs"].items()}
-
-
-def judged(tofu, *flags):
-    tofu.call("apply", "-auto-approve", *flags)
-    return {name: entry["value"] for name, entry in json.loads(tofu.call("output", "-json").stdout).items()}
-
-
 def actions(listing):
     return {item["metadata"]["name"]: item["status"]["plan"]["action"] for item in listing["items"]}
 
 
-def write_both(local, tofu, files):
-    for name, text in files.items():
-        for runner in (local, tofu):
-            (runner.folder / name).write_bytes(text.encode())
-
-
 def test_values_are_opentofus(local, tofu):
     template = "${year}\n%{ for zone in zones ~}\n${upper(zone)}\n%{ endfor ~}\n"
-    write_both(local, tofu, {"main.tf": VALUES, "note.tftpl": template})
+    write({"main.tf": VALUES, "note.tftpl": template}, local, tofu)
     succeed(local, "validate")
     assert outputs(local) == judged(tofu)
     assert set(actions(succeed(local, "plan")).values()) == {"None"}
@@ -65,7 +44,7 @@ def test_json_syntax_is_opentofus(local, tofu):
             "all": {"value": ["${local.keyed}", "${random_integer.n.*.result}", "${tls_cert_request.r.subject}"]}
         },
     }
-    write_both(local, tofu, {"main.tf.json": json.dumps(config, indent="\t")})
+    write({"main.tf.json": json.dumps(config, indent="\t")}, local, tofu)
     assert outputs(local) == judged(tofu)
 
 
@@ -87,7 +66,7 @@ def test_variables_have_opentofus_precedence(local, tofu):
         values = dict.fromkeys(names[index + 2 :], layer) | {"solid": None}
         lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items())
         files[layer] = json.dumps(values) if layer.endswith(".json") else lines
-    write_both(local, tofu, files)
+    write(files, local, tofu)
     for runner in (local, tofu):
         runner.env |= {f"TF_VAR_{name}": "[env]" for name in names[1:]} | {"TF_VAR_list": '["1", 2]'}
     flags = ["--var=v7=early", "--var-file=named.tfvars", "--var=v8=a=b"]
@@ -99,7 +78,7 @@ def test_variables_have_opentofus_precedence(local, tofu):
 def test_files_from_windows_mean_what_they_do_to_opentofu(local, tofu):
     main = 'variable "a" {} # note\noutput "o" {\n  value = [var.a, <<-X\n    one\n      two\n    X\n  ]\n}\n'
     files = {"main.tf": main, "terraform.tfvars": 'a = "é"\n'}
-    write_both(local, tofu, {name: "\ufeff" + text.replace("\n", "\r\n") for name, text in files.items()})
+    write({name: "\ufeff" + text.replace("\n", "\r\n") for name, text in files.items()}, local, tofu)
     assert outputs(local) == judged(tofu)
 
 
@@ -208,23 +187,18 @@ def test_problems_point_at_their_lines(local):
 DOUBLING = "".join(f"l{n + 1} = [local.l{n}, local.l{n}]\n" for n in range(40))
 CHAIN = "".join(f"l{n} = local.l{n + 1}\n" for n in range(2000))
 REFUSED = [
-    ('\nmodule "m" {}', "main.tf:2: module is not supported"),
+    ('\nmodule "m" {}', "main.tf:2: a module block takes a source"),
+    ('module "m" { source = "./" }', "modules nest deeper than the limit of 32"),
     ("", "main.tf: is empty"),
     ("locals {\r}\r", "bare carriage return"),
-    ("moved {}", "main.tf:1: moved is not supported"),
-    ('terraform {\n  backend "s3" {}\n}', "main.tf:2: backend is not supported"),
-    ('resource "terraform_data" "a" {}', "main.tf:1: terraform_data is not supported"),
+    ("moved {}", "main.tf:1: "),
+    ('provider "random" {\n  for_each = {}\n}', "main.tf:2: for_each is not supported"),
     (PET % 'provisioner "local-exec" {}', "main.tf:2: provisioner is not supported"),
-    (PET % "lifecycle { replace_triggered_by = [] }", "main.tf:2: replace_triggered_by is not supported"),
-    (PET % "lifecycle {\nprecondition {}\n}", "main.tf:3: precondition is not supported"),
-    (PET % "prefix = terraform.workspace", "main.tf:2: prefix: terraform.workspace is not supported"),
-    (PET % "prefix = timestamp()", "main.tf:2: prefix: timestamp() is not available"),
     (PET % "prefx = 1", "main.tf:2: prefx: this provider version has no such argument; did you mean prefix?"),
     (PET % "prefix = try(var.no, 1)", "main.tf:2: prefix: var.no is not declared"),
     (PET % "provider = random.no", "main.tf:1: no provider block of random has the alias no"),
     (PET % "prefix = ", "main.tf:2: syntax error"),
     (PET % "" * 2, "main.tf:4: this name is already declared at main.tf:1"),
-    (PET % "count = random_pet.b.length" + 'resource "random_pet" "b" {}', "main.tf:2: count: depends on random_pet.b"),
     (PET % 'for_each = ["a"]', "main.tf:2: for_each: expected a map, or a set of strings"),
     (PET % 'for_each = sensitive(toset(["a"]))', "main.tf:2: for_each: is sensitive"),
     (PET % "count = 10001", "main.tf:2: count: count and for_each make more than the limit"),
@@ -256,11 +230,9 @@ def test_other_files_are_not_passed_over_in_silence(local):
     assert "in lower case" in local.call("plan", local.write("other.TF", "locals {}")).stderr
     local.write("terraform.tfstate", "{}")
     assert "terraform.tfstate is not read" in local.call("plan", ".").stderr
-    local.write("a_override.tf", "")
-    assert "a_override.tf: override files are not supported" in local.call("plan", ".").stderr
 
 
-def test_nothing_is_pruned_for_an_added_count_or_an_unread_file(local):
+def test_nothing_is_pruned_for_an_unread_file(local):
     def refusal(*paths):
         result = local.call("apply", *paths, "--yes", "--prune")
         assert result.returncode == 1
@@ -270,9 +242,6 @@ def test_nothing_is_pruned_for_an_added_count_or_an_unread_file(local):
     local.write("other.tf", 'resource "random_pet" "b" {}\n')
     succeed(local, "apply")
     assert "other.tf: is not read in this run" in refusal("main.tf")
-    local.write("main.tf", PET % "count = 1")
-    assert "random_pet.a[0] looks like Pet/a with count added or removed" in refusal(".")
-    local.write("main.tf", PET % "")
     assert actions(succeed(local, "plan")) == {"a": "None", "b": "None"}
     local.write("stack.yaml", "apiVersion: random.tfbridge.dev/v1alpha1\n")
     assert "stack.yaml: is not read in this run" in refusal(".")

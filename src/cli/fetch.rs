@@ -1,4 +1,4 @@
-//! The flags that say where providers are looked for and how missing ones are fetched.
+//! The flags that say where providers are looked for and how missing providers and modules are fetched.
 
 use std::path::PathBuf;
 
@@ -11,16 +11,20 @@ use clap::{
 use super::Common;
 use crate::{
     cli::setting::Setting,
-    install::{Allowed, Installer, Mirror, SourcePattern, Supply},
+    install::{
+        Allowed, Installer, Mirror, SourcePattern, Supply,
+        modules::{self, Modules},
+    },
     ui::terminal,
 };
 
 const DEFAULT_LOCK_FILE: &str = "tfbridge.lock";
+const DEFAULT_DATA_DIR: &str = ".terraform";
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Fetching providers")]
+#[command(next_help_heading = "Fetching providers and modules")]
 pub struct Fetch {
-    /// Fetch no provider over the network
+    /// Fetch no provider or module over the network
     #[arg(long, global = true, env = "TFBRIDGE_OFFLINE", value_parser = FalseyValueParser::new())]
     offline: bool,
     /// A network mirror or a mirror folder, used instead of the registries. Repeatable
@@ -35,9 +39,17 @@ pub struct Fetch {
     /// Accept a provider for which its registry has no signing key
     #[arg(long, global = true, env = "TFBRIDGE_ALLOW_UNSIGNED", value_parser = BoolishValueParser::new())]
     allow_unsigned: bool,
-    /// Pins the versions and hashes of fetched providers [default: none for serve and controller, else tfbridge.lock]
+    /// Pins the versions and hashes of fetched providers and modules
+    /// [default: none for serve and controller, else tfbridge.lock]
     #[arg(long, value_name = "FILE", global = true, env = "TFBRIDGE_LOCK_FILE")]
     pub(super) lock_file: Option<PathBuf>,
+    /// Take the newest allowed version of each module, and what each branch or URL now holds, and pin those
+    #[arg(long, global = true)]
+    upgrade_modules: bool,
+}
+
+fn tell(line: &str) {
+    terminal::tell(&format!("{}\n", terminal::harmless(line)));
 }
 
 impl Common {
@@ -65,7 +77,7 @@ impl Common {
         };
         let lock_file = lock_file.or_else(|| is_local.then(|| DEFAULT_LOCK_FILE.into()));
         let notify: fn(&str) = match setting {
-            Setting::Local | Setting::Preview => |line| terminal::tell(&format!("{}\n", terminal::harmless(line))),
+            Setting::Local | Setting::Preview => tell,
             Setting::Cluster => |line| tracing::info!("{line}"),
         };
         let warn: fn(&str) = match setting {
@@ -74,6 +86,19 @@ impl Common {
         };
         let folder = std::path::absolute(folder)?;
         Ok(Installer { folder, mirrors, lock_file, offline, allow_unsigned, notify, warn })
+    }
+
+    pub fn modules(&self) -> anyhow::Result<Modules> {
+        let data_dir = std::env::var_os("TF_DATA_DIR").filter(|folder| !folder.is_empty());
+        Modules::new(modules::Settings {
+            cache: self.cache()?.join("modules"),
+            lock_file: self.fetch.lock_file.clone().unwrap_or_else(|| DEFAULT_LOCK_FILE.into()),
+            data_dir: data_dir.map_or_else(|| DEFAULT_DATA_DIR.into(), PathBuf::from),
+            offline: self.fetch.offline,
+            upgrade: self.fetch.upgrade_modules,
+            notify: tell,
+            warn: terminal::warn,
+        })
     }
 
     pub(super) fn supply(&self, setting: Setting) -> anyhow::Result<Supply> {

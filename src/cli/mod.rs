@@ -72,11 +72,17 @@ pub struct Common {
     /// A folder of provider binaries, in Terraform's mirror layout or flat. Repeatable
     #[arg(long = "plugin-dir", value_name = "DIR", global = true, env = "TFBRIDGE_PLUGIN_DIR", value_delimiter = ':')]
     pub plugin_dirs: Vec<PathBuf>,
-    /// Where schemas and fetched providers are kept [default: tfbridge in the user's cache folder]
+    /// Where schemas, fetched providers and modules are kept [default: tfbridge in the user's cache folder]
     #[arg(long, value_name = "DIR", global = true, env = "TFBRIDGE_CACHE_DIR")]
     pub cache_dir: Option<PathBuf>,
-    /// Where the local records are kept
-    #[arg(long, value_name = "DIR", global = true, env = "TFBRIDGE_STATE", default_value = self::local::run::DEFAULT_STATE)]
+    /// Where the local records are kept [default: .tfbridge]
+    #[arg(long = "state", value_name = "DIR", global = true, env = "TFBRIDGE_STATE")]
+    pub named_state: Option<PathBuf>,
+    /// The value of terraform.workspace. Each workspace has its own records
+    #[arg(long, value_name = "NAME", global = true, default_value = DEFAULT_WORKSPACE, value_parser = workspace_name)]
+    pub workspace: String,
+    /// The folder of that workspace's records.
+    #[arg(skip)]
     pub state: PathBuf,
     /// The output format; markdown is for plan and compat, junit for compat
     #[arg(short, long, value_name = "FORMAT", global = true, default_value = "text")]
@@ -93,7 +99,20 @@ pub enum Format {
     Junit,
 }
 
-async fn dispatch(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
+const DEFAULT_STATE: &str = ".tfbridge";
+const DEFAULT_WORKSPACE: &str = "default";
+
+/// It becomes the name of a folder.
+fn workspace_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) && !name.starts_with('.');
+    if is_plain && !name.is_empty() { Ok(name.to_owned()) } else { Err("use letters, digits, '-', '_' and '.'") }
+}
+
+async fn dispatch(Cli { command, mut common }: Cli) -> anyhow::Result<ExitCode> {
+    common.state = common.named_state.clone().unwrap_or_else(|| DEFAULT_STATE.into());
+    if common.workspace != DEFAULT_WORKSPACE {
+        common.state.extend(["workspaces", &common.workspace]);
+    }
     let is_plan = matches!(command, Command::Local(local::Command::Plan { .. }));
     let is_compat = matches!(command, Command::Compat(_));
     anyhow::ensure!(is_plan || is_compat || common.output != Format::Markdown, "only plan and compat take -o markdown");

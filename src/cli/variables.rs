@@ -1,10 +1,36 @@
-//! `--var` and `--var-file`. They are read by hand, because the order between the two counts.
+//! The flags for Terraform files. `--var` and `--var-file` are read by hand, because the order between the two counts.
 
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, Error, FromArgMatches, error::ErrorKind, value_parser};
 
-use crate::terraform::{Assignment, Variables};
+use super::Common;
+use crate::{
+    runner::load::terraform::Root,
+    terraform::{Assignment, Variables},
+};
+
+#[derive(Args, Clone, Default)]
+pub struct TerraformFlags {
+    #[command(flatten)]
+    pub variables: Variables,
+    /// The state file for the terraform_remote_state of that name or address. Repeatable
+    #[arg(long = "remote-state", value_name = "NAME=FILE", value_parser = named_file)]
+    pub remote_states: Vec<(String, PathBuf)>,
+}
+
+/// A key in the address may have a `=` of its own.
+fn named_file(word: &str) -> Result<(String, PathBuf), &'static str> {
+    let at = word.find("]=").map(|at| at + 1).or(word.find('=')).ok_or("expected NAME=FILE")?;
+    Ok((word[..at].to_owned(), word[at + 1..].into()))
+}
+
+impl TerraformFlags {
+    pub fn root(self, paths: Vec<PathBuf>, common: &Common) -> anyhow::Result<Root> {
+        let Self { variables, remote_states } = self;
+        Ok(Root { paths, variables, remote_states, workspace: common.workspace.clone(), modules: common.modules()? })
+    }
+}
 
 impl Args for Variables {
     fn augment_args(command: Command) -> Command {

@@ -14,6 +14,7 @@ pub fn provider() -> Json {
             ("version", text("The version, or a constraint such as ~> 6.46. Without it, the newest there is.")),
             ("resources", texts("The resource types that get CRDs. * and ? are wildcards, as in aws_s3_*.")),
             ("dataSources", texts("The data sources that inputs may read. * and ? are wildcards.")),
+            ("ephemeralResources", texts("The ephemeral resources that inputs may open. * and ? are wildcards.")),
             ("passEnv", texts("The sidecar's environment variables that are seen under a ClusterProviderConfig.")),
         ],
     )
@@ -67,20 +68,28 @@ fn input() -> Json {
         name(),
         namespace(),
     ];
-    let data = [
-        ("type", text("Required. The data source, such as aws_ami. Its Provider must list it in dataSources.")),
-        ("provider", text("The name of its Provider, where that is not the prefix of the type.")),
-        ("arguments", object("Its arguments, spelled as in forProvider and taken literally.", [])),
-        ("expressions", map("HCL expressions over other inputs, by the path under arguments.", text(""))),
-        ("providerConfigRef", config_ref("The provider config that reads it. For the same provider, this object's.")),
-    ];
+    let query = |type_name| {
+        [
+            ("type", text(type_name)),
+            ("provider", text("The name of its Provider, where that is not the prefix of the type.")),
+            ("arguments", object("Its arguments, spelled as in forProvider and taken literally.", [])),
+            ("expressions", map("HCL expressions over other inputs, by the path under arguments.", text(""))),
+            (
+                "providerConfigRef",
+                config_ref("The provider config that reads it. For the same provider, this object's."),
+            ),
+        ]
+    };
+    let data = query("Required. The data source, such as aws_ami. Its Provider must list it in dataSources.");
+    let ephemeral = query("Required. Such as random_password. Its Provider must list it in ephemeralResources.");
     object(
-        "Exactly one of resource, secret, configMap and data.",
+        "Exactly one of resource, secret, configMap, data and ephemeral.",
         [
             ("resource", object("Another managed resource. This one waits until that is Ready.", resource)),
             ("secret", object("A Secret. What is computed from it is never shown.", [name(), namespace()])),
             ("configMap", object("A ConfigMap.", [name(), namespace()])),
             ("data", object("A data source of a provider.", data)),
+            ("ephemeral", object("An ephemeral resource, for write-only fields and provider configs.", ephemeral)),
         ],
     )
 }
@@ -116,6 +125,7 @@ fn lifecycle() -> Json {
             ("replace", choice(&["Approve", "Auto", "Never"], replace)),
             ("replaceOn", list(causes, choice(&["Spec", "Input", "Remote", "Provider"], ""))),
             ("replaceOrder", choice(&["DestroyFirst", "CreateFirst", "ReadersFirst"], order)),
+            ("replaceTriggeredBy", map("HCL expressions by label. A new value replaces the object.", text(""))),
             ("recreate", choice(&["Auto", "Approve"], recreate)),
             ("deletion", choice(&["Delete", "Abandon"], deletion)),
             ("unsetFields", choice(&["Ignore", "Enforce"], unset)),

@@ -157,7 +157,12 @@ fn every_field_that_the_engine_knows_is_listed() {
     check(
         &crd,
         "spec.lifecycle",
-        Lifecycle { interval: Some(text()), replace_on: Some(Vec::new()), ..Lifecycle::default() },
+        Lifecycle {
+            interval: Some(text()),
+            replace_on: Some(Vec::new()),
+            replace_triggered_by: [(text(), text().into())].into(),
+            ..Lifecycle::default()
+        },
     );
     check(&provider_crd(), "spec", ProviderSpec::default());
 }

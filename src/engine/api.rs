@@ -21,6 +21,7 @@ use std::{
 
 use bytes::Bytes;
 
+use super::SharedReads;
 use crate::{
     graph::{AffectedReader, Forecast, Links, Successor},
     manifest::{Manifest, ObjectRef},
@@ -34,7 +35,7 @@ use crate::{
 pub struct Policy {
     /// An absent Provider, default provider config or Namespace counts as an empty one.
     pub has_implicit_objects: bool,
-    /// Inputs may read data sources that the Provider does not list.
+    /// Inputs may use data sources and ephemeral resources that the Provider does not list.
     pub allows_any_data_source: bool,
     /// Providers get all of this process's variables.
     pub inherits_environment: bool,
@@ -110,6 +111,8 @@ pub struct Request {
     pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.
     pub reviewed: Option<ReviewedPlan>,
+    /// What the passes of one local run read and open only once. It does not travel to a sidecar.
+    pub shared: Option<Arc<SharedReads>>,
 }
 
 impl Request {

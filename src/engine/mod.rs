@@ -6,14 +6,18 @@
 
 mod api;
 mod apply;
+mod functions;
 mod import;
 mod observe;
 mod outcome;
 mod pass;
 mod plan;
+mod reads;
 mod record;
 mod resolve;
 mod stop;
+#[cfg(test)]
+mod tests;
 mod verbs;
 
 use std::sync::Arc;
@@ -23,12 +27,13 @@ use prometheus_client::registry::Registry;
 pub use self::{
     api::*,
     import::error_text,
+    reads::SharedReads,
     record::{
         export::export,
         inspect::{RecordedObject, is_imported, superseding, with_state_texts},
         summary::{RecordSummary, recorded_view},
     },
-    resolve::write_secret::written_secret,
+    resolve::{inputs::as_recorded, write_secret::written_secret},
 };
 use self::{
     apply::operations::Operations,
@@ -90,7 +95,7 @@ impl Engine {
         let pass = Pass::new(self, verb, &request, &borrower);
         let mut draft = Draft::new(&pass);
         let (Ok(stop) | Err(stop)) = Box::pin(verbs::run(&pass, &mut draft)).await;
-        draft.finish(&pass, stop)
+        conclude(pass, draft, stop).await
     }
 
     /// Reads the record's object for its claims, with no use for the spec. The outcome's record must not be stored.
@@ -99,7 +104,7 @@ impl Engine {
         let pass = Pass { reads_records: true, ..Pass::new(self, Verb::Plan, &request, &borrower) };
         let mut draft = Draft::new(&pass);
         let (Ok(stop) | Err(stop)) = Box::pin(verbs::delete::survey(&pass, &mut draft)).await;
-        draft.finish(&pass, stop)
+        conclude(pass, draft, stop).await
     }
 
     /// Returns the record, and as `planned` what the readers of this object should be given.
@@ -109,21 +114,36 @@ impl Engine {
         let pass = Pass { is_offline: true, ..Pass::new(self, Verb::Plan, &request, &borrower) };
         let mut draft = Draft::new(&pass);
         let (Ok(stop) | Err(stop)) = Box::pin(verbs::take_over::take_over(&pass, &mut draft, instance)).await;
-        draft.finish(&pass, stop)
+        conclude(pass, draft, stop).await
+    }
+
+    /// Returns the record of the request's resource, made from `source`, that of a resource of another type.
+    /// Nothing remote changes, and the request's own record is not looked at. A failure has errors and no record.
+    pub async fn move_record(&self, request: Request, source: &[u8]) -> Outcome {
+        let (borrower, request) = (Borrower::default(), Request { record: None, ..request });
+        let pass = Pass { reads_records: true, ..Pass::new(self, Verb::Plan, &request, &borrower) };
+        let mut draft = Draft::new(&pass);
+        let moved = Box::pin(verbs::move_record::move_record(&pass, &mut draft, source)).await;
+        let stop = moved.unwrap_or_else(|stop| Stop { problems: stop.clone().into_problems(), ..stop });
+        conclude(pass, draft, stop).await
     }
 
     /// Reads the data input of that name in the manifest's `spec.inputs`. The value is a view with secret marks.
     pub async fn read_data(&self, request: Request, input: &str) -> Result<Value, Vec<Problem>> {
         let borrower = Borrower::new(request.rate_priority());
         let pass = Pass::new(self, Verb::Plan, &request, &borrower);
-        resolve::inputs::data_input(&pass, input, &mut Notes::default()).await.map_err(Stop::into_problems)
+        let value = resolve::inputs::data_input(&pass, input, &mut Notes::default()).await;
+        pass.reads.release().await;
+        value.map_err(Stop::into_problems)
     }
 
     /// The manifest's `forProvider` with the results of its expressions, whatever its kind.
     pub async fn evaluate(&self, request: Request) -> Result<Value, Vec<Problem>> {
         let borrower = Borrower::default();
         let pass = Pass::new(self, Verb::Plan, &request, &borrower);
-        resolve::inputs::evaluated_fields(&pass, &mut Notes::default()).await.map_err(Stop::into_problems)
+        let fields = resolve::inputs::evaluated_fields(&pass, &mut Notes::default()).await;
+        pass.reads.release().await;
+        fields.map_err(Stop::into_problems)
     }
 
     /// Differs from that of any other engine, none of which knows this one's operations.
@@ -155,4 +175,10 @@ impl Engine {
     pub async fn shutdown(&self) {
         self.providers.shutdown().await;
     }
+}
+
+async fn conclude(pass: Pass<'_>, draft: Draft, stop: Stop) -> Outcome {
+    let outcome = draft.finish(&pass, stop);
+    pass.reads.release().await;
+    outcome
 }

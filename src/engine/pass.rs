@@ -1,7 +1,9 @@
 //! What every step of a pass is given.
 
+use std::sync::Arc;
+
 use super::{
-    Engine, Request, Verb,
+    Engine, Request, SharedReads, Verb,
     stop::{Step, check, translate},
 };
 use crate::{
@@ -32,9 +34,13 @@ pub struct Pass<'a> {
     pub has_object: bool,
     /// The record's object was deleted for a source's replacement.
     pub is_evicted: bool,
+    /// It has a lease that `borrower` does not know of.
+    pub holds_a_process: bool,
     /// The provider configs being resolved, outermost first.
     pub resolving: Vec<ObjectRef>,
     pub borrower: &'a Borrower,
+    /// The request's, or else those of this pass and of the operation that it prepares.
+    pub reads: Arc<SharedReads>,
 }
 
 /// What the steps collect on the way, whichever way the pass ends. They only add to it.
@@ -69,8 +75,10 @@ impl<'a> Pass<'a> {
             reads_forecasts: false,
             has_object: false,
             is_evicted: false,
+            holds_a_process: false,
             resolving: Vec::new(),
             borrower,
+            reads: request.shared.clone().unwrap_or_default(),
         }
     }
 

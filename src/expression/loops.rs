@@ -8,6 +8,7 @@ use super::{
     convert,
     marks::{Influence, is_pending, is_secret, secret_if},
     syntax::{For, Loop},
+    types::is_set,
     walk::Scope,
 };
 use crate::value::{Entries, Value};
@@ -18,8 +19,8 @@ impl Scope<'_> {
         let secret = is_secret(collection);
         let elements: Vec<(Value, &Value)> = match collection.bare() {
             _ if is_pending(collection) => Vec::new(),
+            Value::List(items) if is_set(collection) => items.iter().map(|item| (item.clone(), item)).collect(),
             Value::List(items) => items.iter().enumerate().map(|(at, item)| (convert::count(at), item)).collect(),
-            Value::Set(items) => items.iter().map(|item| (item.clone(), item)).collect(),
             Value::Map(entries) | Value::Object(entries) => {
                 entries.iter().map(|(key, item)| (key.as_str().into(), item)).collect()
             }
@@ -36,6 +37,14 @@ impl Scope<'_> {
     pub fn for_expression(&self, parts: &For) -> Result<Value> {
         let collection = self.evaluate(&parts.head.collection)?;
         let mut influence = Influence::of_outlines([&collection]);
+        let is_empty =
+            collection.items().is_some_and(<[_]>::is_empty) || collection.entries().is_some_and(Entries::is_empty);
+        // HCL tries the filter on unknowns first, so one that is wrong for any element fails even with none.
+        if is_empty && let Some(filter) = &parts.filter {
+            let names = parts.head.key.iter().chain([&parts.head.value]);
+            let unknowns = names.map(|name| (name.clone(), Value::Unknown)).collect();
+            self.with(&unknowns).condition(filter).map_err(|error| error.secret_if(influence.secret))?;
+        }
         let mut results = Vec::new();
         let visited = self.for_each(&parts.head, &collection, |scope| {
             results.extend(scope.element(parts, &mut influence)?);

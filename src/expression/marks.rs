@@ -1,6 +1,7 @@
 //! Secret marks and unknowns during an evaluation.
 
-use crate::value::Value;
+use super::types::{annotated, is_set};
+use crate::value::{Type, Value};
 
 /// Whether the value as a whole is secret, as opposed to something inside it.
 pub fn is_secret(value: &Value) -> bool {
@@ -14,12 +15,15 @@ pub fn secret_if(secret: bool, value: Value) -> Value {
 
 /// A result as the rest of the program expects it, with no marks on nulls.
 pub fn settled(value: Value) -> Value {
-    value.map_children(settled)
+    match value {
+        Value::Dynamic(typed) if typed.0 == Type::Dynamic && typed.1.is_null() => Value::Null,
+        other => other.map_children(settled),
+    }
 }
 
 /// Whether even the outline of the value is unknown. An unknown in a set leaves its size and order open.
 pub fn is_pending(value: &Value) -> bool {
-    value.is_unknown() || matches!(value.bare(), Value::Set(_)) && !value.is_known()
+    value.is_unknown() || is_set(value) && !value.is_known()
 }
 
 /// What the values that steer a computation, such as conditions and keys, mean for its result.
@@ -52,7 +56,16 @@ impl Influence {
 
     /// Computes a result unless it is unknown, and marks it or its failure.
     pub fn on(self, compute: impl FnOnce() -> super::Result<Value>) -> super::Result<Value> {
-        let result = if self.unknown { Ok(Value::Unknown) } else { compute() };
+        self.on_typed(|| Type::Dynamic, compute)
+    }
+
+    /// The same for a result whose type is known even when it is not.
+    pub fn on_typed(
+        self,
+        ty: impl FnOnce() -> Type,
+        compute: impl FnOnce() -> super::Result<Value>,
+    ) -> super::Result<Value> {
+        let result = if self.unknown { Ok(annotated(ty(), Value::Unknown)) } else { compute() };
         result.map(|value| secret_if(self.secret, value)).map_err(|error| error.secret_if(self.secret))
     }
 }

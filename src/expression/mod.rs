@@ -3,6 +3,7 @@
 //! Evaluation reads nothing but its scope, and its work is bounded: see [`budget`].
 
 mod budget;
+mod conditional;
 mod convert;
 mod error;
 mod functions;
@@ -17,12 +18,14 @@ mod template;
 mod tests;
 mod traverse;
 pub mod tree;
+pub mod types;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use budget::Work;
 pub use error::ExpressionError;
+pub use parse::parse_body;
 
 use crate::value::Value;
 
@@ -40,6 +43,7 @@ pub fn size(result: &Value) -> usize {
 pub struct Expression {
     root: syntax::Node,
     variables: BTreeSet<String>,
+    is_tree: bool,
 }
 
 impl Expression {
@@ -54,7 +58,21 @@ impl Expression {
     pub fn from_syntax(parsed: &hcl::edit::expr::Expression, source: &str) -> Result<Self> {
         let mut reader = syntax::Reader::new(source);
         let root = reader.node(parsed)?;
-        Ok(Self { root, variables: reader.free })
+        Ok(Self { root, variables: reader.free, is_tree: false })
+    }
+
+    /// Has the limits of [`tree::Node::evaluate`], and takes nothing from the work that an object's expressions share.
+    pub fn from_tree(root: tree::Node) -> Self {
+        Self { variables: root.free_variables(), root, is_tree: true }
+    }
+
+    /// Whether it only spells a value out, so that no rule of the language has a say in the result.
+    pub fn is_literal(&self) -> bool {
+        self.root.is_literal()
+    }
+
+    pub fn is_tree(&self) -> bool {
+        self.is_tree
     }
 
     /// The names that the expression reads from its scope.
@@ -68,8 +86,8 @@ impl Expression {
             let hint = error::suggestion(missing, scope.keys().map(String::as_str));
             return Err(ExpressionError::new(format!("there is no input named {missing}{hint}")));
         }
-        let budget = budget::Budget::new(work);
-        stacker::grow(STACK_BYTES, || walk::Scope::new(scope, &budget).evaluate(&self.root).map(marks::settled))
+        let budget = if self.is_tree { budget::Budget::generous() } else { budget::Budget::new(work) };
+        stacker::grow(STACK_BYTES, || walk::Scope::of_views(scope, &budget).evaluate(&self.root).map(marks::settled))
     }
 
     /// For an expression that belongs to no object.

@@ -3,14 +3,15 @@
 use bigdecimal::{BigDecimal, Zero};
 use hcl::edit::expr::{BinaryOperator, UnaryOperator};
 
-use super::{Result, convert, error::fail, marks::Influence};
-use crate::value::Value;
+use super::{Result, convert, error::fail, marks::Influence, types::equal};
+use crate::value::{Type, Value};
 
 /// A quotient has 100 digits. Rounding what is made from it to fewer lets `1 / 3 * 3` be 1.
 const FRACTION_DIGITS: u64 = 96;
 
 pub fn unary(operator: UnaryOperator, operand: &Value) -> Result<Value> {
-    let result = Influence::of_outlines([operand]).on(|| match operator {
+    let ty = || if operator == UnaryOperator::Neg { Type::Number } else { Type::Bool };
+    let result = Influence::of_outlines([operand]).on_typed(ty, || match operator {
         UnaryOperator::Neg => convert::from_decimal(-convert::decimal(operand)?),
         UnaryOperator::Not => Ok(Value::Bool(!convert::boolean(operand)?)),
     });
@@ -25,9 +26,11 @@ pub fn binary(operator: BinaryOperator, left: &Value, right: &Value) -> Result<V
     } else {
         Influence::of_contents([left, right])
     };
-    let result = influence.on(|| match operator {
-        BinaryOperator::Eq => Ok(Value::Bool(left == right)),
-        BinaryOperator::NotEq => Ok(Value::Bool(left != right)),
+    use BinaryOperator::{Div, Minus, Mod, Mul, Plus};
+    let ty = || if matches!(operator, Plus | Minus | Mul | Div | Mod) { Type::Number } else { Type::Bool };
+    let result = influence.on_typed(ty, || match operator {
+        BinaryOperator::Eq => Ok(Value::Bool(equal(left, right))),
+        BinaryOperator::NotEq => Ok(Value::Bool(!equal(left, right))),
         _ => numeric(operator, convert::decimal(left)?, convert::decimal(right)?),
     });
     result.map_err(|error| error.within(format_args!("operator {}", operator.as_str())))

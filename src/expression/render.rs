@@ -1,14 +1,7 @@
 //! Evaluating string templates.
 
-use super::{
-    Result,
-    budget::{STEP_BYTES, check_size},
-    convert,
-    marks::Influence,
-    template::Part,
-    walk::Scope,
-};
-use crate::value::Value;
+use super::{Result, budget::STEP_BYTES, convert, marks::Influence, template::Part, walk::Scope};
+use crate::value::{Type, Value};
 
 #[derive(Default)]
 struct Output {
@@ -20,14 +13,14 @@ impl Scope<'_> {
     pub fn template(&self, parts: &[Part]) -> Result<Value> {
         let mut output = Output::default();
         self.write(parts, &mut output)?;
-        output.influence.on(|| Ok(Value::String(output.text)))
+        output.influence.on_typed(|| Type::String, || Ok(Value::String(output.text)))
     }
 
     fn write(&self, parts: &[Part], output: &mut Output) -> Result<()> {
         parts.iter().try_for_each(|part| {
             self.budget.spend(STEP_BYTES)?;
             self.write_part(part, output)?;
-            check_size(output.text.len())
+            self.budget.check_size(output.text.len())
         })
     }
 

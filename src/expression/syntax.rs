@@ -1,6 +1,6 @@
 //! The tree that is evaluated, and how it is read from HCL's.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use hcl::edit::{
     Decorated, Formatted, Ident, Span,
@@ -13,6 +13,7 @@ use super::{
     error::fail,
     functions::{self, Function},
     template::Part,
+    types::Constraint,
 };
 use crate::value::Value;
 
@@ -30,7 +31,20 @@ pub enum Node {
     Conditional(Box<[Node; 3]>),
     Traversal(Box<Node>, Vec<Access>),
     For(Box<For>),
-    Call { function: &'static Function, arguments: Vec<Node>, expand_last: bool },
+    Call {
+        function: &'static Function,
+        arguments: Vec<Node>,
+        expand_last: bool,
+    },
+    /// `convert(value, TYPE)`
+    Convert(Box<Node>, Arc<Constraint>),
+    /// Only the reader of a tree can give it a value.
+    ProviderCall {
+        provider: String,
+        name: String,
+        arguments: Vec<Node>,
+        expand_last: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -178,12 +192,31 @@ impl<'a> Reader<'a> {
     }
 
     fn call(&mut self, call: &expr::FuncCall) -> Result<Node> {
-        if call.name.is_namespaced() {
-            return fail("functions with a namespace, such as those of providers, are not available");
+        let (name, expand_last) = (call.name.name.as_str(), call.args.expand_final());
+        match Vec::from_iter(call.name.namespace.iter().map(|part| part.as_str()))[..] {
+            [] if name == "convert" && self.external.is_empty() => return self.conversion(call),
+            [] | ["core"] => {}
+            // A configuration's alias may follow the provider's name.
+            ["provider", ref provider @ ..] if matches!(provider.len(), 1 | 2) && !self.external.is_empty() => {
+                let (provider, arguments) = (provider.join("."), self.nodes(call.args.iter())?);
+                return Ok(Node::ProviderCall { provider, name: name.to_owned(), arguments, expand_last });
+            }
+            ["provider", ..] if self.external.is_empty() => {
+                return fail("the functions of providers are not available");
+            }
+            _ => return fail("a function with a namespace is written core::NAME or provider::PROVIDER::NAME"),
         }
-        let name = call.name.name.as_str();
         let function = self.external.iter().find(|it| it.name == name).map_or_else(|| functions::find(name), Ok)?;
-        Ok(Node::Call { function, arguments: self.nodes(call.args.iter())?, expand_last: call.args.expand_final() })
+        Ok(Node::Call { function, arguments: self.nodes(call.args.iter())?, expand_last })
+    }
+
+    fn conversion(&mut self, call: &expr::FuncCall) -> Result<Node> {
+        let ([value, ty], false) = (&Vec::from_iter(call.args.iter())[..], call.args.expand_final()) else {
+            return fail("convert() takes a value and a type");
+        };
+        let constraint =
+            Constraint::read(ty, self.source).map_err(|why| ExpressionError::new(why).within("convert()"))?;
+        Ok(Node::Convert(Box::new(self.node(value)?), Arc::new(constraint)))
     }
 }
 

@@ -31,6 +31,7 @@ fn shown(value: &Value) -> String {
     let joined = |parts: Vec<String>| parts.join(" ");
     match value {
         Value::Unknown => "?".into(),
+        Value::Dynamic(typed) => shown(&typed.1),
         Value::Secret(inner) => format!("<{}>", shown(inner)),
         Value::List(items) | Value::Set(items) => format!("[{}]", joined(items.iter().map(shown).collect())),
         Value::Map(entries) | Value::Object(entries) => {
@@ -272,6 +273,7 @@ fn nothing_catches_a_passed_limit() {
         doubled("\"abc\"", "\"${x}${x}\""),
         doubled("1", "[x, x]"),
         doubled("1", "[[[[[x]]]]]"),
+        doubled("1", "(true ? null : [x, x])"),
         doubled("7", "x * x"),
     ];
     for text in texts {

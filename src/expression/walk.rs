@@ -6,40 +6,53 @@ use super::{
     ExpressionError, Result,
     budget::{Budget, STEP_BYTES},
     convert,
-    error::caught,
-    marks::{Influence, is_secret, secret_if},
+    error::{caught, fail},
+    marks::{Influence, secret_if},
     operators,
     syntax::Node,
+    types,
 };
-use crate::value::{Entries, Value};
+use crate::value::{Entries, Type, Value};
+
+pub type Adopt = fn(Value) -> Value;
 
 /// The variables at a point of the walk: those of the innermost loop or the inputs, then those further out.
 pub struct Scope<'a> {
     variables: &'a Entries,
     outer: Option<&'a Scope<'a>>,
+    /// Whether the variables are views, which have fewer types than the evaluator's own values.
+    has_views: bool,
     pub budget: &'a Budget,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(variables: &'a Entries, budget: &'a Budget) -> Self {
-        Self { variables, outer: None, budget }
+        Self { variables, outer: None, has_views: false, budget }
+    }
+
+    pub fn of_views(variables: &'a Entries, budget: &'a Budget) -> Self {
+        Self { has_views: true, ..Self::new(variables, budget) }
     }
 
     pub fn with(&'a self, variables: &'a Entries) -> Self {
-        Self { variables, outer: Some(self), budget: self.budget }
+        Self { variables, outer: Some(self), has_views: false, budget: self.budget }
     }
 
-    pub fn variable(&self, name: &str) -> Result<&'a Value> {
+    /// Also returns what gives a copy of the value, or of a part of it, the evaluator's form.
+    pub fn variable(&self, name: &str) -> Result<(&'a Value, Adopt)> {
         let mut scopes = std::iter::successors(Some(self), |scope| scope.outer);
-        let found = scopes.find_map(|scope| scope.variables.get(name));
+        let found = scopes.find_map(|scope| {
+            let adopt: Adopt = if scope.has_views { types::from_view } else { types::normal };
+            Some((scope.variables.get(name)?, adopt))
+        });
         found.ok_or_else(|| ExpressionError::new(format!("there is no input named {name}")))
     }
 
     pub fn evaluate(&self, node: &Node) -> Result<Value> {
         self.budget.spend(STEP_BYTES)?;
         let value = match node {
-            Node::Literal(value) => Ok(value.clone()),
-            Node::Variable(name) => self.variable(name).cloned(),
+            Node::Literal(value) => Ok(types::normal(value.clone())),
+            Node::Variable(name) => self.variable(name).map(|(value, adopt)| adopt(value.clone())),
             Node::List(items) => self.evaluate_all(items).map(Value::List),
             Node::Object(entries) => self.object(entries),
             Node::Template(parts) => self.template(parts),
@@ -53,6 +66,12 @@ impl<'a> Scope<'a> {
             Node::Traversal(root, accesses) => self.traversal(root, accesses),
             Node::For(parts) => self.for_expression(parts),
             Node::Call { function, arguments, expand_last } => function.call(self, arguments, *expand_last),
+            Node::Convert(inner, constraint) => {
+                constraint.apply(self.evaluate(inner)?, self.budget).map_err(|error| error.within("convert()"))
+            }
+            Node::ProviderCall { provider, name, .. } => {
+                fail(format!("provider::{provider}::{name}() is not available here"))
+            }
         };
         self.budget.admit(value?)
     }
@@ -85,37 +104,28 @@ impl<'a> Scope<'a> {
         influence.on(|| Ok(Value::Object(entries)))
     }
 
-    /// `&&` and `||`. Either operand that is `decisive` settles the result, even if the other fails or is unknown.
+    /// `&&` and `||`. Either operand that is `decisive` settles the result, even if the other fails, is null or is
+    /// unknown, but not if it is something other than a bool.
     fn logical(&self, decisive: bool, operands: &[Node; 2]) -> Result<Value> {
-        let (mut secret, mut unknown, mut failure) = (false, false, None);
+        let (mut influence, mut is_settled, mut failure) = (Influence::default(), false, None);
         for operand in operands {
-            match caught(self.condition(operand))? {
-                Ok((holds, influence)) if holds == Some(decisive) => {
-                    return Ok(secret_if(secret || influence.secret, Value::Bool(decisive)));
+            let placed = |error: ExpressionError| error.within(operand.described("a condition"));
+            let holds = match caught(self.evaluate(operand))? {
+                Ok(value) => {
+                    influence.note(&value);
+                    let flag = types::convert(value, &Type::Bool)
+                        .map_err(|error| placed(error.secret_if(influence.secret)))?;
+                    (!flag.is_unknown()).then(|| convert::boolean(&flag)).transpose().map_err(placed)
                 }
-                Ok((_, influence)) => (secret, unknown) = (secret || influence.secret, unknown || influence.unknown),
-                Err(error) => {
-                    secret |= error.secret;
-                    failure.get_or_insert(error);
-                }
-            }
-        }
-        Influence { secret, unknown }.on(|| failure.map_or(Ok(Value::Bool(!decisive)), Err))
-    }
-
-    fn conditional(&self, [condition, then, otherwise]: &[Node; 3]) -> Result<Value> {
-        let (holds, influence) = self.condition(condition)?;
-        influence.on(|| {
-            let (taken, other) = if holds == Some(true) { (then, otherwise) } else { (otherwise, then) };
-            let taken = self.evaluate(taken)?;
-            // The other branch only lends its type, and may fail.
-            let Ok(other) = caught(self.evaluate(other))? else { return Ok(taken) };
-            let Some(common) = convert::common_type([&taken, &other]) else {
-                let kinds = [&taken, &other].map(convert::kind).join(" and ");
-                let error = ExpressionError::new(format!("the results of a conditional have no common type: {kinds}"));
-                return Err(error.secret_if(is_secret(&taken) || is_secret(&other)));
+                Err(error) => Err(error),
             };
-            Ok(convert::to_type(taken, &common))
-        })
+            is_settled |= matches!(holds, Ok(Some(flag)) if flag == decisive);
+            influence.secret |= holds.as_ref().is_err_and(|error| error.secret);
+            failure = failure.or(holds.err());
+        }
+        if is_settled {
+            return Ok(secret_if(influence.secret, Value::Bool(decisive)));
+        }
+        influence.on_typed(|| Type::Bool, || failure.map_or(Ok(Value::Bool(!decisive)), Err))
     }
 }

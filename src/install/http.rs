@@ -12,6 +12,7 @@ use super::{
     retry::{Refusal, retrying},
 };
 
+const TERRAFORM_GET: &str = "x-terraform-get";
 const MAX_DOCUMENT: u64 = 16 << 20;
 const MAX_ARCHIVE: u64 = 2 << 30;
 const CONNECT: Duration = Duration::from_secs(30);
@@ -19,10 +20,19 @@ const CONNECT: Duration = Duration::from_secs(30);
 const SILENCE: Duration = Duration::from_secs(120);
 
 /// A request that fails for a passing reason is made again, with a warning.
+#[derive(Clone)]
 pub struct Http {
     client: Client,
     token: Option<String>,
     warn: fn(&str),
+}
+
+pub struct Reply {
+    pub body: Vec<u8>,
+    /// After any redirects.
+    pub url: Url,
+    /// The header that says where a module is.
+    pub terraform_get: Option<String>,
 }
 
 impl Http {
@@ -30,53 +40,75 @@ impl Http {
         Ok(Self { client: client().https_only(true).build().context("cannot set up HTTPS")?, token: None, warn })
     }
 
-    /// With the token of a registry or a mirror, which only [`Self::json`] sends.
+    /// For a loopback server, with no proxy.
+    #[cfg(test)]
+    pub fn trusting(certificate: &[u8]) -> Result<Self> {
+        let builder =
+            client().https_only(true).no_proxy().tls_certs_only([reqwest::Certificate::from_der(certificate)?]);
+        Ok(Self { client: builder.build()?, token: None, warn: |_| {} })
+    }
+
     pub fn logged_in(host: &str, warn: fn(&str)) -> Result<Self> {
-        Ok(Self { token: credentials::token(host, warn), ..Self::new(warn)? })
+        Ok(Self::new(warn)?.with_login(host))
+    }
+
+    /// With the token of a registry or a mirror, which only [`Self::json`] and [`Self::reply`] send.
+    pub fn with_login(self, host: &str) -> Self {
+        Self { token: credentials::token(host, self.warn), ..self }
     }
 
     /// A document and the URL that its links are relative to, or `None` for a 404.
     pub async fn json<T: DeserializeOwned>(&self, url: &Url) -> Result<Option<(T, Url)>> {
-        let failed = || format!("cannot read {}", shown(url));
-        let (body, base) = match self.document(url, self.token.as_deref()).await {
-            Ok(document) => document,
-            Err(error) => {
-                return match error.downcast_ref().map(|refusal: &Refusal| refusal.status) {
-                    Some(StatusCode::NOT_FOUND) => Ok(None),
-                    Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) if self.token.is_none() => {
-                        Err(anyhow!("{}: {error}; give a token with `tofu login` or a TF_TOKEN_ variable", failed()))
-                    }
-                    _ => Err(error.context(failed())),
-                };
+        let Some(reply) = self.reply(url).await? else { return Ok(None) };
+        let parsed = serde_json::from_slice(&reply.body).context("it is not the JSON that the protocol asks for");
+        Ok(Some((parsed.with_context(|| unreadable(url))?, reply.url)))
+    }
+
+    /// `None` for a 404.
+    pub async fn reply(&self, url: &Url) -> Result<Option<Reply>> {
+        self.document(url, self.token.as_deref()).await.map(Some).or_else(|error| {
+            match error.downcast_ref().map(|refusal: &Refusal| refusal.status) {
+                Some(StatusCode::NOT_FOUND) => Ok(None),
+                Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) if self.token.is_none() => {
+                    Err(anyhow!("{}: {error}; give a token with `tofu login` or a TF_TOKEN_ variable", unreadable(url)))
+                }
+                _ => Err(error.context(unreadable(url))),
             }
-        };
-        let parsed = serde_json::from_slice(&body).context("it is not the JSON that the protocol asks for");
-        Ok(Some((parsed.with_context(failed)?, base)))
+        })
+    }
+
+    pub async fn page(&self, url: &Url) -> Result<Reply> {
+        self.document(url, None).await.with_context(|| unreadable(url))
     }
 
     pub async fn bytes(&self, url: &Url) -> Result<Vec<u8>> {
-        Ok(self.document(url, None).await.with_context(|| format!("cannot read {}", shown(url)))?.0)
+        Ok(self.page(url).await?.body)
+    }
+
+    pub async fn download(&self, url: &Url, path: &Path) -> Result<()> {
+        self.download_within(url, path, MAX_ARCHIVE).await
     }
 
     /// Shows a bar if standard error is a terminal.
-    pub async fn download(&self, url: &Url, path: &Path) -> Result<()> {
+    pub async fn download_within(&self, url: &Url, path: &Path, limit: u64) -> Result<()> {
         let attempt = || async {
             let response = send(self.get(url)?).await?;
             let bar = response.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
             let style = ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes} {bytes_per_sec}")?;
             let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
-            receive(response, &mut bar.wrap_write(File::create(path)?), MAX_ARCHIVE).await
+            receive(response, &mut bar.wrap_write(File::create(path)?), limit).await
         };
         retrying(attempt, self.warning(url)).await.with_context(|| format!("cannot download {}", shown(url)))
     }
 
-    /// The body, and its URL after any redirects.
-    async fn document(&self, url: &Url, token: Option<&str>) -> Result<(Vec<u8>, Url)> {
+    async fn document(&self, url: &Url, token: Option<&str>) -> Result<Reply> {
         let attempt = || async {
             let response = send(token.into_iter().fold(self.get(url)?, RequestBuilder::bearer_auth)).await?;
-            let (base, mut body) = (response.url().clone(), Vec::new());
+            let terraform_get =
+                response.headers().get(TERRAFORM_GET).and_then(|it| it.to_str().ok()).map(str::to_owned);
+            let (url, mut body) = (response.url().clone(), Vec::new());
             receive(response, &mut body, MAX_DOCUMENT).await?;
-            Ok((body, base))
+            Ok(Reply { body, url, terraform_get })
         };
         retrying(attempt, self.warning(url)).await
     }
@@ -102,7 +134,8 @@ fn client() -> ClientBuilder {
 
 async fn send(request: RequestBuilder) -> Result<Response> {
     let response = request.send().await.map_err(reqwest::Error::without_url)?;
-    ensure!(response.status() == StatusCode::OK, Refusal::of(&response));
+    let points_on = response.status().is_success() && response.headers().contains_key(TERRAFORM_GET);
+    ensure!(response.status() == StatusCode::OK || points_on, Refusal::of(&response));
     Ok(response)
 }
 
@@ -115,6 +148,10 @@ async fn receive(mut response: Response, out: &mut impl Write, limit: u64) -> Re
         out.write_all(&chunk)?;
     }
     Ok(())
+}
+
+fn unreadable(url: &Url) -> String {
+    format!("cannot read {}", shown(url))
 }
 
 /// Without the password and the query, which may grant access.

@@ -4,12 +4,10 @@ use std::{
     fmt, fs,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
-use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
 use super::{
@@ -19,12 +17,9 @@ use super::{
     lock::Hashes,
     offer::{Location, Offer, Trust},
     package::{self, Contents, Entries},
-    registry,
+    registry, staging,
 };
 
-/// Hidden, so that no search finds what is inside.
-const STAGING_PREFIX: &str = ".installing-";
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 const ARCHIVE: &str = "archive.zip";
 
 pub struct Installer {
@@ -85,7 +80,7 @@ impl Installer {
         }
         let checked = Some(self.assurance(&offer, lock.hashes(&address, &offer.version).is_some())?);
         (self.notify)(&format!("Fetching {address} {}", offer.version));
-        let staging = self.staging().with_context(|| format!("cannot write to {}", self.folder.display()))?;
+        let staging = staging::create(&self.folder)?;
         if let Location::Remote(url) = &offer.location {
             Http::new(self.warn)?.download(url, &staging.path().join(ARCHIVE)).await?;
         }
@@ -132,18 +127,6 @@ impl Installer {
             Trust::Mirror if has_hashes => "unsigned, matches the mirror's hash".into(),
             Trust::Mirror => "unchecked: the mirror states no hash".into(),
         })
-    }
-
-    /// Also clears away what killed processes left behind.
-    fn staging(&self) -> Result<TempDir> {
-        fs::create_dir_all(&self.folder)?;
-        for entry in fs::read_dir(&self.folder)?.flatten() {
-            let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
-            if entry.file_name().to_string_lossy().starts_with(STAGING_PREFIX) && age > Some(ABANDONED_AFTER) {
-                let _ = fs::remove_dir_all(entry.path());
-            }
-        }
-        Ok(tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(&self.folder)?)
     }
 
     fn finish(&self, address: &Address, offer: Offer, staging: &Path) -> Result<Binary> {

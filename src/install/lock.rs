@@ -1,4 +1,4 @@
-//! The lock file: the versions that were fetched, with their hashes by platform.
+//! The lock file: the versions that were fetched, with the hashes of providers by platform and the digests of modules.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,9 +12,11 @@ use anyhow::{Context, Result, ensure};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Constraint, catalog::same_source, layout};
+use super::{Address, Constraint, catalog::same_source, layout, modules::pin::Pins};
 
 const FORMAT: u32 = 1;
+/// Only a file that needs it has it, so that the others still open in an older tfbridge.
+const FORMAT_WITH_MODULES: u32 = 2;
 
 pub type Hashes = BTreeSet<String>;
 pub type Platforms = BTreeMap<String, Hashes>;
@@ -25,6 +27,8 @@ pub struct Lock {
     version: u32,
     /// By source, then by version.
     providers: BTreeMap<String, BTreeMap<String, Platforms>>,
+    #[serde(default, skip_serializing_if = "Pins::is_empty")]
+    pub(super) modules: Pins,
 }
 
 #[derive(Deserialize)]
@@ -34,7 +38,7 @@ struct Header {
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { version: FORMAT, providers: BTreeMap::new() }
+        Self { version: FORMAT, providers: BTreeMap::new(), modules: Pins::default() }
     }
 }
 
@@ -51,8 +55,12 @@ impl Lock {
     fn parse(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         let Header { version } = serde_json::from_str(text)?;
-        ensure!(version == FORMAT, "it has format {version}, and this tfbridge reads format {FORMAT}");
+        ensure!(
+            [FORMAT, FORMAT_WITH_MODULES].contains(&version),
+            "it has format {version}, and this tfbridge reads formats {FORMAT} and {FORMAT_WITH_MODULES}"
+        );
         let lock: Self = serde_json::from_str(text)?;
+        lock.modules.validate()?;
         // A key that is spelled otherwise would silently lock nothing.
         for (source, versions) in &lock.providers {
             let address = source.parse::<Address>()?.to_string();
@@ -73,7 +81,11 @@ impl Lock {
         let before = Self::read(&path)?;
         let mut after = before.clone();
         change(&mut after)?;
-        if after == before { Ok(()) } else { after.write(folder, &path).with_context(unwritable) }
+        if after == before {
+            return Ok(());
+        }
+        after.version = if after.modules.is_empty() { FORMAT } else { FORMAT_WITH_MODULES };
+        after.write(folder, &path).with_context(unwritable)
     }
 
     fn write(&self, folder: &Path, path: &Path) -> Result<()> {
@@ -130,6 +142,7 @@ mod tests {
     use super::*;
 
     const SAMPLE: &str = include_str!("samples/lock-1.json");
+    const WITH_MODULES: &str = include_str!("samples/lock-2.json");
 
     #[test]
     fn the_first_format_is_read_and_written_unchanged() {
@@ -143,8 +156,36 @@ mod tests {
     }
 
     #[test]
+    fn the_second_format_is_read_and_written_unchanged() {
+        let lock = Lock::parse(WITH_MODULES).unwrap();
+        assert_eq!(serde_json::to_string_pretty(&lock).unwrap(), WITH_MODULES.trim_end());
+        let content = lock.modules.content("example.com/acme/network/aws", Some(&Version::new(1, 4, 0))).unwrap();
+        assert_eq!((content.digest, content.subdir.as_str()), (format!("sha256:{}", "1a".repeat(32)), "*"));
+        for (from, to) in [("sha256:1a", "sha256:.."), ("1.4.0", "latest"), ("subdir", "folder")] {
+            assert!(Lock::parse(&WITH_MODULES.replace(from, to)).is_err(), "{to}");
+        }
+    }
+
+    #[test]
+    fn only_modules_raise_the_format() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lock");
+        fs::write(&path, SAMPLE).unwrap();
+        let format_after = |change: fn(&mut Lock)| {
+            Lock::update(&path, |lock| {
+                change(lock);
+                Ok(())
+            })
+            .unwrap();
+            Lock::read(&path).unwrap().version
+        };
+        assert_eq!(format_after(|lock| lock.providers.clear()), 1);
+        assert_eq!(format_after(|lock| lock.modules = Lock::parse(WITH_MODULES).unwrap().modules), 2);
+    }
+
+    #[test]
     fn what_would_lock_nothing_is_refused() {
-        for (from, to) in [(": 1,", ": 2,"), ("example.com/", ""), ("1.9.0", "1.9"), ("providers", "provider")] {
+        for (from, to) in [(": 1,", ": 3,"), ("example.com/", ""), ("1.9.0", "1.9"), ("providers", "provider")] {
             assert!(Lock::parse(&SAMPLE.replace(from, to)).is_err(), "{to}");
         }
     }

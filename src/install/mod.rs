@@ -2,6 +2,7 @@
 //!
 //! `supply` answers the engine from the `catalog` of plugin folders, or else through the `installer`. That takes an
 //! offer from a `registry` or a `mirror`, and holds the `package` to the offer's hashes and to the `lock`.
+//! `modules` does the same for the packages of Terraform modules.
 
 mod address;
 mod catalog;
@@ -12,11 +13,13 @@ mod installer;
 mod layout;
 mod lock;
 mod mirror;
+pub mod modules;
 mod offer;
 mod package;
 mod registry;
 mod retry;
 mod signature;
+mod staging;
 mod supply;
 
 use std::{fmt, path::PathBuf, time::SystemTime};

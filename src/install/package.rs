@@ -103,8 +103,8 @@ fn h1<'a>(files: impl Iterator<Item = (&'a [u8], &'a String)>) -> String {
     format!("h1:{}", BASE64_STANDARD.encode(summary.finalize()))
 }
 
-fn sha256(path: &Path) -> io::Result<String> {
-    let (mut reader, mut hash) = (BufReader::with_capacity(1 << 20, File::open(path)?), Sha256::new());
+pub fn sha256(path: &Path) -> io::Result<String> {
+    let (mut reader, mut hash) = (BufReader::with_capacity(64 << 10, File::open(path)?), Sha256::new());
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hash.update(chunk);
         let length = chunk.len();

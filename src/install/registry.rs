@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 use semver::Version;
 use serde::Deserialize;
+use serde_json::{Map, Value as Json};
 
 use super::{
     Address, Constraint,
@@ -17,12 +18,6 @@ use crate::status::clipped;
 
 const MAX_WARNINGS: usize = 10;
 const MAX_WARNING_BYTES: usize = 1000;
-
-#[derive(Deserialize)]
-struct Services {
-    #[serde(rename = "providers.v1")]
-    providers: Option<String>,
-}
 
 #[derive(Deserialize)]
 struct Listing {
@@ -78,7 +73,8 @@ impl Release {
 
 pub async fn offer(address: &Address, constraint: &Constraint, warn: fn(&str)) -> Result<Offer> {
     let http = Http::logged_in(&address.host, warn)?;
-    let provider = discover(&http, &address.host).await?.join(&format!("{}/{}/", address.namespace, address.name))?;
+    let provider =
+        discover(&http, &address.host, "provider").await?.join(&format!("{}/{}/", address.namespace, address.name))?;
     let listing = http.json::<Listing>(&provider.join("versions")?).await?;
     let (Listing { versions, warnings }, _) = listing.context("the registry has no such provider")?;
     for warning in warnings.iter().flatten().take(MAX_WARNINGS) {
@@ -99,11 +95,13 @@ pub async fn offer(address: &Address, constraint: &Constraint, warn: fn(&str)) -
     Ok(Offer { version, location: Location::Remote(base.join(&package.download_url)?), hashes, trust })
 }
 
-async fn discover(http: &Http, host: &str) -> Result<Url> {
+/// Where a host serves its registry of a `kind`: `provider` or `module`.
+pub async fn discover(http: &Http, host: &str, kind: &str) -> Result<Url> {
     let url = Url::parse(&format!("https://{host}/.well-known/terraform.json"))?;
-    let found = http.json::<Services>(&url).await?.and_then(|(services, base)| Some((services.providers?, base)));
-    let (providers, base) = found.with_context(|| format!("{host} is not a provider registry"))?;
-    Ok(http::folder(base.join(&providers)?))
+    let services = http.json::<Map<String, Json>>(&url).await?;
+    let found = services.as_ref().and_then(|(all, base)| Some((all.get(&format!("{kind}s.v1"))?.as_str()?, base)));
+    let (service, base) = found.with_context(|| format!("{host} is not a {kind} registry"))?;
+    Ok(http::folder(base.join(service)?))
 }
 
 async fn trust(http: &Http, package: &Package, base: &Url, sums: &[u8]) -> Result<Trust> {

@@ -3,9 +3,10 @@
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{
+    expression::types::{is_set, to_wire},
     schema::{Block, Field, Shape},
     status::{Problem, ProblemReason},
-    value::{Path, Step, Value},
+    value::{Path, Step, Type, Value},
 };
 
 /// A configuration as it was written.
@@ -136,8 +137,8 @@ impl Converter<'_> {
             }
             (Shape::Bool, Value::String(text)) if text == "true" || text == "false" => Value::Bool(text == "true"),
             // The type of a dynamic value has no room for marks, so one secret inside hides it all.
-            (Shape::Dynamic, _) if given.has_secret() => given.clone().into_dynamic().secret(),
-            (Shape::Dynamic, _) => given.clone().into_dynamic(),
+            (Shape::Dynamic, _) if given.has_secret() => self.dynamic(given).secret(),
+            (Shape::Dynamic, _) => self.dynamic(given),
             (Shape::Object(block), _) => self.object(block, given),
             (Shape::List(item), Value::List(_) | Value::Set(_)) => {
                 Value::List(self.items(std::iter::repeat(&**item), given))
@@ -145,7 +146,7 @@ impl Converter<'_> {
             (Shape::Set(item), Value::List(_) | Value::Set(_)) => {
                 Value::set(self.items(std::iter::repeat(&**item), given))
             }
-            (Shape::Tuple(shapes), Value::List(items)) if shapes.len() == items.len() => {
+            (Shape::Tuple(shapes), Value::List(items)) if shapes.len() == items.len() && !is_set(given) => {
                 Value::List(self.items(shapes.iter(), given))
             }
             (Shape::Tuple(shapes), _) => self.mismatch(format!("a list of {} items", shapes.len()), given),
@@ -158,6 +159,11 @@ impl Converter<'_> {
             _ => self.mismatch(shape.ty(), given),
         };
         keeping_mark(given, converted)
+    }
+
+    fn dynamic(&mut self, given: &Value) -> Value {
+        let wire = to_wire(given.clone().unmarked(), &Type::Dynamic);
+        wire.unwrap_or_else(|_| self.refuse(ProblemReason::InvalidValue, "has no type that a provider can be sent"))
     }
 
     fn items<'s>(&mut self, shapes: impl Iterator<Item = &'s Shape>, given: &Value) -> Vec<Value> {
@@ -221,6 +227,18 @@ mod tests {
         let written = convert(&pool().block, &given, "");
         assert_eq!(written.view.public(), json!({"name": "a", "nodeConfig": {}}));
         assert!(!written.value.has_secret());
+    }
+
+    #[test]
+    fn a_dynamic_field_is_sent_with_the_type_of_its_expression() {
+        let text = r#"{s = toset([sensitive("a")]), m = tomap({}), n = tostring(null), t = [1]}"#;
+        let given = crate::expression::Expression::parse(text).unwrap().evaluate(&Default::default()).unwrap();
+        let sent = Converter { root: "", path: Path::default(), problems: Vec::new() }.value(&Shape::Dynamic, &given);
+        assert!(matches!(sent, Value::Secret(_)));
+        let stored = crate::value::json::encode(&sent.unmarked(), &Type::Dynamic).unwrap();
+        let ty = json!({"m": ["map", "dynamic"], "n": "string", "s": ["set", "string"], "t": ["tuple", ["number"]]});
+        let expected = json!({"value": {"m": {}, "n": null, "s": ["a"], "t": [1]}, "type": ["object", ty]});
+        assert_eq!(serde_json::from_str::<serde_json::Value>(stored.get()).unwrap(), expected);
     }
 
     #[test]

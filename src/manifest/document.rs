@@ -92,7 +92,7 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, SourceE
     known_keys(&json["metadata"], "metadata", &[&METADATA[..], &SERVER_METADATA].concat(), &origin)?;
     tidy(&mut json);
     check_names(&json, &origin)?;
-    Ok(ObjectRef::of(&json).map(|id| Object { id, manifest: Arc::new(json), origin: Arc::new(origin) }))
+    Ok(ObjectRef::of(&json).map(|id| Object { id, manifest: Arc::new(json), origin: Arc::new(origin), compiled: None }))
 }
 
 fn required<'a>(json: &'a Json, field: &str, origin: &Origin) -> Result<&'a str, SourceError> {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::{Compiled, Expressions};
 use crate::{
-    expression::{Work, size},
+    expression::{Expression, Work, size, types::is_set},
     schema::names,
     status::{Problem, ProblemReason},
     value::{Entries, Path, Step, Value},
@@ -71,7 +71,9 @@ pub fn evaluate_fields(literal: &Json, expressions: &Expressions, scope: &Scope,
             problems.push(problem);
             Value::Unknown
         });
-        room = room.and_then(|room| room.checked_sub(size(&value)));
+        if !text.get().is_ok_and(Expression::is_tree) {
+            room = room.and_then(|room| room.checked_sub(size(&value)));
+        }
         if let Err(complaint) = place(&mut fields, &path, value) {
             problems.push(Problem::at(ProblemReason::Conflict, field, complaint));
         }
@@ -116,10 +118,14 @@ fn place(into: &mut Value, path: &[Step], value: Value) -> Result<(), &'static s
     if into.is_null() {
         *into = if matches!(step, Step::Index(_)) { Value::List(Vec::new()) } else { Value::Object(BTreeMap::new()) };
     }
+    // A list or a map that takes an addition may no longer have elements of one type.
+    if matches!(into, Value::Dynamic(_)) && !into.is_unknown() && !is_set(into) {
+        *into = std::mem::take(into).into_bare();
+    }
     let slot = match (step, into) {
         // The result of an outer expression takes additions whether or not it is secret or known yet.
         (_, Value::Secret(inner)) => return place(inner, path, value),
-        (_, Value::Unknown) => return Ok(()),
+        (_, unknown) if unknown.is_unknown() => return Ok(()),
         (Step::Name(key) | Step::Key(key), Value::Object(entries) | Value::Map(entries)) => {
             entries.entry(key.clone()).or_default()
         }
@@ -154,6 +160,13 @@ mod tests {
         let expected =
             json!({"name": "${x}", "rule": [{"from": 1, "to": 5432}, {"to": 5433}], "tags": {"a.b": "p5432"}});
         assert_eq!(evaluated(json!({"name": "${x}", "rule": [{"from": 1}]}), expressions), (expected, vec![]));
+    }
+
+    #[test]
+    fn a_typed_result_takes_additions_unless_it_is_a_set() {
+        let expressions = json!({"m": "tomap({a = 1})", "m.b": "true", "l": "tolist([1])", "l[1]": "[]"});
+        assert_eq!(evaluated(Json::Null, expressions), (json!({"m": {"a": 1, "b": true}, "l": [1, []]}), vec![]));
+        assert_eq!(evaluated(Json::Null, json!({"s": "toset([1])", "s[1]": "2"})).1.len(), 1);
     }
 
     #[test]

@@ -17,7 +17,8 @@ pub fn excess(spec: &Json) -> Option<Problem> {
     let (inputs, of_data) = (count(&spec["inputs"]), children(&spec["inputs"]));
     let expressions = count(&spec["expressions"])
         + count(&spec["writeSecret"]["keys"])
-        + of_data.map(|input| count(&input["data"]["expressions"])).sum::<usize>();
+        + count(&spec["lifecycle"]["replaceTriggeredBy"])
+        + of_data.flat_map(children).map(|input| count(&input["expressions"])).sum::<usize>();
     let (field, complaint) = if is_deeper(spec, MAX_LEVELS) {
         ("spec", format!("it is nested deeper than the limit of {MAX_LEVELS} levels"))
     } else if size(spec) > MAX_SPEC_MIB << 20 {

@@ -13,7 +13,7 @@ pub mod stack;
 pub mod typed;
 
 pub use annotations::*;
-pub use compiled::{Compiled, Expressions};
+pub use compiled::{Compiled, Expressions, Trees};
 pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation};
 pub use references::{find_cycle, written_by};
 pub use spec::*;

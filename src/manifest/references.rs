@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use super::{Class, DataInput, Input, Manifest, ObjectRef, Spec, object::group_of};
 
 impl Input {
-    /// The object that this input names, or why the reader may not name it. A data input names none.
+    /// The object that this input names, or why the reader may not name it. A query names none.
     pub fn target(&self, reader: &ObjectRef) -> Result<Option<ObjectRef>, &'static str> {
         let (group, kind, namespace, name) = match self {
             Self::Resource(input) => (
@@ -21,7 +21,7 @@ impl Input {
             ),
             Self::Secret(input) => ("", "Secret", &input.namespace, &input.name),
             Self::ConfigMap(input) => ("", "ConfigMap", &input.namespace, &input.name),
-            Self::Data(_) => return Ok(None),
+            Self::Data(_) | Self::Ephemeral(_) => return Ok(None),
         };
         let namespace = match (reader.class(), namespace) {
             (Class::ClusterProviderConfig, None) => {
@@ -85,10 +85,7 @@ impl Manifest {
         }
         let provider = id.provider_name().unwrap_or_default();
         let own_config = (!id.is_config()).then(|| spec.provider_config_ref.resolve(provider, &id.namespace));
-        let data_configs = spec.inputs.values().filter_map(|input| match input {
-            Input::Data(data) => Some(data.config(id, spec)),
-            _ => None,
-        });
+        let data_configs = spec.inputs.values().filter_map(Input::query).map(|query| query.config(id, spec));
         let mut needed = BTreeSet::from_iter(spec.inputs.values().filter_map(|input| input.target(id).ok().flatten()));
         for config in own_config.into_iter().chain(data_configs) {
             needed.extend(config.provider_name().map(ObjectRef::provider));

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 
-use super::{Class, Expressions, ObjectRef, limits};
+use super::{Class, Compiled, Expressions, ObjectRef, Trees, limits};
 use crate::{
     schema::names,
     status::{Cause, Problem, ProblemReason},
@@ -39,6 +39,7 @@ pub struct ProviderSpec {
     pub version: Option<String>,
     pub resources: Vec<String>,
     pub data_sources: Vec<String>,
+    pub ephemeral_resources: Vec<String>,
     pub pass_env: Vec<String>,
 }
 
@@ -78,6 +79,17 @@ pub enum Input {
     Secret(NamedInput),
     ConfigMap(NamedInput),
     Data(DataInput),
+    Ephemeral(DataInput),
+}
+
+impl Input {
+    /// What it asks of a provider, unless it names an object.
+    pub fn query(&self) -> Option<&DataInput> {
+        match self {
+            Self::Data(query) | Self::Ephemeral(query) => Some(query),
+            Self::Resource(_) | Self::Secret(_) | Self::ConfigMap(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -142,6 +154,9 @@ pub struct Lifecycle {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replace_on: Option<Vec<Cause>>,
     pub replace_order: ReplaceOrder,
+    /// By label, the values whose change replaces the object.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub replace_triggered_by: Expressions,
     pub recreate: Recreate,
     pub deletion: Deletion,
     pub unset_fields: UnsetFields,
@@ -243,15 +258,42 @@ impl Spec {
         self.expressions.keys().filter_map(|key| key.parse().ok()).collect()
     }
 
+    pub fn ephemeral_inputs(&self) -> impl Iterator<Item = &String> {
+        self.inputs.iter().filter(|(_, input)| matches!(input, Input::Ephemeral(_))).map(|(name, _)| name)
+    }
+
+    /// The first ephemeral input that the expression reads.
+    pub fn ephemeral_read_by(&self, expression: &Compiled) -> Option<String> {
+        expression.variables().into_iter().find(|name| matches!(self.inputs.get(name), Some(Input::Ephemeral(_))))
+    }
+
     /// Reads as much as is valid, and reports the rest.
     pub fn parse(json: &Json, class: Class) -> (Self, Vec<Problem>) {
+        Self::read(json, class, limits::excess(json))
+    }
+
+    /// For a spec that was generated from .tf files, which have limits of their own.
+    pub fn parse_generated(json: &Json, class: Class, trees: &Trees) -> (Self, Vec<Problem>) {
+        let (mut spec, problems) = Self::read(json, class, None);
+        let of_inputs = spec.inputs.values_mut().filter_map(|input| match input {
+            Input::Data(query) | Input::Ephemeral(query) => Some(&mut query.expressions),
+            Input::Resource(_) | Input::Secret(_) | Input::ConfigMap(_) => None,
+        });
+        let keys = spec.write_secret.as_mut().and_then(|wanted| wanted.keys.as_mut());
+        let all =
+            [&mut spec.expressions, &mut spec.lifecycle.replace_triggered_by].into_iter().chain(of_inputs).chain(keys);
+        all.flat_map(BTreeMap::values_mut).for_each(|expression| expression.take_tree_from(trees));
+        (spec, problems)
+    }
+
+    fn read(json: &Json, class: Class, excess: Option<Problem>) -> (Self, Vec<Problem>) {
         let allowed: &[&str] = match class {
             Class::ProviderConfig => &["forProvider", "inputs", "expressions"],
             Class::ClusterProviderConfig => &["forProvider", "inputs", "expressions", "namespaceSelector"],
             _ => &["forProvider", "inputs", "expressions", "providerConfigRef", "import", "lifecycle", "writeSecret"],
         };
         let mut reader = Reader::default();
-        let mut spec = Self { excess: limits::excess(json), ..Self::default() };
+        let mut spec = Self { excess, ..Self::default() };
         reader.problems.extend(spec.excess.clone());
         for (key, value) in reader.entries(json, "spec") {
             let field = Path::default().child(key).under("spec");
@@ -274,6 +316,9 @@ impl Spec {
                 "namespaceSelector" => spec.namespace_selector = reader.read(value, &field),
                 _ => {}
             }
+        }
+        if spec.excess.is_some() {
+            spec.lifecycle.replace_triggered_by.clear();
         }
         if spec.import.as_ref().is_some_and(|import| import.id.is_some() && import.fields.is_some()) {
             reader.problems.push(Problem::at(

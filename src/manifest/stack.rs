@@ -7,8 +7,12 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::{Class, Manifest, ObjectRef};
+use super::{Class, Manifest, ObjectRef, Trees};
 use crate::source::{Origin, SourceError};
+
+/// The name of a ConfigMap that the runner supplies to generated objects: unknown in a plan, and known in an apply.
+/// No manifest can have that name.
+pub const APPLY_INPUT: &str = "(apply)";
 
 /// As it was written. Loaders still change it, so it is parsed only when a run begins.
 #[derive(Clone, Debug)]
@@ -16,11 +20,13 @@ pub struct Object {
     pub id: ObjectRef,
     pub manifest: Arc<Json>,
     pub origin: Arc<Origin>,
+    /// Present if it was generated from .tf files. A manifest's limits then do not bind it.
+    pub compiled: Option<Trees>,
 }
 
 impl Object {
     pub fn parse(&self) -> Manifest {
-        Manifest::named(self.id.clone(), self.manifest.clone())
+        Manifest::with_trees(self.id.clone(), self.manifest.clone(), self.compiled.as_ref())
     }
 }
 
@@ -57,5 +63,37 @@ impl Stack {
             }
         }
         if errors.is_empty() { Ok(stack) } else { Err(errors) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{expression::Expression, manifest::Compiled};
+
+    #[test]
+    fn a_generated_object_has_no_limits_and_takes_its_trees() {
+        let (text, mut inputs) = ("not ( an expression", serde_json::Map::new());
+        for (number, kind) in ["data", "ephemeral"].into_iter().cycle().take(300).enumerate() {
+            inputs.insert(format!("i{number}"), json!({kind: {"type": "x_y", "expressions": {"a": text}}}));
+        }
+        let spec = json!({
+        "inputs": inputs,
+        "expressions": {"a": text},
+        "lifecycle": {"replaceTriggeredBy": {"a": text}},
+        "writeSecret": {"name": "s", "keys": {"a": text}},
+        });
+        let (id, json) = (ObjectRef::new("x.tfbridge.dev", "Y", "", "y"), Arc::new(json!({"spec": spec})));
+        assert!(Manifest::named(id.clone(), json.clone()).spec.excess.is_some());
+
+        let trees = Arc::new(BTreeMap::from([(text.to_owned(), Expression::parse("i0").unwrap())]));
+        let Manifest { spec, problems, .. } = Manifest::with_trees(id, json, Some(&trees));
+        let own = [&spec.expressions, &spec.lifecycle.replace_triggered_by];
+        let of_inputs = spec.inputs.values().map(|input| &input.query().unwrap().expressions);
+        let all = of_inputs.chain(own).chain(&spec.write_secret.as_ref().unwrap().keys);
+        let read = Vec::from_iter(all.flat_map(BTreeMap::values).flat_map(Compiled::variables));
+        assert_eq!((problems.len(), read), (0, vec!["i0".to_owned(); 303]));
     }
 }

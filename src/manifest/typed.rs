@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 
 use super::{
     APPROVE_ANNOTATION, Class, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, Replace, Spec,
+    Trees,
 };
 use crate::status::{Problem, Reason, Status};
 
@@ -55,8 +56,17 @@ impl From<Arc<Json>> for Manifest {
 impl Manifest {
     /// For an object that may lack its `apiVersion` and `kind`, as the items of a list do.
     pub fn named(id: ObjectRef, json: Arc<Json>) -> Self {
+        Self::with_trees(id, json, None)
+    }
+
+    /// `trees` are those of an object that was generated from .tf files.
+    pub(super) fn with_trees(id: ObjectRef, json: Arc<Json>, trees: Option<&Trees>) -> Self {
         let has_spec = id.class() == Class::Resource || id.is_config();
-        let (spec, problems) = if has_spec { Spec::parse(&json["spec"], id.class()) } else { Default::default() };
+        let (spec, problems) = match trees {
+            _ if !has_spec => Default::default(),
+            Some(trees) => Spec::parse_generated(&json["spec"], id.class(), trees),
+            None => Spec::parse(&json["spec"], id.class()),
+        };
         Self { metadata: Metadata::parse(&json["metadata"], &id), id, spec, problems, status: OnceLock::new(), json }
     }
 

@@ -11,3 +11,4 @@ pub mod ownership;
 mod properties;
 pub mod proposed;
 pub mod skew;
+pub mod triggers;

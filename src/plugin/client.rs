@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use super::{
-    Applied, Borrower, Diagnostic, Lease, Planned, PluginError, Reply, ResourceState, Schemas, errors,
+    Applied, Borrower, Diagnostic, ForeignState, Lease, Planned, PluginError, Reply, ResourceState, Schemas, Tenure,
+    errors,
     pool::entry::Claim,
     process::Process,
     protocol::{
         proto::tfplugin as wire,
-        value::{CAPABILITIES, decode, decode_identity, encode, encode_identity, null, path, reply},
+        value::{
+            CAPABILITIES, decode, decode_as, decode_identity, encode, encode_as, encode_identity, null, path, reply,
+        },
     },
     provider::{Outcome, Provider},
 };
 use crate::{
-    schema::{ResourceSchema, Schema},
+    schema::{ResourceSchema, Schema, Signature},
     status::Message,
-    value::{CodecError, Value},
+    value::{CodecError, Value, json},
 };
 
 /// The calls of one process, over gRPC.
@@ -171,6 +174,68 @@ impl Provider for PluginClient {
         };
         let answer = self.process.call("data source read", self.process.client().read_data(request)).await?;
         self.finish("data source read", decode(answer.state, schema), answer.diagnostics, answer.deferred)
+    }
+
+    async fn move_state(&self, target: &ResourceSchema, source: ForeignState<'_>) -> Outcome<ResourceState> {
+        let stored = |json: &[u8]| wire::Stored { json: json.to_vec() };
+        let request = wire::MoveRequest {
+            source_provider_address: source.provider.to_owned(),
+            source_type_name: source.type_name.to_owned(),
+            source_schema_version: source.schema_version,
+            source_state: Some(stored(source.state_json)),
+            target_type_name: target.type_name.clone(),
+            source_private: source.private,
+            source_identity: source.identity.map(|(_, json)| stored(json)),
+            source_identity_schema_version: source.identity.map_or(0, |(version, _)| version),
+        };
+        let answer = self.process.call("move", self.process.client().move_state(request)).await?;
+        let moved = instance(target, answer.target_state, answer.target_private, answer.target_identity);
+        self.finish("move", moved, answer.diagnostics, None)
+    }
+
+    async fn call_function(&self, name: &str, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
+        let types = signature.parameters.iter().chain(signature.variadic.iter().cycle());
+        let arguments = arguments.iter().zip(types).map(|(argument, ty)| encode_as(argument, ty));
+        let request = wire::CallRequest { name: name.to_owned(), arguments: arguments.collect::<Result<_, _>>()? };
+        let answer = self.process.call("function call", self.process.client().call_function(request)).await?;
+        let Some(failure) = answer.error else {
+            return self.finish("function call", decode_as(answer.result, &signature.returns), Vec::new(), None);
+        };
+        let place = failure.function_argument.map(|index| format!("argument {}: ", index.saturating_add(1)));
+        let summary = place.unwrap_or_default() + &json::valid_text(&failure.text);
+        Ok(Reply { value: Value::Null, diagnostics: vec![Diagnostic::error(summary, "")] })
+    }
+
+    async fn validate_ephemeral(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<()> {
+        let request =
+            wire::ValidateDataRequest { type_name: type_name.to_owned(), config: Some(encode(config, schema)?) };
+        let answer = self.process.call("validation", self.process.client().validate_ephemeral(request)).await?;
+        Ok(reply((), answer.diagnostics))
+    }
+
+    async fn open(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<(Value, Tenure)> {
+        let request = wire::OpenRequest {
+            type_name: type_name.to_owned(),
+            config: Some(encode(config, schema)?),
+            client_capabilities: CAPABILITIES,
+        };
+        let answer = self.process.call("opening", self.process.client().open(request)).await?;
+        let tenure = Tenure { private: answer.private, renew_at: answer.renew_at.map(|time| time.seconds) };
+        // It is open even if its result is unreadable, and a null lets the caller both refuse and close it.
+        let result = decode(answer.result, schema).unwrap_or_default();
+        self.finish("opening", Ok((result, tenure)), answer.diagnostics, answer.deferred)
+    }
+
+    async fn renew(&self, type_name: &str, tenure: &Tenure) -> Outcome<Tenure> {
+        let request = wire::OpenedRequest { type_name: type_name.to_owned(), private: tenure.private.clone() };
+        let answer = self.process.call("renewal", self.process.client().renew(request)).await?;
+        let private = answer.private.or_else(|| tenure.private.clone());
+        Ok(reply(Tenure { private, renew_at: answer.renew_at.map(|time| time.seconds) }, answer.diagnostics))
+    }
+
+    async fn close(&self, type_name: &str, tenure: &Tenure) -> Outcome<()> {
+        let request = wire::OpenedRequest { type_name: type_name.to_owned(), private: tenure.private.clone() };
+        Ok(reply((), self.process.call("closing", self.process.client().close(request)).await?.diagnostics))
     }
 }
 

@@ -4,6 +4,7 @@
 //! warm `process`es and speaks the `protocol` to them. Nothing here logs what a provider prints or returns: it may hold
 //! secrets.
 
+pub mod built_in;
 pub mod client;
 pub mod host;
 pub mod plugins;
@@ -68,6 +69,7 @@ fn errors(diagnostics: &[Diagnostic]) -> String {
 }
 
 /// With errors among the diagnostics, the value may be null.
+#[derive(Clone)]
 pub struct Reply<T> {
     pub value: T,
     pub diagnostics: Vec<Diagnostic>,
@@ -101,4 +103,24 @@ pub struct Planned {
 pub struct Applied {
     pub instance: ResourceState,
     pub legacy: bool,
+}
+
+/// An object as it was stored for another resource type, perhaps by another provider.
+pub struct ForeignState<'a> {
+    /// With its host and namespace.
+    pub provider: &'a str,
+    pub type_name: &'a str,
+    pub schema_version: i64,
+    pub state_json: &'a [u8],
+    pub private: Vec<u8>,
+    /// The version of its schema, and JSON.
+    pub identity: Option<(i64, &'a [u8])>,
+}
+
+/// What it takes to keep an ephemeral resource open, and to close it. Only the process that opened it can.
+#[derive(Clone, Default)]
+pub struct Tenure {
+    pub private: Option<Vec<u8>>,
+    /// In seconds since the Unix epoch.
+    pub renew_at: Option<i64>,
 }

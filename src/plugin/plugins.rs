@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::{Borrower, Environment, Host, Lease, PluginError, Providers, Schemas, Setup};
+use super::{Borrower, Environment, Host, Lease, PluginError, Providers, Schemas, Setup, built_in};
 use crate::{
     import_id::Table,
     install::{Binary, Supply},
@@ -29,6 +29,9 @@ impl Providers for Plugins {
         version: Option<&str>,
         env: &Environment,
     ) -> Result<(Arc<Binary>, Arc<Schemas>), Problem> {
+        if built_in::is_source(source) {
+            return Ok(built_in::find());
+        }
         let found = self.supply.binary(source, version).await;
         let binary = found.map_err(|error| Problem::error(ProblemReason::NotFound, "", format!("{error:#}")))?;
         let schemas = self.host.schemas(&binary, env).await;
@@ -36,6 +39,9 @@ impl Providers for Plugins {
     }
 
     async fn lease(&self, binary: &Arc<Binary>, setup: Setup, borrower: &Borrower) -> Result<Lease, PluginError> {
+        if binary.source == built_in::SOURCE {
+            return Ok(Arc::new(built_in::BuiltIn));
+        }
         self.host.lease(binary, setup, borrower).await
     }
 

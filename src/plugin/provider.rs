@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Applied, Borrower, Diagnostic, Environment, Planned, PluginError, Reply, ResourceState, Schemas, Setup};
+use super::{
+    Applied, Borrower, Diagnostic, Environment, ForeignState, Planned, PluginError, Reply, ResourceState, Schemas,
+    Setup, Tenure,
+};
 use crate::{
     import_id::Table,
     install::Binary,
-    schema::{ResourceSchema, Schema},
+    schema::{ResourceSchema, Schema, Signature},
     status::Problem,
     value::Value,
 };
@@ -94,4 +97,37 @@ pub trait Provider: Send + Sync {
     async fn validate_data(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<()>;
 
     async fn read_data(&self, type_name: &str, schema: &Schema, config: &Value) -> Outcome<Value>;
+
+    /// Changes nothing remote. This call and those below are ones that a provider need not have.
+    async fn move_state(&self, _target: &ResourceSchema, _source: ForeignState<'_>) -> Outcome<ResourceState> {
+        lacks("moves between types")
+    }
+
+    /// Needs no configuration. The arguments are known, and as many as the signature takes.
+    async fn call_function(&self, _name: &str, _signature: &Signature, _arguments: &[Value]) -> Outcome<Value> {
+        lacks("functions")
+    }
+
+    async fn validate_ephemeral(&self, _type_name: &str, _schema: &Schema, _config: &Value) -> Outcome<()> {
+        lacks(EPHEMERAL)
+    }
+
+    /// Unless the reply has errors, the caller must close it.
+    async fn open(&self, _type_name: &str, _schema: &Schema, _config: &Value) -> Outcome<(Value, Tenure)> {
+        lacks(EPHEMERAL)
+    }
+
+    async fn renew(&self, _type_name: &str, _tenure: &Tenure) -> Outcome<Tenure> {
+        lacks(EPHEMERAL)
+    }
+
+    async fn close(&self, _type_name: &str, _tenure: &Tenure) -> Outcome<()> {
+        lacks(EPHEMERAL)
+    }
+}
+
+const EPHEMERAL: &str = "ephemeral resources";
+
+fn lacks<T>(what: &str) -> Outcome<T> {
+    Err(PluginError::Unavailable(format!("the provider has no {what}").into()))
 }

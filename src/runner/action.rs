@@ -19,6 +19,7 @@ pub enum PlannedAction {
     Delete,
     DeleteOld,
     Forget,
+    Move,
     Resume,
     Differs,
     Deferred,
@@ -55,6 +56,7 @@ impl PlannedAction {
             _ if awaits_person => Self::Failed,
             _ if state.has_deposed => Self::DeleteOld,
             _ if state.imports => Self::Import,
+            _ if state.moved_from.is_some() => Self::Move,
             _ => Self::Unchanged,
         }
     }
@@ -72,6 +74,7 @@ impl PlannedAction {
             Self::Delete => "to delete",
             Self::DeleteOld => "with an old object to delete",
             Self::Forget => "to forget",
+            Self::Move => "to move",
             Self::Resume => "to resume",
             Self::Differs => "different but only observed",
             Self::Deferred => "to plan once its inputs exist",
@@ -111,7 +114,11 @@ pub fn apply_summary(units: &[&Unit]) -> String {
 }
 
 fn achievements(unit: &Unit) -> Vec<&'static str> {
-    let done = &unit.state().done;
+    let state = unit.state();
+    let done = &state.done;
+    if done.is_empty() && state.moved_from.is_some() && state.is_synced() {
+        return vec!["moved"];
+    }
     if done.contains(&Done::Created) && done.iter().any(|done| matches!(done, Done::DeletedOld | Done::Abandoned)) {
         return vec!["replaced"];
     }

@@ -7,7 +7,9 @@ use crate::{
     engine::{Done, Request, ReviewedPlan, Verb},
     graph::{self, Order, ReaderState},
     manifest::Mode,
+    manifest::stack::APPLY_INPUT,
     status::{Action, Reason},
+    terraform::Timing,
 };
 
 impl Run {
@@ -38,7 +40,15 @@ impl Run {
         let change = std::mem::take(&mut unit.state().unsaved);
         // The claim that it lost in the plan may be free until the winner's turn has come.
         let has_lost = unit.status().reason() == Some(Reason::Conflict);
-        if (was_in_sync || has_lost) && self.inputs(at).all(|input| input.state().untouched) {
+        if unit.state().is_provisional {
+            return self.set_synced(&mut unit.state(), Reason::ChangesPending, "It is applied in a further round.");
+        }
+        if !self.meets_conditions(unit, Timing::Before).await {
+            return;
+        }
+        if (was_in_sync || has_lost || self.must_keep_plan(unit))
+            && self.inputs(at).all(|input| input.state().untouched)
+        {
             self.save(unit, &change, false).await;
         } else {
             self.drive(at, Verb::Apply, self.request_to_apply(unit)).await;
@@ -47,6 +57,9 @@ impl Run {
                 self.drive(at, Verb::Apply, self.request_to_apply(unit)).await;
             }
         }
+        if unit.state().is_synced() {
+            self.meets_conditions(unit, Timing::After).await;
+        }
         // What lay in an earlier object of the same name went with it, although none of its inputs has changed.
         let is_below_new = self.inputs(at).any(|input| input.state().is_renewed);
         let mut state = unit.state();
@@ -54,9 +67,15 @@ impl Run {
         state.untouched = was_in_sync && state.is_synced() && state.done.is_empty() && !state.is_renewed;
     }
 
+    /// Planned again with what only an apply knows, such as the time, it would wait under an id that no later run has.
+    fn must_keep_plan(&self, unit: &Unit) -> bool {
+        let is_unapproved = unit.awaited_approval().is_some_and(|id| !unit.is_approved(&id, &self.context.approvals));
+        is_unapproved && unit.manifest.needs(|id| self.others.get(id).cloned()).iter().any(|id| id.name == APPLY_INPUT)
+    }
+
     async fn delete_deposed(self: Arc<Self>, at: usize) {
         let unit = &self.units[at];
-        if !keeps_old(unit) || unit.status().errors().next().is_some() {
+        if !keeps_old(unit) || unit.status().errors().next().is_some() || unit.state().is_provisional {
             return;
         }
         let readers = BTreeSet::from_iter(self.dependencies.downstream(&unit.id));

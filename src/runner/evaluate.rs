@@ -1,23 +1,69 @@
-//! Evaluating a manifest that is no resource, over what the run has applied.
+//! Evaluating a manifest that is no resource, over what the run has planned or applied: outputs and conditions.
 
 use std::sync::Arc;
 
-use super::{Run, View};
+use super::{Run, Unit, View};
 use crate::{
     engine::{Related, Request},
-    manifest::stack::Object,
-    status::Problem,
+    source::SourceError,
+    status::{Problem, ProblemReason, Reason},
+    terraform::{Condition, Formula, Timing, violation},
     value::Value,
 };
 
 impl Run {
-    /// The fields of `object`, which may read `secret` besides what is in the stack.
-    pub async fn evaluate(&self, object: &Object, secret: Option<&Object>) -> Result<Value, Vec<Problem>> {
-        let manifest = Arc::new(object.parse());
+    fn request_to_evaluate(&self, formula: &Formula, view: View) -> Request {
+        let manifest = Arc::new(formula.object.parse());
         let needs = manifest.needs(|id| self.others.get(id).cloned());
-        let found = needs.into_iter().filter_map(|id| self.related(&id, View::Applied).map(|related| (id, related)));
-        let own = secret.map(|it| (it.id.clone(), Related::of(it.parse())));
-        let request = Request { manifest, related: found.chain(own).collect(), ..Request::default() };
-        self.context.engine.evaluate(request).await
+        let found = needs.into_iter().filter_map(|id| self.related(&id, view).map(|related| (id, related)));
+        let own = formula.secret.iter().map(|it| (it.id.clone(), Related::of(it.parse())));
+        Request {
+            related: found.chain(own).collect(),
+            manifest,
+            shared: Some(self.context.reads.clone()),
+            ..Request::default()
+        }
+    }
+
+    /// Its fields.
+    pub async fn evaluate(&self, formula: &Formula, view: View) -> Result<Value, Vec<Problem>> {
+        self.context.engine.evaluate(self.request_to_evaluate(formula, view)).await
+    }
+
+    pub async fn read_data(&self, formula: &Formula, input: &str, view: View) -> Result<Value, Vec<Problem>> {
+        self.context.engine.read_data(self.request_to_evaluate(formula, view), input).await
+    }
+
+    /// Whether it reads a resource that has no value to give, which that resource's own status explains.
+    pub fn is_held_up(&self, formula: &Formula, view: View) -> bool {
+        let has_value =
+            |unit: &Unit| if view == View::Planned { unit.state().planned.is_some() } else { unit.state().is_synced() };
+        let needs = formula.object.parse().needs(|id| self.others.get(id).cloned());
+        needs.iter().filter_map(|id| self.unit(id)).any(|unit| !has_value(unit))
+    }
+
+    /// `None` if the condition holds, or that is not known yet.
+    pub async fn violation(&self, condition: &Condition, view: View) -> Option<SourceError> {
+        let Condition { failure, location, formula, .. } = condition;
+        let message = match self.evaluate(formula, view).await {
+            Ok(fields) if fields.get("condition").is_unknown() => return None,
+            Ok(fields) if fields.get("condition").to_text().as_deref() == Some("true") => return None,
+            Ok(fields) => violation(failure, fields.get("message")),
+            Err(_) if self.is_held_up(formula, view) => return None,
+            Err(problems) => format!("{failure}: {}", problems.first()?.message),
+        };
+        Some(location.error(message))
+    }
+
+    /// Fails the unit, and so holds up its readers, if one of its conditions for this moment does not hold.
+    pub async fn meets_conditions(&self, unit: &Unit, timing: Timing) -> bool {
+        let conditions = unit.state().conditions.clone();
+        for condition in conditions.iter().filter(|it| it.timing == timing) {
+            if let Some(error) = self.violation(condition, View::Applied).await {
+                self.fail(unit, Reason::InvalidSpec, ProblemReason::InvalidValue, error.to_string());
+                return false;
+            }
+        }
+        true
     }
 }

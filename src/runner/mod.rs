@@ -6,6 +6,7 @@ pub mod claims;
 pub mod converted_secrets;
 pub mod delete;
 pub mod evaluate;
+pub mod expand;
 pub mod load;
 pub mod plan;
 pub mod preview;
@@ -35,14 +36,15 @@ use self::{
     walk::{Direction, walk},
 };
 use crate::{
-    engine::{self, Engine, Policy, Related, Request},
+    engine::{self, Engine, Policy, Related, Request, SharedReads},
     graph::{Dependencies, Needs, Order, Owners},
     manifest::{
         self, Class, Manifest, ObjectRef,
-        stack::{Object, Stack},
+        stack::{APPLY_INPUT, Object, Stack},
     },
     status::{Problem, ProblemReason, Reason},
     store::RecordStore,
+    value::Value,
 };
 
 /// Each member of a cycle is told the whole of it, which would cost the square of a huge one.
@@ -59,6 +61,7 @@ pub const POLICY: Policy = Policy {
     approval_command: |_, plan_id| format!("tfbridge apply --approve {plan_id}"),
 };
 
+#[derive(Clone)]
 pub struct Context {
     pub engine: Engine,
     pub store: Arc<dyn RecordStore>,
@@ -72,9 +75,22 @@ pub struct Context {
     pub digest_key: Bytes,
     /// Takes the place of `store`. Only for plans.
     pub cluster: Option<Arc<Preview>>,
+    /// Whoever ends the run closes them, before the engine shuts down.
+    pub reads: Arc<SharedReads>,
 }
 
 impl Context {
+    /// For a run that is never applied.
+    pub fn for_reading(
+        engine: Engine,
+        store: Arc<dyn RecordStore>,
+        reporter: Arc<dyn Reporter>,
+        stop: Cancellation,
+    ) -> Self {
+        let (approvals, command, digest_key, reads, cluster) = Default::default();
+        Self { engine, store, reporter, stop, parallelism: 10, approvals, command, digest_key, reads, cluster }
+    }
+
     fn record(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
         self.cluster.as_ref().map_or_else(|| self.store.read(id), |cluster| cluster.record(id))
     }
@@ -98,10 +114,17 @@ pub struct Run {
 
 /// Which values of its inputs a reader is given.
 #[derive(Clone, Copy, PartialEq)]
-enum View {
+pub enum View {
     Planned,
     Applied,
     Recorded,
+}
+
+/// What becomes of a record that has no manifest.
+pub enum Absence {
+    Goal(Goal),
+    /// It is deleted, and its remote object stays.
+    Forget,
 }
 
 impl Run {
@@ -115,13 +138,25 @@ impl Run {
 
     /// `written` is the goal of the resources in the files, and `absent` that of the other records.
     pub fn of_resources(context: Context, stack: Stack, written: Goal, absent: Goal) -> anyhow::Result<Arc<Self>> {
+        Self::of_records(context, stack, written, |_| Absence::Goal(absent))
+    }
+
+    pub fn of_records(
+        context: Context,
+        stack: Stack,
+        written: Goal,
+        absence: impl Fn(&ObjectRef) -> Absence,
+    ) -> anyhow::Result<Arc<Self>> {
         let store = &context.store;
         let resources = stack.objects.values().filter(|object| object.id.class() == Class::Resource);
         let mut units: Vec<_> =
             resources.map(|object| Unit::written(object, written, context.record(&object.id))).collect();
         if context.cluster.is_none() {
             let others = store.list()?.into_iter().filter(|id| !stack.objects.contains_key(id));
-            units.extend(others.map(|id| Unit::recorded(store.read(&id), id, absent)));
+            units.extend(others.map(|id| match absence(&id) {
+                Absence::Goal(goal) => Unit::recorded(store.read(&id), id, goal),
+                Absence::Forget => Unit::recorded(store.read(&id), id, Goal::Delete).abandoning(),
+            }));
         }
         Self::new(context, stack, units)
     }
@@ -251,6 +286,7 @@ impl Run {
             command: self.context.cluster.is_none().then(|| self.context.command.clone()),
             digest_key: self.context.digest_key.clone(),
             retry_now: true,
+            shared: Some(self.context.reads.clone()),
             only_listed_types: self.context.cluster.is_some(),
             last_serial,
             ..Request::default()
@@ -260,6 +296,10 @@ impl Run {
     fn related(&self, id: &ObjectRef, view: View) -> Option<Related> {
         if let Some(writer) = self.stack.writers.get(id) {
             return self.written_secret(id, &self.units[*self.index.get(writer)?], view);
+        }
+        if id.name == APPLY_INPUT {
+            let marker = if view == View::Planned { Value::Unknown } else { Value::from(&json!({"begun": "true"})) };
+            return Some(Related { planned: Some(Arc::new(marker)), ..Related::default() });
         }
         if let Some(object) = self.others.get(id).cloned() {
             return Some(Related { object, ..Related::default() });

@@ -1,12 +1,27 @@
 //! Validating and planning. Nothing here writes.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::Value as Json;
 
 use super::{Direction, Goal, Run, Unit, View, load};
 use crate::{
-    engine::{Done, Request, Verb},
-    status::Reason,
+    engine::{Done, Outcome, Request, Verb},
+    manifest::ObjectRef,
+    status::{Action, Reason},
 };
+
+/// The plans that an expansion needed, each with the manifest that it was for.
+#[derive(Default)]
+pub struct PlanCache(HashMap<ObjectRef, (Arc<Json>, Outcome)>);
+
+impl PlanCache {
+    pub fn lend(&self, run: &Run) {
+        for (unit, (manifest, outcome)) in self.0.iter().filter_map(|(id, plan)| Some((run.unit(id)?, plan))) {
+            unit.state().earlier_plan = (unit.manifest.json() == manifest).then(|| outcome.clone());
+        }
+    }
+}
 
 impl Run {
     pub async fn validate(self: &Arc<Self>) {
@@ -26,6 +41,22 @@ impl Run {
         self.find_schemas().await;
     }
 
+    /// Plans what the cache lacks, and adds it. A replacement is left out: its plan lists readers that are yet to come.
+    pub async fn plan_with(self: &Arc<Self>, cache: &mut PlanCache) {
+        cache.lend(self);
+        let plan = async |run: Arc<Self>, at: usize| {
+            let unit = &run.units[at];
+            let Some(outcome) = run.ask(at, Verb::Plan, run.request(unit, View::Planned)).await else { return };
+            let is_final = outcome.status.action() != Action::Replace && outcome.planned.is_some();
+            run.note_plan(at, outcome.clone());
+            unit.state().earlier_plan = is_final.then_some(outcome);
+        };
+        self.each(&self.order, Direction::InputsFirst, Goal::Converge, plan).await;
+        let made =
+            |unit: &Unit| Some((unit.id.clone(), (unit.manifest.json().clone(), unit.state().earlier_plan.take()?)));
+        cache.0.extend(self.units.iter().filter_map(made));
+    }
+
     /// For the resources that have a problem in their spec.
     async fn find_schemas(&self) {
         let has_problem = |unit: &&Unit| unit.status().problems.iter().any(|it| it.field.starts_with("spec."));
@@ -40,7 +71,13 @@ impl Run {
         let unit = &self.units[at];
         let wants_forecast = self.dependencies.readers(&unit.id).next().is_some();
         let request = Request { wants_forecast, ..self.request(unit, View::Planned) };
-        let Some(mut outcome) = self.ask(at, Verb::Plan, request).await else { return };
+        if let Some(outcome) = self.ask(at, Verb::Plan, request).await {
+            self.note_plan(at, outcome);
+        }
+    }
+
+    fn note_plan(&self, at: usize, mut outcome: Outcome) {
+        let unit = &self.units[at];
         let waits = outcome.status.reason() == Some(Reason::WaitingForDependency);
         let deferred = waits && self.inputs(at).any(|input| input.has_changes());
         let mut state = unit.state();

@@ -195,5 +195,5 @@ fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
         manifest["spec"]["version"] = live["status"]["version"].clone();
     }
     let origin = Arc::new(Origin { file: "<cluster>".into(), lines: Lines::default() });
-    stack.objects.insert(id.clone(), Object { id: id.clone(), manifest: Arc::new(manifest), origin });
+    stack.objects.insert(id.clone(), Object { id: id.clone(), manifest: Arc::new(manifest), origin, compiled: None });
 }

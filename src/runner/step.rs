@@ -65,7 +65,11 @@ impl Run {
     async fn answer(&self, unit: &Unit, verb: Verb, mut request: Request) -> Outcome {
         let began = Instant::now();
         loop {
-            let mut outcome = self.context.engine.run(verb, request.clone()).await;
+            let earlier = unit.state().earlier_plan.take();
+            let mut outcome = match (earlier, verb) {
+                (Some(outcome), Verb::Plan) => outcome,
+                _ => self.context.engine.run(verb, request.clone()).await,
+            };
             if let Some(forecast) = outcome.forecast.take() {
                 (request.affected_readers, request.wants_forecast) =
                     (Box::pin(self.affected_readers(unit, forecast)).await, false);

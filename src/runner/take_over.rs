@@ -1,8 +1,8 @@
-//! Making the records of resources that Terraform manages. Nothing here writes.
+//! Making the record of a resource from a state file, or from that of another type. Nothing here writes.
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Direction, Goal, Run, View};
+use super::{Direction, Goal, Run, Unit, View};
 use crate::{manifest::ObjectRef, statefile::StateInstance};
 
 impl Run {
@@ -20,5 +20,14 @@ impl Run {
             }
         };
         self.each(&self.order, Direction::InputsFirst, Goal::Converge, take_over).await;
+    }
+
+    /// Leaves the record in the unit's `unsaved`.
+    pub async fn move_record(&self, unit: &Unit, holder: &ObjectRef) {
+        let source = self.context.store.read(holder).ok().flatten().unwrap_or_default();
+        let mut outcome = self.context.engine.move_record(self.request(unit, View::Recorded), &source).await;
+        let mut state = unit.state();
+        state.unsaved = std::mem::take(&mut outcome.record);
+        state.note(outcome);
     }
 }

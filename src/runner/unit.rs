@@ -10,8 +10,10 @@ use crate::{
     graph::{AffectedReader, Links},
     manifest::{Lifecycle, Manifest, ObjectRef, Replace, stack::Object},
     schema::ResourceSchema,
-    source::Origin,
-    status::{Action, Problem, Reason, Status},
+    source::{Location, Origin, SourceError},
+    statefile::address::{ADDRESS_ANNOTATION, Address},
+    status::{Action, ConditionType, Problem, Reason, Status},
+    terraform::Condition,
     value::Value,
 };
 
@@ -91,6 +93,13 @@ pub struct State {
     /// The plan as it was when the apply began.
     pub reviewed: ReviewedPlan,
     pub done: Vec<Done>,
+    /// Its record has this address, and the files give it another.
+    pub moved_from: Option<Address>,
+    /// Its spec has unknowns that only another expansion can fill, so it is planned and not applied.
+    pub is_provisional: bool,
+    pub conditions: Vec<Condition>,
+    /// The answer to a plan that was made for an expansion, and need not be made again.
+    pub earlier_plan: Option<Outcome>,
     /// Of every call so far, whereas `status` has only the last one's.
     pub warnings: Vec<Problem>,
     /// A cluster or another run is carrying out a change, so there is nothing to plan against yet.
@@ -117,6 +126,12 @@ impl Unit {
             None => {}
         }
         unit
+    }
+
+    pub fn abandoning(self) -> Self {
+        let mut manifest = serde_json::Value::clone(self.manifest.json());
+        manifest["spec"]["lifecycle"]["deletion"] = "Abandon".into();
+        Self { manifest: Arc::new(Manifest::named(self.id.clone(), manifest.into())), ..self }
     }
 
     /// A resource outside any run, to show its status.
@@ -153,6 +168,27 @@ impl Unit {
     pub fn summary(&self) -> Option<RecordSummary> {
         let record = self.state().record.clone()?;
         RecordSummary::of(&record).ok()
+    }
+
+    /// How Terraform files know it.
+    pub fn address(&self) -> Option<Address> {
+        match &self.origin {
+            Some(_) => self.manifest.annotation(ADDRESS_ANNOTATION)?.parse().ok(),
+            None => self.summary()?.address,
+        }
+    }
+
+    /// Why its last call failed, as errors in the files. Never empty.
+    pub fn errors(&self) -> Vec<SourceError> {
+        let status = self.status();
+        let error = |field: &str, message: &str| {
+            let location = self.origin.as_ref().map_or_else(|| Location::named(""), |origin| origin.location(field));
+            location.error(format!("{}: {}", self.id, message.trim_end()))
+        };
+        let of_problem = |problem: &Problem| error(&problem.field, &format!("{}\n  {}", problem.message, problem.hint));
+        let errors: Vec<_> = status.errors().map(of_problem).collect();
+        let why = status.condition(ConditionType::Synced).map_or("no record was made", |synced| &synced.message);
+        if errors.is_empty() { vec![error("", why)] } else { errors }
     }
 
     pub fn has_record(&self) -> bool {

@@ -49,6 +49,15 @@ pub struct ResourceSchema {
     pub identity: Option<Schema>,
 }
 
+/// The types that a provider's function takes and returns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Signature {
+    pub parameters: Vec<Type>,
+    /// Of any further arguments.
+    pub variadic: Option<Type>,
+    pub returns: Type,
+}
+
 /// The fields of an object, sorted by the provider's name for them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -150,7 +159,7 @@ impl Block {
         self.fields.iter().find(|field| field.key == key)
     }
 
-    fn ty(&self) -> Type {
+    pub fn ty(&self) -> Type {
         Type::Object(self.fields.iter().map(|field| (field.name.clone(), field.ty())).collect())
     }
 

@@ -103,8 +103,12 @@ impl Local {
         world.consent.leaving = world.records.keys().filter(|name| !world.repository.has(name)).cloned().collect();
         let origin = Arc::new(Origin { file: "stack.yaml".into(), lines: Lines::default() });
         let manifests = world.repository.written().map(|number| world.repository.manifest(number));
-        let objects =
-            manifests.map(|it| Object { id: ObjectRef::of(&it).unwrap(), manifest: it.into(), origin: origin.clone() });
+        let objects = manifests.map(|it| Object {
+            id: ObjectRef::of(&it).unwrap(),
+            manifest: it.into(),
+            origin: origin.clone(),
+            compiled: None,
+        });
         Stack::new(objects.collect()).unwrap()
     }
 
@@ -137,6 +141,7 @@ impl Driver for Local {
             approvals,
             command: "tfbridge apply".into(),
             digest_key: "key".into(),
+            reads: Arc::default(),
             cluster: None,
         };
         let run = Run::of_resources(context, self.stack(), Goal::Converge, Goal::Delete).unwrap();

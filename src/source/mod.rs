@@ -6,6 +6,7 @@
 
 pub mod files;
 mod location;
+pub mod module;
 pub mod scalar;
 pub mod text;
 pub mod yaml;

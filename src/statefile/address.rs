@@ -9,17 +9,33 @@ use sha2::{Digest, Sha256};
 pub const ADDRESS_ANNOTATION: &str = "tfbridge.dev/address";
 
 const DEFAULT_CONFIG: &str = "default";
+/// No name of a root module's config has a dot.
+const MODULE_CONFIG: &str = "module.";
 /// A name this short also fits in a label.
 const MAX_NAME: usize = 63;
 const HASH_BYTES: usize = 4;
 
-/// One instance of a managed resource in the root module.
+/// One instance of a resource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
+    pub module: ModulePath,
+    pub mode: Mode,
     pub type_name: String,
     pub name: String,
     pub key: Option<Key>,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Mode {
+    #[default]
+    Managed,
+    Data,
+    Ephemeral,
+}
+
+/// The calls that lead to an instance of a module. Empty for the root.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModulePath(pub Vec<(String, Option<Key>)>);
 
 /// From `count` or from `for_each`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -29,28 +45,72 @@ pub enum Key {
     Name(String),
 }
 
-impl Address {
-    /// The instances of one resource never share a name. Two resources can, as `a_b` and `a-b` do, so a caller that
-    /// names several must check.
-    pub fn object_name(&self) -> String {
-        let (text, is_lossless) = match &self.key {
-            None => (self.name.clone(), true),
-            Some(Key::Index(index)) => (format!("{}-{index}", self.name), true),
-            Some(Key::Name(key)) => (format!("{}-{key}", self.name), !key.is_empty() && slug(key) == *key),
-        };
-        let name = slug(&text);
-        if is_lossless && self.name.is_ascii() && fits(&name) { name } else { hashed(&name, &text) }
+impl Mode {
+    /// What stands before the type in an address.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Managed => "",
+            Self::Data => "data.",
+            Self::Ephemeral => "ephemeral.",
+        }
     }
 }
 
-/// Whether some instance of the resource of that name could have this object name.
-pub fn may_be_instance(object_name: &str, resource_name: &str) -> bool {
-    let words = |text: &str| slug(text).split('-').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-    let (name, stem) = (words(object_name), words(resource_name));
-    // A long name is cut to make room for a hash.
-    let kept = words(&slug(resource_name).chars().take(MAX_NAME - 2 * HASH_BYTES - 1).collect::<String>());
-    name.strip_prefix(&kept)
-        .is_some_and(|rest| kept != stem || kept.is_empty() || rest.is_empty() || rest.starts_with('-'))
+impl ModulePath {
+    pub fn child(&self, name: &str, key: Option<Key>) -> Self {
+        Self(self.0.iter().cloned().chain([(name.to_owned(), key)]).collect())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// What stands before the address of anything in the module.
+    pub fn prefix(&self) -> String {
+        if self.0.is_empty() { String::new() } else { format!("{self}.") }
+    }
+}
+
+impl Address {
+    /// The address of its block in the files, which has no keys.
+    pub fn block(&self) -> Self {
+        let module = ModulePath(self.module.names().map(|name| (name.to_owned(), None)).collect());
+        Self { module, key: None, ..self.clone() }
+    }
+
+    /// The instances of one resource never share a name. Two resources can, as `a_b` and `a-b` do, so a caller that
+    /// names several must check, and take [`Self::distinct_name`] then.
+    pub fn object_name(&self) -> String {
+        let steps = || self.module.0.iter().map(|(name, key)| (name, key)).chain([(&self.name, &self.key)]);
+        let is_lossless = steps().all(|(name, key)| match key {
+            Some(Key::Name(key)) => name.is_ascii() && !key.is_empty() && slug(key) == *key,
+            _ => name.is_ascii(),
+        });
+        let words = steps().flat_map(|(name, key)| [Some(name.clone()), key.as_ref().map(Key::text)]).flatten();
+        let text = Vec::from_iter(words).join("-");
+        let name = slug(&text);
+        if is_lossless && fits(&name) { name } else { hashed(&name, &text) }
+    }
+
+    /// Another name for each `attempt`.
+    pub fn distinct_name(&self, attempt: usize) -> String {
+        hashed(&self.object_name(), &format!("{self} {attempt}"))
+    }
+}
+
+impl Key {
+    pub fn text(&self) -> String {
+        match self {
+            Self::Index(index) => index.to_string(),
+            Self::Name(name) => name.clone(),
+        }
+    }
+}
+
+/// The name of the `ProviderConfig` for a `provider` block in a module, whose path has no keys.
+pub fn module_config_name(calls: &str, alias: Option<&str>) -> String {
+    let text = format!("{calls}/{}", alias.unwrap_or_default());
+    format!("{MODULE_CONFIG}{}", hashed(&slug(&text), &text))
 }
 
 /// The name of the `ProviderConfig` for a `provider` block. No two aliases share one.
@@ -60,9 +120,9 @@ pub fn config_name(alias: Option<&str>) -> String {
     if fits(&name) && alias_of(&name).as_deref() == Some(alias) { name } else { hashed(&name, alias) }
 }
 
-/// The alias that a `ProviderConfig` of this name would most likely have.
+/// The alias that a `ProviderConfig` of this name would most likely have in the root module.
 pub fn alias_of(config_name: &str) -> Option<String> {
-    (config_name != DEFAULT_CONFIG).then(|| identifier(config_name))
+    (config_name != DEFAULT_CONFIG && !config_name.starts_with(MODULE_CONFIG)).then(|| identifier(config_name))
 }
 
 /// A Kubernetes name as Terraform users would write it.
@@ -87,8 +147,18 @@ fn hashed(slug: &str, original: &str) -> String {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.type_name, self.name)?;
+        write!(f, "{}{}{}.{}", self.module.prefix(), self.mode.prefix(), self.type_name, self.name)?;
         self.key.as_ref().map_or(Ok(()), |key| key.fmt(f))
+    }
+}
+
+impl fmt::Display for ModulePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, (name, key)) in self.0.iter().enumerate() {
+            write!(f, "{}module.{name}", if position == 0 { "" } else { "." })?;
+            key.iter().try_for_each(|key| key.fmt(f))?;
+        }
+        Ok(())
     }
 }
 
@@ -111,6 +181,7 @@ impl fmt::Display for Key {
     }
 }
 
+/// Only that of a managed resource.
 impl FromStr for Address {
     type Err = String;
 
@@ -120,21 +191,37 @@ impl FromStr for Address {
 }
 
 fn parse(text: &str) -> Option<Address> {
-    let (resource, key) = match text.split_once('[') {
-        Some((resource, key)) => (resource, Some(parse_key(key.strip_suffix(']')?)?)),
-        None => (text, None),
-    };
-    let (type_name, name) = resource.split_once('.')?;
-    let is_valid = [type_name, name].into_iter().all(|word| hcl::Identifier::new(word).is_ok());
-    is_valid.then(|| Address { type_name: type_name.to_owned(), name: name.to_owned(), key })
+    let (module, rest) = ModulePath::take(text)?;
+    let (type_name, rest) = rest.split_once('.')?;
+    let (name, key, rest) = take_step(rest)?;
+    let is_valid = rest.is_empty() && hcl::Identifier::new(type_name).is_ok();
+    is_valid.then(|| Address { module, mode: Mode::Managed, type_name: type_name.to_owned(), name, key })
 }
 
-fn parse_key(text: &str) -> Option<Key> {
-    if text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return text.parse().ok().map(Key::Index);
+impl ModulePath {
+    /// Also returns what follows it and its dot.
+    pub(super) fn take(mut text: &str) -> Option<(Self, &str)> {
+        let mut path = Self::default();
+        while let Some(call) = text.strip_prefix("module.") {
+            let (name, key, rest) = take_step(call)?;
+            path.0.push((name, key));
+            text = if rest.is_empty() { rest } else { rest.strip_prefix('.')? };
+        }
+        Some((path, text))
     }
-    let name: String = serde_json::from_str(text).ok()?;
-    Some(Key::Name(name.replace("$${", "${").replace("%%{", "%{")))
+}
+
+/// A name, its key if it has one, and the rest of the text.
+fn take_step(text: &str) -> Option<(String, Option<Key>, &str)> {
+    let (name, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
+    let name = hcl::Identifier::new(name).ok()?.to_string();
+    let Some(inside) = rest.strip_prefix('[') else { return Some((name, None, rest)) };
+    let mut keys = serde_json::Deserializer::from_str(inside).into_iter();
+    let key = match keys.next()?.ok()? {
+        Key::Name(key) => Key::Name(key.replace("$${", "${").replace("%%{", "%{")),
+        index => index,
+    };
+    Some((name, Some(key), inside[keys.byte_offset()..].strip_prefix(']')?))
 }
 
 #[cfg(test)]
@@ -144,7 +231,7 @@ mod tests {
     use super::*;
 
     fn keyed(key: &str) -> Address {
-        Address { type_name: "t_x".into(), name: "web".into(), key: Some(Key::Name(key.into())) }
+        Address { key: Some(Key::Name(key.into())), ..r#"module.m["]."].t_x.web"#.parse().unwrap() }
     }
 
     #[test]
@@ -154,6 +241,7 @@ mod tests {
             ("aws_instance.web[0]", "web-0"),
             ("aws_instance._Web", "web"),
             (r#"aws_subnet.zone["eu-west-1a"]"#, "zone-eu-west-1a"),
+            (r#"module.net["eu"].module.vpc[0].aws_subnet.private[2]"#, "net-eu-vpc-0-private-2"),
         ] {
             let address: Address = text.parse().unwrap();
             assert_eq!((address.to_string().as_str(), address.object_name().as_str()), (text, name));
@@ -162,7 +250,9 @@ mod tests {
 
     #[test]
     fn what_is_not_an_address_is_refused() {
-        for text in ["", "a", "a.", "a.1", "module.m.a.b", "data.a.b", "a.b[]", "a.b[-1]", "a.b[x]", "a.b[0][1]"] {
+        for text in
+            ["", "a", "a.", "a.1", "module.m", "module.m.a", "data.a.b", "a.b[]", "a.b[-1]", "a.b[x]", "a.b[0][1]"]
+        {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
     }

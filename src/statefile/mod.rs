@@ -16,8 +16,8 @@ use crate::value::Path;
 pub struct StateFile {
     pub heading: Heading,
     pub instances: Vec<StateInstance>,
-    /// The addresses of its data sources, whose results are only a cache.
-    pub data_sources: Vec<String>,
+    /// The last results of its data sources, which are only a cache.
+    pub data_sources: BTreeMap<Address, Box<RawValue>>,
 }
 
 /// What a state file holds besides resources.
@@ -27,6 +27,16 @@ pub struct Heading {
     pub lineage: String,
     pub serial: u64,
     pub outputs: BTreeMap<String, Box<RawValue>>,
+}
+
+/// An entry of [`Heading::outputs`].
+#[derive(Serialize, Deserialize)]
+pub struct StateOutput {
+    pub value: Box<RawValue>,
+    #[serde(rename = "type")]
+    pub ty: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sensitive: bool,
 }
 
 /// All that stands at one address.
@@ -88,6 +98,15 @@ mod tests {
     }
 
     #[test]
+    fn a_resource_keeps_its_module() {
+        let text = edited("/resources/0", "module", json!(r#"module.net["a.b"].module.db"#));
+        let state = StateFile::parse(&text).unwrap();
+        let address = r#"module.net["a.b"].module.db.db_server.main["a"]"#;
+        let again = StateFile::parse(&state.print().unwrap()).unwrap();
+        assert!(again.instances.iter().any(|it| it.address.to_string() == address));
+    }
+
+    #[test]
     fn what_cannot_be_taken_over_is_named_and_no_value_is_quoted() {
         let (resource, instance) = ("/resources/0", "/resources/0/instances/0");
         for (text, expected) in [
@@ -99,7 +118,7 @@ mod tests {
             (json!({"format_version": "1.0", "values": {}}).to_string(), "show -json"),
             (json!({"version": 3, "backend": {}}).to_string(), "state pull"),
             (json!({"encrypted_data": "hunter2"}).to_string(), "encrypted"),
-            (edited(resource, "module", json!("module.net")), "module.net.db_server.main is in a module"),
+            (edited(resource, "module", json!("net")), "names no module"),
             (edited(resource, "mode", json!("future")), "db_server.main"),
             (edited(resource, "provider", json!("aws")), "db_server.main"),
             (edited(instance, "attributes", Json::Null), r#"db_server.main["a"]"#),

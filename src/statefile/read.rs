@@ -6,7 +6,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Heading, ProviderAddress, Remote, StateFile, StateInstance, address::Address, wire};
+use super::{
+    Heading, ProviderAddress, Remote, StateFile, StateInstance,
+    address::{Address, Mode, ModulePath},
+    wire,
+};
 use crate::value::Path;
 
 const PULL: &str = "`tofu state pull` prints the state itself";
@@ -24,18 +28,20 @@ impl StateFile {
     /// Complains of every entry that cannot be taken over.
     pub fn parse(text: &str) -> Result<Self, Vec<String>> {
         let file = check_outline(text).and_then(|()| decode::<wire::File>(text)).map_err(|why| vec![why])?;
-        let (mut instances, mut data_sources, mut complaints) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let (mut instances, mut data_sources, mut complaints) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for resource in file.resources.into_iter().filter(|resource| !resource.instances.is_empty()) {
-            let module = if resource.module.is_empty() { String::new() } else { format!("{}.", resource.module) };
-            let name = format!("{}.{}", resource.type_name, resource.name);
+            let Some((module, "")) = ModulePath::take(&resource.module) else {
+                complaints.push(format!("{:?} names no module", resource.module));
+                continue;
+            };
+            let (type_name, name) = (resource.type_name.clone(), resource.name.clone());
+            let block = Address { module, mode: Mode::Managed, type_name, name, key: None };
             match resource.mode.as_str() {
-                "data" => data_sources.push(format!("{module}data.{name}")),
-                wire::MANAGED if module.is_empty() => complaints.extend(add(resource, &mut instances).err()),
-                wire::MANAGED => complaints.push(format!(
-                    "{module}{name} is in a module, and modules are not supported. \
-                    Move its block to the root module, and its state with `tofu state mv`"
-                )),
-                mode => complaints.push(format!("{module}{name} has the unknown mode {mode:?}")),
+                "data" => data_sources.extend(resource.instances.into_iter().filter_map(|it| {
+                    Some((Address { mode: Mode::Data, key: it.index_key, ..block.clone() }, it.attributes?))
+                })),
+                wire::MANAGED => complaints.extend(add(&block, resource, &mut instances).err()),
+                mode => complaints.push(format!("{block} has the unknown mode {mode:?}")),
             }
         }
         let outputs = file.outputs.into_iter().map(|(name, raw)| (name, compact(raw))).collect();
@@ -78,13 +84,16 @@ fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     reader.end().map(|()| value).map_err(|error| complaint(&error, String::new()))
 }
 
-fn add(resource: wire::Resource, instances: &mut BTreeMap<Address, StateInstance>) -> Result<(), String> {
-    let wire::Resource { type_name, name, provider, .. } = resource;
-    let provider = ProviderAddress::parse(&provider).ok_or_else(|| {
-        format!("{type_name}.{name} names no single provider configuration; for_each on a provider is not supported")
+fn add(
+    block: &Address,
+    resource: wire::Resource,
+    instances: &mut BTreeMap<Address, StateInstance>,
+) -> Result<(), String> {
+    let provider = ProviderAddress::parse(&resource.provider).ok_or_else(|| {
+        format!("{block} names no single provider configuration; for_each on a provider is not supported")
     })?;
     for mut object in resource.instances {
-        let address = Address { type_name: type_name.clone(), name: name.clone(), key: object.index_key.take() };
+        let address = Address { key: object.index_key.take(), ..block.clone() };
         let instance = instances.entry(address.clone()).or_insert_with(|| StateInstance {
             address: address.clone(),
             provider: provider.clone(),

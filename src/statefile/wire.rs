@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json, value::RawValue};
 
-use super::{ProviderAddress, address::Key};
+use super::{
+    ProviderAddress,
+    address::{Key, ModulePath},
+};
 use crate::value::Step;
 
 pub const VERSION: u64 = 4;
@@ -26,7 +29,7 @@ pub struct File {
 
 #[derive(Serialize, Deserialize)]
 pub struct Resource {
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub module: String,
     pub mode: String,
     #[serde(rename = "type")]
@@ -93,8 +96,9 @@ impl From<&Step> for PathStep {
 }
 
 impl ProviderAddress {
-    /// `provider["SOURCE"]` or the older `provider.NAME`, and perhaps `.ALIAS`.
+    /// `provider["SOURCE"]` or the older `provider.NAME`, and perhaps `.ALIAS`. The files say in which module it stands.
     pub(super) fn parse(text: &str) -> Option<Self> {
+        let (_, text) = ModulePath::take(text)?;
         let (source, alias) = match text.strip_prefix("provider.") {
             Some(rest) => rest.split_at(rest.find('.').unwrap_or(rest.len())),
             None => text.strip_prefix("provider[\"")?.split_once("\"]")?,

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{Remote, StateFile, StateInstance, wire};
+use super::{Remote, StateFile, StateInstance, address::Address, wire};
 
 /// Terraform wants a version here. Every release from this one on reads the file.
 const WRITTEN_BY: &str = "1.0.0";
@@ -12,8 +12,8 @@ impl StateFile {
     pub fn print(&self) -> Result<String, String> {
         let mut instances: Vec<&StateInstance> = self.instances.iter().collect();
         instances.sort_by_key(|instance| &instance.address);
-        let resources = instances
-            .chunk_by(|a, b| (&a.address.type_name, &a.address.name) == (&b.address.type_name, &b.address.name));
+        let resource_of = |instance: &StateInstance| Address { key: None, ..instance.address.clone() };
+        let resources = instances.chunk_by(|a, b| resource_of(a) == resource_of(b));
         let file = wire::File {
             version: wire::VERSION,
             terraform_version: WRITTEN_BY.to_owned(),
@@ -30,7 +30,7 @@ fn resource(instances: &[&StateInstance]) -> Result<wire::Resource, String> {
     instances.array_windows().try_for_each(|[a, b]| check_siblings(a, b))?;
     let first = instances[0];
     Ok(wire::Resource {
-        module: String::new(),
+        module: first.address.module.to_string(),
         mode: wire::MANAGED.to_owned(),
         type_name: first.address.type_name.clone(),
         name: first.address.name.clone(),

@@ -12,11 +12,19 @@ pub struct Environment<'a> {
     pub working_folder: Result<PathBuf, String>,
     /// What `~/` stands for in a path.
     pub home: Option<PathBuf>,
+    /// `terraform.workspace`.
+    pub workspace: String,
 }
 
 #[cfg(test)]
 impl<'a> Environment<'a> {
     pub fn of(files: &'a dyn Files) -> Self {
-        Self { files, variables: HashMap::new(), working_folder: Ok("/work".into()), home: Some("/home".into()) }
+        Self {
+            files,
+            workspace: "default".into(),
+            variables: HashMap::new(),
+            working_folder: Ok("/work".into()),
+            home: Some("/home".into()),
+        }
     }
 }

@@ -1,14 +1,18 @@
 //! Terraform's language, as a pure function from files to manifests.
 //!
-//! `config` reads what the files declare, `eval` computes as much of each block as the files alone decide, and `emit`
-//! writes the result as manifests. [`Configuration`] takes a module through all three. The machine is seen only
-//! through an [`Environment`], and providers only through the schemas that the caller supplies.
+//! `config` reads what the files declare, `eval` computes as much of each block as the files and the [`Facts`] decide,
+//! and `emit` writes the result as manifests. A [`Loader`] reads the modules, and [`Configuration::expand`] takes them
+//! through the rest. Both work in stages: they say what they lack, and the caller finds it and calls again. The machine
+//! is seen only through an [`Environment`].
 
 pub mod config;
 pub mod emit;
 mod environment;
 pub mod eval;
-mod lower;
+mod expand;
+mod facts;
+mod load;
+mod lowered;
 
 use std::collections::HashSet;
 
@@ -18,9 +22,15 @@ pub use config::{
     variables::{Assignment, Variables},
 };
 pub use environment::Environment;
-pub use lower::{Configuration, Lowered, Output, Protected};
+pub use expand::Expansion;
+pub use facts::{Call, Facts, Needs, Placement, Planned, Purpose, Read};
+pub use load::{Configuration, Loader};
+pub use lowered::{Condition, Deferred, Fate, Formula, Lowered, Orphan, Output, Timing, violation};
 
 use crate::{schema::names, source::SourceError};
+
+/// The parser and the evaluator recurse. Their limits on nesting keep them within this.
+const STACK_BYTES: usize = 256 << 20;
 
 /// Every result, or else every error, each said once.
 fn all<T, C: FromIterator<T>>(

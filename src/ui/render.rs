@@ -26,6 +26,16 @@ pub fn item(id: &ObjectRef, status: &Status) -> Json {
     json!({"apiVersion": id.api_version(), "kind": id.kind, "metadata": metadata, "status": status})
 }
 
+/// With how Terraform files know it, and knew it.
+pub fn unit_item(unit: &Unit) -> Json {
+    let mut item = item(&unit.id, &unit.status());
+    let moved_from = unit.state().moved_from.clone();
+    for (key, address) in [("address", unit.address()), ("movedFrom", moved_from)] {
+        address.into_iter().for_each(|address| item[key] = address.to_string().into());
+    }
+    item
+}
+
 /// `Kind/name`, with its namespace unless that is the default.
 pub fn title(id: &ObjectRef) -> String {
     match id.namespace.as_str() {
@@ -44,7 +54,8 @@ pub fn resource(unit: &Unit) -> Option<String> {
     if action == PlannedAction::Unchanged && status.drift.is_empty() && status.problems.is_empty() {
         return None;
     }
-    let mut lines = Vec::new();
+    let moved_from = unit.state().moved_from.clone();
+    let mut lines = Vec::from_iter(moved_from.map(|from| harmless(&format!("> moved from {from}"))));
     if action.is_change()
         && let Some(plan) = &status.plan
     {
@@ -70,6 +81,7 @@ fn heading(unit: &Unit, action: PlannedAction, status: &Status) -> String {
         PlannedAction::Replace => ("-/+", RED),
         PlannedAction::Delete | PlannedAction::DeleteOld => ("-", RED),
         PlannedAction::Forget => ("-", YELLOW),
+        PlannedAction::Move => (">", YELLOW),
         PlannedAction::Resume | PlannedAction::Deferred | PlannedAction::Busy | PlannedAction::Paused => ("?", YELLOW),
         PlannedAction::Unchanged | PlannedAction::Differs => ("=", Style::new()),
         PlannedAction::Failed => ("!", RED),
@@ -83,7 +95,10 @@ fn heading(unit: &Unit, action: PlannedAction, status: &Status) -> String {
         _ => action.phrase().to_owned(),
     };
     let id = status.id.as_ref().map(|id| paint(DIM, &format!("  id {}", json!(id)))).unwrap_or_default();
-    format!("{} {}: {}{id}", paint(style.bold(), mark), paint(BOLD, &title(&unit.id)), paint(style, &phrase))
+    // The name alone does not say where such a resource stands in the files.
+    let address = unit.address().filter(|it| !it.module.0.is_empty() || it.object_name() != unit.id.name);
+    let address = address.map(|address| harmless(&format!(" ({address})"))).unwrap_or_default();
+    format!("{} {}{address}: {}{id}", paint(style.bold(), mark), paint(BOLD, &title(&unit.id)), paint(style, &phrase))
 }
 
 fn short(field: &str) -> String {

@@ -56,6 +56,7 @@ impl Serialize for Typed<'_> {
                 let (ty, value) = value.clone().infer();
                 WithType { value: Typed(&value, &ty), ty: ty.to_json() }.serialize(out)
             }
+            (_, Value::Dynamic(typed)) => Typed(&typed.1, ty).serialize(out),
             (Type::Bool, Value::Bool(flag)) => out.serialize_bool(*flag),
             (Type::String, Value::String(text)) => out.serialize_str(text),
             (Type::Number, Value::Number(number)) if number.finite().is_some() => {
@@ -215,6 +216,14 @@ mod tests {
         let ty = Type::parse(br#"["object",{"d":"dynamic","n":"number"}]"#).unwrap();
         let text = r#"{"d":{"value":["a"],"type":["set","string"]},"n":123456789012345678901234567890.5}"#;
         assert_eq!(encode(&decode(text.as_bytes(), &ty).unwrap(), &ty).unwrap().get(), text);
+    }
+
+    #[test]
+    fn the_annotations_of_the_evaluator_do_not_get_in_the_way() {
+        let ty = Type::list(Type::String);
+        let null = Value::Dynamic(Box::new((Type::String, Value::Null)));
+        let list = Value::Dynamic(Box::new((ty.clone(), Value::List(vec!["a".into(), null]))));
+        assert_eq!(encode(&list, &ty).unwrap().get(), r#"["a",null]"#);
     }
 
     #[test]

@@ -30,6 +30,7 @@ impl Value {
     pub fn secret_paths(&self) -> Vec<Path> {
         let inside: Vec<(Step, &Value)> = match self {
             Self::Secret(_) => return vec![Path::default()],
+            Self::Dynamic(typed) => return typed.1.secret_paths(),
             Self::List(items) | Self::Set(items) => items
                 .iter()
                 .enumerate()

@@ -41,7 +41,7 @@ pub enum Value {
     Set(Vec<Value>),
     Map(Entries),
     Object(Entries),
-    /// A value in a `dynamic` position, with its concrete type. Wire values only.
+    /// A value in a `dynamic` position, with its concrete type. The evaluator also says its types with this.
     Dynamic(Box<(Type, Value)>),
     /// Never to be shown. Views only.
     Secret(Box<Value>),
@@ -87,7 +87,8 @@ impl Value {
     /// Marks the value as secret. A null has nothing to hide.
     pub fn secret(self) -> Self {
         match self {
-            Self::Null | Self::Secret(_) => self,
+            Self::Secret(_) => self,
+            _ if self.is_null() => self,
             other => Self::Secret(Box::new(other)),
         }
     }
@@ -97,6 +98,14 @@ impl Value {
         match self {
             Self::Secret(inner) => inner.bare(),
             Self::Dynamic(typed) => typed.1.bare(),
+            other => other,
+        }
+    }
+
+    pub fn into_bare(self) -> Value {
+        match self {
+            Self::Secret(inner) => inner.into_bare(),
+            Self::Dynamic(typed) => typed.1.into_bare(),
             other => other,
         }
     }

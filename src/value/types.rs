@@ -67,6 +67,59 @@ impl Type {
         }
     }
 
+    pub fn list(element: Self) -> Self {
+        Self::List(Box::new(element))
+    }
+
+    pub fn set(element: Self) -> Self {
+        Self::Set(Box::new(element))
+    }
+
+    pub fn map(element: Self) -> Self {
+        Self::Map(Box::new(element))
+    }
+
+    pub fn is_primitive(&self) -> bool {
+        matches!(self, Self::String | Self::Number | Self::Bool)
+    }
+
+    /// That of a list, a set or a map.
+    pub fn element(&self) -> Option<&Self> {
+        match self {
+            Self::List(item) | Self::Set(item) | Self::Map(item) => Some(item),
+            _ => None,
+        }
+    }
+
+    /// The type of what an object or a map has under that name.
+    pub fn attribute(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::Object(attributes) => attributes.get(name),
+            Self::Map(item) => Some(item),
+            _ => None,
+        }
+    }
+
+    /// The types directly inside this one.
+    pub fn parts(&self) -> Vec<&Self> {
+        match self {
+            Self::Tuple(items) => items.iter().collect(),
+            Self::Object(attributes) => attributes.values().collect(),
+            other => other.element().into_iter().collect(),
+        }
+    }
+
+    pub fn map_parts(&self, change: impl Fn(&Self) -> Self) -> Self {
+        match self {
+            Self::List(item) => Self::list(change(item)),
+            Self::Set(item) => Self::set(change(item)),
+            Self::Map(item) => Self::map(change(item)),
+            Self::Tuple(items) => Self::Tuple(items.iter().map(change).collect()),
+            Self::Object(parts) => Self::Object(parts.iter().map(|(name, ty)| (name.clone(), change(ty))).collect()),
+            other => other.clone(),
+        }
+    }
+
     pub fn has_dynamic(&self) -> bool {
         match self {
             Self::Dynamic | Self::SentAsDynamic(_) => true,

@@ -5,6 +5,7 @@ fake_nesting  a block in every nesting mode, and under protocol 6 a nested attri
 fake_broken   has a schema that cannot be decoded; it exists only under the fault schemas=garbage
 fake_beta     exists only where FAKE_BETA is `true`
 fake_echo     a data source whose `id` is its `name`
+fake_ticket   an ephemeral resource with a new `id` each time, which asks for renewals if `renew` is set
 """
 
 import json
@@ -31,6 +32,7 @@ PROVIDER = {"attributes": [attribute("label"), FAULTS]}
 # The old SDK declares this when a setting's default comes from a variable that is not set.
 OLD_PROVIDER = {"attributes": [attribute("label", required=True), FAULTS]}
 DATA_SOURCES = {"fake_echo": {"attributes": COMMON}}
+EPHEMERAL = {"fake_ticket": {"attributes": [*COMMON, attribute("renew", "bool")]}}
 BROKEN = {"attributes": [*COMMON, attribute("odd", "quaternion")]}
 IDENTITIES = {"fake_thing": [attribute("name", required_for_import=True)]}
 

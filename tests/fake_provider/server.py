@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -83,6 +84,7 @@ def schemas(_: Any) -> Json:
         "provider": encoded(schema.OLD_PROVIDER if OLD else schema.PROVIDER),
         "resource_schemas": {name: encoded(block) for name, block in (schema.resources(PROTOCOL) | added).items()},
         "data_source_schemas": {name: encoded(block) for name, block in schema.DATA_SOURCES.items()},
+        "ephemeral_resource_schemas": {name: encoded(block) for name, block in schema.EPHEMERAL.items()},
         "server_capabilities": None if OLD else {"plan_destroy": True, "get_provider_schema_optional": True},
     }
 
@@ -137,6 +139,23 @@ def read_data(request: Any) -> Json:
     return {"state": encode(config | {"id": config["name"]})}
 
 
+def open_(request: Any) -> Json:
+    config, ticket = decode(request.config), f"ticket-{uuid.uuid4()}"
+    note("opened", ticket=ticket)
+    renew_at = {"seconds": 1} if config["renew"] else None
+    return {"result": encode(config | {"id": ticket}), "private": ticket.encode(), "renew_at": renew_at}
+
+
+def renew(request: Any) -> Json:
+    return {"private": request.private + b"+", "renew_at": {"seconds": 1}}
+
+
+def close(request: Any) -> Json:
+    """The ticket has a plus for each renewal."""
+    note("closed", ticket=request.private)
+    return {}
+
+
 def stop(_: Any) -> Json:
     stopped.set()
     return {}
@@ -156,6 +175,10 @@ CALLS: list[tuple[str, Callable[[Any], Json], str]] = [
     ("apply", apply, "ApplyResourceChange"),
     ("import", import_, "ImportResourceState"),
     ("read_data", read_data, "ReadDataSource"),
+    ("validate_ephemeral", lambda _: {}, "ValidateEphemeralResourceConfig"),
+    ("open", open_, "OpenEphemeralResource"),
+    ("renew", renew, "RenewEphemeralResource"),
+    ("close", close, "CloseEphemeralResource"),
     ("stop", stop, "Stop StopProvider"),
 ]
 

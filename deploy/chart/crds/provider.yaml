@@ -50,6 +50,13 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              ephemeralResources:
+                description: The ephemeral resources that inputs may open. * and ? are wildcards.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               passEnv:
                 description: The sidecar's environment variables that are seen under a ClusterProviderConfig.
                 items:

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use crate::{
     cli::setting::{self, Setting},
+    cli::variables::TerraformFlags,
     cli::{Common, remote::Records},
     compat::{
         diff::{self, DiffOptions, Sources},
@@ -16,7 +17,6 @@ use crate::{
     plugin::PoolLimits,
     runner::preview::Source,
     store::access::Address,
-    terraform::Variables,
 };
 
 /// In the cache folder. No other command looks here, so trying a version does not make it the newest installed one.
@@ -40,7 +40,7 @@ pub struct Diff {
     #[arg(long, value_name = "SOURCE")]
     source: Option<String>,
     #[command(flatten)]
-    variables: Variables,
+    terraform: TerraformFlags,
     /// How many resources to plan at once
     #[arg(long, value_name = "N", default_value = "10")]
     parallelism: NonZeroUsize,
@@ -70,15 +70,16 @@ impl Diff {
     }
 
     fn options(self, common: &Common) -> Result<DiffOptions> {
-        let Self { name, old, new, paths, resources, source, variables, parallelism, cluster, namespace, records } =
+        let Self { name, old, new, paths, resources, source, terraform, parallelism, cluster, namespace, records } =
             self;
         let address = Address::from(records);
         let names_cluster = address.kubeconfig.is_some() || address.context.is_some();
         ensure!(cluster || !names_cluster, "--kubeconfig and --context need --cluster");
-        ensure!(!paths.is_empty() || variables.0.is_empty(), "--var and --var-file need Terraform files");
+        ensure!(!paths.is_empty() || terraform.variables.0.is_empty(), "--var and --var-file need Terraform files");
         let cluster = cluster.then_some(Source { address, namespace });
         let rehearses = cluster.is_some() || !paths.is_empty();
-        let objects = rehearses.then(|| Sources { paths, variables, state: common.state.clone(), cluster });
+        let objects =
+            rehearses.then_some(Sources { root: terraform.root(paths, common)?, state: common.state.clone(), cluster });
         Ok(DiffOptions { name, old, new, source, patterns: resources, objects, parallelism: parallelism.get() })
     }
 }

@@ -47,7 +47,7 @@ pub async fn export(state: &Path, engine: &Engine) -> anyhow::Result<ExitCode> {
             None => stale.push(name.clone()),
         }
     }
-    let file = StateFile { heading, instances, data_sources: Vec::new() };
+    let file = StateFile { heading, instances, data_sources: Default::default() };
     let text = file.print().map_err(anyhow::Error::msg).context("cannot export")?;
     terminal::print(&harmless(&text)).context("cannot write to standard output")?;
     if !stale.is_empty() {

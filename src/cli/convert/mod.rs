@@ -12,7 +12,7 @@ use clap::Args;
 
 use self::run::Conversion;
 use super::{Common, Format};
-use crate::{cli::setting::Setting, terraform::Variables};
+use crate::cli::{setting::Setting, variables::TerraformFlags};
 
 #[derive(Args)]
 pub struct Convert {
@@ -20,8 +20,8 @@ pub struct Convert {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    variables: Variables,
-    /// Also write a local record for everything in this state file; - is standard input. Calls no cloud
+    terraform: TerraformFlags,
+    /// Also write a local record for everything in this state file; - is standard input
     #[arg(long, value_name = "FILE")]
     from_state: Option<PathBuf>,
     /// Write the Secrets to this new file [default: keep them in the state folder]
@@ -31,9 +31,12 @@ pub struct Convert {
 
 impl Convert {
     pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
-        let Self { paths, variables, from_state, secrets } = self;
+        let Self { paths, terraform, from_state, secrets } = self;
         let (state, json) = (common.state.clone(), common.output == Format::Json);
-        run::convert(Conversion { paths, variables, state, from_state, secrets, json }, common.engine(Setting::Local)?)
-            .await
+        run::convert(
+            Conversion { root: terraform.root(paths, common)?, state, from_state, secrets, json },
+            common.engine(Setting::Local)?,
+        )
+        .await
     }
 }

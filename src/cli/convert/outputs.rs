@@ -11,8 +11,10 @@ use serde_json::{
 
 use crate::{
     engine::{self, Engine, Related, Request},
+    expression::types::to_wire,
     manifest::{Manifest, ObjectRef},
-    terraform::Output,
+    statefile::StateOutput,
+    terraform::{self, Output},
     value::{Type, Value, json},
 };
 
@@ -24,23 +26,13 @@ pub struct Formula {
     secret: Option<Json>,
 }
 
-/// An output in a state file.
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    value: Box<RawValue>,
-    #[serde(rename = "type")]
-    ty: Box<RawValue>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    sensitive: bool,
-}
-
 /// Leaves out those that read a data source: an export calls no cloud.
 pub fn formulas(outputs: &[Output]) -> BTreeMap<String, Formula> {
     let is_offline = |output: &&Output| {
-        let inputs = output.object.manifest["spec"]["inputs"].as_object();
-        inputs.into_iter().flatten().all(|(_, input)| input["data"].is_null())
+        let inputs = output.formula.object.manifest["spec"]["inputs"].as_object();
+        !output.is_provisional && inputs.into_iter().flatten().all(|(_, input)| input["data"].is_null())
     };
-    let formula = |Output { object, secret, .. }: &Output| {
+    let formula = |Output { formula: terraform::Formula { object, secret }, .. }: &Output| {
         let secret = secret.as_ref().map(|secret| Json::clone(&secret.manifest));
         (object.id.name.clone(), Formula { manifest: Json::clone(&object.manifest), secret })
     };
@@ -55,15 +47,15 @@ impl Formula {
         records: &[(ObjectRef, Bytes)],
         engine: &Engine,
     ) -> Option<Box<RawValue>> {
-        let old: Entry = serde_json::from_str(entry.get()).ok()?;
+        let old: StateOutput = serde_json::from_str(entry.get()).ok()?;
         let ty = Type::parse(old.ty.get().as_bytes()).ok()?;
         let fields = self.evaluate(records, engine).await?;
         let decoded = |raw: &RawValue| json::decode(raw.get().as_bytes(), &ty).ok();
-        let value = json::encode(fields.get("value"), &ty).ok()?;
+        let value = json::encode(&to_wire(fields.get("value").clone().unmarked(), &ty).ok()?, &ty).ok()?;
         if decoded(&value) == decoded(&old.value) {
             return Some(entry.to_owned());
         }
-        to_raw_value(&Entry { value, ty: old.ty, sensitive: old.sensitive || fields.has_secret() }).ok()
+        to_raw_value(&StateOutput { value, ty: old.ty, sensitive: old.sensitive || fields.has_secret() }).ok()
     }
 
     async fn evaluate(&self, records: &[(ObjectRef, Bytes)], engine: &Engine) -> Option<Value> {

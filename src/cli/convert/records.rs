@@ -1,8 +1,11 @@
 //! `convert --from-state`: a record for every instance in a state file, or for none.
 
-use std::{collections::HashMap, fs::File, io, path::Path, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use bytes::Bytes;
 
 use super::{
@@ -10,28 +13,18 @@ use super::{
     outputs::formulas,
 };
 use crate::{
-    engine::{Engine, RecordChange, RecordSummary},
-    manifest::{
-        ObjectRef, annotation,
-        stack::{Object, Stack},
-    },
-    runner::{Context, Goal, Run, Unit},
-    source::{Location, SourceError, text},
+    engine::RecordSummary,
+    manifest::{ObjectRef, annotation, stack::Object},
+    runner::load,
+    source::{Location, SourceError},
     statefile::{
-        Heading, StateFile, StateInstance,
+        StateFile,
         address::{ADDRESS_ANNOTATION, Address},
     },
-    status::{ConditionType, Problem},
-    store::RecordStore,
-    store::folder::Store,
-    terraform::{Output, emit::pairing::pair},
-    ui::{progress::Progress, render, signals, terminal},
+    store::{RecordStore, folder::Store},
+    terraform::{Fate, Lowered},
+    ui::{errors::MAX_LISTED, render, terminal},
 };
-
-const MAX_STATE_MIB: u64 = 256;
-const PARALLELISM: usize = 10;
-
-type Instances = HashMap<ObjectRef, StateInstance>;
 
 /// Ready to be written.
 pub struct Records {
@@ -44,111 +37,65 @@ pub fn address_of(object: &Object) -> Option<Address> {
     annotation(&object.manifest, ADDRESS_ANNOTATION)?.parse().ok()
 }
 
-/// The caller holds the lock.
-pub async fn prepare(
-    file: &Path,
-    stack: Stack,
-    outputs: &[Output],
+/// `records` were made from `state`, which was read from `file`. The caller holds the lock.
+pub fn prepare(
+    (file, state): (&Path, StateFile),
+    records: Vec<(ObjectRef, Bytes)>,
+    lowered: &Lowered,
     store: &Store,
-    engine: &Engine,
 ) -> anyhow::Result<Result<Records, Vec<SourceError>>> {
-    let (heading, instances, notes) = match read(file, &stack) {
-        Ok(read) => read,
-        Err(errors) => return Ok(Err(errors)),
-    };
-    let (instances, progress) = (Arc::new(instances), Progress::default());
-    let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
-    let (engine, approvals, command) = (engine.clone(), Vec::new(), String::new());
-    let context = Context {
-        engine,
-        store: Arc::new(store.clone()),
-        reporter: Arc::new(progress),
-        stop,
-        parallelism: PARALLELISM,
-        approvals,
-        command,
-        digest_key: Default::default(),
-        cluster: None,
-    };
-    let run = Run::of_resources(context, stack, Goal::Converge, Goal::LeaveAlone)?;
-    run.take_over(instances.clone()).await;
-    ensure!(!run.context.stop.asked.is_cancelled(), "interrupted; nothing was written");
-    // Records from two state files continue neither.
-    let is_mixed =
-        !store.list()?.is_empty() && heading::read(store)?.is_some_and(|old| old.heading.lineage != heading.lineage);
-    let kept = if is_mixed { heading::fresh() } else { Kept::new(heading, formulas(outputs)) };
-    Ok(collect(&run, &instances).map(|records| Records { records, kept, notes }))
-}
-
-/// Also returns what is worth telling about the entries that get no record.
-fn read(file: &Path, stack: &Stack) -> Result<(Heading, Instances, Vec<String>), Vec<SourceError>> {
-    let name = if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
-    let errors = |messages: Vec<String>| {
-        messages.into_iter().map(|message| Location::named(&name).error(message)).collect::<Vec<_>>()
-    };
-    let source: Box<dyn io::Read> = match file == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(file).map_err(|error| errors(vec![format!("cannot read: {error}")]))?),
-    };
-    let contents = text::read(&name, source, MAX_STATE_MIB).map_err(|error| vec![error])?;
-    let state = StateFile::parse(contents.text()).map_err(errors)?;
-    let addressed = || stack.objects.values().filter_map(|object| Some((address_of(object)?, object.id.clone())));
-    let orphan = |address: &Address| {
-        format!("{address} is in the state but not in the files. Add its block, or let Terraform destroy or forget it")
-    };
-    let instances =
-        pair(state.instances, addressed().collect()).map_err(|all| errors(all.iter().map(orphan).collect()))?;
-    let unmade = addressed().filter(|(_, id)| !instances.contains_key(id)).map(|(address, _)| address.to_string());
-    let notes = [
-        ("not in the state, so the next apply creates or imports", unmade.collect()),
-        ("data sources get no record, because every plan reads them", state.data_sources),
-    ];
-    let notes = notes
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(what, names)| format!("{what}: {}", names.join(", ")));
-    let notes = notes.collect();
-    Ok((state.heading, instances, notes))
-}
-
-fn collect(run: &Run, instances: &Instances) -> Result<Vec<(ObjectRef, Bytes)>, Vec<SourceError>> {
-    let claim = |record: Option<Bytes>| RecordSummary::of(&record?).ok()?.claim;
-    let claims: HashMap<_, _> =
-        run.units.iter().filter_map(|it| Some((claim(it.state().record.clone())?, &it.id))).collect();
-    let (mut records, mut errors) = (Vec::new(), Vec::new());
-    for unit in run.units.iter().filter(|unit| instances.contains_key(&unit.id)) {
-        let (path, address) = (run.context.store.path(&unit.id), &instances[&unit.id].address);
-        let taken = |file: &Path, why: String| Location::named(file.display()).error(format!("{address} {why}"));
-        let RecordChange::Write(record) = unit.state().unsaved.clone() else {
-            errors.extend(failure(unit));
-            continue;
-        };
-        if let Err(error) = run.context.store.read(&unit.id) {
-            errors.push(taken(&path, format!("has a record that cannot be read here: {error}")));
-        } else if path.symlink_metadata().is_ok() {
-            let advice = "Leave out --from-state, give another --state, or forget it with `tfbridge state rm`";
-            errors.push(taken(&path, format!("has a record already, as {}. {advice}", unit.id)));
-        } else if let Some(owner) = claim(Some(record.clone())).and_then(|claim| claims.get(&claim)) {
-            errors
-                .push(taken(&run.context.store.path(owner), format!("is already managed by {}", render::title(owner))));
-        }
-        unit.status().problems.iter().for_each(|it| terminal::tell(&format!("{}\n", render::problem(unit, it))));
-        records.push((unit.id.clone(), record));
+    let (forgotten, orphans): (Vec<_>, Vec<_>) =
+        lowered.orphans.iter().partition(|it| matches!(it.fate, Fate::Forgotten));
+    let advice = "is in the state but not in the files. Add its block, or let Terraform destroy or forget it";
+    let orphans =
+        orphans.iter().map(|it| Location::named(load::state::name(file)).error(format!("{} {advice}", it.address)));
+    let errors = Vec::from_iter(orphans.chain(clashes(&records, store)?));
+    if !errors.is_empty() {
+        return Ok(Err(errors));
     }
-    if errors.is_empty() { Ok(records) } else { Err(errors) }
+    let made: HashSet<_> = records.iter().map(|(id, _)| id).collect();
+    let unmade = lowered.objects.iter().filter(|it| !made.contains(&it.id)).filter_map(address_of);
+    let notes = [
+        ("not in the state, so the next apply creates or imports", Vec::from_iter(unmade)),
+        ("forgotten by a removed block", forgotten.iter().map(|it| it.address.clone()).collect()),
+        ("data sources get no record, because every plan reads them", state.data_sources.into_keys().collect()),
+    ];
+    let notes = notes.iter().filter(|(_, addresses)| !addresses.is_empty()).map(|(what, addresses)| {
+        let more = addresses.len().checked_sub(MAX_LISTED + 1).map(|more| format!("and {} more", more + 1));
+        format!(
+            "{what}: {}",
+            Vec::from_iter(addresses.iter().take(MAX_LISTED).map(Address::to_string).chain(more)).join(", ")
+        )
+    });
+    // Records from two state files continue neither.
+    let is_mixed = !store.list()?.is_empty()
+        && heading::read(store)?.is_some_and(|old| old.heading.lineage != state.heading.lineage);
+    let kept = if is_mixed { heading::fresh() } else { Kept::new(state.heading, formulas(&lowered.outputs)) };
+    Ok(Ok(Records { notes: notes.collect(), records, kept }))
 }
 
-/// Never empty.
-fn failure(unit: &Unit) -> Vec<SourceError> {
-    let status = unit.status();
-    let error = |field: &str, message: &str| {
-        let location = unit.origin.as_ref().map_or_else(|| Location::named(""), |origin| origin.location(field));
-        location.error(format!("{}: {}", unit.id, message.trim_end()))
+/// With the records that are there already: by name, by address or by remote object.
+fn clashes(records: &[(ObjectRef, Bytes)], store: &Store) -> anyhow::Result<Vec<SourceError>> {
+    let stored = Vec::from_iter(store.list()?.iter().filter_map(|id| RecordSummary::of(&store.read(id).ok()??).ok()));
+    let claims: HashMap<_, _> = stored.iter().filter_map(|it| Some((it.claim.as_ref()?, &it.object))).collect();
+    let addresses: HashMap<_, _> = stored.iter().filter_map(|it| Some((it.address.as_ref()?, &it.object))).collect();
+    let clash = |(id, record): &(ObjectRef, Bytes)| {
+        let RecordSummary { address: Some(address), claim, .. } = RecordSummary::of(record).ok()? else { return None };
+        let taken = |id: &ObjectRef, why: String| {
+            Some(Location::named(store.path(id).display()).error(format!("{address} {why}")))
+        };
+        if let Err(error) = store.read(id) {
+            return taken(id, format!("has a record that cannot be read here: {error}"));
+        }
+        if let Some(own) = store.path(id).symlink_metadata().is_ok().then_some(id).or(addresses.get(&address).copied())
+        {
+            let advice = "Leave out --from-state, give another --state, or forget it with `tfbridge state rm`";
+            return taken(own, format!("has a record already, as {own}. {advice}"));
+        }
+        let owner = claims.get(&claim?)?;
+        taken(owner, format!("is already managed by {}", render::title(owner)))
     };
-    let of_problem = |problem: &Problem| error(&problem.field, &format!("{}\n  {}", problem.message, problem.hint));
-    let errors: Vec<_> = status.errors().map(of_problem).collect();
-    let why = status.condition(ConditionType::Synced).map_or("no record was made", |synced| &synced.message);
-    if errors.is_empty() { vec![error("", why)] } else { errors }
+    Ok(records.iter().filter_map(clash).collect())
 }
 
 impl Records {

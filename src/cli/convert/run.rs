@@ -1,29 +1,34 @@
 //! `convert`. Every refusal comes before the first write.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::Context;
+use anyhow::Context as _;
+use bytes::Bytes;
 
 use super::records;
 use crate::{
     engine::Engine,
-    manifest::{
-        Class,
-        stack::{Object, Stack},
+    manifest::{Class, ObjectRef, stack::Object},
+    runner::{
+        Context,
+        converted_secrets::SecretFile,
+        expand::Expander,
+        load::{self, terraform::Root},
     },
-    runner::{converted_secrets::SecretFile, load},
     source::SourceError,
+    statefile::StateFile,
     store::folder::Store,
-    terraform::{Output, Variables, emit::yaml::documents},
+    terraform::{Lowered, Purpose, emit::yaml::documents},
     ui::{
         errors::report_errors,
+        progress::Progress,
+        signals,
         terminal::{self, harmless},
     },
 };
 
 pub struct Conversion {
-    pub paths: Vec<PathBuf>,
-    pub variables: Variables,
+    pub root: Root,
     pub state: PathBuf,
     pub from_state: Option<PathBuf>,
     /// Where the Secrets go instead of the state folder.
@@ -45,20 +50,25 @@ pub async fn convert(conversion: Conversion, engine: Engine) -> anyhow::Result<E
 }
 
 async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec<SourceError>> {
-    let (stack, outputs) = match read(conversion, engine).await {
+    let (store, progress) = (Store::new(&conversion.state), Progress::default());
+    let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
+    let context = Context::for_reading(engine.clone(), Arc::new(store.clone()), Arc::new(progress), stop);
+    let read = read(conversion, context.clone()).await;
+    context.reads.close().await;
+    anyhow::ensure!(!context.stop.asked.is_cancelled(), "interrupted; nothing was written");
+    let (lowered, taken_over) = match read {
         Ok(read) => read,
         Err(errors) => return Ok(errors),
     };
     let (secrets, mut manifests): (Vec<Object>, Vec<Object>) =
-        stack.objects.values().cloned().partition(|object| object.id.class() == Class::Secret);
+        lowered.objects.iter().cloned().partition(|object| object.id.class() == Class::Secret);
     manifests.sort_by_cached_key(reading_order);
-    let store = Store::new(&conversion.state);
     let _lock = (conversion.from_state.is_some() || conversion.secrets.is_none() && !secrets.is_empty())
         .then(|| store.lock())
         .transpose()?;
     let secrets = SecretFile::prepare(secrets, conversion.secrets.as_deref(), &store)?;
-    let records = match &conversion.from_state {
-        Some(file) => match records::prepare(file, stack, &outputs, &store, engine).await? {
+    let records = match conversion.from_state.as_deref().zip(taken_over) {
+        Some((file, (state, records))) => match records::prepare((file, state), records, &lowered, &store)? {
             Ok(records) => Some(records),
             Err(errors) => return Ok(errors),
         },
@@ -77,10 +87,18 @@ async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec
     Ok(Vec::new())
 }
 
-async fn read(conversion: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Output>), Vec<SourceError>> {
-    let lowered = load::terraform::lower(&conversion.paths, &conversion.variables, engine, None).await?;
+/// A state file, and the records that were made from it.
+type TakenOver = (StateFile, Vec<(ObjectRef, Bytes)>);
+
+async fn read(conversion: &Conversion, context: Context) -> Result<(Lowered, Option<TakenOver>), Vec<SourceError>> {
+    let (root, environment) = (&conversion.root, conversion.root.environment());
+    let configuration = root.load(&environment, &context.engine, None).await?;
+    let state = conversion.from_state.as_deref().map(load::state::read).transpose()?;
+    let mut expander = Expander::new(&configuration, context, Purpose::Convert, state);
+    expander.remote_states = &root.remote_states;
+    let lowered = expander.lower().await?;
     lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
-    let outputs: Vec<_> = lowered.outputs.iter().map(|output| output.object.id.name.as_str()).collect();
+    let outputs: Vec<_> = lowered.outputs.iter().map(|output| output.formula.object.id.name.as_str()).collect();
     if !outputs.is_empty() {
         let advice = "Read status.atProvider, or use spec.writeSecret";
         terminal::note(&format!(
@@ -88,7 +106,7 @@ async fn read(conversion: &Conversion, engine: &Engine) -> Result<(Stack, Vec<Ou
             outputs.join(", ")
         ));
     }
-    Ok((Stack::new(lowered.objects)?, lowered.outputs))
+    Ok((lowered, expander.state.take().map(|state| (state, expander.staged_records()))))
 }
 
 /// Providers, their configs, and then the resources as they stand in the files.

@@ -21,6 +21,7 @@ use crate::{
 };
 
 const DATA: &str = "data";
+const EPHEMERAL: &str = "ephemeral";
 /// Paths are often copied from a manifest or a status, with one of these before them.
 const FIELD_PREFIXES: [&[&str]; 4] =
     [&["spec", "forProvider"], &["status", "atProvider"], &["forProvider"], &["atProvider"]];
@@ -43,7 +44,8 @@ pub struct Explain {
 
 struct Subject<'a> {
     provider: &'a str,
-    is_data: bool,
+    /// `data` or `ephemeral`, where the subject says so.
+    mode: Option<&'a str>,
     /// A kind or a type, then fields.
     path: Vec<&'a str>,
 }
@@ -52,17 +54,17 @@ impl<'a> Subject<'a> {
     fn parse(text: &'a str) -> Result<Self> {
         let words: Vec<&str> = text.split('.').collect();
         let prefix = |type_name: &'a str| type_name.split('_').next().unwrap_or(type_name);
-        let (provider, is_data, path) = match words.as_slice() {
-            [DATA, type_name, ..] => (prefix(type_name), true, &words[1..]),
-            [type_name, ..] if type_name.contains('_') => (prefix(type_name), false, &words[..]),
-            [provider, DATA, path @ ..] => (*provider, true, path),
-            _ => (words[0], false, &words[1..]),
+        let (provider, mode, path) = match words.as_slice() {
+            [mode @ (DATA | EPHEMERAL), type_name, ..] => (prefix(type_name), Some(*mode), &words[1..]),
+            [type_name, ..] if type_name.contains('_') => (prefix(type_name), None, &words[..]),
+            [provider, mode @ (DATA | EPHEMERAL), path @ ..] => (*provider, Some(*mode), path),
+            _ => (words[0], None, &words[1..]),
         };
         ensure!(
             names::is_label(provider) && !path.contains(&""),
             "expected a provider and a kind, such as aws.S3Bucket, or a type, such as aws_s3_bucket"
         );
-        Ok(Self { provider, is_data, path: path.to_vec() })
+        Ok(Self { provider, mode, path: path.to_vec() })
     }
 }
 
@@ -100,12 +102,12 @@ fn print<T: serde::Serialize>(json: bool, shown: &T, text: fn(&T) -> String) -> 
 /// The head of the page for a kind, a type or a data source, and its fields.
 fn open(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas, engine: &Engine) -> Result<(Page, Block)> {
     let api_version = Some(names::api_version(subject.provider));
-    if !subject.is_data && [names::PROVIDER_CONFIG, names::CLUSTER_PROVIDER_CONFIG].contains(&name) {
+    if subject.mode.is_none() && [names::PROVIDER_CONFIG, names::CLUSTER_PROVIDER_CONFIG].contains(&name) {
         let page = Page { api_version, kind: Some(name.to_owned()), ..Page::new(binary, Class::ProviderConfig) };
         return Ok((page, schemas.provider()?.block.clone()));
     }
     let kind = schemas.kinds().iter().find(|it| it.kind == name || it.type_name == name);
-    if !subject.is_data
+    if subject.mode.is_none()
         && let Some(kind) = kind
     {
         let schema = schemas.read_resource(&kind.type_name)?.context("the type has no schema")?;
@@ -117,15 +119,23 @@ fn open(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas, engin
             schema.state.block,
         ));
     }
-    let schema = schemas.read_data_source(name)?.ok_or_else(|| unknown(subject, name, binary, schemas))?;
-    Ok((Page { type_name: Some(name.to_owned()), ..Page::new(binary, Class::DataSource) }, schema.block))
+    let (class, schema) = match (subject.mode, schemas.data_source(name)?) {
+        (Some(EPHEMERAL), _) | (None, None) => (Class::EphemeralResource, schemas.ephemeral(name)?),
+        (_, schema) => (Class::DataSource, schema),
+    };
+    let schema = schema.ok_or_else(|| unknown(subject, name, binary, schemas))?;
+    Ok((Page { type_name: Some(name.to_owned()), ..Page::new(binary, class) }, schema.block.clone()))
 }
 
 fn unknown(subject: &Subject, name: &str, binary: &Binary, schemas: &Schemas) -> anyhow::Error {
     let kinds = schemas.kinds().iter().flat_map(|it| [it.kind.as_str(), it.type_name.as_str()]);
     let kinds = kinds.chain([names::PROVIDER_CONFIG, names::CLUSTER_PROVIDER_CONFIG]);
-    let (what, kinds) = if subject.is_data { ("data source", Vec::new()) } else { ("kind or type", kinds.collect()) };
-    let advice = match names::nearest(name, kinds.into_iter().chain(schemas.data_source_names())) {
+    let (what, known): (_, Vec<_>) = match subject.mode {
+        Some(EPHEMERAL) => ("ephemeral resource", schemas.ephemeral_names().collect()),
+        Some(_) => ("data source", schemas.data_source_names().collect()),
+        None => ("kind or type", kinds.chain(schemas.data_source_names()).collect()),
+    };
+    let advice = match names::nearest(name, known) {
         None => format!("; `tfbridge explain {}` lists them", subject.provider),
         near => suggestion(near),
     };

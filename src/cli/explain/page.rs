@@ -23,6 +23,7 @@ pub struct Overview {
     pub provider: Provider,
     pub kinds: Vec<Kind>,
     pub data_sources: Vec<String>,
+    pub ephemeral_resources: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -37,6 +38,7 @@ pub enum Class {
     Resource,
     ProviderConfig,
     DataSource,
+    EphemeralResource,
 }
 
 #[derive(Serialize)]
@@ -91,7 +93,8 @@ impl Overview {
     pub fn new(binary: &Binary, schemas: &Schemas) -> Self {
         let kinds = schemas.kinds().iter().map(|it| Kind { kind: it.kind.clone(), type_name: it.type_name.clone() });
         let data_sources = schemas.data_source_names().map(str::to_owned).collect();
-        Self { provider: binary.into(), kinds: kinds.collect(), data_sources }
+        let ephemeral_resources = schemas.ephemeral_names().map(str::to_owned).collect();
+        Self { provider: binary.into(), kinds: kinds.collect(), data_sources, ephemeral_resources }
     }
 }
 

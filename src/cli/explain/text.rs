@@ -1,6 +1,6 @@
 //! Explanations for a terminal. Every text of a provider goes through `paint` or `harmless`.
 
-use super::page::{Entry, Import, Overview, Page};
+use super::page::{Class, Entry, Import, Overview, Page};
 use crate::ui::terminal::{BOLD, DIM, YELLOW, harmless, paint};
 
 const INDENT: &str = "  ";
@@ -11,12 +11,17 @@ pub fn overview(overview: &Overview) -> String {
     let kinds = overview.kinds.iter().map(|it| harmless(&format!("{:width$}  {}", it.kind, it.type_name)));
     lines.extend(section("KINDS", kinds.collect()));
     lines.extend(section("DATA SOURCES", overview.data_sources.iter().map(|name| harmless(name)).collect()));
+    lines.extend(section("EPHEMERAL RESOURCES", overview.ephemeral_resources.iter().map(|it| harmless(it)).collect()));
     lines.join("\n") + "\n"
 }
 
 pub fn page(page: &Page) -> String {
     let deprecated = if page.deprecated { " (deprecated)" } else { "" };
-    let type_label = if page.kind.is_some() { "TYPE" } else { "DATA SOURCE" };
+    let type_label = match page.class {
+        Class::Resource | Class::ProviderConfig => "TYPE",
+        Class::DataSource => "DATA SOURCE",
+        Class::EphemeralResource => "EPHEMERAL",
+    };
     let facts = [
         ("KIND", page.kind.clone()),
         ("API VERSION", page.api_version.clone()),

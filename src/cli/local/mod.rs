@@ -3,6 +3,7 @@
 pub mod outputs;
 pub mod run;
 pub mod state;
+mod terraform;
 
 use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
@@ -14,7 +15,7 @@ use super::{
     convert::export,
     remote::{self, transfer::Direction},
 };
-use crate::{cli::setting::Setting, terraform::Variables};
+use crate::cli::{setting::Setting, variables::TerraformFlags};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -32,6 +33,9 @@ pub enum Command {
         /// Exit with 2 if there are changes
         #[arg(long)]
         detailed_exitcode: bool,
+        /// Plan Terraform files against this state file instead of the records; - is standard input
+        #[arg(long, value_name = "FILE", conflicts_with = "cluster")]
+        from_state: Option<PathBuf>,
         #[command(flatten)]
         preview: remote::Preview,
     },
@@ -50,7 +54,7 @@ pub struct Files {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    variables: Variables,
+    terraform: TerraformFlags,
     /// How many resources to work on at once
     #[arg(long, value_name = "N", default_value = "10")]
     parallelism: NonZeroUsize,
@@ -95,7 +99,7 @@ pub enum StateCommand {
 
 #[derive(Args)]
 pub struct Selection {
-    /// The resource; KIND.PROVIDER/NAME where two providers have that kind
+    /// The resource or its Terraform address; KIND.PROVIDER/NAME where two providers have that kind
     #[arg(value_name = "KIND/NAME")]
     resource: String,
     /// Its namespace, where several have that name
@@ -105,11 +109,11 @@ pub struct Selection {
 
 pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> {
     let json = common.output == Format::Json;
-    let mut cluster = None;
+    let (mut cluster, mut state_file) = (None, None);
     let (task, files, choices, destroy) = match command {
         Command::Validate(files) => (Task::Validate, files, Choices::default(), false),
-        Command::Plan { files, choices, destroy, detailed_exitcode, preview } => {
-            cluster = preview.source()?;
+        Command::Plan { files, choices, destroy, detailed_exitcode, from_state, preview } => {
+            (cluster, state_file) = (preview.source()?, from_state);
             (Task::Plan { detailed_exit_code: detailed_exitcode }, files, choices, destroy)
         }
         Command::Apply(Change { files, choices, yes }) => (Task::Apply { yes }, files, choices, false),
@@ -130,8 +134,9 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
     let setting = if cluster.is_some() { Setting::Preview } else { Setting::Local };
     let options = RunOptions {
         task,
-        paths: files.paths,
-        variables: files.variables,
+        root: files.terraform.root(files.paths, common)?,
+        from_state: state_file,
+        named_state: common.named_state.clone(),
         state: common.state.clone(),
         cache: common.cache()?,
         destroy,

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use crate::{
-    runner::Run,
+    runner::{Run, View},
     source::SourceError,
     terraform::Output,
     ui::terminal::{BOLD, DIM, harmless, paint},
@@ -14,12 +14,13 @@ use crate::{
 pub struct Outputs(Vec<(String, Option<Json>)>);
 
 impl Outputs {
-    /// Also returns why the others have no value.
+    /// Also returns why others have no value, unless that is a resource which says so itself.
     pub async fn read(run: &Run, outputs: &[Output]) -> (Self, Vec<SourceError>) {
         let (mut values, mut errors) = (Vec::new(), Vec::new());
-        for Output { is_sensitive, object, secret } in outputs {
-            let name = &object.id.name;
-            match run.evaluate(object, secret.as_ref()).await {
+        for Output { is_sensitive, formula, .. } in outputs.iter().filter(|output| !output.is_provisional) {
+            let (object, name) = (&formula.object, &formula.object.id.name);
+            match run.evaluate(formula, View::Applied).await {
+                Err(_) if run.is_held_up(formula, View::Applied) => {}
                 Ok(fields) if *is_sensitive || fields.has_secret() => values.push((name.clone(), None)),
                 Ok(fields) if fields.get("value").is_null() => {}
                 Ok(fields) => values.push((name.clone(), Some(fields.get("value").reveal()))),

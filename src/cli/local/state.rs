@@ -9,6 +9,7 @@ use crate::{
     engine::RecordSummary,
     manifest::ObjectRef,
     schema::names,
+    statefile::address::Address,
     status::{ConditionType, Problem, ProblemReason, Status},
     store::RecordStore,
     store::folder::Store,
@@ -86,7 +87,12 @@ impl<'a> Wanted<'a> {
 
 fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
     let all = BTreeSet::from_iter(store.list()?.into_iter().chain(store.given_away()?));
-    let found = pick(all.into_iter().collect(), wanted, namespace)?;
+    let found = match wanted.parse::<Address>() {
+        Ok(address) => {
+            all.into_iter().find(|id| summary(store, id).is_ok_and(|it| it.address.as_ref() == Some(&address)))
+        }
+        Err(_) => pick(all.into_iter().collect(), wanted, namespace)?,
+    };
     found.with_context(|| format!("there is no record of {wanted:?}; `tfbridge state list` shows them all"))
 }
 
@@ -121,6 +127,7 @@ fn item(id: &ObjectRef, summary: &RecordSummary) -> Json {
         "deposed": summary.deposed,
         "pending": summary.pending,
     });
+    summary.address.iter().for_each(|address| item["address"] = address.to_string().into());
     item
 }
 

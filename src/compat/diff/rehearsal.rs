@@ -147,6 +147,7 @@ impl Runner<'_> {
             parallelism: self.parallelism,
             approvals: Vec::new(),
             command: "tfbridge apply".to_owned(),
+            reads: Arc::default(),
             digest_key: stage.cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default(),
             cluster: stage.cluster.clone(),
         }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::json;
 
 use super::{finding::Sort, subjects::Upgrade};
@@ -17,10 +17,11 @@ use crate::{
         stack::{Object, Stack},
     },
     runner::{
-        converted_secrets,
+        Context, converted_secrets,
+        expand::Expander,
         load::{
             self,
-            terraform::{self, Pin},
+            terraform::{self, Pin, Root},
         },
         preview::{Preview, Source},
     },
@@ -29,14 +30,14 @@ use crate::{
     status::Problem,
     store::RecordStore,
     store::folder::Store,
-    terraform::Variables,
-    ui::{errors::report_errors, terminal},
+    terraform::Purpose,
+    ui::{errors::report_errors, progress::Progress, terminal},
 };
 
 /// Where the objects come from.
 pub struct Sources {
-    pub paths: Vec<PathBuf>,
-    pub variables: Variables,
+    /// Its paths may be those of manifests too.
+    pub root: Root,
     pub state: PathBuf,
     pub cluster: Option<Source>,
 }
@@ -66,7 +67,14 @@ async fn lower(
     pins: [Pin<'_>; 2],
     engine: &Engine,
 ) -> Result<(Vec<Object>, Rereading), Vec<SourceError>> {
-    let with = async |pin| terraform::lower(&sources.paths, &sources.variables, engine, Some(pin)).await;
+    let (environment, store) = (sources.root.environment(), Arc::new(Store::new(&sources.state)));
+    let context = Context::for_reading(engine.clone(), store, Arc::new(Progress::default()), Default::default());
+    let with = async |pin| {
+        let configuration = sources.root.load(&environment, engine, Some(pin)).await?;
+        let mut expander = Expander::new(&configuration, context.clone(), Purpose::Convert, None);
+        expander.remote_states = &sources.root.remote_states;
+        expander.lower().await
+    };
     match (with(pins[0]).await, with(pins[1]).await) {
         (Ok(old), Ok(new)) => Ok((old.objects, Rereading { objects: new.objects, errors: Vec::new() })),
         (Ok(old), Err(errors)) => Ok((old.objects, Rereading { objects: Vec::new(), errors })),
@@ -83,7 +91,7 @@ impl Scene {
     /// The pins are the old and the new version of one provider.
     pub async fn read(sources: &Sources, pins: [Pin<'_>; 2], engine: &Engine) -> Result<Self> {
         let provider = pins[0].name;
-        let Sources { paths, variables, state, cluster } = sources;
+        let Sources { root: Root { paths, variables, .. }, state, cluster } = sources;
         let (store, is_terraform) = (Store::new(state), terraform::is_named(paths));
         ensure!(is_terraform || variables.0.is_empty(), "--var and --var-file: only Terraform files have variables");
         ensure!(!is_terraform || cluster.is_none(), "a cluster takes manifests: run `tfbridge convert` first");
@@ -217,5 +225,5 @@ pub fn made_up(id: &ObjectRef, spec: serde_json::Value) -> Object {
     let metadata = json!({"name": id.name, "namespace": id.namespace});
     let manifest = json!({"apiVersion": id.api_version(), "kind": id.kind, "metadata": metadata, "spec": spec});
     let origin = Origin { file: "<rehearsal>".into(), lines: Lines::default() };
-    Object { id: id.clone(), manifest: Arc::new(manifest), origin: Arc::new(origin) }
+    Object { id: id.clone(), manifest: Arc::new(manifest), origin: Arc::new(origin), compiled: None }
 }

@@ -100,6 +100,7 @@ impl<'a> Bench<'a> {
                     .into(),
                 id: id.clone(),
                 origin: self.scenario.steps[0].subject.origin.clone(),
+                compiled: None,
             });
             set(Arc::make_mut(&mut provider.manifest), &["spec", key], text);
         }
@@ -148,6 +149,7 @@ impl<'a> Bench<'a> {
             parallelism: PARALLELISM,
             approvals: Vec::new(),
             command: self.finish.clone(),
+            reads: Arc::default(),
             digest_key: Default::default(),
             cluster: None,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     claim::{Location, Rules},
     engine::{
-        Done, Next,
+        Done, Next, SharedReads,
         observe::{Observed, can_find, claims, marked, settled},
         plan::{Call, violations_as_problems},
         record::{Record, RemoteObject, object::FailedUpdate},
@@ -36,6 +36,8 @@ pub struct Operation {
     pub call: Call,
     pub change: Change,
     pub is_auditing: bool,
+    /// Keeps open the ephemeral resources that the call and the provider config were made from.
+    pub reads: Arc<SharedReads>,
 }
 
 /// `config` is a view, for its secret marks.
@@ -139,6 +141,7 @@ impl Call {
 impl Operation {
     pub async fn run(mut self) -> Finished {
         let stop = self.attempt().await;
+        std::mem::take(&mut self.reads).release().await;
         let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
         if !succeeded && stop.reason != Reason::ProviderUnavailable {
             self.record.void_attempts();

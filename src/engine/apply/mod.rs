@@ -51,10 +51,14 @@ pub fn prepare(
         record: record.clone(),
         secrets: notes.secrets.clone(),
         new_claims: Vec::new(),
+        reads: pass.reads.clone(),
         call,
         change,
     };
     engine.operations.prepare(id, pass.request_fingerprint(), operation);
+    if pass.reads.holds_a_process() {
+        engine.operations.expire_later();
+    }
     Ok(Stop::new(Reason::Applying, message).then(Next::Continue))
 }
 

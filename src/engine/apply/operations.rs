@@ -89,6 +89,17 @@ impl Operations {
         );
     }
 
+    /// Otherwise an operation that never starts is dropped only when another is prepared.
+    pub fn expire_later(self: &Arc<Self>) {
+        let operations = Arc::downgrade(self);
+        tokio::spawn(async move {
+            tokio::time::sleep(PREPARED_LIFE).await;
+            if let Some(operations) = operations.upgrade() {
+                operations.table.lock().prepared.retain(|_, prepared| prepared.at.elapsed() < PREPARED_LIFE);
+            }
+        });
+    }
+
     /// Starts a prepared operation, if it is fresh and the request asks for the same.
     pub fn find(&self, id: &str, request_fingerprint: &Json) -> Found {
         let Some(number) = self.number(id) else { return Found::Unknown };

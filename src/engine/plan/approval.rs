@@ -18,6 +18,7 @@ use crate::{
         changes::{AppliedConfig, Causes, Difference},
         gate::{self, Facts},
         id::plan_id,
+        triggers::Fired,
     },
     schema::Block,
     status::{AT_PROVIDER, Action, AlsoReplaced, Cause, Change, PlanSummary, Problem, ProblemReason, Reason},
@@ -66,7 +67,13 @@ pub fn summarise(
     if let OperationState::CreateLost { intent, .. } = record.operation() {
         facts = json!([facts, intent.operation]);
     }
-    let has_secret = config.has_secret() || changes.iter().any(|it| it.after.has_secret() && it.after.is_known());
+    let fired = fired(record, action, desired);
+    if !fired.is_empty() {
+        facts = json!([facts, Vec::from_iter(fired.iter().map(Fired::facts))]);
+    }
+    let has_secret = config.has_secret()
+        || fired.iter().any(|it| it.after.has_secret())
+        || changes.iter().any(|it| it.after.has_secret() && it.after.is_known());
     let shown = |ObjectRef { kind, name, namespace, .. }| AlsoReplaced { kind, name, namespace };
     PlanSummary {
         id: plan_id(key, &facts, has_secret),
@@ -112,7 +119,11 @@ pub fn with_causes(
         }
         shown => shown,
     };
-    changes.iter().map(show).collect()
+    fired(record, action, desired).iter().map(Fired::show).chain(changes.iter().map(show)).collect()
+}
+
+fn fired<'a>(record: &'a Record, action: Action, desired: Option<&'a DesiredConfig>) -> Vec<Fired<'a>> {
+    desired.filter(|_| action == Action::Replace).map(|desired| desired.fired(record)).unwrap_or_default()
 }
 
 pub fn facts<'a>(pass: &Pass<'a>, record: &Record, target: &Target) -> Facts<'a> {

@@ -81,7 +81,10 @@ pub async fn propose(
     let prior = pins.mask(observed.instance.state.clone());
     let drift = pins.held().into_iter().map(|path| drift(block, path, &pins, &observed.view)).collect();
     let forcing = action::forcing(block, &prior, &planned.instance.state, &planned.requires_replace);
-    let action = action::choose(&prior, &planned.instance.state, &forcing);
+    let action = match desired.fired(record).is_empty() {
+        true => action::choose(&prior, &planned.instance.state, &forcing),
+        false => Action::Replace,
+    };
     let (changes, view) = if action == Action::None {
         (Vec::new(), observed.view.clone())
     } else {

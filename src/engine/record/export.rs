@@ -70,7 +70,7 @@ pub fn export(records: &[(ObjectRef, Bytes)]) -> Result<Vec<StateInstance>, Vec<
             Err(why) => refused.push((id.clone(), why)),
         }
     }
-    let resources = owners.iter().map(|(address, id)| (*id, Address { key: None, ..address.clone() }.to_string()));
+    let resources = owners.iter().map(|(address, id)| (*id, address.block().to_string()));
     let resources = resources.collect();
     let instances = placed.into_iter().map(|(address, record)| record.instance(address, &resources));
     if refused.is_empty() { Ok(instances.collect()) } else { Err(refused) }
@@ -102,7 +102,13 @@ impl Record {
         if self.terraform.address.is_empty() {
             let prefix = if id.namespace == DEFAULT_NAMESPACE { String::new() } else { format!("{}-", id.namespace) };
             let name = address::identifier(&format!("{prefix}{}", id.name));
-            return Ok(Address { type_name: self.type_name.clone(), name, key: None });
+            return Ok(Address {
+                module: Default::default(),
+                mode: Default::default(),
+                type_name: self.type_name.clone(),
+                name,
+                key: None,
+            });
         }
         match self.terraform.address.parse::<Address>() {
             Ok(address) if address.type_name == self.type_name => Ok(address),
@@ -112,7 +118,7 @@ impl Record {
     }
 
     fn instance(&self, address: Address, resources: &HashMap<&ObjectRef, String>) -> StateInstance {
-        let own = Address { key: None, ..address.clone() }.to_string();
+        let own = address.block().to_string();
         let dependencies: BTreeSet<&String> = self.reads.iter().filter_map(|read| resources.get(read)).collect();
         StateInstance {
             address,

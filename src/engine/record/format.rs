@@ -180,10 +180,24 @@ fn each_if_any<A, B: From<A>>(all: Option<Vec<A>>) -> Option<Vec<B>> {
 twins!(Name, manifest::ObjectRef, { group, kind, namespace, name });
 twins!(ConfigName, manifest::ConfigRef, { kind: Into::into, name });
 twins!(StoredEviction, Eviction, { config, readers: each, leaving: each });
-twins!(Lifecycle, manifest::Lifecycle, {
+
+/// A deletion has no use for triggers, so they are not stored.
+macro_rules! lifecycle_twins {
+    ($($field:ident $(: $with:expr)?),+) => {
+        twins!(@from manifest::Lifecycle, Lifecycle, { $($field $(: $with)?),+ });
+
+        impl From<Lifecycle> for manifest::Lifecycle {
+            fn from(from: Lifecycle) -> Self {
+                Self { $($field: twins!(@field from.$field $(, $with)?)),+, replace_triggered_by: Default::default() }
+            }
+        }
+    };
+}
+
+lifecycle_twins! {
     mode: Into::into, replace: Into::into, replace_on: each_if_any, replace_order: Into::into, recreate: Into::into,
     deletion: Into::into, unset_fields: Into::into, ignore_changes, interval
-});
+}
 
 impl Record {
     /// The error never quotes the record.

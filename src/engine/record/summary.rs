@@ -6,6 +6,7 @@ use super::Record;
 use crate::{
     graph::Links,
     manifest::ObjectRef,
+    statefile::address::Address,
     status::{Action, Status},
     system::{Clock, SystemClock},
     value::Value,
@@ -14,6 +15,8 @@ use crate::{
 pub struct RecordSummary {
     pub object: ObjectRef,
     pub type_name: String,
+    /// How Terraform files know it.
+    pub address: Option<Address>,
     pub provider_version: String,
     /// `id`, `atProvider` and the Ready condition, as last seen.
     pub status: Status,
@@ -47,6 +50,7 @@ impl RecordSummary {
                 "metadata": {"name": object.name, "namespace": object.namespace},
                 "spec": {"providerConfigRef": record.provider_config, "lifecycle": record.lifecycle},
             }),
+            address: record.terraform.address.parse().ok(),
             claim: record.claim(),
             links: record.links(),
             serial: record.serial,

@@ -184,6 +184,22 @@ impl Record {
         self.ensure_key();
     }
 
+    /// Takes the place of a record of another type. `objects` are its [`Self::objects`] in this type, whose fields
+    /// `block` has.
+    pub fn move_from(&mut self, source: &Self, mut objects: Vec<RemoteObject>, block: &Block, config: &ConfigRef) {
+        self.current = source.current.is_some().then(|| objects.remove(0));
+        (self.deposed, self.provider_config) = (objects, config.clone());
+        // With the key go the digests that the objects carry, and with the counts the approvals that are spent.
+        (self.key, self.approved_attempts, self.restored) =
+            (source.key.clone(), source.approved_attempts, source.restored);
+        self.last_applied = source.last_applied.clone();
+        if let Some(fields) = self.last_applied.config.as_object_mut() {
+            fields.retain(|key, _| block.by_key(key).is_some());
+        }
+        self.add_reads(&source.reads);
+        self.succeed(source);
+    }
+
     /// The object is another record's, or an observer's spec has left it.
     pub fn forget_current(&mut self) {
         self.current = None;

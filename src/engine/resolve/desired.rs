@@ -1,6 +1,8 @@
 //! What the spec asks for, evaluated and checked.
 
-use super::{evaluate_fields, inputs, target::Target, write_secret};
+use super::{
+    ephemeral, evaluate_fields, inputs, target::Target, triggers::evaluate as evaluate_triggers, write_secret,
+};
 use crate::{
     engine::{
         pass::{Notes, Pass},
@@ -12,24 +14,28 @@ use crate::{
         changes::{AppliedConfig, Today},
         id::digest_of_text,
         ignore::Ignored,
+        triggers::{self, Fired},
     },
     plugin::Lease,
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
     system::blocking,
-    value::{Path, Value},
+    value::{Entries, Path, Value},
 };
 
 pub struct DesiredConfig {
     /// A wire value in which absent blocks are null.
     pub written: Value,
-    /// The same with the manifest's names and its secret marks.
+    /// The same with the manifest's names and its secret marks. Plan ids are made from it, so beside an ephemeral
+    /// input it has no write-only values.
     pub view: Value,
     /// No expression waits for an apply. `written` also has unknowns for what an observer leaves out.
     pub is_evaluated: bool,
     /// What a record keeps of it once it is applied.
     pub applied: AppliedConfig,
     pub ignored: Ignored,
+    /// The values of `replaceTriggeredBy`. An observer has none.
+    triggers: Entries,
     /// The mistakes found without a provider.
     pub problems: Vec<Problem>,
     /// The input that is waited for.
@@ -37,6 +43,11 @@ pub struct DesiredConfig {
 }
 
 impl DesiredConfig {
+    /// The triggers that call for a replacement of the record's object.
+    pub fn fired<'a>(&'a self, record: &'a Record) -> Vec<Fired<'a>> {
+        triggers::fired(&record.last_applied().triggers, &self.triggers)
+    }
+
     /// A mistake in the spec is reported ahead of whatever else is in the way.
     pub fn invalid_or(&self, stop: Stop) -> Stop {
         if self.problems.is_empty() { stop } else { Stop::failed(Reason::InvalidSpec, self.problems.clone()) }
@@ -46,12 +57,24 @@ impl DesiredConfig {
 /// Never stops, so that all the errors of a spec are reported at once. The record only takes note of causes.
 pub async fn evaluate(pass: &Pass<'_>, block: &Block, record: &mut Record, notes: &mut Notes) -> DesiredConfig {
     let (manifest, spec) = (pass.manifest, &pass.manifest.spec);
-    let inputs = inputs::gather(pass, pass.id(), spec, notes).await;
+    let mut inputs = inputs::gather(pass, pass.id(), spec, notes).await;
     let (fields, evaluation) =
         evaluate_fields(manifest.for_provider(), &spec.expressions, &inputs.scope, "spec.expressions").await;
     let mut written = config::convert(block, &fields, FOR_PROVIDER);
     written.problems.retain(|problem| !is_excused(pass, problem));
     notes.secrets.learn_config(&written.view);
+    let mut kept_spec = None;
+    if let Some(masked) = ephemeral::masked(manifest, block, &mut inputs.scope).await {
+        let leaks = ephemeral::leaks(spec, block, &written.value, &masked.value);
+        if !leaks.is_empty() {
+            written.value = masked.value;
+        }
+        written.problems.extend(leaks);
+        written.view = block.view(&block.without_write_only(written.value.clone())).marked_like(&written.view);
+        kept_spec = Some(ephemeral::without_inputs(manifest));
+    }
+    let (mut triggers, triggering) = evaluate_triggers(spec, &inputs.scope).await;
+    triggers.retain(|_, _| !pass.is_observer());
     notes.work = inputs.scope.work.clone();
     let (ignored, ignoring) = Ignored::parse(block, &pass.lifecycle.ignore_changes);
     let (ignoring, warnings): (Vec<_>, Vec<_>) = ignoring.into_iter().partition(Problem::is_error);
@@ -63,7 +86,8 @@ pub async fn evaluate(pass: &Pass<'_>, block: &Block, record: &mut Record, notes
         }
         _ => None,
     };
-    let mut applied = AppliedConfig::new(block, &written.value, manifest.raw_spec());
+    let mut applied = AppliedConfig::new(block, &written.value, kept_spec.as_ref().unwrap_or(manifest.raw_spec()));
+    applied.triggers = triggers::to_keep(&triggers);
     applied.inherited = record.note_default_tags(block);
     if inputs.blocked.is_none() {
         let last = record.last_applied();
@@ -76,13 +100,14 @@ pub async fn evaluate(pass: &Pass<'_>, block: &Block, record: &mut Record, notes
             record.recall_input_changes(&mut applied, is_read);
         }
     }
-    let problems = [manifest.problems.clone(), inputs.problems, evaluation, written.problems, ignoring];
+    let problems = [manifest.problems.clone(), inputs.problems, evaluation, written.problems, ignoring, triggering];
     DesiredConfig {
         written: written.value,
         view: written.view,
         is_evaluated: fields.is_known(),
         applied,
         ignored,
+        triggers,
         problems: problems.into_iter().chain(keys).flatten().collect(),
         blocked: inputs.blocked,
     }
@@ -119,8 +144,7 @@ pub async fn validate(
 /// Stands for all that the provider's validation sees. `None` where it has to be asked every time.
 pub fn validation_digest(record: &Record, target: &Target, desired: &DesiredConfig) -> Option<String> {
     // The record holds the key, so it must hold no digest of a write-only value.
-    let has_write_only =
-        desired.view.has_secret() && target.block().without_write_only(desired.written.clone()) != desired.written;
+    let has_write_only = target.block().without_write_only(desired.written.clone()) != desired.written;
     if record.key().is_empty() || has_write_only || !desired.problems.is_empty() || !desired.written.is_known() {
         return None;
     }

@@ -60,7 +60,7 @@ pub async fn gather(pass: &Pass<'_>, reader: &ObjectRef, spec: &Spec, notes: &mu
     let mut unread = Unread::default();
     for (name, input) in &spec.inputs {
         match (input, input.target(reader)) {
-            (Input::Data(source), _) => unread.add(name, source),
+            (Input::Data(source) | Input::Ephemeral(source), _) => unread.add(name, source),
             (_, Ok(target)) => {
                 let target = target.unwrap_or_default();
                 if foreseen(pass, &target).is_some() || pass.request.related.get(&target).is_some_and(is_pending) {
@@ -74,8 +74,8 @@ pub async fn gather(pass: &Pass<'_>, reader: &ObjectRef, spec: &Spec, notes: &mu
     inputs.scope.values().for_each(|value| notes.secrets.learn_input(value));
     while let Some((name, source)) = unread.take_next() {
         let value = Box::pin(data::read(pass, Reading { reader, spec, name, source }, &inputs, notes)).await;
-        inputs.pending.extend(value.as_ref().is_ok_and(|value| !value.is_known()).then(|| name.clone()));
-        inputs.add(name, value);
+        inputs.pending.extend(value.as_ref().is_ok_and(|value| value.is_deferred).then(|| name.clone()));
+        inputs.add(name, value.map(|value| value.view));
     }
     for name in unread.into_names() {
         let complaint = "data inputs read each other in a cycle";
@@ -174,7 +174,7 @@ fn resource_input(pass: &Pass, related: &Related) -> Result<Value, String> {
 }
 
 /// A planned view in the form that its record will have, so that a plan and an apply evaluate alike.
-fn as_recorded(view: Value) -> Value {
+pub fn as_recorded(view: Value) -> Value {
     match view.map_children(as_recorded) {
         Value::Map(entries) => Value::Object(entries),
         Value::Set(items) if items.iter().all(Value::is_known) => Value::List(items),

@@ -2,10 +2,12 @@
 
 mod data;
 pub mod desired;
+mod ephemeral;
 pub mod inputs;
 pub mod provider;
 pub mod settings;
 pub mod target;
+mod triggers;
 pub mod write_secret;
 
 use serde_json::Value as Json;

@@ -1,10 +1,10 @@
 //! From the names in a spec to a provider binary and its settings.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 
-use super::{evaluate_fields, inputs, settings::Settings};
+use super::{ephemeral, evaluate_fields, inputs, settings::Settings};
 use crate::{
     engine::{
         Policy, Verb,
@@ -20,6 +20,8 @@ use crate::{
 };
 
 const CONFIG_REF: &str = "spec.providerConfigRef";
+/// In a full pool, passes that each keep a process for an ephemeral resource could wait for each other for ever.
+const WAIT_WHILE_HOLDING: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Provider {
@@ -112,12 +114,15 @@ pub fn connect<'s>(
         let manifest = config_manifest(pass, &provider, config)?;
         check_namespace(pass, config, &manifest.spec)?;
         let inner = Pass { resolving: [&pass.resolving[..], std::slice::from_ref(config)].concat(), ..pass.clone() };
-        let inputs = inputs::gather(&inner, config, &manifest.spec, notes).await;
+        let mut inputs = inputs::gather(&inner, config, &manifest.spec, notes).await;
         let (fields, evaluation) =
             evaluate_fields(manifest.for_provider(), &manifest.spec.expressions, &inputs.scope, "spec.expressions")
                 .await;
-        let settings = pass.engine.settings.settings(config, &provider.settings, fields);
+        let mut settings = pass.engine.settings.settings(config, &provider.settings, fields);
         notes.secrets.learn_credentials(&settings.view);
+        if let Some(masked) = ephemeral::masked(&manifest, &provider.settings.block, &mut inputs.scope).await {
+            settings = Arc::new(settings.lasting(&masked.view));
+        }
         let problems = [manifest.problems.clone(), inputs.problems, evaluation, settings.problems.clone()].concat();
         if !problems.is_empty() {
             return Err(blame(config, CONFIG_REF, problems));
@@ -172,7 +177,13 @@ pub async fn lease(pass: &Pass<'_>, connection: &Connection, purpose: Purpose, n
     if !connection.is_known() {
         return Err(Stop::waiting(format!("The settings of {config} are known only after apply.")));
     }
-    let leased = pass.engine.providers.lease(&provider.binary, Setup { purpose, ..setup.clone() }, pass.borrower).await;
+    let leased = pass.engine.providers.lease(&provider.binary, Setup { purpose, ..setup.clone() }, pass.borrower);
+    let leased = if pass.request.shared.is_none() && (pass.reads.holds_a_process() || pass.holds_a_process) {
+        let late = |_| Stop::new(Reason::ProviderUnavailable, format!("No process was free for {config} in time."));
+        tokio::time::timeout(WAIT_WHILE_HOLDING, leased).await.map_err(late)?
+    } else {
+        leased.await
+    };
     leased.map_err(|error| match error {
         PluginError::Rejected(diagnostics) => {
             blame(config, CONFIG_REF, problems_of(&diagnostics, &notes.translator(&provider.settings.block, true)))

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
+use super::ephemeral;
 use crate::{
     manifest::{ObjectRef, config},
     plugin::{Configuration, PluginError},
@@ -19,7 +20,7 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 pub struct Settings {
     /// Those that are set, with the manifest's names and their secret marks.
     pub view: Value,
-    /// The same as JSON text, secrets included.
+    /// All of them as JSON text, secrets included. No record may keep a digest of it.
     pub revealed: String,
     pub public: Json,
     pub problems: Vec<Problem>,
@@ -27,6 +28,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Without those that are unknown in the view `masked`, which must reach no claim, record or plan id.
+    pub fn lasting(&self, masked: &Value) -> Self {
+        let view = ephemeral::lasting(self.view.clone(), masked).without_null_fields();
+        let (revealed, problems) = (self.revealed.clone(), self.problems.clone());
+        Self { public: view.public(), view, revealed, problems, configuration: self.configuration.clone() }
+    }
+
     fn new(schema: &Schema, fields: &Value) -> Self {
         let written = config::convert(&schema.block, fields, FOR_PROVIDER);
         let view = written.view.without_null_fields();

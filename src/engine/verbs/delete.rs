@@ -24,8 +24,16 @@ use crate::{
 };
 
 /// The fields of `lifecycle` whose value cannot ask to keep the object.
-const HARMLESS: [&str; 7] =
-    ["interval", "ignoreChanges", "replace", "replaceOn", "replaceOrder", "recreate", "unsetFields"];
+const HARMLESS: [&str; 8] = [
+    "interval",
+    "ignoreChanges",
+    "replace",
+    "replaceOn",
+    "replaceOrder",
+    "replaceTriggeredBy",
+    "recreate",
+    "unsetFields",
+];
 /// How long after its deletion was asked for an object waits for a successor to arrive. The two edits of a rename
 /// come in any order.
 const RENAME_TIME: Duration = Duration::from_secs(3);

@@ -3,6 +3,7 @@
 pub mod delete;
 mod deposed;
 mod eviction;
+pub mod move_record;
 mod reconcile;
 pub mod take_over;
 mod validate;

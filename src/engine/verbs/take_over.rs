@@ -1,10 +1,11 @@
-//! Makes a record from an instance in a Terraform state file. No provider is configured, so no cloud is called.
+//! Makes a record from an instance in a Terraform state file. No cloud is called, since no provider is configured
+//! unless the instance moves to another type.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, value::RawValue};
 
-use super::{refuse_cycle, remember_spec};
+use super::{move_record::move_instance, refuse_cycle, remember_spec};
 use crate::{
     claim::Claimer,
     engine::{
@@ -12,7 +13,10 @@ use crate::{
         outcome::Draft,
         pass::{Notes, Pass},
         record::object::{RemoteObject, StoredIdentity},
-        resolve::{desired, provider, target::resource_schema},
+        resolve::{
+            desired, provider,
+            target::{Target, resource_schema},
+        },
         stop::{Step, Stop, check},
     },
     install::Binary,
@@ -30,6 +34,13 @@ pub async fn take_over(pass: &Pass<'_>, draft: &mut Draft, instance: Option<&Sta
     let schema = resource_schema(pass, &provider, record, notes)?;
     findings.planned = Some(schema.state.block.unknown_view());
     let Some(instance) = instance else { return Ok(Stop::new(Reason::ChangesPending, "")) };
+    let moved;
+    let instance = if instance.address.type_name == schema.type_name {
+        instance
+    } else {
+        moved = move_instance(&Target::of(pass, record, notes).await?, instance, notes).await?;
+        &moved
+    };
     check_fit(instance, &provider.binary, &schema)?;
     // A spec that cannot be evaluated does not say which values are secret.
     let desired = desired::evaluate(pass, &schema.state.block, record, notes).await;

@@ -4,83 +4,129 @@ use std::collections::BTreeMap;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Arguments, Function, Kind, MANY, arranging, computing, list_of, texts};
+use super::{Arguments, Function, Kind, MANY, arranging, computing, inspecting, items_as, list_of, texts};
 use crate::{
     expression::{
         ExpressionError, Result, convert,
-        error::fail,
+        error::{caught, fail},
         marks::{Influence, is_secret, secret_if},
         traverse::entry,
+        types::{self, annotated, annotation, element_type, equal, is_set, sequence_from, type_of},
     },
-    value::{Entries, Value},
+    value::{Entries, Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
     computing("alltrue", 1, 1, |args| Ok(Value::Bool(flags(args)?.iter().all(|flag| *flag)))),
     computing("anytrue", 1, 1, |args| Ok(Value::Bool(flags(args)?.iter().any(|flag| *flag)))),
     arranging("chunklist", 2, 2, chunk_list),
-    Function { name: "coalesce", least: 1, most: MANY, kind: Kind::Arranging(0, coalesce) },
-    Function { name: "coalescelist", least: 1, most: MANY, kind: Kind::Arranging(0, coalesce_list) },
+    inspecting("coalesce", 1, MANY, coalesce),
+    inspecting("coalescelist", 1, MANY, coalesce_list),
     computing("compact", 1, 1, compact),
-    arranging("concat", 1, MANY, |args| Ok(Value::List(args.read_from(0, ordered)?.concat()))),
-    computing("contains", 2, 2, |args| Ok(Value::Bool(args.items(0)?.contains(args.value(1))))),
+    arranging("concat", 1, MANY, concat),
+    computing("contains", 2, 2, |args| Ok(Value::Bool(position(args.items(0)?, args)?.is_some()))),
     arranging("element", 2, 2, element),
     arranging("flatten", 1, 1, flatten),
     computing("index", 2, 2, index),
-    arranging("keys", 1, 1, |args| Ok(list_of(args.entries(0)?.keys()))),
+    arranging("keys", 1, 1, keys),
     arranging("length", 1, 1, length),
     Function { name: "lookup", least: 2, most: 3, kind: Kind::Arranging(2, lookup) },
     arranging("merge", 0, MANY, merge),
     arranging("one", 1, 1, one),
-    arranging("reverse", 1, 1, |args| Ok(Value::List(args.items(0)?.iter().rev().cloned().collect()))),
+    arranging("reverse", 1, 1, |args| Ok(sequence_from(args.value(0), args.items(0)?.iter().rev().cloned().collect()))),
     arranging("slice", 3, 3, slice),
     computing("sort", 1, 1, sort),
     computing("transpose", 1, 1, transpose),
-    arranging("values", 1, 1, |args| Ok(Value::List(args.entries(0)?.values().cloned().collect()))),
+    arranging("values", 1, 1, |args| Ok(sequence_from(args.value(0), args.entries(0)?.values().cloned().collect()))),
     arranging("zipmap", 2, 2, zip_map),
 ];
 
+const NO_COMMON_TYPE: &str = "the values have no common type";
+
 /// The elements of a list, for functions that refuse a set.
 fn ordered(value: &Value) -> Result<&[Value]> {
-    match value.bare() {
-        Value::Set(_) => fail("a set has no order; use tolist(...) or sort(...)"),
-        _ => convert::items(value),
-    }
+    if is_set(value) { fail("a set has no order; use tolist(...) or sort(...)") } else { convert::items(value) }
 }
 
 fn flags(args: &Arguments) -> Result<Vec<bool>> {
-    args.items(0)?.iter().map(|item| if item.is_null() { Ok(false) } else { convert::boolean(item) }).collect()
+    let items = args.read(0, |list| items_as(list, &Type::Bool))?;
+    items.iter().map(|item| if item.is_null() { Ok(false) } else { convert::boolean(item) }).collect()
 }
 
 fn chunk_list(args: &Arguments) -> Result<Value> {
-    let items = convert::unified(args.items(0)?)?;
+    let (element, items) = args.collection(0, Type::list)?;
     let size = Some(args.size(1)?).filter(|size| *size > 0).unwrap_or(usize::MAX);
-    Ok(Value::List(items.chunks(size).map(|chunk| Value::List(chunk.to_vec())).collect()))
+    let chunks = items.chunks(size).map(|chunk| args.budget.admit(types::list(element.clone(), chunk.to_vec())));
+    let chunks = chunks.collect::<Result<_>>()?;
+    Ok(types::list(Type::list(element), chunks))
 }
 
-/// The first value that is not empty. Those before it decide that it is the one, but those after it do not.
-fn first_filled(values: &[Value], is_empty: fn(&Value) -> Result<bool>) -> Result<Value> {
+/// The names in a type that was taken from values may be secret, so the error has none.
+fn converted(value: &Value, to: &Type, complaint: &str) -> Result<Value> {
+    caught(types::convert(value.clone(), to))?.map_err(|error| ExpressionError::new(complaint).secret_if(error.secret))
+}
+
+/// The first value that is not empty, as a `ty`. Those before it decide that it is the one, but those after it do not.
+fn first_filled(values: &[Value], ty: &Type, is_empty: impl Fn(&Value) -> bool) -> Result<Value> {
     let mut secret = false;
     for value in values {
         secret |= is_secret(value);
-        if value.is_unknown() || !value.is_null() && !is_empty(value).map_err(|error| error.secret_if(secret))? {
-            return Ok(secret_if(secret, value.clone()));
+        if value.is_unknown() {
+            return Ok(secret_if(secret, annotated(ty.clone(), Value::Unknown)));
+        }
+        if !value.is_null() && !is_empty(value) {
+            return Influence { secret, unknown: false }.on(|| converted(value, ty, NO_COMMON_TYPE));
         }
     }
     Err(ExpressionError::new("every argument is null or empty").secret_if(secret))
 }
 
 fn coalesce(args: &Arguments) -> Result<Value> {
-    first_filled(&convert::unified(args.values)?, |value| Ok(value.as_str() == Some("")))
+    let common = types::unify(&Vec::from_iter(args.values.iter().map(type_of)));
+    let secret = args.values.iter().any(is_secret);
+    let common = common.ok_or_else(|| ExpressionError::new(NO_COMMON_TYPE).secret_if(secret))?;
+    let first = first_filled(args.values, &common, |value| common == Type::String && value.as_str() == Some(""))?;
+    // The type of an unknown shows attribute names.
+    Ok(secret_if(first.is_unknown() && !common.is_primitive() && args.values.iter().any(Value::has_secret), first))
 }
 
 fn coalesce_list(args: &Arguments) -> Result<Value> {
-    first_filled(args.values, |list| ordered(list).map(<[Value]>::is_empty))
+    for value in args.values.iter().take_while(|value| !value.is_unknown()) {
+        // A view's null has the open type as its annotation, and the literal `null` has none.
+        if !(value.is_null() && matches!(annotation(value), Some(Type::Dynamic | Type::List(_) | Type::Tuple(_)))) {
+            ordered(value).map_err(|error| error.secret_if(is_secret(value)))?;
+        }
+    }
+    first_filled(args.values, &Type::Dynamic, |list| list.items().is_some_and(<[Value]>::is_empty))
 }
 
 fn compact(args: &Arguments) -> Result<Value> {
-    let present = args.items(0)?.iter().filter(|item| !item.is_null() && item.as_str() != Some(""));
+    let items = args.read(0, |list| items_as(list, &Type::String))?;
+    let present = items.iter().filter(|item| !item.is_null() && item.as_str() != Some(""));
     present.map(convert::text).collect::<Result<Vec<_>>>().map(list_of)
+}
+
+/// Lists whose elements have a common type give a list, and anything else a tuple.
+fn concat(args: &Arguments) -> Result<Value> {
+    let parts = args.read_from(0, ordered)?;
+    let lists: Option<Vec<&Type>> = args.values.iter().map(annotation).collect();
+    let Some(common) = lists.and_then(types::unify) else { return Ok(Value::List(parts.concat())) };
+    let lists = args.values.iter().map(|list| args.budget.admit(converted(list, &common, NO_COMMON_TYPE)?));
+    let lists: Vec<Value> = lists.collect::<Result<_>>()?;
+    let items = Value::List(lists.iter().filter_map(Value::items).flatten().cloned().collect());
+    converted(&items, &common, NO_COMMON_TYPE)
+}
+
+fn position(items: &[Value], args: &Arguments) -> Result<Option<usize>> {
+    match args.value(1) {
+        wanted if wanted.is_null() => fail("argument 2: expected a value, found null"),
+        wanted => Ok(items.iter().position(|item| equal(item, wanted))),
+    }
+}
+
+fn keys(args: &Arguments) -> Result<Value> {
+    let keys = list_of(args.entries(0)?.keys());
+    Ok(if element_type(args.value(0)).is_some() { keys } else { keys.into_bare() })
 }
 
 fn element(args: &Arguments) -> Result<Value> {
@@ -95,7 +141,9 @@ fn flatten(args: &Arguments) -> Result<Value> {
     fn gather(items: &[Value], flat: &mut Vec<Value>, influence: &mut Influence) {
         for item in items {
             // An unknown may turn out to be a list, and the length of a secret list is secret.
-            if item.is_unknown() || item.items().is_some() {
+            let may_be_list =
+                matches!(annotation(item), None | Some(Type::Dynamic | Type::List(_) | Type::Set(_) | Type::Tuple(_)));
+            if item.is_unknown() && may_be_list || item.items().is_some() {
                 influence.note(item);
             }
             match item.items() {
@@ -110,7 +158,7 @@ fn flatten(args: &Arguments) -> Result<Value> {
 }
 
 fn index(args: &Arguments) -> Result<Value> {
-    let position = args.read(0, ordered)?.iter().position(|item| item == args.value(1));
+    let position = position(args.read(0, ordered)?, args)?;
     position.map(convert::count).ok_or_else(|| ExpressionError::new("the list does not hold that value"))
 }
 
@@ -126,19 +174,33 @@ fn length(args: &Arguments) -> Result<Value> {
 fn lookup(args: &Arguments) -> Result<Value> {
     let (entries, key) = (args.entries(0)?, args.text(1)?);
     match args.values.get(2) {
-        Some(default) => Ok(entries.get(&key).unwrap_or(default).clone()),
+        Some(default) => {
+            let element = element_type(args.value(0)).unwrap_or(&Type::Dynamic);
+            let default = converted(default, element, "the default does not have the type of the map's elements")?;
+            Ok(entries.get(&key).cloned().unwrap_or(default))
+        }
         None => entry(entries, &key).cloned(),
     }
 }
 
 fn merge(args: &Arguments) -> Result<Value> {
-    let maps = args.read_from(0, |map| (!map.is_null()).then(|| convert::entries(map)).transpose())?;
-    Ok(Value::Object(maps.into_iter().flatten().flat_map(Entries::clone).collect()))
+    let is_absent = |map: &Value| {
+        map.is_null() && matches!(annotation(map), None | Some(Type::Dynamic | Type::Map(_) | Type::Object(_)))
+    };
+    let maps = args.read_from(0, |map| (!is_absent(map)).then(|| convert::entries(map)).transpose())?;
+    let entries = maps.into_iter().flatten().flat_map(Entries::clone).collect();
+    // Only maps that all have one type give a map.
+    Ok(match annotation(args.value(0)) {
+        Some(ty @ Type::Map(_)) if args.values.iter().all(|map| annotation(map) == Some(ty)) => {
+            annotated(ty.clone(), Value::Object(entries))
+        }
+        _ => Value::Object(entries),
+    })
 }
 
 fn one(args: &Arguments) -> Result<Value> {
     match args.items(0)? {
-        [] => Ok(Value::Null),
+        [] => Ok(annotated(element_type(args.value(0)).cloned().unwrap_or(Type::Dynamic), Value::Null)),
         [only] => Ok(only.clone()),
         _ => fail("the list has more than one element"),
     }
@@ -146,7 +208,10 @@ fn one(args: &Arguments) -> Result<Value> {
 
 fn slice(args: &Arguments) -> Result<Value> {
     let part = args.read(0, ordered)?.get(args.size(1)?..args.size(2)?);
-    Ok(Value::List(part.ok_or_else(|| ExpressionError::new("the range is not within the list"))?.to_vec()))
+    Ok(sequence_from(
+        args.value(0),
+        part.ok_or_else(|| ExpressionError::new("the range is not within the list"))?.to_vec(),
+    ))
 }
 
 fn sort(args: &Arguments) -> Result<Value> {
@@ -156,6 +221,9 @@ fn sort(args: &Arguments) -> Result<Value> {
 }
 
 fn transpose(args: &Arguments) -> Result<Value> {
+    if element_type(args.value(0)).is_some_and(|ty| !types::convertible(ty, &Type::list(Type::String))) {
+        return fail("expected a map of lists of strings");
+    }
     let mut holders: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for (key, list) in args.entries(0)? {
         for text in texts(list)? {
@@ -163,7 +231,7 @@ fn transpose(args: &Arguments) -> Result<Value> {
             holders.entry(text).or_default().push(key);
         }
     }
-    Ok(Value::Map(holders.into_iter().map(|(text, keys)| (text, list_of(keys))).collect()))
+    Ok(types::map(Type::list(Type::String), holders.into_iter().map(|(text, keys)| (text, list_of(keys))).collect()))
 }
 
 fn zip_map(args: &Arguments) -> Result<Value> {
@@ -172,6 +240,10 @@ fn zip_map(args: &Arguments) -> Result<Value> {
         if keys.len() != values.len() {
             return fail("the lists differ in length");
         }
-        Ok(Value::Object(keys.into_iter().zip(values.iter().cloned()).collect()))
+        let entries = keys.into_iter().zip(values.iter().cloned()).collect();
+        Ok(match element_type(args.value(1)) {
+            Some(element) => types::map(element.clone(), entries),
+            None => Value::Object(entries),
+        })
     })
 }

@@ -1,43 +1,46 @@
 //! Conversions, and recovery from errors.
 
-use super::{Arguments, Function, Kind, MANY, arranging, computing};
+use super::{Arguments, Function, Kind, MANY, arranging, computing, inspecting};
 use crate::{
     expression::{
-        ExpressionError, Result, convert,
+        ExpressionError, Result,
         error::caught,
-        marks::{Influence, secret_if},
+        marks::{Influence, is_secret, secret_if},
         syntax::Node,
+        types::{self, annotated},
         walk::Scope,
     },
-    value::Value,
+    value::{Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
     Function { name: "can", least: 1, most: 1, kind: Kind::Catching(can) },
     Function { name: "try", least: 1, most: MANY, kind: Kind::Catching(first_success) },
-    arranging("sensitive", 1, 1, |args| Ok(secret_if(true, args.value(0).clone()))),
-    computing("tobool", 1, 1, |args| unless_null(args, |value| convert::boolean(value).map(Value::Bool))),
-    computing("tonumber", 1, 1, |args| unless_null(args, |value| convert::from_decimal(convert::decimal(value)?))),
-    computing("tostring", 1, 1, |args| unless_null(args, |value| convert::text(value).map(Value::String))),
-    arranging("tolist", 1, 1, |args| {
-        unless_null(args, |list| convert::unified(convert::items(list)?).map(Value::List))
-    }),
-    computing("toset", 1, 1, |args| unless_null(args, |list| convert::unified(convert::items(list)?).map(Value::set))),
-    arranging("tomap", 1, 1, |args| unless_null(args, to_map)),
+    inspecting("issensitive", 1, 1, is_sensitive),
+    inspecting("sensitive", 1, 1, |args| Ok(secret_if(true, args.value(0).clone()))),
+    computing("tobool", 1, 1, |args| to(args, Type::Bool)),
+    computing("tonumber", 1, 1, |args| to(args, Type::Number)),
+    computing("tostring", 1, 1, |args| to(args, Type::String)),
+    arranging("tolist", 1, 1, |args| to(args, Type::list(Type::Dynamic))),
+    computing("toset", 1, 1, |args| to(args, Type::set(Type::Dynamic))),
+    arranging("tomap", 1, 1, |args| to(args, Type::map(Type::Dynamic))),
 ];
 
-fn unless_null(args: &Arguments, convert: fn(&Value) -> Result<Value>) -> Result<Value> {
-    if args.value(0).is_null() { Ok(Value::Null) } else { convert(args.value(0)) }
+fn to(args: &Arguments, ty: Type) -> Result<Value> {
+    types::convert(args.value(0).clone(), &ty)
 }
 
-fn to_map(value: &Value) -> Result<Value> {
-    let entries = convert::entries(value)?;
-    Ok(Value::Map(entries.keys().cloned().zip(convert::unified(entries.values())?).collect()))
+/// What is unknown may yet turn out to be secret.
+fn is_sensitive(args: &Arguments) -> Result<Value> {
+    Ok(match args.value(0) {
+        value if value.is_unknown() && !is_secret(value) => annotated(Type::Bool, Value::Unknown),
+        value => Value::Bool(is_secret(value)),
+    })
 }
 
 fn can(scope: &Scope, nodes: &[Node]) -> Result<Value> {
     match caught(scope.evaluate_all(nodes))? {
-        Ok(values) => Influence::of_contents(&values).on(|| Ok(Value::Bool(true))),
+        Ok(values) => Influence::of_contents(&values).on_typed(|| Type::Bool, || Ok(Value::Bool(true))),
         Err(error) => Ok(secret_if(error.secret, Value::Bool(false))),
     }
 }

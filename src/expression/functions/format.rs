@@ -10,11 +10,12 @@ use super::{Arguments, Function, MANY, computing, json};
 use crate::{
     expression::{
         ExpressionError, Result,
-        budget::{Budget, STEP_BYTES, check_size},
+        budget::{Budget, STEP_BYTES},
         convert,
         error::fail,
+        types,
     },
-    value::Value,
+    value::{Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] =
@@ -42,7 +43,7 @@ fn format_list(args: &Arguments) -> Result<Value> {
         args.budget.spend(template.len() + cells.len())?;
         formatted(&template, &cells, args.budget)
     });
-    rows.collect::<Result<_>>().map(Value::List)
+    rows.collect::<Result<_>>().map(|rows| types::list(Type::String, rows))
 }
 
 fn formatted(template: &str, values: &[&Value], budget: &Budget) -> Result<Value> {
@@ -59,11 +60,12 @@ fn formatted(template: &str, values: &[&Value], budget: &Budget) -> Result<Value
             let value = value.ok_or_else(|| ExpressionError::new("no value is left for a verb").quoting(&found[0]))?;
             (next, used) = (position + 1, used.max(position));
             let (flags, width, precision) = (&found[1], amount(&found, 2).unwrap_or(0), amount(&found, 3));
+            budget.check_size(width)?;
             Verb { flags, width, precision, letter: &found[5] }.apply(value)?
         };
         budget.spend(2 * STEP_BYTES + text.len())?;
         out += &text;
-        check_size(out.len())?;
+        budget.check_size(out.len())?;
     }
     if used < values.len() {
         return fail("there are more values than the format uses");
@@ -84,7 +86,6 @@ struct Verb<'a> {
 
 impl Verb<'_> {
     fn apply(&self, value: &Value) -> Result<String> {
-        check_size(self.width)?;
         let text = match (self.letter, value.bare()) {
             ("v", Value::String(text)) if !self.flags.contains('#') => text.clone(),
             ("v", Value::Number(_)) if !self.flags.contains('#') => {
@@ -173,4 +174,9 @@ fn compact(size: &BigDecimal, precision: Option<usize>) -> String {
         return rounded.to_plain_string();
     }
     scientific(&rounded, rounded.digits() as usize)
+}
+
+/// Go's `%g` with a precision, for a number of either sign.
+pub fn general_number(number: &BigDecimal, precision: usize) -> String {
+    format!("{}{}", if number.is_negative() { "-" } else { "" }, compact(&number.abs(), Some(precision)))
 }

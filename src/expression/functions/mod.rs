@@ -1,19 +1,26 @@
 //! The functions, and the one place where their arguments' unknowns and secrets are dealt with.
 
+mod charset;
 mod collection;
 mod conversion;
 mod encoding;
 mod format;
+mod gzip;
 mod json;
 mod network;
 mod numeric;
+mod password;
 mod pattern;
+mod private_key;
+mod results;
 mod set;
 mod string;
+mod time;
 mod yaml_read;
 mod yaml_write;
 
 use bigdecimal::BigDecimal;
+pub use format::general_number;
 pub use pattern::Patterns;
 
 use super::{
@@ -23,9 +30,10 @@ use super::{
     error::{fail, suggestion},
     marks::Influence,
     syntax::Node,
+    types,
     walk::Scope,
 };
-use crate::value::{Entries, Value};
+use crate::value::{Entries, Type, Value};
 
 const FAMILIES: &[&[Function]] = &[
     collection::FUNCTIONS,
@@ -37,6 +45,7 @@ const FAMILIES: &[&[Function]] = &[
     pattern::FUNCTIONS,
     set::FUNCTIONS,
     string::FUNCTIONS,
+    time::FUNCTIONS,
 ];
 
 /// Terraform functions that are left out on purpose, with the reason.
@@ -49,7 +58,17 @@ const REFUSED: &[(&str, &str)] = &[
     ("timestamp plantimestamp", "its result would change on every pass; use a resource of the time provider"),
     ("uuid bcrypt", "its result would change on every pass; use a resource of the random provider"),
     ("nonsensitive", "what comes from a secret stays secret"),
-    ("base64gzip", "its bytes would differ from Terraform's; use a cloudinit_config data input"),
+    ("templatestring", "an input is never read as a template; write the template in the expression"),
+    ("ephemeralasnull", "it is for the outputs of Terraform modules; leave the field out"),
+];
+
+/// Functions that no text can name.
+const INTERNAL: &[Function] = &[
+    computing("bcrypt", 3, 3, password::hash),
+    inspecting("nonsensitive", 1, 1, |args| match args.value(0) {
+        Value::Secret(inner) => Ok(Value::clone(inner)),
+        plain => Ok(plain.clone()),
+    }),
 ];
 
 /// As the most arguments that a function takes: no limit.
@@ -84,6 +103,17 @@ const fn arranging(name: &'static str, least: usize, most: usize, body: Body) ->
     Function { name, least, most, kind: Kind::Arranging(MANY, body) }
 }
 
+/// A function that answers for all the marks and unknowns of its arguments.
+const fn inspecting(name: &'static str, least: usize, most: usize, body: Body) -> Function {
+    Function { name, least, most, kind: Kind::Arranging(0, body) }
+}
+
+/// `nonsensitive`, or `bcrypt` of a text, a cost and 16 bytes of salt in hex. Any other name gives a function that fails.
+pub fn internal(name: &str) -> &'static Function {
+    static MISSING: Function = Function::external("missing", 0, MANY);
+    INTERNAL.iter().find(|function| function.name == name).unwrap_or(&MISSING)
+}
+
 pub fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().copied().flatten()
 }
@@ -100,8 +130,8 @@ pub fn find(name: &str) -> Result<&'static Function> {
 
 impl Function {
     /// A name that only the reader of a tree gives a meaning.
-    pub const fn external(name: &'static str, arguments: usize) -> Self {
-        computing(name, arguments, arguments, |_| fail("this function is not available here"))
+    pub const fn external(name: &'static str, least: usize, most: usize) -> Self {
+        inspecting(name, least, most, |_| fail("this function is not available here"))
     }
 
     pub fn call(&self, scope: &Scope, nodes: &[Node], expand_last: bool) -> Result<Value> {
@@ -113,19 +143,24 @@ impl Function {
         };
         let mut values = scope.evaluate_all(nodes)?;
         let expanded = values.pop_if(|_| expand_last);
-        Influence::of_outlines(&expanded).on(|| {
-            if let Some(list) = &expanded {
-                let items = convert::items(list).map_err(|error| error.within(format_args!("{}(...)", self.name)))?;
-                values.extend_from_slice(items);
-            }
-            self.check_count(values.len())?;
-            let influence = match outlines {
-                Some(count) => Influence::of_outlines(values.iter().take(count)),
-                None => Influence::of_contents(&values),
-            };
-            let result = influence.on(|| body(&Arguments { values: &values, budget: scope.budget }));
-            result.map_err(|error| error.within(format_args!("{}()", self.name)))
-        })
+        Influence::of_outlines(&expanded).on_typed(
+            || results::type_of_unknown(self.name, &[]),
+            || {
+                if let Some(list) = &expanded {
+                    let items =
+                        convert::items(list).map_err(|error| error.within(format_args!("{}(...)", self.name)))?;
+                    values.extend_from_slice(items);
+                }
+                self.check_count(values.len())?;
+                let influence = match outlines {
+                    Some(count) => Influence::of_outlines(values.iter().take(count)),
+                    None => Influence::of_contents(&values),
+                };
+                let ty = || results::type_of_unknown(self.name, &values);
+                let result = influence.on_typed(ty, || body(&Arguments { values: &values, budget: scope.budget }));
+                result.map_err(|error| error.within(format_args!("{}()", self.name)))
+            },
+        )
     }
 
     pub fn check_count(&self, given: usize) -> Result<()> {
@@ -183,15 +218,42 @@ impl<'a> Arguments<'a> {
         self.read(index, convert::items)
     }
 
+    /// An argument as a list or a set, with the type of its elements.
+    fn collection(&self, index: usize, kind: fn(Type) -> Type) -> Result<(Type, Vec<Value>)> {
+        self.read(index, |value| {
+            convert::items(value)?;
+            let converted = types::convert(value.clone(), &kind(Type::Dynamic))?;
+            let element = types::element_type(&converted).cloned().unwrap_or(Type::Dynamic);
+            Ok((element, if let Value::List(items) = converted.into_bare() { items } else { Vec::new() }))
+        })
+    }
+
     fn entries(&self, index: usize) -> Result<&'a Entries> {
         self.read(index, convert::entries)
     }
 }
 
+/// The elements of a list whose type converts to that of `element`, which even an empty one's must.
+fn items_as<'a>(list: &'a Value, element: &Type) -> Result<&'a [Value]> {
+    let items = convert::items(list)?;
+    let fits = |ty: &Type| types::convertible(ty, element);
+    let is_blank = |item: &&Value| item.is_null();
+    if types::element_type(list).is_none_or(fits)
+        && items.iter().filter(is_blank).filter_map(types::annotation).all(fits)
+    {
+        Ok(items)
+    } else {
+        fail(format!("an element: expected {element}"))
+    }
+}
+
 fn texts(list: &Value) -> Result<Vec<String>> {
-    convert::items(list)?.iter().map(|item| convert::text(item).map_err(|error| error.within("an element"))).collect()
+    items_as(list, &Type::String)?
+        .iter()
+        .map(|item| convert::text(item).map_err(|error| error.within("an element")))
+        .collect()
 }
 
 fn list_of<T: Into<String>>(texts: impl IntoIterator<Item = T>) -> Value {
-    Value::List(texts.into_iter().map(|text| Value::String(text.into())).collect())
+    types::list(Type::String, texts.into_iter().map(|text| Value::String(text.into())).collect())
 }

@@ -7,11 +7,12 @@ use ipnet::IpNet;
 
 use super::{Arguments, Function, MANY, computing};
 use crate::{
-    expression::{ExpressionError, Result, convert, error::fail},
-    value::Value,
+    expression::{ExpressionError, Result, convert, error::fail, types},
+    value::{Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
+    computing("cidrcontains", 2, 2, contains),
     computing("cidrhost", 2, 2, host),
     computing("cidrnetmask", 1, 1, netmask),
     computing("cidrsubnet", 3, 3, subnet),
@@ -68,6 +69,16 @@ fn numbered(args: &Arguments, index: usize, bits: u32, from_end: bool) -> Result
     })
 }
 
+fn contains(args: &Arguments) -> Result<Value> {
+    let (outer, text) = (prefix(args)?, args.text(1)?);
+    let inner = text.parse::<IpAddr>().map(IpNet::from).or_else(|_| text.parse());
+    let inner = inner.map_err(|_| ExpressionError::new("not an address or a prefix").quoting(&text))?;
+    if outer.max_prefix_len() != inner.max_prefix_len() {
+        return fail("one argument is IPv4 and the other IPv6");
+    }
+    Ok(Value::Bool(outer.contains(&inner)))
+}
+
 fn host(args: &Arguments) -> Result<Value> {
     let prefix = prefix(args)?;
     Ok(Value::String(address(prefix, numbered(args, 1, host_bits(prefix), true)?).to_string()))
@@ -103,5 +114,5 @@ fn subnets(args: &Arguments) -> Result<Value> {
         free = start.checked_add(size);
         Ok(extended(prefix, bits, start))
     });
-    subnets.collect::<Result<_>>().map(Value::List)
+    subnets.collect::<Result<_>>().map(|all| types::list(Type::String, all))
 }

@@ -4,8 +4,8 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero, num_bigint
 
 use super::{Arguments, Function, MANY, computing};
 use crate::{
-    expression::{ExpressionError, Result, convert, error::fail, operators},
-    value::{Number, Value},
+    expression::{ExpressionError, Result, convert, error::fail, operators, types},
+    value::{Number, Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -68,7 +68,7 @@ fn range(args: &Arguments) -> Result<Value> {
     let items = within.take(MAX_RANGE + 1).map(|number| args.budget.admit(convert::from_decimal(number)?));
     match items.collect::<Result<Vec<_>>>()? {
         items if items.len() > MAX_RANGE => fail(format!("the result passes the limit of {MAX_RANGE} numbers")),
-        items => Ok(Value::List(items)),
+        items => Ok(types::list(Type::Number, items)),
     }
 }
 

@@ -8,10 +8,11 @@ use super::{Arguments, Function, computing};
 use crate::{
     expression::{
         ExpressionError, Result,
-        budget::{Budget, STEP_BYTES, check_size},
+        budget::{Budget, STEP_BYTES},
         error::fail,
+        types::{self, annotated},
     },
-    value::Value,
+    value::{Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -113,8 +114,8 @@ fn each_match<'t>(
     }
 }
 
-/// Up to so many matches, each as a string, a list of groups or an object of named groups.
-fn matches(args: &Arguments, most: usize) -> Result<Vec<Value>> {
+/// Up to so many matches, each as a string, a list of groups or an object of named groups, and their type.
+fn matches(args: &Arguments, most: usize) -> Result<(Type, Vec<Value>)> {
     let (regex, text) = (compiled(&args.text(0)?, args.budget)?, args.text(1)?);
     let names: Vec<&str> = regex.capture_names().flatten().collect();
     if !names.is_empty() && names.len() + 1 != regex.captures_len() {
@@ -123,7 +124,10 @@ fn matches(args: &Arguments, most: usize) -> Result<Vec<Value>> {
     let mut results = Vec::new();
     each_match(&regex, &text, args.budget, |found| {
         args.budget.spend(found.get_match().len() * found.len())?;
-        let groups = found.iter().skip(1).map(|group| group.map_or(Value::Null, |group| group.as_str().into()));
+        let groups = found
+            .iter()
+            .skip(1)
+            .map(|group| group.map_or_else(|| annotated(Type::String, Value::Null), |group| group.as_str().into()));
         results.push(args.budget.admit(match found.len() {
             1 => found[0].into(),
             _ if names.is_empty() => Value::List(groups.collect()),
@@ -131,21 +135,26 @@ fn matches(args: &Arguments, most: usize) -> Result<Vec<Value>> {
         })?);
         Ok(results.len() < most)
     })?;
-    Ok(results)
+    let ty = match regex.captures_len() {
+        1 => Type::String,
+        count if names.is_empty() => Type::Tuple(vec![Type::String; count - 1]),
+        _ => Type::Object(names.iter().map(|name| ((*name).to_owned(), Type::String)).collect()),
+    };
+    Ok((ty, results))
 }
 
 fn first_match(args: &Arguments) -> Result<Value> {
-    matches(args, 1)?.pop().ok_or_else(|| ExpressionError::new("the pattern matches nothing in the string"))
+    matches(args, 1)?.1.pop().ok_or_else(|| ExpressionError::new("the pattern matches nothing in the string"))
 }
 
 fn all_matches(args: &Arguments) -> Result<Value> {
-    matches(args, usize::MAX).map(Value::List)
+    matches(args, usize::MAX).map(|(ty, all)| types::list(ty, all))
 }
 
 fn replace(args: &Arguments) -> Result<Value> {
     let (text, search, replacement) = (args.text(0)?, args.text(1)?, args.text(2)?);
     let Some(pattern) = search.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) else {
-        check_size(text.matches(&search).count().saturating_mul(replacement.len()))?;
+        args.budget.check_size(text.matches(&search).count().saturating_mul(replacement.len()))?;
         return Ok(Value::String(text.replace(&search, &replacement)));
     };
     let (mut out, mut copied) = (String::new(), 0);
@@ -153,7 +162,7 @@ fn replace(args: &Arguments) -> Result<Value> {
     each_match(&*compiled(pattern, args.budget)?, &text, args.budget, |found| {
         let whole = found.get_match();
         args.budget.spend(replacement.len())?;
-        check_size(out.len() + references * whole.len())?;
+        args.budget.check_size(out.len() + references * whole.len())?;
         out += &text[copied..whole.start()];
         found.expand(&replacement, &mut out);
         copied = whole.end();

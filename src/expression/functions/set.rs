@@ -5,61 +5,78 @@ use std::collections::BTreeSet;
 use super::{Arguments, Function, MANY, computing};
 use crate::{
     expression::{
-        Result,
-        budget::{VALUE_BYTES, check_size},
-        convert,
-        error::fail,
+        ExpressionError, Result,
+        budget::VALUE_BYTES,
+        error::{caught, fail},
+        types::{self, is_set, untyped},
     },
-    value::Value,
+    value::{Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] = &[
     computing("distinct", 1, 1, distinct),
     computing("matchkeys", 3, 3, match_keys),
-    computing("setintersection", 1, MANY, |args| combine(args, |kept, other| kept.retain(|item| other.contains(item)))),
+    computing("setintersection", 1, MANY, |args| keeping(args, true)),
     computing("setproduct", 2, MANY, product),
-    computing("setsubtract", 2, 2, |args| combine(args, |kept, other| kept.retain(|item| !other.contains(item)))),
-    computing("setunion", 1, MANY, |args| combine(args, |kept, other| kept.extend(other))),
+    computing("setsubtract", 2, 2, |args| keeping(args, false)),
+    computing("setunion", 1, MANY, |args| {
+        comparable(args, 0, Type::set).map(|(ty, sets)| types::set(ty, sets.concat()))
+    }),
 ];
 
-/// The lists among the arguments from `first` on, with all their elements converted to one type.
-fn comparable(args: &Arguments, first: usize) -> Result<Vec<Vec<Value>>> {
-    let lists = args.read_from(first, convert::items)?;
-    let mut items = convert::unified(lists.iter().copied().flatten())?.into_iter();
-    Ok(lists.iter().map(|list| items.by_ref().take(list.len()).collect()).collect())
+/// The arguments from `first` on as lists or sets, with all their elements converted to one type.
+fn comparable(args: &Arguments, first: usize, kind: fn(Type) -> Type) -> Result<(Type, Vec<Vec<Value>>)> {
+    let lists = (first..args.values.len()).map(|index| args.collection(index, kind)).collect::<Result<Vec<_>>>()?;
+    let typed: Vec<&Type> =
+        lists.iter().filter(|(ty, items)| *ty != Type::Dynamic || !items.is_empty()).map(|it| &it.0).collect();
+    let mismatch = || ExpressionError::new("the values have no common type");
+    let common = if typed.is_empty() { Type::Dynamic } else { types::unify(typed).ok_or_else(mismatch)? };
+    let lengths: Vec<usize> = lists.iter().map(|(_, items)| items.len()).collect();
+    let all = Value::List(lists.into_iter().flat_map(|(_, items)| items).collect());
+    let all = caught(types::convert(all, &Type::list(common)))?.map_err(|_| mismatch())?;
+    let mut items = all.items().unwrap_or_default().iter().cloned();
+    let lists = lengths.into_iter().map(|length| items.by_ref().take(length).collect()).collect();
+    Ok((types::element_type(&all).cloned().unwrap_or(Type::Dynamic), lists))
 }
 
-fn combine(args: &Arguments, step: fn(&mut BTreeSet<Value>, BTreeSet<Value>)) -> Result<Value> {
-    let mut sets = comparable(args, 0)?.into_iter().map(BTreeSet::from_iter);
+/// What tells values of one type apart.
+fn identity(item: &Value) -> Value {
+    untyped(item.clone())
+}
+
+/// The elements of the first set that each of the others has, or that each lacks.
+fn keeping(args: &Arguments, is_wanted: bool) -> Result<Value> {
+    let (element, sets) = comparable(args, 0, Type::set)?;
+    let mut sets = sets.into_iter();
     let mut kept = sets.next().unwrap_or_default();
-    sets.for_each(|other| step(&mut kept, other));
-    Ok(Value::set(kept.into_iter().collect()))
+    for other in sets {
+        let other: BTreeSet<Value> = other.into_iter().map(untyped).collect();
+        kept.retain(|item| other.contains(&identity(item)) == is_wanted);
+    }
+    Ok(types::set(element, kept))
 }
 
 fn distinct(args: &Arguments) -> Result<Value> {
-    let (items, mut seen) = (convert::unified(args.items(0)?)?, BTreeSet::new());
-    let mut kept = Vec::new();
-    for item in items.iter() {
-        if seen.insert(item) {
-            kept.push(item.clone());
-        }
-    }
-    Ok(Value::List(kept))
+    let ((element, mut items), mut seen) = (args.collection(0, Type::list)?, BTreeSet::new());
+    items.retain(|item| seen.insert(identity(item)));
+    Ok(types::list(element, items))
 }
 
 fn match_keys(args: &Arguments) -> Result<Value> {
-    let (values, lists) = (convert::unified(args.items(0)?)?, comparable(args, 1)?);
-    let (keys, wanted) = (&lists[0], BTreeSet::from_iter(&lists[1]));
+    let ((element, values), (_, lists)) = (args.collection(0, Type::list)?, comparable(args, 1, Type::list)?);
+    let (keys, wanted) = (&lists[0], BTreeSet::from_iter(lists[1].iter().map(identity)));
     if keys.len() != values.len() {
         return fail("the first two lists differ in length");
     }
-    Ok(Value::List(values.into_iter().zip(keys).filter(|(_, key)| wanted.contains(key)).map(|pair| pair.0).collect()))
+    let found = values.into_iter().zip(keys).filter(|(_, key)| wanted.contains(&identity(key)));
+    Ok(types::list(element, found.map(|(value, _)| value).collect()))
 }
 
 fn product(args: &Arguments) -> Result<Value> {
-    let lists = args.read_from(0, |list| convert::unified(convert::items(list)?))?;
+    let lists = (0..args.values.len()).map(|index| args.collection(index, Type::list));
+    let (elements, lists): (Vec<Type>, Vec<Vec<Value>>) = lists.collect::<Result<_>>()?;
     let count = lists.iter().map(Vec::len).fold(1, usize::saturating_mul);
-    check_size(count.saturating_mul(lists.len() * VALUE_BYTES))?;
+    args.budget.check_size(count.saturating_mul(lists.len() * VALUE_BYTES))?;
     let rows = (0..count).map(|mut rest| {
         let picks = lists.iter().rev().map(|list| {
             let pick = &list[rest % list.len()];
@@ -71,6 +88,6 @@ fn product(args: &Arguments) -> Result<Value> {
         args.budget.admit(Value::List(row))
     });
     let rows = rows.collect::<Result<_>>()?;
-    let of_sets = args.values.iter().any(|list| matches!(list.bare(), Value::Set(_)));
-    Ok(if of_sets { Value::set(rows) } else { Value::List(rows) })
+    let collection = if args.values.iter().any(is_set) { types::set } else { types::list };
+    Ok(collection(Type::Tuple(elements), rows))
 }

@@ -6,10 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Arguments, Function, MANY, computing, list_of, texts};
 use crate::{
-    expression::{
-        Result,
-        budget::{VALUE_BYTES, check_size},
-    },
+    expression::{Result, budget::VALUE_BYTES},
     value::Value,
 };
 
@@ -69,19 +66,19 @@ fn trim(args: &Arguments) -> Result<Value> {
 
 fn indent(args: &Arguments) -> Result<Value> {
     let (width, text) = (args.size(0)?, args.text(1)?);
-    check_size(width.saturating_mul(text.split('\n').count()))?;
+    args.budget.check_size(width.saturating_mul(text.split('\n').count()))?;
     Ok(Value::String(text.replace('\n', &format!("\n{}", " ".repeat(width)))))
 }
 
 fn join(args: &Arguments) -> Result<Value> {
     let (separator, parts) = (args.text(0)?, args.read_from(1, texts)?.concat());
-    check_size(separator.len().saturating_mul(parts.len()))?;
+    args.budget.check_size(separator.len().saturating_mul(parts.len()))?;
     Ok(Value::String(parts.join(&separator)))
 }
 
 fn split(args: &Arguments) -> Result<Value> {
     let (separator, text) = (args.text(0)?, args.text(1)?);
-    check_size(text.matches(&separator).count() * VALUE_BYTES)?;
+    args.budget.check_size(text.matches(&separator).count() * VALUE_BYTES)?;
     Ok(if separator.is_empty() { list_of(text.chars()) } else { list_of(text.split(&separator)) })
 }
 
@@ -89,7 +86,9 @@ fn substr(args: &Arguments) -> Result<Value> {
     let (text, offset, length) = (args.text(0)?, args.integer(1)?, args.integer(2)?);
     let from_end = || text.graphemes(true).count().saturating_sub(offset.unsigned_abs() as usize);
     let start = usize::try_from(offset).unwrap_or_else(|_| from_end());
-    Ok(Value::String(text.graphemes(true).skip(start).take(length.try_into().unwrap_or(usize::MAX)).collect()))
+    // From a negative offset, OpenTofu takes a length of zero for all the rest.
+    let length = usize::try_from(length).ok().filter(|length| *length > 0 || offset >= 0);
+    Ok(Value::String(text.graphemes(true).skip(start).take(length.unwrap_or(usize::MAX)).collect()))
 }
 
 fn basename(path: &str) -> String {

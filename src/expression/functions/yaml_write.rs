@@ -1,7 +1,7 @@
 //! YAML with the very layout of Terraform's `yamlencode`, so that an imported document shows no change.
 
 use crate::{
-    expression::{Result, budget::check_size},
+    expression::{Result, budget::Budget},
     value::Value,
 };
 
@@ -10,8 +10,8 @@ const INDENT: usize = 2;
 const WIDTH: usize = 80;
 const MAX_SIMPLE_KEY_BYTES: usize = 128;
 
-pub fn encode(value: &Value) -> Result<String> {
-    let mut writer = Writer::default();
+pub fn encode(value: &Value, budget: &Budget) -> Result<String> {
+    let mut writer = Writer { text: String::new(), column: 0, budget };
     writer.node(value, 0, Position::Root)?;
     writer.start_line(0)?;
     if matches!(value.bare(), Value::Null | Value::Bool(_) | Value::Number(_)) {
@@ -28,13 +28,13 @@ enum Position {
     AfterKey,
 }
 
-#[derive(Default)]
-struct Writer {
+struct Writer<'a> {
+    budget: &'a Budget,
     text: String,
     column: usize,
 }
 
-impl Writer {
+impl Writer<'_> {
     fn push(&mut self, text: &str) {
         self.text += text;
         self.column += text.chars().count();
@@ -50,7 +50,7 @@ impl Writer {
             self.break_line();
         }
         self.push(&" ".repeat(indent));
-        check_size(self.text.len())
+        self.budget.check_size(self.text.len())
     }
 
     /// `outer` is the indentation of the collection that holds the value.

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::recipe::{Recipe, Today, field_of};
 use crate::{
     manifest::config,
-    plan::ownership::Inherited,
+    plan::{ownership::Inherited, triggers::Triggers},
     schema::Block,
     status::FOR_PROVIDER,
     value::{Path, Step, Value},
@@ -27,6 +27,8 @@ pub struct AppliedConfig {
     recipe: Option<Recipe>,
     #[serde(default, skip_serializing_if = "Inherited::is_empty")]
     pub inherited: Inherited,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub triggers: Triggers,
     /// From [`Self::moved_by_inputs`] of the last apply.
     #[serde(skip)]
     pub moved: Vec<Path>,
@@ -52,19 +54,20 @@ impl AppliedConfig {
 
     /// Where inputs have changed this config since it was applied, or may have. `now` is the view of today's.
     ///
-    /// The expressions of then are evaluated on the inputs of today. What that changes, no edit did.
+    /// The expressions of then are evaluated on the inputs of today. What that changes, no edit did. This
+    /// includes what a newer evaluator makes of the same text, so an expression that reads no input counts too.
     pub fn moved_by_inputs(&self, block: &Block, today: &Today, now: &Value) -> Vec<Path> {
         let mut moved: Vec<Path> = self.sources.keys().filter_map(|field| field.parse().ok()).collect();
         if let Some(recipe) = &self.recipe {
-            let (fields, reading) = recipe.replay(today);
+            let (fields, replayed) = recipe.replay(today);
             let unedited = config::convert(block, &fields, FOR_PROVIDER).view.without_null_fields();
             let mut differing = Vec::new();
             collect(&self.config, &unedited, &now.clone().without_null_fields(), &Path::default(), &mut differing);
-            moved.extend(common(&differing, &reading));
+            moved.extend(common(&differing, &replayed));
             moved.extend(recipe.withheld().iter().cloned());
         }
-        let reading = today.spec.expressions.iter().filter(|(_, text)| !text.variables().is_empty());
-        common(&moved, &Vec::from_iter(reading.filter_map(|(target, _)| field_of(target))))
+        let computed = today.spec.expressions.iter().filter(|(_, text)| text.get().is_ok_and(|it| !it.is_literal()));
+        common(&moved, &Vec::from_iter(computed.filter_map(|(target, _)| field_of(target))))
     }
 }
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::{
+    expression::types::to_view,
     manifest::{
-        Class, Expressions, Input, ObjectRef, Spec,
+        Class, Compiled, Expressions, Input, ObjectRef, Spec,
         fields::{Scope, evaluate_fields},
     },
     value::{Path, Step, Value},
@@ -71,18 +72,21 @@ impl Recipe {
         &self.withheld
     }
 
-    /// The fields as these expressions would set them today, and those of them that read an input which is still there.
-    /// Any other input is unknown.
+    /// The fields as these expressions would set them today, and those of them that read no input or one which is still
+    /// there. Any other input is unknown.
     pub fn replay(&self, today: &Today) -> (Value, Vec<Path>) {
         let (then, _) = Spec::parse(&json!({"inputs": self.inputs}), Class::Resource);
         let mut scope = today.values_of(&then.inputs);
-        let reading =
-            self.expressions.iter().filter(|(_, text)| text.variables().iter().any(|it| scope.contains_key(it)));
-        let reading = reading.filter_map(|(target, _)| field_of(target)).collect();
+        let is_replayable = |text: &Compiled| {
+            let names = text.variables();
+            names.is_empty() || names.iter().any(|it| scope.contains_key(it))
+        };
+        let replayed = self.expressions.iter().filter(|(_, text)| is_replayable(text));
+        let replayed = replayed.filter_map(|(target, _)| field_of(target)).collect();
         for name in then.input_names {
             scope.entry(name).or_insert(Value::Unknown);
         }
-        (evaluate_fields(&self.literals, &self.expressions, &scope, "").0, reading)
+        (evaluate_fields(&self.literals, &self.expressions, &scope, "").0, replayed)
     }
 }
 
@@ -104,7 +108,7 @@ impl Today {
 
     fn source(&self, input: &Input, scope: &Scope) -> Option<Source> {
         let Input::Data(data) = input else { return input.target(&self.reader).ok()?.map(Source::Object) };
-        let arguments = evaluate_fields(&data.arguments, &data.expressions, scope, "").0.without_null_fields();
+        let arguments = to_view(evaluate_fields(&data.arguments, &data.expressions, scope, "").0).without_null_fields();
         Some(Source::Data {
             type_name: data.type_name.clone(),
             config: data.config(&self.reader, &self.spec),
@@ -116,7 +120,9 @@ impl Today {
 /// The other inputs that an input reads.
 fn reads(input: &Input) -> BTreeSet<String> {
     match input {
-        Input::Data(data) => data.expressions.values().flat_map(|text| text.variables()).collect(),
+        Input::Data(data) | Input::Ephemeral(data) => {
+            data.expressions.values().flat_map(|text| text.variables()).collect()
+        }
         _ => BTreeSet::new(),
     }
 }

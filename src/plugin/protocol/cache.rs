@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use super::{handshake::Protocol, proto::tfplugin as wire};
 use crate::install::Binary;
 
-const FORMAT: &str = "tfbridge-schemas-1";
+const FORMAT: &str = "tfbridge-schemas-2";
 /// For each binary. One of aws takes 7 MB.
 const MAX_VARIANTS: usize = 8;
 
@@ -38,6 +38,8 @@ pub struct Index {
     pub resources: BTreeMap<String, Span>,
     pub identities: BTreeMap<String, Span>,
     pub data_sources: BTreeMap<String, Span>,
+    pub ephemeral_resources: BTreeMap<String, Span>,
+    pub functions: BTreeMap<String, Span>,
 }
 
 pub struct Archive {
@@ -134,6 +136,8 @@ impl Archive {
             resources: append(schemas.resource_schemas),
             identities: append(identities.identity_schemas),
             data_sources: append(schemas.data_source_schemas),
+            ephemeral_resources: append(schemas.ephemeral_resource_schemas),
+            functions: append(schemas.functions),
         };
         let saved = location.and_then(|location| {
             let dir = location.dir.display();
@@ -184,9 +188,10 @@ mod tests {
     use super::*;
 
     const SAMPLE: &str = concat!(
-        "tfbridge-schemas-1 4411c7c0\n",
+        "tfbridge-schemas-2 e6764a03\n",
         r#"{"stamp":"7 0","protocol":"V6","plans_destroy":false,"schema_call_optional":false,"has_provider_meta":false,"#,
-        r#""provider":[0,8],"resources":{"x_a":[8,5],"x_b":[13,6]},"identities":{},"data_sources":{}}"#,
+        r#""provider":[0,8],"resources":{"x_a":[8,5],"x_b":[13,6]},"identities":{},"data_sources":{},"#,
+        r#""ephemeral_resources":{},"functions":{}}"#,
         "\nsettingsfirstsecond"
     );
 
@@ -210,7 +215,7 @@ mod tests {
     }
 
     #[test]
-    fn format_1_is_written_and_read_for_the_same_binary_only() {
+    fn the_format_is_written_and_read_for_the_same_binary_only() {
         let dir = tempfile::tempdir().unwrap();
         assert_eq!(second(&create(&bare(dir.path()))), b"second");
         assert_eq!(fs::read_to_string(bare(dir.path()).path()).unwrap(), SAMPLE);

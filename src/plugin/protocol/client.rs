@@ -53,6 +53,12 @@ calls! {
     apply(ApplyRequest) -> ApplyReply = apply_resource_change | apply_resource_change;
     import(ImportRequest) -> ImportReply = import_resource_state | import_resource_state;
     read_data(ReadDataRequest) -> ReadDataReply = read_data_source | read_data_source;
+    move_state(MoveRequest) -> MoveReply = move_resource_state | move_resource_state;
+    call_function(CallRequest) -> CallReply = call_function | call_function;
+    validate_ephemeral(ValidateDataRequest) -> Diagnostics = validate_ephemeral_resource_config | validate_ephemeral_resource_config;
+    open(OpenRequest) -> OpenReply = open_ephemeral_resource | open_ephemeral_resource;
+    renew(OpenedRequest) -> RenewReply = renew_ephemeral_resource | renew_ephemeral_resource;
+    close(OpenedRequest) -> Diagnostics = close_ephemeral_resource | close_ephemeral_resource;
     stop(Empty) -> Empty = stop | stop_provider;
 }
 

@@ -7,7 +7,7 @@ use super::{
     proto::{tfplugin as wire, tfplugin5 as v5, tfplugin6 as v6},
 };
 use crate::{
-    schema::{Block, Field, Nesting, Schema},
+    schema::{Block, Field, Nesting, Schema, Signature},
     value::Type,
 };
 
@@ -40,6 +40,22 @@ pub fn identity(encoded: &[u8]) -> Result<Schema, SchemaError> {
         })
     });
     Ok(Schema::new(schema.version, Block::new(fields.collect::<Result<_, SchemaError>>()?)))
+}
+
+pub fn signature(encoded: &[u8]) -> Result<Signature, SchemaError> {
+    let function = wire::Function::decode(encoded)?;
+    let ty = |of: &str, json: &[u8]| Type::parse(json).map_err(|_| SchemaError::Type(of.to_owned()));
+    let parameter = |parameter: &wire::function::Input| ty("a parameter", &parameter.r#type);
+    Ok(Signature {
+        parameters: function.parameters.iter().map(parameter).collect::<Result<_, _>>()?,
+        variadic: function.variadic_parameter.as_ref().map(parameter).transpose()?,
+        returns: ty("the result", &function.r#return.unwrap_or_default().r#type)?,
+    })
+}
+
+pub fn takes_null(function: &[u8], argument: usize) -> Result<bool, SchemaError> {
+    let function = wire::Function::decode(function)?;
+    Ok(function.parameters.get(argument).or(function.variadic_parameter.as_ref()).is_some_and(|it| it.allow_null_value))
 }
 
 fn block(wire: v6::Block) -> Result<Block, SchemaError> {

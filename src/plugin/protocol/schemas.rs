@@ -16,7 +16,7 @@ use crate::{
     install::Binary,
     plugin::PluginError,
     schema::{
-        Block, Field, ResourceSchema, Schema,
+        Block, Field, ResourceSchema, Schema, Signature,
         names::{self, KindName},
     },
 };
@@ -29,6 +29,8 @@ pub struct Schemas {
     provider: OnceLock<Result<Arc<Schema>, PluginError>>,
     resources: Memo<ResourceSchema>,
     data_sources: Memo<Schema>,
+    ephemeral_resources: Memo<Schema>,
+    functions: Memo<Signature>,
 }
 
 type Memo<T> = Mutex<HashMap<String, Arc<T>>>;
@@ -43,6 +45,8 @@ impl Schemas {
             provider: OnceLock::new(),
             resources: Memo::default(),
             data_sources: Memo::default(),
+            ephemeral_resources: Memo::default(),
+            functions: Memo::default(),
         }
     }
 
@@ -58,6 +62,16 @@ impl Schemas {
     /// Sorted.
     pub fn data_source_names(&self) -> impl Iterator<Item = &str> {
         self.archive.index.data_sources.keys().map(String::as_str)
+    }
+
+    /// Sorted.
+    pub fn ephemeral_names(&self) -> impl Iterator<Item = &str> {
+        self.archive.index.ephemeral_resources.keys().map(String::as_str)
+    }
+
+    /// Sorted.
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        self.archive.index.functions.keys().map(String::as_str)
     }
 
     /// The schema of the provider's own settings.
@@ -77,6 +91,22 @@ impl Schemas {
 
     pub fn data_source(&self, type_name: &str) -> Result<Option<Arc<Schema>>, PluginError> {
         memoised(&self.data_sources, type_name, || self.read_data_source(type_name))
+    }
+
+    pub fn ephemeral(&self, type_name: &str) -> Result<Option<Arc<Schema>>, PluginError> {
+        let span = self.archive.index.ephemeral_resources.get(type_name);
+        memoised(&self.ephemeral_resources, type_name, || span.map(|&span| self.schema(type_name, span)).transpose())
+    }
+
+    pub fn function(&self, name: &str) -> Result<Option<Arc<Signature>>, PluginError> {
+        let span = self.archive.index.functions.get(name);
+        memoised(&self.functions, name, || span.map(|&span| self.decode(name, span, schema::signature)).transpose())
+    }
+
+    /// Providers count on their caller to check this. `argument` counts from zero.
+    pub fn takes_null(&self, function: &str, argument: usize) -> Result<bool, PluginError> {
+        let Some(&span) = self.archive.index.functions.get(function) else { return Ok(false) };
+        self.decode(function, span, |encoded| schema::takes_null(encoded, argument))
     }
 
     /// Keeps nothing in memory, which suits a sweep over all types.
@@ -121,12 +151,12 @@ impl Schemas {
         self.decode(of, span, |encoded| schema::schema(self.archive.index.protocol, encoded))
     }
 
-    fn decode(
+    fn decode<T>(
         &self,
         of: &str,
         span: Span,
-        decode: impl FnOnce(&[u8]) -> Result<Schema, SchemaError>,
-    ) -> Result<Schema, PluginError> {
+        decode: impl FnOnce(&[u8]) -> Result<T, SchemaError>,
+    ) -> Result<T, PluginError> {
         let binary = &self.binary;
         let encoded = self.archive.read(span).map_err(|error| {
             PluginError::Unavailable(format!("cannot read the cached schemas of provider {binary}: {error}").into())

@@ -5,7 +5,7 @@ use crate::{
     plugin::{Diagnostic, PluginError, Reply},
     schema::{ResourceSchema, Schema},
     status::Message,
-    value::{CodecError, Path, Step, Value, json, msgpack},
+    value::{CodecError, Path, Step, Type, Value, json, msgpack},
 };
 
 pub const CAPABILITIES: Option<wire::ClientCapabilities> =
@@ -13,7 +13,11 @@ pub const CAPABILITIES: Option<wire::ClientCapabilities> =
 
 /// Null is encoded too: some providers crash on a field that is left out.
 pub fn encode(value: &Value, schema: &Schema) -> Result<wire::Encoded, PluginError> {
-    let msgpack = msgpack::encode(value, &schema.ty).map_err(|error| {
+    encode_as(value, &schema.ty)
+}
+
+pub fn encode_as(value: &Value, ty: &Type) -> Result<wire::Encoded, PluginError> {
+    let msgpack = msgpack::encode(value, ty).map_err(|error| {
         PluginError::Unavailable(Message::quoting("a value does not fit the provider's schema: ", error))
     })?;
     Ok(wire::Encoded { msgpack, json: Vec::new() })
@@ -29,11 +33,15 @@ pub fn encode_identity(identity: &Value, schema: &ResourceSchema) -> Result<Opti
 }
 
 pub fn decode(encoded: Option<wire::Encoded>, schema: &Schema) -> Result<Value, CodecError> {
+    decode_as(encoded, &schema.ty)
+}
+
+pub fn decode_as(encoded: Option<wire::Encoded>, ty: &Type) -> Result<Value, CodecError> {
     let encoded = encoded.unwrap_or_default();
     if encoded.msgpack.is_empty() && !encoded.json.is_empty() {
-        json::decode(&encoded.json, &schema.ty)
+        json::decode(&encoded.json, ty)
     } else {
-        msgpack::decode(&encoded.msgpack, &schema.ty)
+        msgpack::decode(&encoded.msgpack, ty)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads manifests from YAML and JSON files, folders and standard input, and from `terraform` files.
 
 mod disk;
+pub mod state;
 pub mod terraform;
 pub mod unquoted;
 

@@ -1,4 +1,5 @@
-//! Reads Terraform files: gives the pure `terraform` module the disk, the environment and the providers it asks for.
+//! Reads Terraform files: gives the pure `terraform` module the disk, the environment, and the packages and providers
+//! that it asks for.
 
 use std::{env, path::PathBuf, sync::Arc};
 
@@ -7,11 +8,23 @@ use futures::future::join_all;
 use super::disk::Disk;
 use crate::{
     engine::Engine,
+    install::modules::Modules,
     plugin::Schemas,
     schema::{ResourceSchema, Schema, names::KindName},
     source::SourceError,
-    terraform::{self, Configuration, Environment, Lowered, Provider, ProviderSchemas, Variables, Wanted},
+    statefile::address::Mode,
+    terraform::{self, Configuration, Environment, Loader, Provider, ProviderSchemas, Variables, Wanted},
 };
+
+/// A root module, and what a command says about it.
+pub struct Root {
+    pub paths: Vec<PathBuf>,
+    pub variables: Variables,
+    pub workspace: String,
+    /// The state file for each `terraform_remote_state` of that name or address.
+    pub remote_states: Vec<(String, PathBuf)>,
+    pub modules: Modules,
+}
 
 /// Overrides what the files ask of the Provider of that name.
 #[derive(Clone, Copy)]
@@ -31,30 +44,52 @@ pub fn check_all_read(paths: &[PathBuf]) -> Result<(), SourceError> {
     terraform::check_all_read(&Disk, paths)
 }
 
-/// The manifests that mean what the Terraform files at these paths mean.
-pub async fn lower(
-    paths: &[PathBuf],
-    variables: &Variables,
-    engine: &Engine,
-    pin: Option<Pin<'_>>,
-) -> Result<Lowered, Vec<SourceError>> {
-    let environment = Environment {
-        files: &Disk,
-        variables: env::vars_os().collect(),
-        working_folder: env::current_dir().map_err(|error| error.to_string()),
-        home: dirs::home_dir(),
-    };
-    let (configuration, wanted) = Configuration::read(paths, variables, &environment)?;
-    configuration.lower(join_all(wanted.into_iter().map(|wanted| provider(wanted, engine, pin))).await)
+impl Root {
+    /// The one that Terraform would use in the working folder, if it has been told one.
+    pub fn selected_workspace(&self) -> Option<String> {
+        let selected = env::var("TF_WORKSPACE").ok().or_else(|| std::fs::read_to_string(".terraform/environment").ok());
+        selected.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty())
+    }
+
+    pub fn environment(&self) -> Environment<'static> {
+        Environment {
+            files: &Disk,
+            variables: env::vars_os().collect(),
+            working_folder: env::current_dir().map_err(|error| error.to_string()),
+            home: dirs::home_dir(),
+            workspace: self.workspace.clone(),
+        }
+    }
+
+    pub async fn load<'a>(
+        &self,
+        environment: &'a Environment<'a>,
+        engine: &Engine,
+        pin: Option<Pin<'_>>,
+    ) -> Result<Configuration<'a>, Vec<SourceError>> {
+        let mut loader = Loader::new(&self.paths, &self.variables, environment)?;
+        let folder = loader.folder().to_owned();
+        while let wanted @ [_, ..] = &loader.advance()?[..] {
+            let fetches =
+                wanted.iter().map(|it| self.modules.package(&folder, &it.call, &it.source, it.version.as_deref()));
+            for (wanted, package) in wanted.iter().zip(join_all(fetches).await) {
+                let package = package
+                    .map_err(|error| vec![wanted.location.error(format!("module.{}: {error:#}", wanted.call))])?;
+                loader.supply(wanted, &package.root, &package.folder)?;
+            }
+        }
+        let (requirements, wanted) = loader.requirements()?;
+        loader.finish(requirements, join_all(wanted.into_iter().map(|wanted| provider(wanted, engine, pin))).await)
+    }
 }
 
 async fn provider(mut wanted: Wanted, engine: &Engine, pin: Option<Pin<'_>>) -> Result<Provider, SourceError> {
-    let label = wanted.label()?;
-    if let Some(pin) = pin.filter(|pin| pin.name == label) {
+    wanted.check_label()?;
+    if let Some(pin) = pin.filter(|pin| pin.name == wanted.label) {
         wanted.spec.source = pin.source.map(str::to_owned).or(wanted.spec.source);
         wanted.spec.version = Some(pin.version.to_owned());
     }
-    let found = engine.provider(&label, &wanted.spec).await;
+    let found = engine.provider(&wanted.label, &wanted.spec).await;
     let (binary, schemas) = found.map_err(|problem| wanted.location.error(problem.message))?;
     wanted.supply(binary.version.clone(), schemas)
 }
@@ -72,11 +107,12 @@ impl ProviderSchemas for Schemas {
         Schemas::resource(self, type_name).map_err(|error| error.to_string())
     }
 
-    fn data_source_names(&self) -> Vec<&str> {
-        Schemas::data_source_names(self).collect()
+    fn input_names(&self, mode: Mode) -> Vec<&str> {
+        if mode == Mode::Ephemeral { self.ephemeral_names().collect() } else { self.data_source_names().collect() }
     }
 
-    fn data_source(&self, type_name: &str) -> Result<Option<Arc<Schema>>, String> {
-        Schemas::data_source(self, type_name).map_err(|error| error.to_string())
+    fn input(&self, mode: Mode, type_name: &str) -> Result<Option<Arc<Schema>>, String> {
+        if mode == Mode::Ephemeral { self.ephemeral(type_name) } else { self.data_source(type_name) }
+            .map_err(|error| error.to_string())
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::{
     engine::Engine,
     manifest::{
-        Class, Input, ObjectRef, ProviderSpec,
+        Class, ObjectRef, ProviderSpec,
         stack::{Object, Stack},
     },
     plugin::Schemas,
@@ -49,7 +49,7 @@ async fn typed_parts(object: &Object, stack: &Stack, engine: &Engine) -> Vec<(Pa
     let mut parts = Vec::from_iter(own.map(|block| (spec_path.child("forProvider"), block)));
     let spec = object.parse().spec;
     for (name, input) in &spec.inputs {
-        let Input::Data(data) = input else { continue };
+        let Some(data) = input.query() else { continue };
         let schemas = schemas(data.config(&object.id, &spec).provider_name().unwrap_or(provider), stack, engine).await;
         let schema = schemas.and_then(|schemas| schemas.data_source(&data.type_name).ok()?);
         let path = spec_path.child("inputs").child(name).child("data").child("arguments");

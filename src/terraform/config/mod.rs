@@ -1,11 +1,14 @@
 //! What the files declare, before anything but constants is evaluated.
 //!
 //! `syntax` finds a module's files and parses both of HCL's syntaxes to one kind of body. `module` sorts the blocks by
-//! kind and refuses what is not supported. `variables` gives each input a value of its type (`types`), and `providers`
-//! says which providers are wanted and finds each block's schema.
+//! kind, with `overrides` merged in, and `tree` joins the modules that call each other. `variables` gives the root's
+//! inputs their values, `providers` finds each block's provider config and schema, and `refactoring` reads `moved` and
+//! `removed`.
 
 pub mod module;
+mod overrides;
 pub mod providers;
+pub mod refactoring;
 pub mod syntax;
-pub mod types;
+pub mod tree;
 pub mod variables;

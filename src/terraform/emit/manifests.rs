@@ -1,41 +1,60 @@
 //! Writes drafts as manifests: names their inputs, prints their expressions and moves their secrets to Secrets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
 
 use heck::{ToKebabCase, ToLowerCamelCase};
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    manifest::{ObjectRef, PREVENT_DESTROY_ANNOTATION, stack::Object},
+    expression::{
+        Expression,
+        tree::{Access, Node},
+    },
+    manifest::{
+        ObjectRef, PREVENT_DESTROY_ANNOTATION,
+        stack::{APPLY_INPUT, Object},
+    },
     schema::names,
     source::{Lines, Location, Origin},
-    statefile::address::{ADDRESS_ANNOTATION, Key, config_name},
+    statefile::address::{ADDRESS_ANNOTATION, Address, Key, Mode, config_name},
     terraform::{
-        config::{
-            module::{ProviderRef, Resource},
-            providers::{Provider, Typed},
-        },
+        Formula,
+        config::providers::{Config, Provider},
         eval::{
-            draft::{Draft, Instance, Instances},
-            partial::{Printer, unused_name},
+            draft::Draft,
+            lifecycle::{CREATE_FIRST, Lifecycle},
+            partial::{APPLY_MARKER, Printer, rewritten, unused_name},
         },
     },
-    value::{Path, Step},
+    value::{Path, Step, Value},
 };
 
 const SECRET_INPUT: &str = "secrets";
 const MAX_NAME: usize = 253;
 
-pub struct Writer<'w> {
-    pub providers: &'w BTreeMap<String, Provider>,
-    pub instances: &'w Instances<'w>,
+/// One instance of a resource, a data source or an ephemeral resource.
+pub struct Instance<'a> {
+    pub address: Address,
+    pub config: &'a Config,
+    pub lifecycle: Rc<Lifecycle>,
+    pub draft: Rc<Draft>,
+    /// Only a managed one has a resource.
+    pub id: Option<ObjectRef>,
+    /// It is a data source that waits for the apply.
+    pub is_late: bool,
+    pub creates_first: bool,
 }
 
-/// An object, and the Secret that only it reads.
-pub struct Written {
-    pub object: Object,
-    pub secret: Option<Object>,
+pub struct Writer<'w> {
+    /// By the text of the address.
+    pub instances: BTreeMap<String, Instance<'w>>,
+    /// The manifests are to be printed, so their text has to stand without the trees.
+    pub is_for_manifest: bool,
 }
 
 /// One manifest while it is written.
@@ -44,6 +63,9 @@ struct Sheet {
     inputs: BTreeMap<String, String>,
     secrets: Map<String, Json>,
     lines: Lines,
+    /// By their text.
+    trees: BTreeMap<String, Expression>,
+    is_for_manifest: bool,
 }
 
 fn object(id: ObjectRef, mut manifest: Json, location: &Location, lines: Lines) -> Object {
@@ -52,110 +74,152 @@ fn object(id: ObjectRef, mut manifest: Json, location: &Location, lines: Lines) 
     manifest["metadata"]["name"] = id.name.as_str().into();
     let origin =
         Origin { file: location.file.clone(), lines: Lines { line: location.line.unwrap_or_default(), ..lines } };
-    Object { id, manifest: Arc::new(manifest), origin: Arc::new(origin) }
+    Object { id, manifest: Arc::new(manifest), origin: Arc::new(origin), compiled: None }
 }
 
 fn path_of(names: &[&str]) -> Path {
     Path(names.iter().map(|name| Step::Name((*name).to_owned())).collect())
 }
 
+impl Instance<'_> {
+    fn needs(&self) -> BTreeSet<String> {
+        self.draft.needs().into_iter().chain(self.is_late.then(|| APPLY_MARKER.to_owned())).collect()
+    }
+}
+
 impl Writer<'_> {
-    fn label(&self, provider: &ProviderRef) -> &str {
-        self.providers.get(&provider.name).map_or("", |provider| &provider.label)
+    /// As in Terraform, `create_before_destroy` spreads to all that the resource depends on.
+    pub fn spread_create_first(&mut self) {
+        let first = self.instances.values().filter(|it| it.creates_first);
+        let mut pending = Vec::from_iter(first.flat_map(|it| it.draft.needs()));
+        while let Some(address) = pending.pop() {
+            if let Some(instance) = self.instances.get_mut(&address).filter(|it| !it.creates_first) {
+                instance.creates_first = true;
+                pending.extend(instance.draft.needs());
+            }
+        }
     }
 
     /// A cluster serves only the types that a Provider lists.
-    pub fn provider(&self, name: &str, provider: &Provider) -> Object {
+    pub fn provider(&self, provider: &Provider) -> Object {
         let mut spec = json!({"source": provider.source, "version": provider.version});
-        for (key, is_data) in [("resources", false), ("dataSources", true)] {
-            let own = self.instances.values().map(|it| it.resource);
-            let own = own.filter(|it| it.provider.name == name && it.is_data == is_data);
-            let mut types: Vec<_> = own.map(|it| it.type_name.as_str()).collect();
-            types.dedup();
+        for (key, mode) in
+            [("resources", Mode::Managed), ("dataSources", Mode::Data), ("ephemeralResources", Mode::Ephemeral)]
+        {
+            let own = self.instances.values().filter(|it| it.config.label == provider.label && it.address.mode == mode);
+            let types = BTreeSet::from_iter(own.map(|it| it.address.type_name.as_str()));
             if !types.is_empty() {
-                spec[key] = types.into();
+                spec[key] = Json::from_iter(types);
             }
         }
         object(ObjectRef::provider(&provider.label), json!({"spec": spec}), &provider.location, Lines::default())
     }
 
-    pub fn config(&self, provider: &ProviderRef, draft: &Draft) -> Written {
-        let name = config_name(provider.alias.as_deref());
-        let id = ObjectRef::new(&names::group(self.label(provider)), names::PROVIDER_CONFIG, "", &name);
+    pub fn config(&self, config: &Config, draft: &Draft) -> Formula {
+        let id = ObjectRef::new(&names::group(&config.label), names::PROVIDER_CONFIG, "", &config.name);
         self.write(id, draft, json!({}), &[])
     }
 
-    /// `None` for a data source.
-    pub fn named(&self, resource: &Resource, typed: &Typed, name: &str) -> Option<ObjectRef> {
-        let Typed::Managed { kind, .. } = typed else { return None };
-        Some(ObjectRef::new(&names::group(self.label(&resource.provider)), kind, "", name))
-    }
-
-    fn id(&self, instance: &Instance) -> Option<ObjectRef> {
-        self.named(instance.resource, instance.typed, &instance.address.object_name())
-    }
-
-    pub fn resource(&self, instance: &Instance) -> Option<Written> {
-        let mut annotations = json!({ADDRESS_ANNOTATION: instance.address.to_string()});
-        if instance.is_protected {
+    /// `None` unless it is managed.
+    pub fn resource(&self, instance: &Instance) -> Option<Formula> {
+        let Instance { address, config, lifecycle, draft, .. } = instance;
+        let mut annotations = json!({ADDRESS_ANNOTATION: address.to_string()});
+        if lifecycle.prevents_destroy {
             annotations[PREVENT_DESTROY_ANNOTATION] = "true".into();
         }
-        let mut manifest = json!({"metadata": {"annotations": annotations}, "spec": instance.settings});
-        if let Some(alias) = &instance.resource.provider.alias {
-            manifest["spec"]["providerConfigRef"] = json!({"name": config_name(Some(alias))});
+        let mut spec = json!({"lifecycle": lifecycle.spec});
+        let mut locations = Vec::from_iter(lifecycle.location.iter().map(|location| ("lifecycle", location)));
+        if instance.creates_first {
+            spec["lifecycle"]["replaceOrder"] = CREATE_FIRST.into();
         }
-        Some(self.write(self.id(instance)?, &instance.draft, manifest, &instance.locations))
+        if config.name != config_name(None) {
+            spec["providerConfigRef"] = json!({"name": config.name});
+        }
+        if let Some((id, location)) = &draft.import {
+            spec["import"] = json!({"id": id});
+            locations.push(("import", location));
+        }
+        Some(self.write(
+            instance.id.clone()?,
+            draft,
+            json!({"metadata": {"annotations": annotations}, "spec": spec}),
+            &locations,
+        ))
     }
 
-    /// A manifest that no provider serves, whose one field is `value`.
-    pub fn output(&self, name: &str, draft: &Draft) -> Written {
-        self.write(ObjectRef::new(&names::group("output"), "Output", "", name), draft, json!({}), &[])
+    /// A manifest that no provider serves.
+    pub fn formula(&self, name: &str, draft: &Draft) -> Formula {
+        self.write(formula_id(name), draft, json!({}), &[])
     }
 
-    fn write(&self, id: ObjectRef, draft: &Draft, mut manifest: Json, locations: &[(&str, Location)]) -> Written {
+    /// One whose only input is this data source, whose arguments read nothing.
+    pub fn reader(&self, input: &str, source: &Instance) -> Formula {
+        let (id, mut sheet) = (formula_id("data"), self.sheet(&source.draft));
+        let data = self.data_input(&mut sheet, input, source, &id, true);
+        sheet.finish(id, json!({"spec": {"inputs": {input: data}}}), &source.draft.location)
+    }
+
+    fn sheet(&self, draft: &Draft) -> Sheet {
         let lines = Lines { line: draft.location.line.unwrap_or_default(), ..Lines::default() };
-        let mut sheet = Sheet { inputs: self.input_names(draft), secrets: Map::new(), lines };
-        locations.iter().for_each(|(key, location)| sheet.locate(&path_of(&["spec", key]), location));
-        let has_alias = !manifest["spec"]["providerConfigRef"].is_null();
-        let mut inputs = Map::new();
-        for (address, name) in sheet.inputs.clone() {
-            let Some(source) = self.instances.get(&address) else { continue };
-            let input = match self.id(source) {
-                Some(target) => resource_input(&id, &target),
-                None => json!({"data": self.data_input(&mut sheet, &name, source, &id, has_alias)}),
-            };
-            inputs.insert(name, input);
+        Sheet {
+            inputs: self.input_names(draft),
+            secrets: Map::new(),
+            lines,
+            trees: BTreeMap::new(),
+            is_for_manifest: self.is_for_manifest,
         }
-        let spec = &mut manifest["spec"];
-        sheet.fields(draft, &path_of(&["spec"]), "forProvider", spec);
-        let secret = (!sheet.secrets.is_empty()).then(|| {
-            let secret = ObjectRef::new("", "Secret", "", &secret_name(&id));
-            inputs.insert(SECRET_INPUT.to_owned(), json!({"secret": {"name": secret.name}}));
-            object(secret, json!({"stringData": sheet.secrets}), &draft.location, Lines::default())
-        });
-        if !inputs.is_empty() {
-            spec["inputs"] = inputs.into();
-        }
-        Written { object: object(id, manifest, &draft.location, sheet.lines), secret }
     }
 
-    /// Names all that the draft needs, and all that the data sources among those need.
-    fn input_names(&self, draft: &Draft) -> BTreeMap<String, String> {
+    fn write(&self, id: ObjectRef, draft: &Draft, mut manifest: Json, locations: &[(&str, &Location)]) -> Formula {
+        let mut sheet = self.sheet(draft);
+        locations.iter().for_each(|(key, location)| sheet.locate(&path_of(&["spec", key]), location));
+        let has_config = !manifest["spec"]["providerConfigRef"].is_null();
+        let spec = &mut manifest["spec"];
+        for (address, name) in sheet.inputs.clone() {
+            spec["inputs"][&name] = match self.instances.get(&address) {
+                Some(Instance { id: Some(target), .. }) => resource_input(&id, target),
+                Some(source) => self.data_input(&mut sheet, &name, source, &id, has_config),
+                None => json!({"configMap": {"name": APPLY_INPUT}}),
+            };
+        }
+        sheet.fields(draft, &path_of(&["spec"]), "forProvider", spec);
+        for (label, node) in &draft.triggers {
+            spec["lifecycle"]["replaceTriggeredBy"][label] = sheet.expression(node, "trigger").into();
+        }
+        sheet.finish(id, manifest, &draft.location)
+    }
+
+    /// All that the draft needs, and all that the data sources and ephemeral resources among those need.
+    fn needed(&self, draft: &Draft) -> BTreeMap<String, Option<&Instance<'_>>> {
         let (mut needed, mut pending) = (BTreeMap::new(), Vec::from_iter(draft.needs()));
         while let Some(address) = pending.pop() {
-            if let Some(source) = self.instances.get(&address)
-                && needed.insert(address, source).is_none()
-                && source.resource.is_data
-            {
-                pending.extend(source.draft.needs());
+            let source = self.instances.get(&address);
+            if needed.insert(address, source).is_none() {
+                pending.extend(source.filter(|it| it.id.is_none()).iter().flat_map(|it| it.needs()));
             }
         }
+        needed
+    }
+
+    /// For each address, the resources that have it as an input.
+    pub fn readers(&self) -> BTreeMap<String, BTreeSet<&ObjectRef>> {
+        let mut readers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for (id, draft) in self.instances.values().filter_map(|it| Some((it.id.as_ref()?, &it.draft))) {
+            self.needed(draft).into_keys().for_each(|address| _ = readers.entry(address).or_default().insert(id));
+        }
+        readers
+    }
+
+    fn input_names(&self, draft: &Draft) -> BTreeMap<String, String> {
+        let needed = self.needed(draft);
+        let name = |source: Option<&Instance>, with_type| {
+            source.map_or("apply".to_owned(), |it| input_name(&it.address, with_type))
+        };
         let mut uses: BTreeMap<String, usize> = BTreeMap::from([(SECRET_INPUT.to_owned(), 1)]);
-        needed.values().for_each(|source| *uses.entry(input_name(source, false)).or_default() += 1);
-        let mut taken = std::collections::HashSet::from([SECRET_INPUT.to_owned()]);
+        needed.values().for_each(|source| *uses.entry(name(*source, false)).or_default() += 1);
+        let mut taken = HashSet::from([SECRET_INPUT.to_owned()]);
         let named = needed.into_iter().map(|(address, source)| {
-            let wanted = input_name(source, uses[&input_name(source, false)] > 1);
-            let name = unused_name(&wanted, |name| taken.contains(name));
+            let name = unused_name(&name(source, uses[&name(source, false)] > 1), |name| taken.contains(name));
             taken.insert(name.clone());
             (address, name)
         });
@@ -168,27 +232,35 @@ impl Writer<'_> {
         name: &str,
         source: &Instance,
         reader: &ObjectRef,
-        has_alias: bool,
+        has_config: bool,
     ) -> Json {
-        let (provider, type_name) = (&source.resource.provider, &source.resource.type_name);
-        let (label, prefix) = (self.label(provider), type_name.split('_').next().unwrap_or_default());
+        let (Config { label, name: config, .. }, type_name) = (source.config, &source.address.type_name);
+        let (prefix, own) =
+            (type_name.split('_').next().unwrap_or_default(), reader.provider_name().unwrap_or_default());
+        let key = if source.address.mode == Mode::Ephemeral { "ephemeral" } else { "data" };
         let mut data = json!({"type": type_name});
-        let own = reader.provider_name().unwrap_or_default();
         if label != prefix || own != label && own.split('-').next() == Some(prefix) {
-            data["provider"] = label.into();
+            data["provider"] = label.as_str().into();
         }
-        if provider.alias.is_some() || has_alias {
-            data["providerConfigRef"] = json!({"name": config_name(provider.alias.as_deref())});
+        if *config != config_name(None) || has_config {
+            data["providerConfigRef"] = json!({"name": config});
         }
         sheet.locate(&path_of(&["spec", "inputs", name]), &source.draft.location);
-        sheet.fields(&source.draft, &path_of(&["spec", "inputs", name, "data"]), "arguments", &mut data);
+        sheet.fields(&source.draft, &path_of(&["spec", "inputs", name, key]), "arguments", &mut data);
         // A data source waits only for what it reads, and a null sets no field.
-        let after: Vec<_> = source.draft.after.iter().filter_map(|it| sheet.inputs.get(it)).cloned().collect();
+        let after =
+            Vec::from_iter(source.needs().difference(&source.draft.fields.reads()).cloned().map(Node::Variable));
         if !after.is_empty() {
-            data["expressions"]["_dependsOn"] = format!("[null, {}][0]", after.join(", ")).into();
+            let all = Node::List([Node::Literal(Value::Null)].into_iter().chain(after).collect());
+            let first = vec![Access::Index(Node::Literal(Value::Number(0u64.into())))];
+            data["expressions"]["_dependsOn"] = sheet.expression(&Node::Traversal(Box::new(all), first), "").into();
         }
-        data
+        json!({key: data})
     }
+}
+
+fn formula_id(name: &str) -> ObjectRef {
+    ObjectRef::new(&names::group("output"), "Output", "", name)
 }
 
 impl Sheet {
@@ -202,19 +274,38 @@ impl Sheet {
             self.locate(&Path([&root.child(key)[..], &path[..]].concat()), location);
         }
         for (path, node) in &fields.expressions {
-            let wanted = word(&path.to_string());
-            let secrets = &mut self.secrets;
-            let mut hide = |text: String| {
-                let key = unused_name(&wanted, |key| secrets.get(key).is_some_and(|held| *held != text));
-                secrets.insert(key.clone(), text.into());
-                format!("{SECRET_INPUT}.{key}")
-            };
-            let mut printer =
-                Printer { inputs: &self.inputs, hide: &mut hide, secret_input: SECRET_INPUT, bound: vec![] };
-            into["expressions"][path.to_string()] = printer.print(node).into();
+            into["expressions"][path.to_string()] = self.expression(node, &word(&path.to_string())).into();
             let written = fields.locations.iter().rev().find(|(at, _)| path.starts_with(at));
             let location = written.map_or(&draft.location, |(_, location)| location);
             self.locate(&root.child("expressions").child(&path.to_string()), location);
+        }
+    }
+
+    /// Its text. A secret in it gets a key like `wanted`.
+    fn expression(&mut self, node: &Node, wanted: &str) -> String {
+        let secrets = &mut self.secrets;
+        let mut hide = |text: String| {
+            let key = unused_name(wanted, |key| secrets.get(key).is_some_and(|held| *held != text));
+            secrets.insert(key.clone(), text.into());
+            format!("{SECRET_INPUT}.{key}")
+        };
+        let (inputs, is_for_manifest) = (&self.inputs, self.is_for_manifest);
+        let text = Printer { inputs, hide: &mut hide, secret_input: SECRET_INPUT, bound: vec![], is_for_manifest }
+            .laid_out(node);
+        let tree = rewritten(node, &mut |address| inputs.get(address).cloned().map(Node::Variable));
+        self.trees.insert(text.clone(), Expression::from_tree(tree));
+        text
+    }
+
+    fn finish(self, id: ObjectRef, mut manifest: Json, location: &Location) -> Formula {
+        let secret = (!self.secrets.is_empty()).then(|| {
+            let secret = ObjectRef::new("", "Secret", "", &secret_name(&id));
+            manifest["spec"]["inputs"][SECRET_INPUT] = json!({"secret": {"name": secret.name}});
+            object(secret, json!({"stringData": self.secrets}), location, Lines::default())
+        });
+        Formula {
+            object: Object { compiled: Some(Arc::new(self.trees)), ..object(id, manifest, location, self.lines) },
+            secret,
         }
     }
 
@@ -247,19 +338,13 @@ fn word(text: &str) -> String {
     if word.starts_with(|c: char| c.is_ascii_alphabetic()) { word } else { format!("_{word}") }
 }
 
-/// `main` or `mainEu`, and with the type `vpcMain`.
-fn input_name(source: &Instance, with_type: bool) -> String {
-    let address = &source.address;
-    let type_name = match address.type_name.split_once('_') {
-        Some((_, rest)) if with_type => rest,
-        _ => "",
-    };
-    let key = match &address.key {
-        Some(Key::Index(index)) => index.to_string(),
-        Some(Key::Name(key)) => key.clone(),
-        None => String::new(),
-    };
-    word(&format!("{type_name} {} {key}", address.name))
+/// `main` or `mainEu`. Where that is not enough, with the type and the module's path: `netVpcMain`.
+fn input_name(address: &Address, is_long: bool) -> String {
+    let step = |name: &str, key: &Option<Key>| format!("{name} {} ", key.as_ref().map(Key::text).unwrap_or_default());
+    let module = String::from_iter(address.module.0.iter().map(|(name, key)| step(name, key)));
+    let type_name = address.type_name.split_once('_').map_or("", |(_, rest)| rest);
+    let before = if is_long { format!("{module}{type_name} ") } else { String::new() };
+    word(&(before + &step(&address.name, &address.key)))
 }
 
 /// The dots keep the names of different objects apart.

@@ -1,28 +1,28 @@
 //! Lowers each block to a draft: its fields, and the addresses that it reads or waits for.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde_json::{Map, Value as Json};
+use std::{collections::BTreeSet, rc::Rc};
 
 use super::{
+    conditions::Rule,
     fields::Fields,
-    lifecycle,
-    partial::{Evaluator, Scope, Term},
+    partial::{
+        Evaluator, Expanded, Name, Named, Result, Scope, Source, attribute, free_variables, has_unknown, object,
+    },
 };
 use crate::{
     expression::tree::Node,
-    schema::{self, Field},
-    source::{Location, SourceError},
-    statefile::address::Address,
-    terraform::config::{
-        module::{self, Module, ProviderRef, Resource},
-        providers::Typed,
-        syntax::{Block, Body, Item},
+    schema::Field,
+    source::Location,
+    statefile::address::Mode,
+    terraform::{
+        Purpose, Timing,
+        config::{providers::Config, syntax::Item},
     },
     value::{Path, Type, Value},
 };
 
-const META_ARGUMENTS: [&str; 5] = ["count", "for_each", "provider", "depends_on", "lifecycle"];
+const META_ARGUMENTS: [&str; 7] =
+    ["count", "for_each", "provider", "depends_on", "lifecycle", "provisioner", "connection"];
 /// What an input counts towards the limit on work.
 const INPUT_WORK: usize = 100;
 
@@ -31,190 +31,170 @@ pub struct Draft {
     pub fields: Fields,
     /// The instances that come first although no expression reads them.
     pub after: BTreeSet<String>,
+    /// For a data source, the blocks whose changes it waits for.
+    pub awaited: BTreeSet<usize>,
+    /// By label, the values whose change replaces the object.
+    pub triggers: Vec<(String, Node)>,
+    pub preconditions: Vec<Rule>,
+    pub import: Option<(String, Location)>,
+    /// A part of it is known only to an expansion after the apply.
+    pub is_provisional: bool,
 }
-
-/// One instance of a resource or a data source.
-pub struct Instance<'a> {
-    pub address: Address,
-    pub resource: &'a Resource,
-    pub typed: &'a Typed,
-    pub draft: Draft,
-    /// Its `lifecycle` and `import`, as a spec has them, and where they were written.
-    pub settings: Map<String, Json>,
-    pub locations: Vec<(&'static str, Location)>,
-    pub is_protected: bool,
-}
-
-/// By address. That of a data source begins with `data.`.
-pub type Instances<'a> = BTreeMap<String, Instance<'a>>;
 
 impl Draft {
+    pub fn of(location: &Location, fields: Fields) -> Self {
+        let (after, awaited, triggers, preconditions, import) = Default::default();
+        let is_provisional = fields.has_unknown();
+        Self { location: location.clone(), fields, after, awaited, triggers, preconditions, import, is_provisional }
+    }
+
+    fn reads(&self) -> BTreeSet<String> {
+        self.fields.reads().into_iter().chain(self.triggers.iter().flat_map(|(_, node)| free_variables(node))).collect()
+    }
+
     pub fn needs(&self) -> BTreeSet<String> {
-        &self.fields.reads() | &self.after
+        &self.reads() | &self.after
     }
 }
 
-pub struct Drafter<'a> {
-    pub module: &'a Module,
-    pub evaluator: Evaluator<'a>,
-}
+impl Evaluator<'_> {
+    pub fn instance_named(&self, name: &str) -> Option<usize> {
+        if let Source::Instance(instance) = self.sources.get(name)? { Some(*instance) } else { None }
+    }
 
-impl<'a> Drafter<'a> {
-    pub fn check_variable(&mut self, block: &Block) -> Result<(), SourceError> {
-        for rule in block.body.blocks("validation", 0)? {
-            rule.body.allow_only(&["condition", "error_message"], "a validation block")?;
-            let (Some(condition), Some(message)) = (rule.body.get("condition"), rule.body.get("error_message")) else {
-                return Err(rule.location.error("a validation block takes condition and error_message"));
-            };
-            match self.evaluator.known(condition, &Scope::default())?.to_text().as_deref() {
-                Some("true") => continue,
-                Some("false") => {}
-                _ => return Err(condition.error("expected true or false")),
-            }
-            let message = self.evaluator.known(message, &Scope::default())?;
-            let shown = if message.has_secret() { None } else { message.to_text() };
-            let shown = shown.unwrap_or_else(|| "its error_message is sensitive".to_owned());
-            return Err(condition.location.error(format!("var.{} is not valid: {}", block.labels[0], shown.trim())));
+    pub fn draft(&mut self, instance: usize) -> Result<Rc<Draft>> {
+        self.once((instance, Name::Own), |this| &mut this.drafts, |this| this.make_draft(instance).map(Rc::new))
+    }
+
+    fn make_draft(&mut self, instance: usize) -> Result<Draft> {
+        let Expanded { frame, resource, typed, ref lifecycle, ref repetition, .. } = *self.block_of(instance);
+        let (lifecycle, repetition, scope) =
+            (lifecycle.clone(), repetition.clone(), self.instances[instance].scope.clone());
+        let (location, body) = (&resource.block.location, &resource.block.body);
+        let fields = Fields { is_unstored: resource.mode == Mode::Ephemeral, ..Fields::default() };
+        let mut draft = Draft::of(location, fields.lower(self, &body.without(&META_ARGUMENTS), typed.block(), &scope)?);
+        let direct = self.named.direct.clone();
+        let failure = format!("a precondition of {} fails", scope.owner);
+        draft.preconditions =
+            self.rules(&lifecycle.body.blocks("precondition", 0)?, &scope, &failure, Timing::Before)?;
+        self.name_for_postconditions(instance)?;
+        if let Some(item) = lifecycle.body.get("replace_triggered_by") {
+            draft.triggers = self.triggers(item, &scope).map_err(|failure| failure.at(item))?;
         }
-        Ok(())
-    }
-
-    pub fn instances(
-        &mut self,
-        key: &str,
-        resource: &'a Resource,
-        typed: &'a Typed,
-    ) -> Result<Instances<'a>, SourceError> {
-        let Block { location, body, .. } = &resource.block;
-        self.check_provider(&resource.provider, location)?;
-        let lifecycle = lifecycle::read(resource, typed.block())?;
-        self.evaluator.named.clear();
-        let expansion = self.evaluator.expansion(key).map_err(|failure| failure.at_location(location))?;
-        let (named, arguments) = (self.evaluator.named.clone(), body.without(&META_ARGUMENTS));
-        let explicit = self.depends_on(body.get("depends_on"))?;
-        let instances = expansion.instances.iter().map(|it| {
-            self.evaluator.named.clone_from(&named);
-            let mut draft = self.draft(location, &arguments, typed.block(), &it.scope)?;
-            self.evaluator.spend(explicit.len() * INPUT_WORK).map_err(|failure| failure.at_location(location))?;
-            draft.after.extend(explicit.iter().cloned());
-            let instance = Instance {
-                address: Address {
-                    type_name: resource.type_name.clone(),
-                    name: resource.name.clone(),
-                    key: it.key.clone(),
-                },
-                resource,
-                typed,
-                draft,
-                settings: Map::from_iter([("lifecycle".to_owned(), lifecycle.spec.clone())]),
-                locations: lifecycle.location.iter().map(|location| ("lifecycle", location.clone())).collect(),
-                is_protected: lifecycle.prevents_destroy,
-            };
-            Ok((it.address(key), instance))
-        });
-        instances.collect()
-    }
-
-    pub fn provider(&mut self, block: &Block, schema: &schema::Block) -> Result<Draft, SourceError> {
-        self.evaluator.named.clear();
-        self.draft(&block.location, &block.body.without(&["alias", "version"]), schema, &Scope::default())
-    }
-
-    /// Also says whether the output is sensitive.
-    pub fn output(&mut self, block: &Block) -> Result<(Draft, bool), SourceError> {
-        let body = &block.body;
-        body.allow_only(&["value", "description", "sensitive", "depends_on"], "an output")?;
-        let item = body.get("value").ok_or_else(|| block.location.error("an output takes a value"))?;
-        let (term, mut fields) = (self.evaluator.argument(item, &Scope::default())?, Fields::default());
-        let field = Field { key: item.name.clone(), ..Field::attribute(&item.name, &Type::Dynamic) };
-        let literal = fields.field(term, &field, &Path::default());
-        fields.literal.extend(literal);
-        let draft = Draft { location: item.location.clone(), fields, after: self.depends_on(body.get("depends_on"))? };
-        Ok((draft, module::flag(body.get("sensitive"))? == Some(true)))
-    }
-
-    fn check_provider(&self, provider: &ProviderRef, location: &Location) -> Result<(), SourceError> {
-        match &provider.alias {
-            Some(alias) if !self.module.providers.contains_key(provider) => {
-                Err(location.error(format!("no provider block of {} has the alias {alias}", provider.name)))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// As in Terraform, naming a resource orders the two even if its value is not used in the end.
-    fn draft(
-        &mut self,
-        location: &Location,
-        body: &Body,
-        schema: &schema::Block,
-        scope: &Scope<'a>,
-    ) -> Result<Draft, SourceError> {
-        let fields = Fields::lower(&mut self.evaluator, body, schema, scope)?;
-        let reads = fields.reads();
-        let read_blocks: BTreeSet<_> = reads.iter().filter_map(|address| address.split('[').next()).collect();
-        let mut named = std::mem::take(&mut self.evaluator.named);
-        named.retain(|block| !block.starts_with("data.") && !read_blocks.contains(block.as_str()));
-        let after = self.addresses(&named, location)?;
-        self.evaluator
-            .spend((reads.len() + after.len()) * INPUT_WORK)
-            .map_err(|failure| failure.at_location(location))?;
-        Ok(Draft { location: location.clone(), fields, after })
-    }
-
-    fn addresses(&mut self, blocks: &BTreeSet<String>, location: &Location) -> Result<BTreeSet<String>, SourceError> {
-        let mut addresses = BTreeSet::new();
-        for block in blocks {
-            let expansion = self.evaluator.expansion(block).map_err(|failure| failure.at_location(location))?;
-            addresses.extend(expansion.instances.iter().map(|instance| instance.address(block)));
-        }
-        Ok(addresses)
-    }
-
-    fn depends_on(&mut self, item: Option<&Item>) -> Result<BTreeSet<String>, SourceError> {
-        let Some(item) = item else { return Ok(BTreeSet::new()) };
-        let list = item.reference()?;
-        if !matches!(&list, Node::List(entries) if entries.iter().all(|entry| matches!(entry, Node::Traversal(..)))) {
-            return Err(item.error("expected a list of resources, such as [aws_vpc.main]"));
-        }
-        self.evaluator.named.clear();
-        self.evaluator.evaluate(&list, &Scope::default()).map_err(|failure| failure.at(item))?;
-        let named = std::mem::take(&mut self.evaluator.named);
-        self.addresses(&named, &item.location)
-    }
-
-    /// Adds `spec.import` to the instances that an `import` block names.
-    pub fn import(&mut self, block: &Block, instances: &mut Instances) -> Result<(), SourceError> {
-        let body = &block.body;
-        body.allow_only(&["to", "id", "provider", "for_each"], "an import block")?;
-        let (Some(to), Some(id)) = (body.get("to"), body.get("id")) else {
-            return Err(block.location.error("an import block takes to and id"));
+        let import = self.import_of(instance)?;
+        draft.is_provisional |= matches!(import, Some((None, _)))
+            || draft.preconditions.iter().any(|rule| rule.draft.is_provisional)
+            || draft.triggers.iter().any(|(_, node)| has_unknown(node));
+        draft.import = import.and_then(|(id, location)| Some((id?, location)));
+        let [repeating, mut explicit] = self.inherited(frame)?;
+        explicit.add(&self.depends_on(body.get("depends_on"), &scope)?);
+        [&repetition.named, &repeating, &explicit].into_iter().for_each(|named| self.named.add(named));
+        // As in Terraform: a reference through a local does not make a data source wait, unless it has conditions.
+        let has_conditions = ["precondition", "postcondition"].iter().any(|name| lifecycle.body.get(name).is_some());
+        draft.awaited = match resource.mode {
+            Mode::Data if has_conditions => self.named.all.blocks(),
+            Mode::Data => &(&direct | &repetition.named.direct) | &explicit.all.blocks(),
+            Mode::Managed | Mode::Ephemeral => BTreeSet::new(),
         };
-        let mut scopes = vec![Scope::default()];
-        if let Some(for_each) = body.get("for_each") {
-            let elements = self.evaluator.elements(for_each, &Scope::default())?.into_iter();
-            scopes = elements.map(|(key, value)| Scope::default().iterating("each", key, value)).collect();
-        }
-        for scope in scopes {
-            let target = match &self.evaluator.evaluate(&to.reference()?, &scope).map_err(|failure| failure.at(to))? {
-                Term::View(node, _) if let Node::Variable(address) = &**node => instances.get_mut(address),
-                _ => None,
-            };
-            let target = target.filter(|instance| !instance.resource.is_data);
-            let target = target.ok_or_else(|| to.error("expected one instance of a resource"))?;
-            if let Some(item) = body.get("provider")
-                && ProviderRef::read(item)? != target.resource.provider
-            {
-                return Err(item.error("must be the provider of the resource"));
+        self.add_order(&mut draft, &explicit).map(|()| draft)
+    }
+
+    /// As in Terraform, naming a resource orders the two even if its value is not used in the end. Where the draft reads
+    /// an instance of the block, that one is enough.
+    fn add_order(&mut self, draft: &mut Draft, explicit: &Named) -> Result<()> {
+        let (reads, explicit) = (draft.reads(), explicit.all.blocks());
+        let read = reads.iter().filter_map(|name| Some(&self.block_of(self.instance_named(name)?).declaration));
+        let unread = self.named.all.without(&read.collect());
+        for block in &(&unread | &explicit) | &self.named.earlier {
+            let is_input = self.facts.purpose != Purpose::Run && explicit.contains(&block);
+            for instance in self.blocks[block].instances.clone() {
+                let comes_first = match self.instances[instance].address.mode {
+                    Mode::Managed => true,
+                    _ if self.blocks[block].resource.is_remote_state() => false,
+                    Mode::Data => is_input || self.is_late(instance)?,
+                    Mode::Ephemeral => false,
+                };
+                draft.after.extend(comes_first.then(|| self.instances[instance].name.to_string()));
             }
-            let text = Some(self.evaluator.known(id, &scope)?).filter(|id| !id.has_secret());
-            let text = text.as_ref().and_then(Value::to_text).filter(|text| !text.is_empty());
-            let text = text.ok_or_else(|| id.error("expected a string that is neither empty nor sensitive"))?;
-            if target.settings.insert("import".to_owned(), serde_json::json!({"id": text})).is_some() {
-                return Err(to.error(format!("{} is imported twice", target.address)));
-            }
-            target.locations.push(("import", id.location.clone()));
         }
-        Ok(())
+        draft.is_provisional |= self.named.is_incomplete;
+        self.spend((reads.len() + draft.after.len()) * INPUT_WORK)
+            .map_err(|failure| failure.at_location(&draft.location))
+    }
+
+    fn triggers(&mut self, item: &Item, scope: &Scope) -> Result<Vec<(String, Node)>> {
+        let expected = || item.error("expected a list of resources or of their attributes");
+        let Node::List(entries) = item.reference()? else { return Err(expected().into()) };
+        let mut triggers = Vec::new();
+        for entry in &entries {
+            let (term, named) = self.naming(|this| this.evaluate(entry, &scope.transient()));
+            self.named.add(&named);
+            let is_managed = |block: &usize| self.blocks[*block].resource.mode == Mode::Managed;
+            if term.is_ok() && !named.direct.iter().any(is_managed) {
+                return Err(expected().into());
+            }
+            let term = term?;
+            let members = term.items().map(Vec::from_iter).or(term.entries().map(|it| it.values().collect()));
+            for member in members.unwrap_or(vec![&*term]) {
+                triggers
+                    .extend(self.own_values(member).unwrap_or_else(|| vec![(entry.described(""), self.node(member))]));
+            }
+        }
+        Ok(triggers)
+    }
+
+    /// For a whole instance: what changes when it is updated or replaced, and not when a read finds it otherwise.
+    /// A field that the provider may fill counts only while it is written, under a label that comes and goes with it.
+    fn own_values(&self, value: &Value) -> Option<Vec<(String, Node)>> {
+        let node @ Node::Variable(name) = &self.hole(value)?.node else { return None };
+        let Expanded { resource, typed, lifecycle, .. } = self.block_of(self.instance_named(name)?);
+        let body = &resource.block.body;
+        let generated = body.blocks("dynamic", 1).unwrap_or_default();
+        let is_written =
+            |field: &Field| body.get(&field.name).is_some() || generated.iter().any(|it| it.labels[0] == field.name);
+        let (mut plain, mut labelled) = (Vec::new(), Vec::new());
+        for field in typed.block().fields() {
+            let value = attribute(node.clone(), &field.key);
+            let is_filled = field.computed || field.is_block();
+            let is_ignored = lifecycle.ignores(&field.key);
+            if field.name == "id" || !(is_filled || is_ignored) {
+                plain.push((field.key.as_str(), value));
+            } else if is_written(field) && !is_ignored {
+                labelled.push((format!("{name}.{}", field.name), value));
+            }
+        }
+        labelled.push((name.clone(), object(plain)));
+        Some(labelled)
+    }
+
+    /// `None` for a default config without a block, and for one in a module that is switched off.
+    pub fn config_draft(&mut self, config: &Config) -> Result<Option<Draft>> {
+        let (Some((branch, provider)), mut frame) = (&config.block, 0) else { return Ok(None) };
+        let branch = &self.loader.tree.branches[*branch];
+        for call in &branch.path {
+            let Some(inner) = self.called(frame, call)?.frames.clone().next() else { return Ok(None) };
+            frame = inner;
+        }
+        let (block, schema) =
+            (&branch.module.providers[provider], &self.bindings()?.providers[&config.label].settings.block);
+        let (body, scope) = (block.body.without(&["alias", "version"]), Scope::of(frame, &config.name));
+        let make = |this: &mut Self| {
+            let fields = Fields { is_unstored: true, ..Fields::default() }.lower(this, &body, schema, &scope)?;
+            let mut draft = Draft::of(&block.location, fields);
+            this.add_order(&mut draft, &Named::default()).map(|()| Some(draft))
+        };
+        self.naming(make).0
+    }
+
+    /// Of an output of the root module. It has the one field `value`.
+    pub fn output_draft(&mut self, name: &str) -> Result<Draft> {
+        let (term, block) = (self.output(0, name)?, &self.module(0).outputs[name]);
+        let location = block.body.get("value").map_or(&block.location, |item| &item.location);
+        let (field, mut fields) =
+            (Field { key: "value".into(), ..Field::attribute("value", &Type::Dynamic) }, Fields::default());
+        let literal =
+            fields.field(self, &term, &field, &Path::default()).map_err(|failure| failure.at_location(location))?;
+        fields.literal.extend(literal);
+        Ok(Draft::of(location, fields))
     }
 }

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value as Json};
 
-use super::partial::{Evaluator, Scope, Term, free_variables, names_in, respelled};
+use super::{
+    dynamic::Dynamic,
+    partial::{Evaluator, Failure, Result, Scope, call, free_variables, gathered, has_unknown, public},
+};
 use crate::{
     expression::tree::Node,
     schema::{Block, Field, Shape},
@@ -17,112 +20,146 @@ use crate::{
 };
 
 /// The arguments of a resource, a data source, a provider or an output, with the manifest's names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Fields {
     pub literal: Map<String, Json>,
     pub expressions: Vec<(Path, Node)>,
     pub locations: Vec<(Path, Location)>,
+    /// They are stored nowhere, so any of them may take an ephemeral value. Otherwise only a write-only one may.
+    pub is_unstored: bool,
 }
 
 /// One nested block, written out or made by `dynamic`.
-struct Nested<'a> {
-    location: Location,
-    label: Option<String>,
-    body: Body,
-    scope: Scope<'a>,
+pub struct Nested {
+    pub location: Location,
+    pub label: Option<String>,
+    pub body: Body,
+    pub scope: Scope,
+}
+
+/// What stands for the blocks of one type, in the order of the file.
+pub enum Blocks {
+    Known(Vec<Nested>),
+    /// A list of objects with the manifest's names, for a `dynamic` block whose elements only the apply can tell.
+    Open(Node, Location),
 }
 
 /// The schema of a field's blocks. Older providers let a list of objects be written as blocks too.
-fn block_schema(field: &Field) -> Option<&Block> {
-    match &field.shape {
+pub fn block_schema<'s>(field: &'s Field, location: &Location) -> Result<&'s Block, SourceError> {
+    let schema = match &field.shape {
         _ if field.is_block() => field.nested(),
         Shape::List(item) | Shape::Set(item) if field.nested().is_none() => item.as_object(),
         _ => None,
-    }
+    };
+    schema.ok_or_else(|| location.field_error(&field.name, "is an argument, not a block"))
 }
 
-fn label_count(field: &Field) -> usize {
+pub fn label_count(field: &Field) -> usize {
     matches!(field.shape, Shape::Map(_)).into()
 }
 
 fn find<'s>(schema: &'s Block, name: &str, location: &Location) -> Result<&'s Field, SourceError> {
-    let field = schema.by_name(name).ok_or_else(|| {
+    schema.by_name(name).ok_or_else(|| {
         let hint = suggestion(name, schema.fields().iter().map(|field| field.name.as_str()));
         location.field_error(name, format!("this provider version has no such argument{hint}"))
-    })?;
-    if field.is_computed_only() {
-        return Err(location.field_error(name, "is set by the provider"));
-    }
-    Ok(field)
+    })
 }
 
-impl Fields {
-    pub fn lower<'a>(
-        it: &mut Evaluator<'a>,
-        body: &Body,
-        schema: &Block,
-        scope: &Scope<'a>,
-    ) -> Result<Self, SourceError> {
-        let mut fields = Self::default();
-        fields.literal = fields.body(it, body, schema, scope, &Path::default())?;
-        Ok(fields)
-    }
+/// A body's arguments, and its blocks by type.
+type Sorted<'b, 's> = (Vec<(&'s Field, &'b Item)>, Vec<(&'s Field, Vec<Blocks>)>);
 
+impl Fields {
     /// The addresses that the expressions read.
     pub fn reads(&self) -> BTreeSet<String> {
         self.expressions.iter().flat_map(|(_, node)| free_variables(node)).collect()
     }
 
-    fn body<'a>(
-        &mut self,
-        it: &mut Evaluator<'a>,
-        body: &Body,
-        schema: &Block,
-        scope: &Scope<'a>,
-        path: &Path,
-    ) -> Result<Map<String, Json>, SourceError> {
-        let mut literal = Map::new();
-        let mut nested: BTreeMap<&str, (&Field, Vec<Nested>)> = BTreeMap::new();
+    pub fn has_unknown(&self) -> bool {
+        self.expressions.iter().any(|(_, node)| has_unknown(node))
+    }
+
+    pub fn lower(mut self, it: &mut Evaluator, body: &Body, schema: &Block, scope: &Scope) -> Result<Self> {
+        self.literal = self.body(it, body, schema, scope, &Path::default())?;
+        Ok(self)
+    }
+
+    fn sort<'b, 's>(
+        &self,
+        it: &mut Evaluator,
+        body: &'b Body,
+        schema: &'s Block,
+        scope: &Scope,
+    ) -> Result<Sorted<'b, 's>> {
+        let (mut arguments, mut nested) = (Vec::new(), BTreeMap::new());
+        let mut add =
+            |field: &'s Field, blocks| nested.entry(&field.name).or_insert((field, Vec::new())).1.push(blocks);
         for item in &body.items {
             if item.name == "dynamic" && (item.is_block() || schema.by_name("dynamic").is_none()) {
                 for block in item.blocks(1)? {
                     let field = find(schema, &block.labels[0], &block.location)?;
-                    nested
-                        .entry(&field.name)
-                        .or_insert((field, Vec::new()))
-                        .1
-                        .extend(dynamic(it, &block, field, scope)?);
+                    add(field, Dynamic::read(&block, field)?.expand(it, self, scope)?);
                 }
                 continue;
             }
             let field = find(schema, &item.name, &item.location)?;
-            if field.is_block() || item.is_block() && block_schema(field).is_some() {
-                nested.entry(&field.name).or_insert((field, Vec::new())).1.extend(written(item, field, scope)?);
+            if field.is_computed_only() {
+                // Null is as good as absent, and modules pass it to such arguments.
+                if item.is_block() || !it.argument(item, scope)?.is_null() {
+                    return Err(item.error("is set by the provider").into());
+                }
+            } else if field.is_block() || item.is_block() && block_schema(field, &item.location).is_ok() {
+                add(field, Blocks::Known(written(item, field, scope)?));
             } else {
-                self.locations.push((path.child(&field.key), item.location.clone()));
-                literal.extend(self.field(it.argument(item, scope)?, field, path));
+                arguments.push((field, &**item));
             }
         }
-        for (field, blocks) in nested.into_values() {
-            if let Some(item) = body.get(&field.name).filter(|item| !field.is_block() && !item.is_block()) {
-                return Err(item.error("is set both as an argument and by blocks"));
-            }
-            literal.extend(self.blocks(it, field, &blocks, path)?.map(|json| (field.key.clone(), json)));
+        if let Some((_, item)) = arguments.iter().find(|(field, _)| nested.contains_key(&field.name)) {
+            return Err(item.error("is set both as an argument and by blocks").into());
         }
-        Ok(literal)
+        Ok((arguments, nested.into_values().collect()))
     }
 
-    fn blocks<'a>(
+    fn body(
         &mut self,
-        it: &mut Evaluator<'a>,
+        it: &mut Evaluator,
+        body: &Body,
+        schema: &Block,
+        scope: &Scope,
+        path: &Path,
+    ) -> Result<Map<String, Json>> {
+        let (arguments, nested) = self.sort(it, body, schema, scope)?;
+        let mut literal = gathered(arguments.into_iter().map(|(field, item)| {
+            self.locations.push((path.child(&field.key), item.location.clone()));
+            let term = it.argument(item, scope)?;
+            self.field(it, &term, field, path).map_err(|failure| failure.at(item))
+        }))?;
+        for (field, groups) in nested {
+            literal.push(self.blocks(it, field, groups, path)?.map(|json| (field.key.clone(), json)));
+        }
+        Ok(literal.into_iter().flatten().collect())
+    }
+
+    fn blocks(
+        &mut self,
+        it: &mut Evaluator,
         field: &Field,
-        blocks: &[Nested<'a>],
+        groups: Vec<Blocks>,
         parent: &Path,
-    ) -> Result<Option<Json>, SourceError> {
+    ) -> Result<Option<Json>> {
+        let (path, mut blocks) = (parent.child(&field.key), Vec::new());
+        if let Some(Blocks::Open(_, location)) = groups.iter().find(|group| matches!(group, Blocks::Open(..))) {
+            self.locations.push((path.clone(), location.clone()));
+            let node = self.joined(it, field, groups)?;
+            self.expressions.push((path, it.released(&node)));
+            return Ok(None);
+        }
+        for group in groups {
+            let Blocks::Known(known) = group else { continue };
+            blocks.extend(known);
+        }
         let Some(first) = blocks.first() else { return Ok(None) };
-        let complain = |at: &Nested, complaint| at.location.field_error(&field.name, complaint);
-        let schema = block_schema(field).ok_or_else(|| complain(first, "is an argument, not a block"))?;
-        let path = parent.child(&field.key);
+        let complain = |at: &Nested, complaint| Failure::from(at.location.field_error(&field.name, complaint));
+        let schema = block_schema(field, &first.location)?;
         self.locations.push((path.clone(), first.location.clone()));
         if field.single().is_some() {
             return match blocks.get(1) {
@@ -144,40 +181,101 @@ impl Fields {
         Ok(Some(if listed.is_empty() { labelled.into() } else { listed.into() }))
     }
 
+    /// All the blocks of one type as one expression.
+    fn joined(&self, it: &mut Evaluator, field: &Field, groups: Vec<Blocks>) -> Result<Node> {
+        let mut lists = gathered(groups.into_iter().map(|group| match group {
+            Blocks::Open(node, _) => Ok(node),
+            Blocks::Known(blocks) => {
+                let whole =
+                    |block: &Nested| self.whole(it, &block.body, block_schema(field, &block.location)?, &block.scope);
+                gathered(blocks.iter().map(whole)).map(Node::List)
+            }
+        }))?;
+        let list = if lists.len() == 1 { lists.remove(0) } else { call("concat", lists) };
+        Ok(match field.shape {
+            // Labels are not left for later.
+            Shape::Map(_) => Node::Literal(Value::Unknown),
+            _ if field.single().is_some() => call("one", vec![list]),
+            _ => list,
+        })
+    }
+
+    /// A body as one expression.
+    pub fn whole(&self, it: &mut Evaluator, body: &Body, schema: &Block, scope: &Scope) -> Result<Node> {
+        let (arguments, nested) = self.sort(it, body, schema, scope)?;
+        let mut entries = gathered(arguments.into_iter().map(|(field, item)| {
+            let value = concealed_in(field, Value::clone(&*it.argument(item, scope)?));
+            let node = it.respelled(&value, &field.shape);
+            self.check_storage(it, &node, field.write_only).map_err(|failure| failure.at(item))?;
+            Ok((field.key.as_str(), node))
+        }))?;
+        for (field, groups) in nested {
+            entries.push((&field.key, self.joined(it, field, groups)?));
+        }
+        Ok(super::partial::object(entries))
+    }
+
+    fn check_storage(&self, it: &Evaluator, node: &Node, is_write_only: bool) -> Result<()> {
+        if !self.is_unstored && !is_write_only && it.is_ephemeral(node) {
+            return Err(Failure::Refused("an ephemeral value would be stored here; use a write-only argument".into()));
+        }
+        Ok(())
+    }
+
     /// The entry of the literal object, unless the field is null or all of it is an expression.
-    pub fn field(&mut self, term: Term, field: &Field, parent: &Path) -> Option<(String, Json)> {
-        let term = if field.sensitive || field.write_only { concealed(term) } else { term };
-        let json = self.value(&term, &field.shape, parent.child(&field.key));
-        json.filter(|json| !json.is_null()).map(|json| (field.key.clone(), json))
+    pub fn field(
+        &mut self,
+        it: &Evaluator,
+        value: &Value,
+        field: &Field,
+        parent: &Path,
+    ) -> Result<Option<(String, Json)>> {
+        let outer = self.is_unstored;
+        self.is_unstored |= field.write_only;
+        let json = self.value(it, &concealed_in(field, value.clone()), &field.shape, parent.child(&field.key));
+        self.is_unstored = outer;
+        Ok(json?.filter(|json| !json.is_null()).map(|json| (field.key.clone(), json)))
     }
 
     /// The literal part of a value. The rest becomes expressions, each at the deepest path.
-    fn value(&mut self, term: &Term, shape: &Shape, path: Path) -> Option<Json> {
-        match (shape, term.entries(), term.items()) {
+    fn value(&mut self, it: &Evaluator, value: &Value, shape: &Shape, path: Path) -> Result<Option<Json>> {
+        // JSON would lose the type, which a field that takes any keeps.
+        let is_typed = matches!((shape, value), (Shape::Dynamic, Value::Dynamic(_)));
+        let outline = if is_typed { None } else { public(value) }.unwrap_or(&Value::Null);
+        let mut kept = Map::new();
+        match (shape, outline.entries(), outline.items()) {
             (Shape::Object(block), Some(entries), _) => {
-                let fields =
-                    entries.into_iter().filter_map(|(name, item)| self.field(item, block.by_name(&name)?, &path));
-                Some(fields.collect())
+                for (field, item) in entries.iter().filter_map(|(name, item)| Some((block.by_name(name)?, item))) {
+                    kept.extend(self.field(it, item, field, &path)?);
+                }
             }
             (Shape::Map(_) | Shape::Dynamic, Some(entries), _) => {
                 let inner = if let Shape::Map(inner) = shape { inner } else { shape };
-                let entries = entries.into_iter().filter_map(|(key, item)| {
-                    self.value(&item, inner, path.join(Step::Key(key.clone()))).map(|json| (key, json))
-                });
-                Some(entries.collect())
+                for (key, item) in entries {
+                    kept.extend(
+                        self.value(it, item, inner, path.join(Step::Key(key.clone())))?.map(|json| (key.clone(), json)),
+                    );
+                }
             }
             (Shape::List(inner) | Shape::Set(inner), _, Some(items)) if inner.as_object().is_some() => {
-                let items = items.iter().enumerate();
-                Some(items.map(|(index, item)| self.value(item, inner, path.join(Step::Index(index)))).collect())
+                let items = items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| self.value(it, item, inner, path.join(Step::Index(index))));
+                return Ok(Some(items.collect::<Result<Vec<_>>>()?.into()));
             }
-            _ => match respelled(term, shape) {
-                Node::Literal(value) if is_writable(&value, shape) => Some(typed(value, shape).reveal()),
-                node => {
-                    self.expressions.push((path, node));
-                    None
-                }
-            },
+            _ => {
+                return Ok(match it.respelled(value, shape) {
+                    Node::Literal(value) if is_writable(&value, shape) => Some(typed(value, shape).reveal()),
+                    node => {
+                        self.check_storage(it, &node, false)?;
+                        self.expressions.push((path, it.released(&node)));
+                        None
+                    }
+                });
+            }
         }
+        Ok(Some(kept.into()))
     }
 }
 
@@ -192,64 +290,30 @@ fn typed(value: Value, shape: &Shape) -> Value {
     }
 }
 
-/// JSON holds a long number only as text, which changes its type where the field takes any.
+/// JSON holds a long number only as text, and a list as a tuple, which changes their types where the field takes any.
 fn is_writable(value: &Value, shape: &Shape) -> bool {
-    let is_long = |value: &Value| matches!(value, Value::Number(_)) && value.reveal().is_string();
-    !(value.has_secret() || shape.ty().has_dynamic() && value.any(&is_long))
+    let loses_type =
+        |it: &Value| matches!(it, Value::Dynamic(_)) || matches!(it, Value::Number(_)) && it.reveal().is_string();
+    value.is_known() && !value.has_secret() && !(shape.ty().has_dynamic() && value.any(&loses_type))
+}
+
+fn concealed_in(field: &Field, value: Value) -> Value {
+    if field.sensitive || field.write_only { concealed(value) } else { value }
 }
 
 /// Marks the known parts as secret. Sensitive fields often take an empty string for "none", which hides nothing.
-fn concealed(term: Term) -> Term {
-    match &term {
-        Term::Known(value) if value.is_blank() => term,
-        Term::Known(value) => Value::clone(value).secret().into(),
-        Term::List(items) => Term::List(items.iter().cloned().map(concealed).collect()),
-        Term::Object(entries) => {
-            Term::object(entries.iter().map(|(key, item)| (key.clone(), concealed(item.clone()))).collect())
-        }
-        Term::View(..) | Term::Open(_) => term,
+fn concealed(value: Value) -> Value {
+    match value.is_known() {
+        true if value.is_blank() => value,
+        true => value.secret(),
+        false if value.is_unknown() => value,
+        false => value.map_children(concealed),
     }
 }
 
-fn written<'a>(item: &Item, field: &Field, scope: &Scope<'a>) -> Result<Vec<Nested<'a>>, SourceError> {
+fn written(item: &Item, field: &Field, scope: &Scope) -> Result<Vec<Nested>, SourceError> {
     let blocks = item.blocks(label_count(field))?.into_iter();
-    let nested = blocks.map(|mut it| Nested {
-        location: it.location,
-        label: it.labels.pop(),
-        body: it.body,
-        scope: scope.clone(),
-    });
-    Ok(nested.collect())
-}
-
-fn dynamic<'a>(
-    it: &mut Evaluator<'a>,
-    block: &crate::terraform::config::syntax::Block,
-    field: &Field,
-    scope: &Scope<'a>,
-) -> Result<Vec<Nested<'a>>, SourceError> {
-    let body = &block.body;
-    body.allow_only(&["for_each", "iterator", "labels", "content"], "a dynamic block")?;
-    let contents = body.blocks("content", 0)?;
-    let (Some(for_each), [content]) = (body.get("for_each"), &contents[..]) else {
-        return Err(block.location.error("a dynamic block takes for_each and one content block"));
-    };
-    let iterator = match body.get("iterator") {
-        Some(item) => names_in(&item.reference()?).ok_or_else(|| item.error("expected a name"))?.join("."),
-        None => field.name.clone(),
-    };
-    let mut nested = Vec::new();
-    for (key, value) in it.elements(for_each, scope)? {
-        let scope = scope.iterating(&iterator, key, value);
-        let labels = body.get("labels").map(|item| it.known(item, &scope)).transpose()?.unwrap_or_default();
-        let label =
-            if labels.has_secret() { None } else { labels.items().and_then(<[_]>::first).and_then(Value::to_text) };
-        if usize::from(label.is_some()) != label_count(field) {
-            return Err(block
-                .location
-                .field_error(&field.name, format!("this block takes {} labels", label_count(field))));
-        }
-        nested.push(Nested { location: block.location.clone(), label, body: content.body.clone(), scope });
-    }
-    Ok(nested)
+    Ok(blocks
+        .map(|mut it| Nested { location: it.location, label: it.labels.pop(), body: it.body, scope: scope.clone() })
+        .collect())
 }

@@ -2,40 +2,61 @@
 
 use serde_json::{Value as Json, json};
 
-use super::draft::Instances;
 use crate::{
     expression::tree::{Access, Node},
     schema::{Block, Shape},
     source::{Location, SourceError},
+    statefile::address::Mode,
     terraform::{
         config::{
             module::{Resource, flag},
-            syntax::Item,
+            syntax::{Body, Item},
         },
         suggestion,
     },
     value::{Path, Step, Value},
 };
 
-const ARGUMENTS: [&str; 3] = ["create_before_destroy", "prevent_destroy", "ignore_changes"];
-const CREATE_FIRST: &str = "CreateFirst";
+/// Only a managed resource has those after the first three.
+const ARGUMENTS: [&str; 7] = [
+    "enabled",
+    "precondition",
+    "postcondition",
+    "create_before_destroy",
+    "prevent_destroy",
+    "ignore_changes",
+    "replace_triggered_by",
+];
+pub const CREATE_FIRST: &str = "CreateFirst";
 
 pub struct Lifecycle {
     pub spec: Json,
     pub prevents_destroy: bool,
     pub location: Option<Location>,
+    pub body: Body,
+}
+
+impl Lifecycle {
+    pub fn creates_first(&self) -> bool {
+        self.spec["replaceOrder"] == CREATE_FIRST
+    }
+
+    /// Whether all or a part of the field with this key is in `ignore_changes`.
+    pub fn ignores(&self, key: &str) -> bool {
+        let mut paths = self.spec["ignoreChanges"].as_array().into_iter().flatten().filter_map(Json::as_str);
+        paths.any(|path| {
+            path == "*" || path.parse::<Path>().is_ok_and(|path| path.first().and_then(Step::text) == Some(key))
+        })
+    }
 }
 
 pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, SourceError> {
     let mut spec = json!({"unsetFields": "Enforce", "replaceOrder": "ReadersFirst"});
-    let blocks = resource.block.body.blocks("lifecycle", 0)?;
-    let block = match &blocks[..] {
-        [] => return Ok(Lifecycle { spec, prevents_destroy: false, location: None }),
-        [only] => only,
-        [_, second, ..] => return Err(second.location.field_error("lifecycle", "only one such block is allowed")),
+    let Some(block) = resource.block.body.only_block("lifecycle")? else {
+        return Ok(Lifecycle { spec, prevents_destroy: false, location: None, body: Body::default() });
     };
     let body = &block.body;
-    body.allow_only(if resource.is_data { &[] } else { &ARGUMENTS }, "this lifecycle block")?;
+    body.allow_only(if resource.mode == Mode::Managed { &ARGUMENTS } else { &ARGUMENTS[..3] }, "this lifecycle block")?;
     if flag(body.get("create_before_destroy"))? == Some(true) {
         spec["replaceOrder"] = CREATE_FIRST.into();
     }
@@ -46,7 +67,7 @@ pub fn read(resource: &Resource, schema: &Block) -> Result<Lifecycle, SourceErro
     if let Some(item) = body.get("ignore_changes") {
         spec["ignoreChanges"] = ignored(item, schema)?.into();
     }
-    Ok(Lifecycle { spec, prevents_destroy, location: Some(block.location.clone()) })
+    Ok(Lifecycle { spec, prevents_destroy, location: Some(block.location), body: block.body })
 }
 
 fn ignored(item: &Item, schema: &Block) -> Result<Vec<String>, SourceError> {
@@ -95,17 +116,4 @@ fn respelled(block: &Block, steps: &[Step]) -> Result<Path, String> {
     }
     path.0.extend(shape.as_object().map_or_else(|| Ok(Path(rest.to_vec())), |inner| respelled(inner, rest))?.0);
     Ok(path)
-}
-
-/// As in Terraform, `create_before_destroy` spreads to all that the resource depends on.
-pub fn spread_create_first(instances: &mut Instances) {
-    let is_first = |settings: &serde_json::Map<_, Json>| settings["lifecycle"]["replaceOrder"] == CREATE_FIRST;
-    let mut pending: Vec<_> =
-        instances.values().filter(|it| is_first(&it.settings)).flat_map(|it| it.draft.needs()).collect();
-    while let Some(address) = pending.pop() {
-        if let Some(instance) = instances.get_mut(&address).filter(|it| !is_first(&it.settings)) {
-            instance.settings["lifecycle"]["replaceOrder"] = CREATE_FIRST.into();
-            pending.extend(instance.draft.needs());
-        }
-    }
 }

@@ -7,12 +7,14 @@ use serde_json::Value as Json;
 use super::config;
 use crate::{
     compat::run::bench::set,
+    expression::types::to_view,
     install::Binary,
     manifest::{ConfigRef, config::convert, stack::Object},
     plugin::Schemas,
-    runner::{Run, Unit},
+    runner::{Run, Unit, View},
     schema::{Block, ResourceSchema},
     status::Secrets,
+    terraform::Formula,
     value::Value,
 };
 
@@ -62,8 +64,9 @@ async fn evaluate(run: &Run, object: &Object, block: &Block, secrets: &mut Secre
     let manifest = Arc::make_mut(&mut inputs.manifest);
     set(manifest, &["spec", "forProvider"], Json::Null);
     set(manifest, &["spec", "expressions"], Json::from_iter(names.iter().map(|name| (name, name.as_str()))));
-    secrets.learn(&run.evaluate(&inputs, None).await.map_err(|_| UNEVALUATED)?);
-    let fields = run.evaluate(object, None).await.ok().filter(Value::is_known).ok_or(UNEVALUATED)?;
+    let fields_of = async |object| run.evaluate(&Formula { object, secret: None }, View::Applied).await;
+    secrets.learn(&fields_of(inputs).await.map(to_view).map_err(|_| UNEVALUATED)?);
+    let fields = fields_of(object.clone()).await.ok().map(to_view).filter(Value::is_known).ok_or(UNEVALUATED)?;
     secrets.learn(&fields);
     secrets.learn(&convert(block, &fields, "").view);
     Ok(fields)

@@ -118,6 +118,30 @@ fn a_digest_of_format_1_proves_no_edit() {
     assert_eq!(cause(&last, &named(r#""fixed""#), &"two".into(), "name"), Cause::Spec);
 }
 
+/// Before lists and tuples differed, these gave "old".
+#[test]
+fn what_a_newer_evaluator_changes_is_no_edit() {
+    let tier = Value::from("one");
+    for text in [r#"tolist([1]) == [1] ? "old" : "new""#, r#"tolist([site.tier]) == ["one"] ? "old" : "new""#] {
+        let (mut recorded, ..) = evaluated(&named(text), &tier);
+        assert_eq!(recorded.config["name"], "new");
+        recorded.config["name"] = json!("old");
+        let format_1 = json!({"config": {"name": "old"}, "sources": {"name": "a41f09c27be3d865"}});
+        for last in [&recorded, &serde_json::from_value(format_1).unwrap()] {
+            assert_eq!(cause(last, &named(text), &tier, "name"), Cause::Input, "{text}");
+            assert_eq!(cause(last, &named(r#""edited""#), &tier, "name"), Cause::Spec, "{text}");
+        }
+        assert_eq!(cause(&recorded, &named(r#"upper("edited")"#), &tier, "name"), Cause::Spec, "{text}");
+    }
+}
+
+#[test]
+fn an_edit_to_an_expression_that_reads_nothing_is_cause_spec() {
+    let labels = |value: &str| spec(json!({}), json!({"labels": format!("tomap({{a = {value}}})")}));
+    let (last, ..) = evaluated(&labels("1"), &Value::Null);
+    assert_eq!(cause(&last, &labels("2"), &Value::Null, "labels.a"), Cause::Spec);
+}
+
 #[test]
 fn write_only_values_are_not_remembered() {
     let spec = json!({"expressions": {"tokenWo": r#""hunter2""#}});

@@ -7,7 +7,10 @@ use serde_json::Value as Json;
 
 use super::json;
 use crate::{
-    expression::tree::{Node, Reader},
+    expression::{
+        self,
+        tree::{Node, Reader},
+    },
     schema::names,
     source::{Lines, Location, SourceError, SourceFile},
     terraform::eval::partial::EXTERNAL,
@@ -30,6 +33,8 @@ pub struct Item {
     pub location: Location,
     content: Content,
     node: OnceCell<Node>,
+    /// JSON read as blocks with so many labels. The evaluator knows an expression by where it lies in memory.
+    json_blocks: OnceCell<(usize, Result<Vec<Block>, SourceError>)>,
 }
 
 pub enum Content {
@@ -41,8 +46,7 @@ pub enum Content {
 }
 
 pub fn parse(file: &SourceFile) -> Result<Body, SourceError> {
-    let text = file.text();
-    let parsed = parser::parse_body(text).map_err(|error| {
+    let (parsed, text) = expression::parse_body(file.text()).map_err(|error| {
         let (line, column) = (error.location().line(), error.location().column());
         file.at(line).error(format!("syntax error at column {column}: {}", error.message()))
     })?;
@@ -106,6 +110,15 @@ impl Body {
         Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
+    /// The one block of that type, if there is any.
+    pub fn only_block(&self, name: &str) -> Result<Option<Block>, SourceError> {
+        let mut blocks = self.blocks(name, 0)?;
+        match blocks.get(1) {
+            Some(second) => Err(second.location.field_error(name, "only one such block is allowed")),
+            None => Ok(blocks.pop()),
+        }
+    }
+
     pub fn without(&self, names: &[&str]) -> Self {
         Self { items: self.items.iter().filter(|item| !names.contains(&item.name.as_str())).cloned().collect() }
     }
@@ -118,7 +131,11 @@ impl Body {
 
 impl Item {
     pub fn new(name: &str, location: Location, content: Content) -> Rc<Self> {
-        Rc::new(Self { name: name.to_owned(), location, content, node: OnceCell::new() })
+        Rc::new(Self { name: name.to_owned(), location, content, node: OnceCell::new(), json_blocks: OnceCell::new() })
+    }
+
+    pub fn block(name: &str, block: Block) -> Rc<Self> {
+        Self::new(name, block.location.clone(), Content::Block(block))
     }
 
     pub fn error(&self, complaint: impl fmt::Display) -> SourceError {
@@ -143,7 +160,12 @@ impl Item {
             Content::Block(block) if block.labels.len() == labels => Ok(vec![block.clone()]),
             Content::Block(_) => Err(self.error(format!("this block takes {labels} labels"))),
             Content::Argument(..) => Err(self.error(format!("is a block; write {} {{ ... }} without =", self.name))),
-            Content::Json(json, lines) => json::blocks(self, json, lines, labels),
+            Content::Json(json, lines) => {
+                match self.json_blocks.get_or_init(|| (labels, json::blocks(self, json, lines, labels))) {
+                    (read_with, blocks) if *read_with == labels => blocks.clone(),
+                    _ => Err(self.error(format!("this block takes {labels} labels"))),
+                }
+            }
         }
     }
 

@@ -74,12 +74,6 @@ pub fn find(files: &dyn Files, arguments: &[PathBuf]) -> Result<ModuleFiles, Sou
         if files.real_path(&folder_of(path)) != files.real_path(&folder) {
             return Err(refusal(path, format!("is not in {}; one run takes one folder", folder.display())));
         }
-        if stem(path).is_some_and(|stem| stem == "override" || stem.ends_with("_override")) {
-            return Err(refusal(path, "override files are not supported; merge it into the other files"));
-        }
-        if [".tofu", ".tofu.json"].iter().any(|ending| path.to_string_lossy().ends_with(ending)) {
-            return Err(refusal(path, ".tofu files are not supported; rename it to .tf"));
-        }
     }
     // Files that are all empty are more likely an accident than a wish, and `--prune` would delete everything.
     if let Some(first) = paths.first()
@@ -90,6 +84,35 @@ pub fn find(files: &dyn Files, arguments: &[PathBuf]) -> Result<ModuleFiles, Sou
     paths.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     paths.dedup_by(|a, b| a.file_name() == b.file_name());
     Ok(ModuleFiles { folder, paths })
+}
+
+/// The files of a module that is called. Unlike a root module's, they may be empty.
+pub fn find_called(files: &dyn Files, folder: &Path) -> Result<ModuleFiles, String> {
+    let mut paths = listing(files, folder);
+    paths.retain(|path| is_configuration(files, path));
+    match paths.len() {
+        _ if !files.is_folder(folder) => Err(format!("there is no folder {}", folder.display())),
+        count if count > MAX_FILES => Err(format!("has more than the limit of {MAX_FILES} Terraform files")),
+        _ => Ok(ModuleFiles { folder: folder.to_owned(), paths }),
+    }
+}
+
+impl ModuleFiles {
+    /// Each file that counts, and whether it is an override file. Those come last. `x.tofu` takes the place of `x.tf`.
+    pub fn in_order(&self) -> Vec<(&Path, bool)> {
+        let is_shadowed = |path: &Path| {
+            let mut endings = [(".tf", ".tofu"), (".tf.json", ".tofu.json")].into_iter();
+            let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let twin = endings.find_map(|(own, twin)| Some(format!("{}{twin}", name(path).strip_suffix(own)?)));
+            twin.is_some_and(|twin| self.paths.iter().any(|other| name(other) == twin))
+        };
+        let is_override =
+            |path: &Path| stem(path).is_some_and(|stem| stem == "override" || stem.ends_with("_override"));
+        let counting = self.paths.iter().filter(|path| !is_shadowed(path));
+        let mut ordered = Vec::from_iter(counting.map(|path| (path.as_path(), is_override(path))));
+        ordered.sort_by_key(|(_, is_override)| *is_override);
+        ordered
+    }
 }
 
 /// Refuses a file beside the named ones that is not read, because `--prune` would delete what it declares.

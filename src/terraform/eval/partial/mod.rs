@@ -1,45 +1,63 @@
-//! Partial evaluation: computes what the files alone decide, and leaves an expression for the rest.
+//! Partial evaluation: computes what the files and the facts decide, and leaves an expression for the rest.
 //!
-//! In what is left, a variable is either the address of a resource or data source, or that of a loop. The latter have a
-//! `#` and a number in their names, so that inlining one expression into another captures nothing.
+//! Each part of a value that is left for later is a hole (see `holes`). In a hole's expression, a variable is either a
+//! [`Source`] or that of a loop. The latter have a `#` and a number in their names, so that inlining one expression
+//! into another captures nothing.
 
 mod access;
+mod block_set;
+mod blocks;
 mod calls;
+mod conform;
 mod files;
+mod force;
+mod holes;
+mod impure;
 mod loops;
+mod modules;
 mod names;
 mod nodes;
+mod operators;
 mod print;
+mod repetition;
+mod scope;
 mod shapes;
-mod term;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    rc::Rc,
+};
 
-pub use files::EXTERNAL;
-use hcl::edit::expr::BinaryOperator;
-pub use loops::Iteration;
-pub use nodes::{call, free_variables, names_in};
+pub use blocks::{Expanded, Instance};
+pub use calls::EXTERNAL;
+pub use force::{APPLY_MARKER, Source};
+pub use holes::{Term, pairs, public};
+pub use names::{Name, Named};
+pub use nodes::{attribute, call, free_variables, has_unknown, names_in, object, rewritten};
+pub use operators::truth;
 pub use print::{Printer, unused_name};
-pub use shapes::respelled;
-pub use term::Term;
+pub use scope::Scope;
 
+use self::{modules::Frame, names::Memo};
+use super::{draft::Draft, fields::Fields, imports::Imports};
 use crate::{
-    expression::tree::{Node, Part},
+    expression::tree::Node,
     source::{Location, SourceError},
     terraform::{
-        Environment,
-        config::{module::Module, providers::Typed, syntax::Item},
+        Call, Facts, Loader,
+        config::{syntax::Item, tree::ROOT},
+        load::Bindings,
     },
-    value::{Entries, Value},
 };
 
 const MAX_DEPTH: usize = 1000;
-/// In units of [`Term::weight`].
-const MAX_TERM_WEIGHT: usize = 200_000;
-const MAX_WORK: usize = 30_000_000;
+/// In units of [`Evaluator::weight`].
+const MAX_TERM_WEIGHT: usize = 500_000;
+const MAX_WORK: usize = 60_000_000;
 
+#[derive(Clone)]
 pub enum Failure {
     /// `try` may catch it. The expression fails in the same way, for a branch that may never be taken.
     Value {
@@ -48,94 +66,136 @@ pub enum Failure {
         is_secret: bool,
     },
     Refused(String),
-    /// The fault is in another argument.
-    Elsewhere(SourceError),
+    /// It is known where the fault is.
+    Located(SourceError),
+    /// A fact is missing, and has been put among the [`Wants`].
+    Pending,
 }
 
-type Result<T, E = Failure> = std::result::Result<T, E>;
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 impl From<SourceError> for Failure {
     fn from(error: SourceError) -> Self {
-        Self::Elsewhere(error)
+        Self::Located(error)
     }
 }
 
 impl Failure {
-    pub fn at_location(self, location: &Location) -> SourceError {
+    fn located(self, locate: impl FnOnce(String) -> SourceError) -> Self {
         match self {
-            Self::Value { message, .. } | Self::Refused(message) => location.error(message),
-            Self::Elsewhere(error) => error,
+            Self::Value { message, .. } | Self::Refused(message) => Self::Located(locate(message)),
+            other => other,
         }
     }
 
-    pub fn at(self, item: &Item) -> SourceError {
-        match self {
-            Self::Value { message, .. } | Self::Refused(message) => item.error(message),
-            Self::Elsewhere(error) => error,
+    pub fn at_location(self, location: &Location) -> Self {
+        self.located(|message| location.error(message))
+    }
+
+    pub fn at(self, item: &Item) -> Self {
+        self.located(|message| item.error(message))
+    }
+}
+
+/// Every result. One that is pending does not keep the others from asking for their facts in the same round.
+pub fn gathered<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let (mut all, mut is_pending) = (Vec::new(), false);
+    for result in results {
+        match result {
+            Err(Failure::Pending) => is_pending = true,
+            result => all.push(result?),
         }
     }
+    if is_pending { Err(Failure::Pending) } else { Ok(all) }
 }
 
-/// The names that loops, `count`, `for_each` and `dynamic` bind.
-#[derive(Clone, Default)]
-pub struct Scope<'a> {
-    bound: BTreeMap<String, Term<'a>>,
-    /// A template file sees nothing else.
-    is_sealed: bool,
+/// The facts that were missing. Instances are known by their positions.
+#[derive(Default)]
+pub struct Wants {
+    pub plans: BTreeSet<usize>,
+    /// With their arguments, which read nothing any more.
+    pub reads: BTreeMap<usize, Fields>,
+    pub calls: BTreeSet<Call>,
 }
 
-impl<'a> Scope<'a> {
-    pub fn with(&self, name: &str, term: Term<'a>) -> Self {
-        let mut inner = self.clone();
-        inner.bound.insert(name.to_owned(), term);
-        inner
+impl Wants {
+    pub fn count(&self) -> usize {
+        self.plans.len() + self.reads.len() + self.calls.len()
     }
 }
 
+/// One expansion. Frames, blocks and instances come into being when something first needs them.
 pub struct Evaluator<'a> {
-    module: &'a Module,
-    environment: &'a Environment<'a>,
-    schemas: &'a BTreeMap<String, Typed>,
-    variables: BTreeMap<String, Term<'a>>,
-    locals: names::Memo<Term<'a>>,
-    expansions: names::Memo<names::Expansion<'a>>,
-    /// The resource blocks that were named, even where their values turned out not to matter.
-    pub named: BTreeSet<String>,
+    pub loader: &'a Loader<'a>,
+    /// Absent while modules are still being read.
+    bindings: Option<&'a Bindings>,
+    pub facts: &'a Facts,
+    pub frames: Vec<Frame>,
+    pub blocks: Vec<Expanded<'a>>,
+    pub instances: Vec<Instance>,
+    pub sources: HashMap<String, Source>,
+    holes: Vec<holes::Hole<'a>>,
+    values: Memo<'a, Term>,
+    calls: Memo<'a, Rc<modules::Called>>,
+    expansions: Memo<'a, usize>,
+    pub readings: Memo<'a, Option<Term>>,
+    pub drafts: Memo<'a, Rc<Draft>>,
+    pub imports: Memo<'a, Rc<Imports>>,
+    /// By frame, the results of expressions that read nothing which a loop or an instance binds.
+    shared: HashMap<(usize, *const Node), (Term, Named)>,
+    /// What the current evaluation has named, even where the value turned out not to matter.
+    pub named: Named,
+    /// The depth of the outermost binding that it has read.
+    outermost_read: usize,
+    /// It has forced a value that depends on the variable of an open loop.
+    has_forced_loop: bool,
+    pub wants: Wants,
+    pub warnings: BTreeSet<String>,
     depth: usize,
     work: usize,
     loops: usize,
-    instances: usize,
+    repetitions: usize,
+    /// How many random values each owner has drawn.
+    draws: HashMap<String, usize>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(
-        module: &'a Module,
-        environment: &'a Environment<'a>,
-        schemas: &'a BTreeMap<String, Typed>,
-        variables: Entries,
-    ) -> Self {
+    pub fn new(loader: &'a Loader<'a>, bindings: Option<&'a Bindings>, facts: &'a Facts) -> Self {
         Self {
-            module,
-            environment,
-            schemas,
-            variables: variables.into_iter().map(|(name, value)| (name, value.into())).collect(),
-            locals: HashMap::new(),
-            expansions: HashMap::new(),
-            named: BTreeSet::new(),
+            loader,
+            bindings,
+            facts,
+            frames: vec![Frame { branch: ROOT, ..Frame::default() }],
+            blocks: Vec::new(),
+            instances: Vec::new(),
+            sources: HashMap::from([(APPLY_MARKER.to_owned(), Source::Apply)]),
+            holes: Vec::new(),
+            values: Memo::default(),
+            calls: Memo::default(),
+            expansions: Memo::default(),
+            readings: Memo::default(),
+            drafts: Memo::default(),
+            imports: Memo::default(),
+            shared: HashMap::new(),
+            named: Named::default(),
+            outermost_read: usize::MAX,
+            has_forced_loop: false,
+            wants: Wants::default(),
+            warnings: BTreeSet::new(),
             depth: 0,
             work: 0,
             loops: 0,
-            instances: 0,
+            repetitions: 0,
+            draws: HashMap::new(),
         }
     }
 
-    pub fn argument(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Term<'a>, SourceError> {
-        self.evaluate(item.expression()?, scope).map_err(|failure| failure.at(item))
+    pub fn bindings(&self) -> Result<&'a Bindings> {
+        self.bindings.ok_or_else(|| Failure::Refused("only variables and locals are known this early".into()))
     }
 
-    pub fn known(&mut self, item: &Item, scope: &Scope<'a>) -> Result<Value, SourceError> {
-        let term = self.argument(item, scope)?;
-        term.value().cloned().ok_or_else(|| item.error(term.why_unknown()))
+    pub fn argument(&mut self, item: &Item, scope: &Scope) -> Result<Term> {
+        self.evaluate(item.expression()?, scope).map_err(|failure| failure.at(item))
     }
 
     pub fn spend(&mut self, work: usize) -> Result<()> {
@@ -150,98 +210,82 @@ impl<'a> Evaluator<'a> {
         self.work > MAX_WORK
     }
 
-    pub fn evaluate(&mut self, node: &Node, scope: &Scope<'a>) -> Result<Term<'a>> {
+    /// `node` must live as long as the configuration, unless the scope is [`Scope::transient`].
+    pub fn evaluate(&mut self, node: &Node, scope: &Scope) -> Result<Term> {
+        let is_cheap = matches!(node, Node::Literal(_) | Node::Variable(_));
+        if is_cheap || scope.depth() == 0 || scope.is_transient {
+            return self.measured(node, scope);
+        }
+        // Without this, `element(aws_subnet.all[*].id, count.index)` would build the list once for each instance.
+        let place = (scope.frame, std::ptr::from_ref(node));
+        if let Some((term, named)) = self.shared.get(&place) {
+            self.named.add(named);
+            return Ok(term.clone());
+        }
+        let outer = std::mem::replace(&mut self.outermost_read, usize::MAX);
+        let (term, named) = self.naming(|this| this.measured(node, scope));
+        self.named.add(&named);
+        if let (Ok(term), true) = (&term, self.outermost_read >= scope.depth()) {
+            self.shared.insert(place, (term.clone(), named));
+        }
+        self.outermost_read = self.outermost_read.min(outer);
+        term
+    }
+
+    fn measured(&mut self, node: &Node, scope: &Scope) -> Result<Term> {
         if self.depth >= MAX_DEPTH {
-            return Err(Failure::Refused(format!(
-                "references and expressions nest deeper than the limit of {MAX_DEPTH}"
-            )));
+            let complaint = format!("references and expressions nest deeper than the limit of {MAX_DEPTH}");
+            return Err(Failure::Refused(complaint));
         }
         self.spend(4)?;
         self.depth += 1;
         let term = self.step(node, scope);
         self.depth -= 1;
         let term = term?;
-        let weight = term.weight();
+        // One that is shared was paid for when it was made.
+        let weight = if Rc::strong_count(&term) > 1 { 0 } else { self.weight(&term) };
         if weight > MAX_TERM_WEIGHT {
             return Err(Failure::Refused("the value passes the limit on the size of one".into()));
         }
         self.spend(weight).map(|()| term)
     }
 
-    fn step(&mut self, node: &Node, scope: &Scope<'a>) -> Result<Term<'a>> {
+    fn step(&mut self, node: &Node, scope: &Scope) -> Result<Term> {
         match node {
             Node::Literal(value) => Ok(value.clone().into()),
             Node::Variable(_) => self.traversal(node, &[], scope),
             Node::Traversal(root, accesses) => self.traversal(root, accesses, scope),
-            Node::List(items) => self.each(items, scope).map(Term::list),
+            Node::List(items) => Ok(holes::tuple(self.each(items, scope)?)),
             Node::Object(entries) => self.object(entries, scope),
             Node::Template(parts) => self.template(parts, scope),
             Node::Unary(operator, operand) => {
-                Term::of(Node::Unary(*operator, Box::new(self.evaluate(operand, scope)?.node())))
+                let operand = self.evaluate(operand, scope)?;
+                self.reduce(&[operand], |mut nodes| Node::Unary(*operator, Box::new(nodes.remove(0))))
             }
-            Node::Binary(operator, operands) => {
-                let is_logical = matches!(operator, BinaryOperator::And | BinaryOperator::Or);
-                let evaluate = if is_logical { Self::lazily } else { Self::evaluate };
-                let terms = [evaluate(self, &operands[0], scope)?, evaluate(self, &operands[1], scope)?];
-                calls::reduce(&terms, |nodes| Node::Binary(*operator, Box::new([nodes[0].clone(), nodes[1].clone()])))
-            }
+            Node::Binary(operator, operands) => self.binary(*operator, operands, scope),
             Node::Conditional(parts) => self.conditional(parts, scope),
             Node::For(parts) => self.for_expression(parts, scope),
+            Node::Convert(operand, constraint) => {
+                let operand = self.evaluate(operand, scope)?;
+                self.conform(&operand, constraint)
+            }
             Node::Call { function, arguments, expand_last } => self.call(function, arguments, *expand_last, scope),
+            Node::ProviderCall { provider, name, arguments, expand_last } => {
+                let arguments = self.each(arguments, scope)?;
+                self.provider_call((provider, name), &arguments, *expand_last, scope)
+            }
         }
     }
 
-    fn each(&mut self, nodes: &[Node], scope: &Scope<'a>) -> Result<Vec<Term<'a>>> {
-        nodes.iter().map(|node| self.evaluate(node, scope)).collect()
+    fn each(&mut self, nodes: &[Node], scope: &Scope) -> Result<Vec<Term>> {
+        gathered(nodes.iter().map(|node| self.evaluate(node, scope)))
     }
 
     /// For an expression whose failure counts only if it is reached.
-    fn lazily(&mut self, node: &Node, scope: &Scope<'a>) -> Result<Term<'a>> {
+    pub fn lazily(&mut self, node: &Node, scope: &Scope) -> Result<Term> {
         match self.evaluate(node, scope) {
-            Err(Failure::Value { replay, .. }) => Ok(Term::Open((*replay).into())),
+            Err(Failure::Value { replay, .. }) => Ok(self.open(*replay).into()),
             other => other,
         }
-    }
-
-    fn object(&mut self, entries: &[(Node, Node)], scope: &Scope<'a>) -> Result<Term<'a>> {
-        let pairs = entries.iter().map(|(key, value)| Ok((self.evaluate(key, scope)?, self.evaluate(value, scope)?)));
-        let pairs = pairs.collect::<Result<Vec<_>>>()?;
-        match pairs.iter().map(|(key, value)| Some((key.public()?.to_text()?, value.clone()))).collect() {
-            Some(entries) => Ok(Term::object(entries)),
-            None => Term::of(Node::Object(pairs.iter().map(|(key, value)| (key.node(), value.node())).collect())),
-        }
-    }
-
-    fn template(&mut self, parts: &[Part], scope: &Scope<'a>) -> Result<Term<'a>> {
-        let mut left: Vec<Part> = Vec::new();
-        for part in parts {
-            let term = self.evaluate(&nodes::part_as_expression(part), scope)?;
-            let pieces = match (term.public().and_then(Value::to_text), term.node()) {
-                (Some(text), _) => vec![Part::Text(text)],
-                (_, Node::Template(inner)) => inner,
-                (_, node) => vec![Part::Value(node)],
-            };
-            for piece in pieces {
-                match (left.last_mut(), piece) {
-                    (Some(Part::Text(text)), Part::Text(more)) => text.push_str(&more),
-                    (_, piece) => left.push(piece),
-                }
-            }
-        }
-        Term::of(Node::Template(left))
-    }
-
-    fn conditional(&mut self, [condition, then, otherwise]: &[Node; 3], scope: &Scope<'a>) -> Result<Term<'a>> {
-        let choice = |parts| Node::Conditional(Box::new(parts));
-        let condition = self.evaluate(condition, scope)?;
-        let Some(holds) = condition.truth() else {
-            let (then, otherwise) = (self.lazily(then, scope)?, self.lazily(otherwise, scope)?);
-            return Term::of(choice([condition.node(), then.node(), otherwise.node()]));
-        };
-        let (taken, other) = if holds { (then, otherwise) } else { (otherwise, then) };
-        // The other branch lends only its type.
-        let (taken, other) = (self.evaluate(taken, scope)?, self.lazily(other, scope)?.sample());
-        let unified = Term::of(choice([Value::Bool(true), taken.sample(), other].map(Node::Literal)))?;
-        taken.converted_like(unified.value().unwrap_or(&Value::Unknown))
     }
 }

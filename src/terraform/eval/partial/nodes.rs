@@ -19,7 +19,7 @@ pub fn object<'k>(entries: impl IntoIterator<Item = (&'k str, Node)>) -> Node {
 }
 
 pub fn call(name: &str, arguments: Vec<Node>) -> Node {
-    static MISSING: Function = Function::external("missing", 0);
+    static MISSING: Function = Function::external("missing", 0, 0);
     Node::Call { function: tree::function(name).unwrap_or(&MISSING), arguments, expand_last: false }
 }
 
@@ -82,12 +82,14 @@ pub fn names_in(node: &Node) -> Option<Vec<String>> {
 fn children(node: &Node) -> Vec<&Node> {
     match node {
         Node::Literal(_) | Node::Variable(_) => Vec::new(),
-        Node::List(items) | Node::Call { arguments: items, .. } => items.iter().collect(),
+        Node::List(items) | Node::Call { arguments: items, .. } | Node::ProviderCall { arguments: items, .. } => {
+            items.iter().collect()
+        }
         Node::Object(entries) => entries.iter().flat_map(|(key, value)| [key, value]).collect(),
         Node::Template(parts) => {
             parts.iter().filter_map(|part| if let Part::Value(node) = part { Some(node) } else { None }).collect()
         }
-        Node::Unary(_, operand) => vec![operand],
+        Node::Unary(_, operand) | Node::Convert(operand, _) => vec![operand],
         Node::Binary(_, operands) => operands.iter().collect(),
         Node::Conditional(parts) => parts.iter().collect(),
         Node::Traversal(root, accesses) => {
@@ -109,6 +111,44 @@ pub fn free_variables(node: &Node) -> BTreeSet<String> {
         }
         _ => children(node).into_iter().flat_map(free_variables).collect(),
     }
+}
+
+/// Whether a part of it is known only to an expansion after the apply.
+pub fn has_unknown(node: &Node) -> bool {
+    matches!(node, Node::Literal(value) if !value.is_known()) || children(node).into_iter().any(has_unknown)
+}
+
+/// With each variable replaced for which `replace` has something.
+pub fn rewritten(node: &Node, replace: &mut impl FnMut(&str) -> Option<Node>) -> Node {
+    let mut copy = node.clone();
+    rewrite(&mut copy, replace);
+    copy
+}
+
+fn rewrite(node: &mut Node, replace: &mut impl FnMut(&str) -> Option<Node>) {
+    let children: Vec<&mut Node> = match node {
+        Node::Variable(name) => return replace(name).into_iter().for_each(|other| *node = other),
+        Node::Literal(_) => Vec::new(),
+        Node::List(items) | Node::Call { arguments: items, .. } | Node::ProviderCall { arguments: items, .. } => {
+            items.iter_mut().collect()
+        }
+        Node::Object(entries) => entries.iter_mut().flat_map(|(key, value)| [key, value]).collect(),
+        Node::Template(parts) => {
+            parts.iter_mut().filter_map(|part| if let Part::Value(node) = part { Some(node) } else { None }).collect()
+        }
+        Node::Unary(_, operand) | Node::Convert(operand, _) => vec![operand],
+        Node::Binary(_, operands) => operands.iter_mut().collect(),
+        Node::Conditional(parts) => parts.iter_mut().collect(),
+        Node::Traversal(root, accesses) => {
+            let indexes =
+                accesses.iter_mut().filter_map(|it| if let Access::Index(index) = it { Some(index) } else { None });
+            [&mut **root].into_iter().chain(indexes).collect()
+        }
+        Node::For(it) => {
+            [&mut it.head.collection, &mut it.value].into_iter().chain(&mut it.key).chain(&mut it.filter).collect()
+        }
+    };
+    children.into_iter().for_each(|child| rewrite(child, replace));
 }
 
 pub fn weight(node: &Node) -> usize {

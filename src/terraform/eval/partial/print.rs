@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use super::nodes::{self, call};
 use crate::{
-    expression::tree::{Access, For, Node, Part},
-    value::Value,
+    expression::{
+        tree::{Access, For, Node, Part},
+        types::{Constraint, is_set, untyped},
+    },
+    value::{Type, Value},
 };
 
+/// A list or an object that is longer gets a line for each element.
+const WIDTH: usize = 80;
 const KEYWORDS: [&str; 6] = ["true", "false", "null", "for", "if", "in"];
 
 /// `wanted`, or the same with a number, that can be a variable and is not taken.
@@ -26,9 +31,66 @@ pub struct Printer<'p> {
     pub secret_input: &'p str,
     /// The variables of the loops around the current node, and their names in the text.
     pub bound: Vec<(String, String)>,
+    /// The text is for people to read and for a cluster to parse. Otherwise the engine is given the tree beside it.
+    pub is_for_manifest: bool,
 }
 
 impl Printer<'_> {
+    /// Over several lines, where that reads better.
+    pub fn laid_out(&mut self, node: &Node) -> String {
+        match node {
+            _ if !self.is_for_manifest => self.print(node),
+            Node::Template(parts) => self.heredoc(parts).unwrap_or_else(|| self.print(node)),
+            Node::Call { function, arguments, expand_last: false }
+                if let [only @ Node::Template(_)] = &arguments[..] =>
+            {
+                format!("{}({})", function.name, self.laid_out(only))
+            }
+            _ => self.indented(node, ""),
+        }
+    }
+
+    fn indented(&mut self, node: &Node, indent: &str) -> String {
+        let (line, inner) = (self.print(node), format!("{indent}  "));
+        let lines = |open, lines: Vec<String>, close| {
+            format!("{open}\n{inner}{}\n{indent}{close}", lines.join(&format!("\n{inner}")))
+        };
+        match node {
+            _ if indent.len() + line.len() <= WIDTH => line,
+            Node::List(items) => lines("[", items.iter().map(|item| self.indented(item, &inner) + ",").collect(), "]"),
+            Node::Object(entries) => {
+                let entries =
+                    entries.iter().map(|(key, item)| format!("{} = {}", self.key(key), self.indented(item, &inner)));
+                lines("{", entries.collect(), "}")
+            }
+            Node::Literal(value @ (Value::List(_) | Value::Object(_))) => self.indented(&spelt_out(value), indent),
+            Node::Call { function, arguments, expand_last: false } if function.name != "nonsensitive" => {
+                let arguments = Vec::from_iter(arguments.iter().map(|argument| self.indented(argument, indent)));
+                format!("{}({})", function.name, arguments.join(", "))
+            }
+            _ => line,
+        }
+    }
+
+    /// `None` unless the text is whole lines, and has nothing that only an escape can say.
+    fn heredoc(&mut self, parts: &[Part]) -> Option<String> {
+        let mut text = String::new();
+        for part in parts {
+            text += &match part {
+                Part::Text(literal)
+                    if literal.ends_with(['$', '%']) || literal.contains("$${") || literal.contains("%%{") =>
+                {
+                    return None;
+                }
+                Part::Text(literal) => literal.replace("${", "$${").replace("%{", "%%{"),
+                other => format!("${{{}}}", self.print(&nodes::part_as_expression(other))),
+            };
+        }
+        let is_plain =
+            !text.contains(|c: char| c.is_control() && c != '\n') && !text.lines().any(|line| line.trim() == "EOT");
+        (is_plain && text.ends_with('\n') && text.lines().count() > 1).then(|| format!("<<EOT\n{text}EOT\n"))
+    }
+
     pub fn print(&mut self, node: &Node) -> String {
         match node {
             Node::Literal(value) => self.value(value),
@@ -54,6 +116,14 @@ impl Printer<'_> {
             }
             Node::Traversal(root, accesses) => self.traversal(root, accesses),
             Node::For(parts) => self.for_expression(parts),
+            Node::Convert(operand, constraint) => format!("convert({}, {constraint})", self.print(operand)),
+            // A manifest cannot make a secret public, so there it stays one.
+            Node::Call { function, arguments, .. } if self.is_for_manifest && function.name == "nonsensitive" => {
+                format!("({})", self.list(arguments))
+            }
+            Node::ProviderCall { provider, name, arguments, .. } => {
+                format!("provider::{provider}::{name}({})", self.list(arguments))
+            }
             Node::Call { function, arguments, expand_last } => {
                 format!("{}({}{})", function.name, self.list(arguments), if *expand_last { " ..." } else { "" })
             }
@@ -79,21 +149,32 @@ impl Printer<'_> {
     }
 
     fn value(&mut self, value: &Value) -> String {
-        let literals = |items: &[Value]| Node::List(items.iter().cloned().map(Node::Literal).collect());
         match value {
-            Value::Secret(_) => match value.bare() {
+            Value::Secret(inner) => match value.bare() {
                 Value::String(text) => (self.hide)(text.clone()),
                 Value::Number(number) => format!("tonumber({})", (self.hide)(number.to_string())),
-                Value::Set(_) => format!("toset(jsondecode({}))", (self.hide)(value.reveal().to_string())),
+                _ if is_set(inner) => format!("toset(jsondecode({}))", (self.hide)(value.reveal().to_string())),
                 _ => format!("jsondecode({})", (self.hide)(value.reveal().to_string())),
             },
+            Value::Dynamic(typed) => self.typed(&typed.0, &untyped(typed.1.clone())),
             Value::String(text) => format!("\"{}\"", escaped(text, false)),
-            Value::List(items) => self.print(&literals(items)),
-            Value::Set(items) => self.print(&call("toset", vec![literals(items)])),
-            Value::Map(entries) | Value::Object(entries) => self
-                .print(&nodes::object(entries.iter().map(|(key, item)| (key.as_str(), Node::Literal(item.clone()))))),
+            Value::List(_) | Value::Set(_) | Value::Map(_) | Value::Object(_) => self.print(&spelt_out(value)),
+            Value::Unknown => "(unknown)".to_owned(),
             other => other.to_text().unwrap_or_else(|| "null".to_owned()),
         }
+    }
+
+    fn typed(&mut self, ty: &Type, plain: &Value) -> String {
+        let shows_type = |item: &Type| {
+            matches!(item, Type::String | Type::Number | Type::Bool) && !plain.is_blank() && !plain.any(&Value::is_null)
+        };
+        let (name, plain) = match ty {
+            Type::List(item) if shows_type(item) => ("tolist", plain),
+            Type::Set(item) if shows_type(item) => ("toset", plain),
+            Type::Map(item) if shows_type(item) => ("tomap", plain),
+            _ => return format!("convert({}, {})", self.value(plain), Constraint::from(ty)),
+        };
+        self.print(&call(name, vec![Node::Literal(plain.clone())]))
     }
 
     fn template(&mut self, parts: &[Part]) -> String {
@@ -149,6 +230,14 @@ impl Printer<'_> {
         });
         self.bound.push((variable.to_owned(), name.clone()));
         name
+    }
+}
+
+/// A list or an object, with a node for each element.
+fn spelt_out(value: &Value) -> Node {
+    match value.entries() {
+        Some(entries) => nodes::object(entries.iter().map(|(key, item)| (key.as_str(), Node::Literal(item.clone())))),
+        None => Node::List(value.items().unwrap_or_default().iter().cloned().map(Node::Literal).collect()),
     }
 }
 

@@ -1,15 +1,20 @@
 //! Expressions that turn an input into the value that Terraform would see, and such a value into a manifest's field.
 
+use std::sync::Arc;
+
 use hcl::edit::expr::BinaryOperator;
 
 use super::{
-    Term,
+    Evaluator,
     nodes::{self, attribute, call, comprehension, splat, text},
 };
 use crate::{
-    expression::tree::{Access, Node},
+    expression::{
+        tree::{Access, Node},
+        types::{Constraint, is_set, untyped},
+    },
     schema::{Block, Field, Shape},
-    value::Value,
+    value::{Type, Value},
 };
 
 /// The bodies of these loops read nothing else, so one name serves at every depth.
@@ -23,7 +28,7 @@ pub enum Form<'a> {
     Object(&'a Block),
     /// An object or null, where Terraform has a list of one block or none.
     Single(&'a Block),
-    /// Repeated blocks, which are never null.
+    /// Repeated blocks, which are empty rather than null.
     Blocks(&'a Shape),
     Nullable(&'a Shape),
 }
@@ -48,37 +53,77 @@ impl<'a> Form<'a> {
         }
     }
 
-    /// Gives fields their provider's names, single blocks their lists, and sets their type.
+    /// As much of its type as is cheap to carry about, which that of an object is not.
+    pub fn ty(self) -> Type {
+        self.shape()
+            .filter(|shape| !has(shape, &|inner| matches!(inner, Shape::Object(_) | Shape::Dynamic)))
+            .map_or(Type::Dynamic, Shape::ty)
+    }
+
+    /// Whether an input has it as Terraform does, but for tuples in the place of lists and objects in that of maps.
+    pub fn is_plain(self) -> bool {
+        self.shape().is_some_and(|shape| keeps_names(shape) && !has(shape, &|inner| matches!(inner, Shape::Set(_))))
+    }
+
+    /// Gives fields their provider's names, single blocks their lists, and collections their types.
     pub fn rebuilt(self, node: Node) -> Node {
-        let each = |form: Form| form.rebuilt(item());
+        self.rebuilt_in(node, false)
+    }
+
+    /// `is_converted`: a collection around it is converted to the schema's type, which gives this part its own.
+    fn rebuilt_in(self, node: Node, is_converted: bool) -> Node {
+        let ty = match self {
+            _ if is_converted => None,
+            Self::Single(block) => Some(Type::List(Box::new(block.ty()))),
+            Self::Blocks(shape) | Self::Nullable(shape @ (Shape::List(_) | Shape::Set(_) | Shape::Map(_))) => {
+                Some(shape.ty())
+            }
+            Self::Object(_) | Self::Nullable(_) => None,
+        };
+        // Elements with a part of any type need not have one type.
+        if let Some(ty) = ty.filter(|ty| !ty.has_dynamic()) {
+            return Node::Convert(Box::new(self.rebuilt_in(node, true)), Arc::new(Constraint::from(&ty)));
+        }
+        let each = |form: Form| form.rebuilt_in(item(), is_converted);
         match self {
             Self::Object(block) => nodes::object(block.fields().iter().map(|field| {
-                (field.name.as_str(), Form::of_field(field).rebuilt(attribute(node.clone(), &field.key)))
+                // A data source may return null for blocks, and that must not fail the object around them.
+                let form = match Form::of_field(field) {
+                    Form::Blocks(shape) => Form::Nullable(shape),
+                    form => form,
+                };
+                (field.name.as_str(), form.rebuilt_in(attribute(node.clone(), &field.key), is_converted))
             })),
             Self::Single(block) => listed(splat(node), each(Self::Object(block))),
-            Self::Nullable(Shape::Set(inner)) if is_plain(inner) => call("toset", vec![node]),
-            Self::Nullable(shape) if is_plain(shape) => node,
+            Self::Nullable(shape) if !has(shape, &|inner| inner.as_object().is_some()) => node,
             Self::Nullable(Shape::Object(block)) => one(node, each(Self::Object(block))),
-            Self::Nullable(shape) => unless_null(node.clone(), Self::Blocks(shape).rebuilt(node)),
-            Self::Blocks(Shape::List(inner)) => listed(node, each(Self::of_element(inner))),
-            Self::Blocks(Shape::Set(inner)) => call("toset", vec![listed(node, each(Self::of_element(inner)))]),
+            Self::Nullable(shape) => unless_null(node.clone(), Self::Blocks(shape).rebuilt_in(node, is_converted)),
+            Self::Blocks(Shape::List(inner) | Shape::Set(inner)) => listed(node, each(Self::of_element(inner))),
             Self::Blocks(Shape::Map(inner)) => mapped(node, each(Self::of_element(inner))),
             Self::Blocks(Shape::Tuple(shapes)) => {
-                tuple(&node, shapes, |node, shape| Form::Nullable(shape).rebuilt(node))
+                tuple(&node, shapes, |node, shape| Form::Nullable(shape).rebuilt_in(node, is_converted))
             }
             Self::Blocks(_) => node,
         }
     }
 }
 
-/// An expression for the term as a manifest's field of that shape takes it.
-pub fn respelled(term: &Term, shape: &Shape) -> Node {
-    match (term, shape) {
-        (Term::View(node, Form::Nullable(own)), _) if keeps_names(own) && keeps_names(shape) && !is_open(shape) => {
-            Node::clone(node)
+impl Evaluator<'_> {
+    /// An expression for the value as a manifest's field of that shape takes it.
+    pub fn respelled(&self, value: &Value, shape: &Shape) -> Node {
+        match self.hole(value).map(|hole| (&hole.node, hole.form)) {
+            Some((node, Some(Form::Nullable(own))))
+                if keeps_names(own) && keeps_names(shape) && !has(shape, &is_open) =>
+            {
+                node.clone()
+            }
+            _ if value.is_known() => Node::Literal(renamed_value(value.clone(), shape)),
+            _ if is_open(shape) => self.node(value),
+            _ if is_set(value) && matches!(shape, Shape::Set(_)) && value.items().is_some() && !value.has_secret() => {
+                renamed(self.node(value.bare()), shape)
+            }
+            _ => renamed(self.loose_node(value), shape),
         }
-        (Term::Known(value), _) => Node::Literal(renamed_value(Value::clone(value), shape)),
-        _ => renamed(term.node(), shape),
     }
 }
 
@@ -107,7 +152,9 @@ fn renamed(node: Node, shape: &Shape) -> Node {
 /// As Terraform does, this drops the attributes that an object type lacks.
 fn renamed_value(value: Value, shape: &Shape) -> Value {
     match (value, shape) {
+        (value, Shape::Dynamic) => value,
         (Value::Secret(inner), _) => renamed_value(*inner, shape).secret(),
+        (Value::Dynamic(typed), _) => renamed_value(typed.1, shape),
         (Value::Object(entries) | Value::Map(entries), Shape::Object(block)) => {
             let fields = entries.into_iter().filter_map(|(name, item)| {
                 block.by_name(&name).map(|field| (field.key.clone(), renamed_value(item, &field.shape)))
@@ -123,7 +170,7 @@ fn renamed_value(value: Value, shape: &Shape) -> Value {
         (value, Shape::List(inner) | Shape::Set(inner) | Shape::Map(inner)) => {
             value.map_children(|item| renamed_value(item, inner))
         }
-        (value, _) => value,
+        (value, _) => untyped(value),
     }
 }
 
@@ -140,11 +187,6 @@ fn has(shape: &Shape, test: &impl Fn(&Shape) -> bool) -> bool {
 fn keeps_names(shape: &Shape) -> bool {
     let differs = |field: &Field| field.key != field.name || field.is_wrapped();
     !has(shape, &|inner| inner.as_object().is_some_and(|block| block.fields().iter().any(differs)))
-}
-
-/// Whether an input has this shape just as Terraform does. Its sets read as lists.
-fn is_plain(shape: &Shape) -> bool {
-    keeps_names(shape) && !has(shape, &|inner| matches!(inner, Shape::Set(_)))
 }
 
 fn item() -> Node {

@@ -6,11 +6,15 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    expression::Expression,
+    expression::{Expression, tree::Part},
     manifest::config,
     schema::{self, Field, Nesting, Schema, Shape},
     source::files::InMemory,
-    value::Type,
+    terraform::{
+        Environment, Purpose, Variables,
+        config::providers::{Config, Typed},
+    },
+    value::{Type, Value},
 };
 
 fn block() -> schema::Block {
@@ -47,18 +51,31 @@ fn wire() -> Value {
 fn lowered(expression: &str, shape: &Shape) -> String {
     let text = format!("resource \"t\" \"x\" {{}}\nlocals {{\nit = {expression}\n}}");
     let files = InMemory::new(&[("root/main.tf", &text), ("/home/note", "hello")]);
-    let (module, environment) = (Module::read(&files, &["root".into()]).unwrap(), Environment::of(&files));
-    let schemas = BTreeMap::from([("t.x".to_owned(), Typed::Data(Arc::new(Schema::new(0, block()))))]);
-    let term = Evaluator::new(&module, &environment, &schemas, Entries::new())
-        .argument(&module.locals["it"], &Scope::default());
-    let inputs = BTreeMap::from([("t.x".to_owned(), "x".to_owned())]);
-    let mut printer = Printer { inputs: &inputs, hide: &mut |_| "hidden".into(), secret_input: "", bound: Vec::new() };
-    printer.print(&respelled(&term.unwrap(), shape))
+    let environment = Environment::of(&files);
+    let loader = Loader::new(&["root".into()], &Variables::default(), &environment).unwrap();
+    let config = Config { label: "t".into(), block: None, name: "default".into() };
+    let bindings = Bindings {
+        requirements: loader.requirements().unwrap().0,
+        providers: BTreeMap::new(),
+        blocks: vec![[("t.x".to_owned(), (config, Typed::Input(Arc::new(Schema::new(0, block())))))].into()],
+        configs: Vec::new(),
+        imports: HashMap::new(),
+    };
+    let facts = Facts { purpose: Purpose::Convert, ..Facts::default() };
+    let mut evaluator = Evaluator::new(&loader, Some(&bindings), &facts);
+    let Ok(term) = evaluator.local(0, "it") else { panic!("{expression} has no value") };
+    print(&evaluator.respelled(&term, shape))
+}
+
+fn print(node: &Node) -> String {
+    let inputs = &BTreeMap::from([("t.x".to_owned(), "x".to_owned())]);
+    let hide = &mut |_| "hidden".into();
+    Printer { inputs, hide, secret_input: "", bound: Vec::new(), is_for_manifest: true }.print(node)
 }
 
 fn evaluate(text: &str, name: &str, value: Value) -> Value {
     let result = Expression::parse(text).and_then(|parsed| parsed.evaluate(&[(name.to_owned(), value)].into()));
-    result.unwrap_or_else(|error| panic!("{text}: {error}"))
+    Value::from(&result.unwrap_or_else(|error| panic!("{text}: {error}")).reveal())
 }
 
 fn over_input(text: &str) -> Value {
@@ -109,7 +126,8 @@ fn what_is_left_is_tidy() {
 
 #[test]
 fn files_and_folders_are_those_of_the_environment() {
-    let case = r#""${file("~/note")} ${fileexists("/home")} ${fileexists("root/main.tf")} ${path.cwd} ${path.module}""#;
+    let case =
+        r#""${file("~/note")} ${fileexists("/home/other")} ${fileexists("root/main.tf")} ${path.cwd} ${path.module}""#;
     assert_eq!(lowered(case, &Shape::String), r#""hello false true /work root""#);
 }
 
@@ -130,7 +148,6 @@ proptest::proptest! {
     #[test]
     fn text_stays_text(text in "[$%{}~\"\\\\\n\r a]{0,8}") {
         let node = Node::Template(vec![Part::Text(text.clone()), Part::Value(Node::Literal(text.as_str().into()))]);
-        let mut printer = Printer { inputs: &BTreeMap::new(), hide: &mut |text| text, secret_input: "", bound: Vec::new() };
-        proptest::prop_assert_eq!(evaluate(&printer.print(&node), "", Value::Null), Value::String(text.repeat(2)));
+        proptest::prop_assert_eq!(evaluate(&print(&node), "", Value::Null), Value::String(text.repeat(2)));
     }
 }

@@ -1,10 +1,18 @@
 //! Text to HCL syntax, with errors that say where.
 
-use hcl::edit::{expr::Expression, parser};
+mod repair;
+mod tokens;
+
+use hcl::edit::{expr::Expression, parser, structure::Body};
 
 use super::{Result, error::fail};
 
 const MAX_SOURCE_BYTES: usize = 64 << 10;
+
+/// Also returns the text that the spans refer to, whose lines have the same numbers. The caller provides the stack.
+pub fn parse_body(text: &str) -> Result<(Body, String), parser::Error> {
+    repair::parsed(text, parser::parse_body)
+}
 
 /// Also returns the text that the spans refer to.
 ///
@@ -22,8 +30,8 @@ pub fn parse(text: &str) -> Result<(Expression, String)> {
     };
     // Within parentheses HCL allows the line breaks and comments that a YAML block brings.
     let enclosed = format!("({text}\n)");
-    let (offset, message) = match parser::parse_expr(&enclosed) {
-        Ok(Expression::Parenthesis(parsed)) => return Ok((parsed.into_inner(), enclosed)),
+    let (offset, message) = match repair::parsed(&enclosed, parser::parse_expr) {
+        Ok((Expression::Parenthesis(parsed), source)) => return Ok((parsed.into_inner(), source)),
         Err(wrapped) if wrapped.location().offset() > bare.location().offset() + 2 => {
             (wrapped.location().offset() - 1, wrapped.message().to_owned())
         }
