@@ -169,6 +169,22 @@ def test_a_validation_that_fails_in_the_apply_stops_the_module(local):
     assert list(ids(exported(local))) == ["terraform_data.a"]
 
 
+def test_a_precondition_of_an_output_stops_its_readers(local):
+    child = """
+        resource "terraform_data" "a" { input = 1 }
+        output "o" {
+          value = "x"
+          precondition {
+            condition     = terraform_data.a.output == 2
+            error_message = "not two"
+          }
+        }
+    """
+    write({"main.tf": call("m") + PET % ("b", "prefix = module.m.o"), "pets/main.tf": child}, local)
+    assert "module.m.output.o fails: not two" in local.call("apply", ".", "--yes").stderr
+    assert list(ids(exported(local))) == ["module.m.terraform_data.a"]
+
+
 def test_a_new_block_at_a_moved_objects_first_address_is_a_new_object(local):
     local.write("main.tf", PET % ("a", ""))
     succeed(local, "apply")

@@ -258,15 +258,31 @@ def test_a_replacement_for_a_new_uuid_can_be_approved(local):
 
 
 @pytest.mark.parametrize(
-    ("added", "action"), [('separator = "-"', "None"), ("prefix = null", "None"), ('prefix = "a"', "Replace")]
+    ("added", "action"),
+    [
+        ('separator = "-"', "None"),
+        ("prefix = null", "None"),
+        ('prefix = "a"', "Replace"),
+        ("lifecycle { ignore_changes = [keepers] }", "None"),
+    ],
 )
 def test_a_whole_resource_triggers_only_when_it_changes(local, added, action):
-    main = 'resource "random_pet" "t" { %s }\n'
+    main = 'resource "random_pet" "t" {\n keepers = { a = 1 }\n %s\n}\n'
     main += 'resource "terraform_data" "r" {\n lifecycle { replace_triggered_by = [random_pet.t] }\n}\n'
     local.write("main.tf", main % "")
     succeed(local, "apply")
     local.write("main.tf", main % added)
     assert planned(succeed(local, "plan")) == {"random_pet.t": action, "terraform_data.r": action}
+
+
+@pytest.mark.parametrize("part", ["", ".input"])
+def test_a_trigger_fires_although_its_source_moves(local, part):
+    main = 'resource "terraform_data" "NAME" { input = "NAME" }\n'
+    main += f'resource "random_pet" "r" {{\n lifecycle {{ replace_triggered_by = [terraform_data.NAME{part}] }}\n}}\n'
+    local.write("main.tf", main.replace("NAME", "a"))
+    succeed(local, "apply")
+    local.write("main.tf", main.replace("NAME", "b") + "moved {\n from = terraform_data.a\n to = terraform_data.b\n}")
+    assert planned(succeed(local, "plan")) == {"terraform_data.b": "Update", "random_pet.r": "Replace"}
 
 
 def test_the_rest_of_the_language_is_opentofus(local, tofu):

@@ -28,7 +28,7 @@ use crate::{
         eval::{
             draft::Draft,
             lifecycle::{CREATE_FIRST, Lifecycle},
-            partial::{APPLY_MARKER, Printer, rewritten, unused_name},
+            partial::{APPLY_MARKER, Printer, free_variables, rewritten, unused_name},
         },
     },
     value::{Path, Step, Value},
@@ -183,7 +183,10 @@ impl Writer<'_> {
             };
         }
         sheet.fields(draft, &path_of(&["spec"]), "forProvider", spec);
-        for (label, node) in &draft.triggers {
+        for (part, node) in &draft.triggers {
+            // A resource keeps its name through a move, and a trigger with a new label would not fire.
+            let sources = free_variables(node).into_iter().filter_map(|it| self.instances.get(&it)?.id.as_ref());
+            let label = Vec::from_iter(sources.map(|id| format!("{}/{}", id.kind, id.name))).join(" ") + part;
             spec["lifecycle"]["replaceTriggeredBy"][label] = sheet.expression(node, "trigger").into();
         }
         sheet.finish(id, manifest, &draft.location)

@@ -58,14 +58,10 @@ impl Evaluator<'_> {
         Ok(Some(Rule { failure: failure.to_owned(), timing, draft: Draft::of(&condition.location, fields) }))
     }
 
-    /// What they read comes before the instance, so that they can be checked before its readers begin.
-    pub fn name_for_postconditions(&mut self, instance: usize) -> Result<()> {
-        for block in self.block_of(instance).lifecycle.body.blocks("postcondition", 0)? {
-            let own = self.unknown().into();
-            let scope = self.instances[instance].scope.with("self", own);
-            for item in &block.body.items {
-                self.lazily(item.expression()?, &scope).map_err(|failure| failure.at(item))?;
-            }
+    /// Names what the conditions read, so that they can be checked before the readers of their owner begin.
+    pub fn name_for_conditions(&mut self, blocks: &[Block], scope: &Scope) -> Result<()> {
+        for item in blocks.iter().flat_map(|block| &block.body.items) {
+            self.lazily(item.expression()?, scope).map_err(|failure| failure.at(item))?;
         }
         Ok(())
     }

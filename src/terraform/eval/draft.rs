@@ -33,7 +33,7 @@ pub struct Draft {
     pub after: BTreeSet<String>,
     /// For a data source, the blocks whose changes it waits for.
     pub awaited: BTreeSet<usize>,
-    /// By label, the values whose change replaces the object.
+    /// The values whose change replaces the object. Each has words that tell it from others of the same source.
     pub triggers: Vec<(String, Node)>,
     pub preconditions: Vec<Rule>,
     pub import: Option<(String, Location)>,
@@ -57,6 +57,12 @@ impl Draft {
     }
 }
 
+/// The path that follows the resource in a reference.
+fn part_named_by(entry: &Node) -> String {
+    let Node::Traversal(_, accesses) = entry else { return String::new() };
+    Node::Traversal(Box::new(Node::Variable(String::new())), accesses[1..].to_vec()).described("")
+}
+
 impl Evaluator<'_> {
     pub fn instance_named(&self, name: &str) -> Option<usize> {
         if let Source::Instance(instance) = self.sources.get(name)? { Some(*instance) } else { None }
@@ -77,7 +83,8 @@ impl Evaluator<'_> {
         let failure = format!("a precondition of {} fails", scope.owner);
         draft.preconditions =
             self.rules(&lifecycle.body.blocks("precondition", 0)?, &scope, &failure, Timing::Before)?;
-        self.name_for_postconditions(instance)?;
+        let after_apply = scope.with("self", self.unknown().into());
+        self.name_for_conditions(&lifecycle.body.blocks("postcondition", 0)?, &after_apply)?;
         if let Some(item) = lifecycle.body.get("replace_triggered_by") {
             draft.triggers = self.triggers(item, &scope).map_err(|failure| failure.at(item))?;
         }
@@ -137,7 +144,7 @@ impl Evaluator<'_> {
             let members = term.items().map(Vec::from_iter).or(term.entries().map(|it| it.values().collect()));
             for member in members.unwrap_or(vec![&*term]) {
                 triggers
-                    .extend(self.own_values(member).unwrap_or_else(|| vec![(entry.described(""), self.node(member))]));
+                    .extend(self.own_values(member).unwrap_or_else(|| vec![(part_named_by(entry), self.node(member))]));
             }
         }
         Ok(triggers)
@@ -152,7 +159,7 @@ impl Evaluator<'_> {
         let generated = body.blocks("dynamic", 1).unwrap_or_default();
         let is_written =
             |field: &Field| body.get(&field.name).is_some() || generated.iter().any(|it| it.labels[0] == field.name);
-        let (mut plain, mut labelled) = (Vec::new(), Vec::new());
+        let (mut plain, mut labelled, mut ignored) = (Vec::new(), Vec::new(), String::new());
         for field in typed.block().fields() {
             let value = attribute(node.clone(), &field.key);
             let is_filled = field.computed || field.is_block();
@@ -160,10 +167,12 @@ impl Evaluator<'_> {
             if field.name == "id" || !(is_filled || is_ignored) {
                 plain.push((field.key.as_str(), value));
             } else if is_written(field) && !is_ignored {
-                labelled.push((format!("{name}.{}", field.name), value));
+                labelled.push((format!(".{}", field.name), value));
+            } else if !is_filled {
+                ignored += &format!(" without {}", field.name);
             }
         }
-        labelled.push((name.clone(), object(plain)));
+        labelled.push((ignored, object(plain)));
         Some(labelled)
     }
 

@@ -171,6 +171,7 @@ impl<'a> Evaluator<'a> {
             let item = body.get("value").ok_or_else(|| block.location.error("an output takes a value"))?;
             let (term, explicit) = (this.argument(item, &scope)?, this.depends_on(body.get("depends_on"), &scope)?);
             this.named.add(&explicit);
+            this.name_for_conditions(&body.blocks("precondition", 0)?, &scope)?;
             let term = secret_if(flag(body.get("sensitive"))? == Some(true), term);
             Ok(if flag(body.get("ephemeral"))? == Some(true) {
                 this.ephemeral(Value::clone(&term)).into()
