@@ -138,3 +138,24 @@ def test_in_a_cluster_it_must_be_listed_and_outlasts_the_change(binary, plane, n
         assert len(fake.calls("apply")) == 1
         plane.delete(namespace, item)
         wait("the deletion", fake.deleted)
+
+
+def test_terraform_files_close_what_they_open(site):
+    site.local.write("main.tf", """
+        ephemeral "fake_ticket" "t" { name = "t" }
+        resource "fake_thing" "a" {
+          name  = "a"
+          token = ephemeral.fake_ticket.t.id
+        }
+    """)  # fmt: skip
+    result = site.local.call("apply", ".", "--yes")
+    assert result.returncode == 0, result.stderr
+    [opened] = tickets(site.fake, "opened")
+    assert tickets(site.fake, "closed") == [opened]
+
+
+def test_an_unquoted_argument_is_read_by_the_schema(site):
+    stack = site.local.stack([holder("a", source=ticket(name="1.10"))])
+    site.local.write(stack, (site.local.folder / stack).read_text().replace('"1.10"', "1.10"))
+    assert site.local.call("apply", stack, "--yes").returncode == 0
+    assert "1.10" in json.dumps(site.fake.calls("open"))

@@ -64,6 +64,11 @@ impl SharedReads {
         }
     }
 
+    /// Lets each data source be read anew. The ephemeral resources stay open.
+    pub fn forget_data(&self) {
+        self.data.0.lock().clear();
+    }
+
     /// Closes them if nobody else has a use for them.
     pub(super) async fn release(self: Arc<Self>) {
         if let Some(last) = Arc::into_inner(self) {

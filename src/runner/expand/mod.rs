@@ -77,7 +77,8 @@ impl<'a> Expander<'a> {
 
     /// What the files come to as things are now. It may be called again after an apply.
     pub async fn lower(&mut self) -> Result<Lowered> {
-        (self.facts.plans, self.facts.reads, self.plans, self.context.reads) = Default::default();
+        (self.facts.plans, self.facts.reads, self.plans) = Default::default();
+        self.context.reads.forget_data();
         self.facts.existing = self.existing().map_err(|error| vec![self.location().error(format!("{error:#}"))])?;
         loop {
             match self.configuration.expand(&self.facts)? {

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use crate::{
     engine::Engine,
     manifest::{
-        Class, ObjectRef, ProviderSpec,
+        Class, Input, ObjectRef, ProviderSpec,
         stack::{Object, Stack},
     },
     plugin::Schemas,
@@ -51,8 +51,11 @@ async fn typed_parts(object: &Object, stack: &Stack, engine: &Engine) -> Vec<(Pa
     for (name, input) in &spec.inputs {
         let Some(data) = input.query() else { continue };
         let schemas = schemas(data.config(&object.id, &spec).provider_name().unwrap_or(provider), stack, engine).await;
-        let schema = schemas.and_then(|schemas| schemas.data_source(&data.type_name).ok()?);
-        let path = spec_path.child("inputs").child(name).child("data").child("arguments");
+        let (key, schema) = match input {
+            Input::Ephemeral(_) => ("ephemeral", schemas.and_then(|it| it.ephemeral(&data.type_name).ok()?)),
+            _ => ("data", schemas.and_then(|it| it.data_source(&data.type_name).ok()?)),
+        };
+        let path = spec_path.child("inputs").child(name).child(key).child("arguments");
         parts.extend(schema.map(|schema| (path, schema.block.clone())));
     }
     parts
