@@ -8,6 +8,7 @@ from fake_provider import FakeProvider
 from fake_provider.site import Site
 from harness import BIN, BINARY, Bridge, ControlPlane, FakeGcp, Local, Moto, Postgres, Scratch, Tofu
 from harness.network import isolate
+from harness.registry import Registry
 
 LOG_SIZES = pytest.StashKey[dict]()
 LOG_TAIL_BYTES = 8000
@@ -45,6 +46,22 @@ def binary():
 def local(binary):
     with Local() as runner:
         yield runner
+
+
+@pytest.fixture
+def registry():
+    with Registry() as server:
+        yield server
+
+
+@pytest.fixture
+def user(binary, registry):
+    with Local() as local:
+        local.flags = ["--cache-dir", "cache", "--state", str(local.state)]
+        local.env = registry.env | {"HOME": str(local.folder), "XDG_CONFIG_HOME": ""}
+        local.cache, local.lock = local.folder / "cache", local.folder / "tfbridge.lock"
+        local.plugins = local.cache / "plugins"
+        yield local
 
 
 @pytest.fixture

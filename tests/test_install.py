@@ -13,12 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BIN, ROOT, VERSIONS, Bridge, Local, condition, errors, manifest, provider, provider_binary
+from harness import BIN, ROOT, VERSIONS, Bridge, condition, errors, manifest, provider, provider_binary
 from harness.caller import Caller
 from harness.chart import helm
 from harness.openpgp import Key
 from harness.process import run
-from harness.registry import OTHER_SUM, PLATFORM, RESET, Registry, archive
+from harness.registry import OTHER_SUM, PLATFORM, RESET, archive
 
 RANDOM = VERSIONS["random"]
 PET = manifest("random", "Pet", "rex")
@@ -32,21 +32,6 @@ def stub(name="dns", content=b"one", more=None):
 def real():
     binary = provider_binary("random")
     return archive({binary.name: binary.read_bytes()}, zipfile.ZIP_STORED)
-
-
-@pytest.fixture
-def registry():
-    with Registry() as server:
-        yield server
-
-
-@pytest.fixture
-def user(binary, registry):
-    with Local() as local:
-        local.flags = ["--cache-dir", "cache", "--state", str(local.state)]
-        local.env = registry.env | {"HOME": str(local.folder), "XDG_CONFIG_HOME": ""}
-        local.plugins, local.lock = local.folder / "cache/plugins", local.folder / "tfbridge.lock"
-        yield local
 
 
 def install(user, *words):

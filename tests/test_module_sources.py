@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from harness import BIN, Local
+from harness import BIN
 from harness.process import run
-from harness.registry import Registry, archive
+from harness.registry import archive
 
 
 def module(word):
@@ -21,19 +21,9 @@ def calling(source, version=None):
 
 
 @pytest.fixture
-def registry():
-    with Registry() as server:
-        server.pages["/.well-known/terraform.json"] = {"modules.v1": "/v1/modules/"}
-        yield server
-
-
-@pytest.fixture
-def user(binary, registry):
-    with Local() as local:
-        local.flags = ["--cache-dir", "cache", "--state", str(local.state)]
-        local.env = registry.env | {"HOME": str(local.folder), "XDG_CONFIG_HOME": ""}
-        local.cache, local.lock = local.folder / "cache", local.folder / "tfbridge.lock"
-        yield local
+def registry(registry):
+    registry.pages["/.well-known/terraform.json"] = {"modules.v1": "/v1/modules/"}
+    return registry
 
 
 def publish(registry, version, files):

@@ -6,8 +6,7 @@ use super::{Direction, Goal, Run, Unit, View, action::PlannedAction};
 use crate::{
     engine::{Done, Request, ReviewedPlan, Verb},
     graph::{self, Order, ReaderState},
-    manifest::Mode,
-    manifest::stack::APPLY_INPUT,
+    manifest::{Mode, stack::APPLY_INPUT},
     status::{Action, Reason},
     terraform::Timing,
 };
@@ -70,7 +69,7 @@ impl Run {
     /// Planned again with what only an apply knows, such as the time, it would wait under an id that no later run has.
     fn must_keep_plan(&self, unit: &Unit) -> bool {
         let is_unapproved = unit.awaited_approval().is_some_and(|id| !unit.is_approved(&id, &self.context.approvals));
-        is_unapproved && unit.manifest.needs(|id| self.others.get(id).cloned()).iter().any(|id| id.name == APPLY_INPUT)
+        is_unapproved && unit.needs.iter().any(|id| id.name == APPLY_INPUT)
     }
 
     async fn delete_deposed(self: Arc<Self>, at: usize) {

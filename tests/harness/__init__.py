@@ -8,6 +8,8 @@ that no other test uses. The tests of one file run in order on one worker.
 
     binary      session  the path of tfbridge
     local       test     Local: the local runner in a scratch folder
+    registry    test     Registry: providers and modules over HTTPS
+    user        test     Local: with no plugins and an empty cache, trusting `registry`
     fake        test     FakeProvider: installed in its own `plugins` folder
     site        test     Site: a local runner on a FakeProvider of its own
     tofu        test     Tofu: OpenTofu in a scratch folder, with the lab's providers
