@@ -1,6 +1,7 @@
 """What Terraform files learn during a run: data sources, planned values, conditions and other states."""
 
 import json
+import re
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_a_condition_that_fails_in_the_apply_stops_the_readers(local, block, mad
     """.replace("BLOCK", block))  # fmt: skip
     result = local.call("apply", ".", "--yes")
     assert result.returncode == 1
-    assert "it said no" in result.stdout + result.stderr
+    assert "it said no (main.tf:6)" in result.stdout + result.stderr
     assert list(ids(exported(local))) == [f"terraform_data.{name}" for name in made]
 
 
@@ -144,6 +145,9 @@ def test_a_plan_from_a_state_lists_what_only_the_state_has(local, tofu):
     assert planned(listing) == {"random_pet.a": "Replace"}
     assert listing["onlyInState"] == [{"address": "random_pet.b", "action": "delete"}]
     assert not local.state.exists()
+    local.write("main.tf", 'resource "random_pet" "a" {}')
+    for form in ("text", "markdown"):
+        assert "Plan: 1 to delete, 1 unchanged." in local.call("plan", ".", "--from-state", state, "-o", form).stdout
     local.write("more.tf", 'resource "random_pet" "b" {\n count = 0\n lifecycle { prevent_destroy = true }\n}')
     assert "random_pet.b has prevent_destroy" in local.call("plan", ".", "--from-state", state).stderr
 
@@ -164,6 +168,8 @@ def test_remote_state_is_read_from_a_file(local, tofu):
     local.write("main.tf", main % ("s3", ""))
     assert "--remote-state net=FILE" in local.call("plan", ".").stderr
     assert outputs(local, f"--remote-state=net={theirs}") == {"zones": ["a", "b"]}
+    given = [f"--remote-state={name}={theirs}" for name in ("data.terraform_remote_state.net", "nett")]
+    assert re.findall(r"--remote-state (\S+) matches no", local.call("plan", ".", *given).stderr) == ["nett"]
 
 
 def test_each_workspace_has_its_own_records(local):

@@ -92,8 +92,13 @@ fn counted<K: Ord>(keys: impl Iterator<Item = K>, phrase: impl Fn(K) -> &'static
     counts.into_iter().map(|(key, count): (K, usize)| format!("{count} {}", phrase(key))).collect()
 }
 
-pub fn plan_summary(units: &[&Unit]) -> String {
-    let verdicts: Vec<_> = units.iter().map(|unit| PlannedAction::of(unit)).collect();
+/// What a plan has besides its resources, each with a line that says it.
+#[derive(Default)]
+pub struct Rest(pub Vec<(PlannedAction, String)>);
+
+pub fn plan_summary(units: &[&Unit], rest: &Rest) -> String {
+    let verdicts = units.iter().map(|unit| PlannedAction::of(unit));
+    let verdicts = Vec::from_iter(verdicts.chain(rest.0.iter().map(|(action, _)| *action)));
     if verdicts.iter().all(|action| *action == PlannedAction::Unchanged) {
         return "No changes.".to_owned();
     }

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Direction, Goal, Run, Unit, View, action::PlannedAction};
+use super::{Direction, Goal, Run, Unit, View, action::PlannedAction, apply_input};
 use crate::{
     engine::{Done, Request, ReviewedPlan, Verb},
     graph::{self, Order, ReaderState},
-    manifest::{Mode, stack::APPLY_INPUT},
+    manifest::Mode,
     status::{Action, Reason},
     terraform::Timing,
 };
@@ -45,7 +45,7 @@ impl Run {
         if !self.meets_conditions(unit, Timing::Before).await {
             return;
         }
-        if (was_in_sync || has_lost || self.must_keep_plan(unit))
+        if (was_in_sync || has_lost || apply_input::must_keep_plan(unit, &self.context.approvals))
             && self.inputs(at).all(|input| input.state().untouched)
         {
             self.save(unit, &change, false).await;
@@ -64,12 +64,6 @@ impl Run {
         let mut state = unit.state();
         state.is_renewed = is_below_new || state.done.contains(&Done::Created);
         state.untouched = was_in_sync && state.is_synced() && state.done.is_empty() && !state.is_renewed;
-    }
-
-    /// Planned again with what only an apply knows, such as the time, it would wait under an id that no later run has.
-    fn must_keep_plan(&self, unit: &Unit) -> bool {
-        let is_unapproved = unit.awaited_approval().is_some_and(|id| !unit.is_approved(&id, &self.context.approvals));
-        is_unapproved && unit.needs.iter().any(|id| id.name == APPLY_INPUT)
     }
 
     async fn delete_deposed(self: Arc<Self>, at: usize) {

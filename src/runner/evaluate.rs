@@ -60,7 +60,9 @@ impl Run {
         let conditions = unit.state().conditions.clone();
         for condition in conditions.iter().filter(|it| it.timing == timing) {
             if let Some(error) = self.violation(condition, View::Applied).await {
-                self.fail(unit, Reason::InvalidSpec, ProblemReason::InvalidValue, error.to_string());
+                // The problem is shown at the unit's own line, which need not be the condition's.
+                let message = format!("{} ({})", error.message, error.location);
+                self.fail(unit, Reason::InvalidSpec, ProblemReason::InvalidValue, message);
                 return false;
             }
         }

@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod apply;
+mod apply_input;
 pub mod claims;
 pub mod converted_secrets;
 pub mod delete;
@@ -40,11 +41,10 @@ use crate::{
     graph::{Dependencies, Needs, Order, Owners},
     manifest::{
         self, Class, Manifest, ObjectRef,
-        stack::{APPLY_INPUT, Object, Stack},
+        stack::{Object, Stack},
     },
     status::{Problem, ProblemReason, Reason},
     store::RecordStore,
-    value::Value,
 };
 
 /// Each member of a cycle is told the whole of it, which would cost the square of a huge one.
@@ -297,9 +297,8 @@ impl Run {
         if let Some(writer) = self.stack.writers.get(id) {
             return self.written_secret(id, &self.units[*self.index.get(writer)?], view);
         }
-        if id.name == APPLY_INPUT {
-            let marker = if view == View::Planned { Value::Unknown } else { Value::from(&json!({"begun": "true"})) };
-            return Some(Related { planned: Some(Arc::new(marker)), ..Related::default() });
+        if let Some(marker) = apply_input::related(id, view) {
+            return Some(marker);
         }
         if let Some(object) = self.others.get(id).cloned() {
             return Some(Related { object, ..Related::default() });

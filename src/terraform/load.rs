@@ -189,6 +189,14 @@ impl Configuration<'_> {
         self.loader.folder()
     }
 
+    /// Whether a `terraform_remote_state` block has this name, or may have an instance at this address.
+    pub fn has_remote_state(&self, given: &str) -> bool {
+        let instance = given.rsplit_once("data.terraform_remote_state.").map_or(given, |(_, instance)| instance);
+        let name = instance.split_once('[').map_or(instance, |(name, _)| name);
+        let mut blocks = self.loader.tree.branches.iter().flat_map(|branch| branch.module.resources.values());
+        blocks.any(|block| block.is_remote_state() && block.name == name)
+    }
+
     /// The root module's `backend` or `cloud` block.
     pub fn backend(&self) -> Option<&Location> {
         self.loader.tree.root().backend.as_ref()

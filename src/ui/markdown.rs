@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::render;
+use super::{render, terminal::harmless};
 use crate::{
     runner::{
         Unit,
-        action::{self, PlannedAction},
+        action::{self, PlannedAction, Rest},
     },
     status::clipped,
 };
@@ -20,18 +20,18 @@ const MAX_BACKTICKS: usize = 16;
 
 pub const FAILURE: &str = "### tfbridge: the plan could not be made\n\nThe log has the errors.\n";
 
-pub fn plan(units: &[&Unit]) -> String {
+pub fn plan(units: &[&Unit], rest: &Rest) -> String {
     let mut shown = Vec::from_iter(units.iter().filter_map(|unit| Some((*unit, render::resource(unit)?))));
     // What does not fit should be what matters least.
     shown.sort_by_key(|(unit, _)| Reverse(weight(PlannedAction::of(unit))));
-    let mut text = format!("### tfbridge: {}\n", action::plan_summary(units));
+    let mut text = format!("### tfbridge: {}\n", action::plan_summary(units, rest));
     if !shown.is_empty() {
         text.push_str("\n| Resource | Plan | Waiting plan |\n|---|---|---|\n");
         text.extend(shown.iter().take(MAX_ROWS).map(|(unit, _)| row(unit)));
     }
+    let lines = rest.0.iter().map(|(_, line)| format!("\n    {}\n", harmless(line).replace('\n', " ")));
     let mut left_out = 0;
-    for (unit, paragraph) in &shown {
-        let section = details(unit, paragraph);
+    for section in lines.chain(shown.iter().map(|(unit, paragraph)| details(unit, paragraph))) {
         if left_out == 0 && text.len() + section.len() < MAX_BYTES - 200 {
             text.push_str(&section);
         } else {

@@ -10,7 +10,10 @@ use super::{
 use crate::{
     manifest::ObjectRef,
     plan::changes::partial::{SENSITIVE, UNKNOWN},
-    runner::{Unit, action::PlannedAction},
+    runner::{
+        Unit,
+        action::{PlannedAction, Rest, plan_summary},
+    },
     status::{
         AT_PROVIDER, Action, Cause, Change, ConditionType, Drift, FOR_PROVIDER, PlanSummary, Problem, Reason, Status,
     },
@@ -42,6 +45,11 @@ pub fn title(id: &ObjectRef) -> String {
         "" | "default" => id.to_string(),
         namespace => format!("{id} (namespace {namespace})"),
     }
+}
+
+pub fn plan(units: &[&Unit], rest: &Rest) -> String {
+    let lines = String::from_iter(rest.0.iter().map(|(_, line)| format!("{}\n\n", harmless(line))));
+    format!("{}{lines}{}\n", resources(units.iter().copied()), paint(BOLD, &plan_summary(units, rest)))
 }
 
 /// A paragraph for each resource about which there is something to say.

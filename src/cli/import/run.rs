@@ -5,7 +5,7 @@ use super::{
     naming, search,
 };
 use crate::{
-    cli::local::run,
+    cli::local::manifests,
     engine::{self, Engine, Outcome, RecordChange, RecordSummary, Related, Request, Verb},
     manifest::{Class, ConfigRef, Manifest, ObjectRef, ProviderSpec, stack::Stack},
     runner::Unit,
@@ -47,7 +47,7 @@ struct Subject<'a> {
 }
 
 pub async fn execute(options: &ImportOptions, engine: &Engine) -> anyhow::Result<ExitCode> {
-    let stack = match run::read_files(&options.paths, &options.state, engine).await {
+    let stack = match manifests::read_files(&options.paths, &options.state, engine).await {
         Ok(stack) => stack,
         Err(errors) => return Ok(crate::ui::errors::report_errors(&errors)),
     };

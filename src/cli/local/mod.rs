@@ -1,15 +1,19 @@
 //! The local runner's commands.
 
+pub mod manifests;
+mod options;
 pub mod outputs;
-pub mod run;
+mod prompt;
+mod run;
 pub mod state;
 mod terraform;
+mod warnings;
 
 use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Subcommand};
 
-use self::run::{RunOptions, Task};
+use self::options::{RunOptions, Task};
 use super::{
     Common, Format,
     convert::export,

@@ -6,15 +6,22 @@ use anyhow::{Context as _, ensure};
 use serde_json::{Value as Json, json};
 
 use super::{
+    options::Task,
     outputs::Outputs,
-    run::{self, Command, Task, listed, unless_stopped},
+    run::{Command, listed, unless_stopped},
+    warnings,
 };
 use crate::{
     manifest::stack::Stack,
-    runner::{Goal, Run, Unit, View, expand::Expander, load},
+    runner::{
+        Goal, Run, Unit, View,
+        action::{PlannedAction, Rest},
+        expand::Expander,
+        load,
+    },
     source::SourceError,
     store::{RecordStore, folder::Store},
-    terraform::{Configuration, Fate, Lowered, Purpose, Timing},
+    terraform::{Configuration, Deferred, Fate, Lowered, Purpose, Timing},
     ui::{errors::report_errors, terminal},
 };
 
@@ -62,6 +69,9 @@ async fn rounds(command: &mut Command<'_>, rounds_done: &mut usize) -> Result<Ex
     }
     let environment = root.environment();
     let configuration = root.load(&environment, command.engine, None).await?;
+    for (name, _) in root.remote_states.iter().filter(|(name, _)| !configuration.has_remote_state(name)) {
+        terminal::warn(&format!("--remote-state {name} matches no terraform_remote_state in the files"));
+    }
     let state = options.from_state.as_deref().map(load::state::read).transpose()?;
     if options.task != Task::Validate && state.is_none() {
         check_where_state_is(command, &configuration)?;
@@ -128,28 +138,29 @@ async fn plan(command: &mut Command<'_>, run: &Arc<Run>, lowered: &Lowered) -> R
         let is_due = |timing| timing != Timing::Check || !matches!(options.task, Task::Apply { .. });
         check_conditions(run, lowered, View::Planned, |timing, _| is_due(timing)).await?;
     }
-    let (mut more, mut deferred, mut gone) = (String::new(), Vec::new(), Vec::new());
-    for block in if options.destroy { &[][..] } else { &lowered.deferred } {
-        more += &format!(
-            "Deferred: {}, whose {} is known only after apply ({}).\n",
-            block.address, block.argument, block.location
-        );
-        deferred.push(json!({"address": block.address, "argument": block.argument}));
+    let (mut rest, mut deferred, mut gone) = (Rest::default(), Vec::new(), Vec::new());
+    for Deferred { address, argument, location } in if options.destroy { &[][..] } else { &lowered.deferred } {
+        let line = format!("Deferred: {address}, whose {argument} is known only after apply ({location}).");
+        rest.0.push((PlannedAction::Deferred, line));
+        deferred.push(json!({"address": address, "argument": argument}));
     }
     for orphan in lowered.orphans.iter().filter(|it| it.holder.is_none() && !matches!(it.fate, Fate::Undecided(_))) {
-        let action = if matches!(orphan.fate, Fate::Forgotten) { "forget" } else { "delete" };
-        more += &format!("To {action}: {}, which is in the state but not in the files.\n", orphan.address);
-        gone.push(json!({"address": orphan.address.to_string(), "action": action}));
+        let (action, word) = match orphan.fate {
+            Fate::Forgotten => (PlannedAction::Forget, "forget"),
+            _ => (PlannedAction::Delete, "delete"),
+        };
+        rest.0.push((action, format!("To {word}: {}, which is in the state but not in the files.", orphan.address)));
+        gone.push(json!({"address": orphan.address.to_string(), "action": word}));
     }
     let details = [("deferred", deferred), ("onlyInState", gone)].into_iter().filter(|(_, items)| !items.is_empty());
     command.report.details = details.map(|(key, items)| (key, Json::from(items))).collect();
-    command.show_plan(run, &more)?;
+    command.show_plan(run, &rest)?;
     let undecided = lowered.orphans.iter().filter(|it| matches!(it.fate, Fate::Undecided(_)));
-    run::warn_of_leftovers(run, &undecided.filter_map(|it| it.holder.as_ref()).collect());
+    warnings::warn_of_leftovers(run, &undecided.filter_map(|it| it.holder.as_ref()).collect());
     if !lowered.is_partial && command.report.runs.len() == 1 {
-        run::warn_of_spare_approvals(options, run);
+        warnings::warn_of_spare_approvals(options, run);
     }
-    Ok(!more.is_empty())
+    Ok(!rest.0.is_empty())
 }
 
 /// `is_due` is given a condition's timing, and whether it has a resource that checks it during an apply.
