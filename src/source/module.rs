@@ -136,6 +136,9 @@ impl Locator {
             Some((name, rest)) if name.chars().all(|c| c.is_ascii_alphanumeric()) => (Some(Method::named(name)?), rest),
             _ => (None, package.as_str()),
         };
+        if has_broken_login(text) {
+            return Err("a /, ? or # in the login of a module source must be written %2F, %3F or %23".into());
+        }
         let long = shorthand::expand(address)?;
         let url = Url::parse(&long.url).map_err(|error| format!("the module source is not a valid URL: {error}"))?;
         let method = named.or(long.method).map_or_else(|| Method::named(url.scheme()), Ok)?;
@@ -203,6 +206,16 @@ impl Method {
         let found = all.into_iter().find(|method| method.name() == name).or((name == "http").then_some(Self::Http));
         found.ok_or_else(|| format!("{name:?} is not a way to fetch a module; a Git repository is written git::URL"))
     }
+}
+
+/// Whether what looks like a password ends a URL's host early. Its rest would pass for a path, which is shown and stored.
+fn has_broken_login(text: &str) -> bool {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        // A user with no dot cannot be told from a short host, but a path seldom goes on with `@HOST.DOMAIN/`.
+        let form = r"^[^/?#]*://[^/?#@.:\[]+(?::[^/?#@]*)?[/?#][^@]*@(?:[\w-]+\.)+[A-Za-z]+(?::[0-9]+)?/";
+        Regex::new(form).expect("the tests compile it")
+    });
+    FORM.is_match(text)
 }
 
 /// Takes `//subdir` out from between the path and the query.

@@ -10,6 +10,7 @@ use regex::Regex;
 use reqwest::Url;
 use semver::Version;
 use tokio::task::spawn_blocking;
+use url::Host;
 
 use super::{
     Modules,
@@ -21,6 +22,7 @@ use super::{
 use crate::source::module::{Locator, Method, PackageSource};
 
 const MAX_REDIRECTS: usize = 5;
+const NO_CHECKSUM: &str = "only an archive can be held to a checksum=; the lock file pins the content of any source";
 
 /// Files on this machine that have not been checked yet.
 enum Raw {
@@ -67,7 +69,9 @@ impl Modules {
             }
         };
         for _ in 0..=MAX_REDIRECTS {
-            if locator.method != Method::Http || Format::of(&locator)?.is_some() {
+            let is_archive = matches!(locator.method, Method::Http | Method::File) && Format::of(&locator)?.is_some();
+            ensure!(is_archive || locator.argument("checksum").is_none(), NO_CHECKSUM);
+            if locator.method != Method::Http || is_archive {
                 return Ok((locator, subdir));
             }
             let mut url = locator.url_without(&["archive"]);
@@ -90,6 +94,7 @@ impl Modules {
             Method::File => {
                 let path = locator.url.to_file_path().map_err(|()| anyhow!("it is not a path on this machine"))?;
                 if path.is_dir() {
+                    ensure!(locator.argument("checksum").is_none(), NO_CHECKSUM);
                     return Ok(Raw::Folder(path));
                 }
                 let format = Format::of(locator)?.filter(|_| path.is_file());
@@ -117,14 +122,23 @@ impl Modules {
     }
 }
 
-/// A location that a server named in its answer to `base`.
+/// A location that a server named in its answer to `base`. Only a server on this machine may name a repository here.
 fn follow(location: &str, base: &Url) -> Result<(Locator, String)> {
     let is_relative = ["/", "./", "../"].iter().any(|start| location.starts_with(start));
     let location = if is_relative { base.join(location)?.into() } else { location.to_owned() };
     let (locator, subdir) = Locator::parse(&location)
         .map_err(|error| anyhow!("the server names a location that cannot be used: {error}"))?;
-    ensure!(locator.method != Method::File, "the server names a path on this machine as the location");
+    let is_path = locator.method == Method::File || (locator.url.scheme() == "file" && !is_loopback(base));
+    ensure!(!is_path, "the server names a path on this machine as the location");
     Ok((locator, subdir))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
 }
 
 /// The content of `<meta name="terraform-get">`, for hosts that cannot set a header.
@@ -136,4 +150,20 @@ fn in_meta_tag(page: &str) -> Option<String> {
     let [tag, content] = &*PATTERNS;
     let (_, [location]) = content.captures(tag.find(page)?.as_str())?.extract();
     Some(html_escape::decode_html_entities(location).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_elsewhere_names_nothing_on_this_machine() {
+        let is_followed = |location, base| follow(location, &Url::parse(base).unwrap()).is_ok();
+        for location in ["file:///srv/m", "git::file:///srv/m.git", "git::/srv/m.git"] {
+            assert!(!is_followed(location, "https://example.com/m"), "{location}");
+            for base in ["https://127.0.0.1/m", "https://[::1]/m", "https://localhost/m"] {
+                assert_eq!(is_followed(location, base), location.starts_with("git::"), "{location} from {base}");
+            }
+        }
+    }
 }

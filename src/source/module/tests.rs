@@ -77,6 +77,17 @@ fn credentials_are_never_shown() {
 }
 
 #[test]
+fn a_login_that_would_pass_for_a_path_is_refused() {
+    for login in ["ab/hunter2", "me:12/hunter2", "me:/hunter2", "me:12//hunter2", "hunter2?x", "hunter2#x"] {
+        let error = ModuleSource::parse(&format!("git::https://{login}@git.example.com/m.git")).unwrap_err();
+        assert!(error.contains("%2F") && !error.contains("hunter2"), "{login}: {error}");
+    }
+    for text in ["https://example.com/u/me@example.com/m.zip", "https://h:8443/m@1.2.0/m.zip", "https://h/@a/m.zip"] {
+        assert_eq!(remote(text).to_string(), text);
+    }
+}
+
+#[test]
 fn an_identity_tells_packages_apart_but_not_logins() {
     let identity = |text| remote(text).package.identity();
     assert_eq!(identity("git::https://a:b@h/m//x?depth=1&ref=v1"), identity("git::https://h/m?ref=v1"));

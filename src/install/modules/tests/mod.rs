@@ -146,3 +146,15 @@ async fn runs_at_the_same_time_share_the_cache_and_lose_no_pin() {
     assert_eq!(fs::read_to_string(site.path("lock")).unwrap().matches("sha256:").count(), 8);
     assert_eq!(fs::read_dir(site.path("cache")).unwrap().count(), 2, "one package and the index");
 }
+
+#[tokio::test]
+async fn a_checksum_that_would_check_nothing_is_refused() {
+    let site = Site::new();
+    site.write("folder.zip/main.tf", "one");
+    site.server.serve("/m.zip", zip(&[("main.tf", "one")]));
+    let (page, folder) = (site.server.point("/m", "./m.zip"), site.path("folder.zip").display().to_string());
+    for source in [page, format!("git::{folder}"), folder] {
+        site.run().refuses(&format!("{source}?checksum={}", "00".repeat(32)), None, "only an archive").await;
+    }
+    assert_eq!(site.server.hits(""), 0);
+}
