@@ -282,21 +282,25 @@ def test_a_kind_that_is_renamed_or_unreadable_breaks_and_no_server_is_reached(fa
     assert changes(report, "Broken") == {("Unreadable", None, True)}
 
 
-def test_readers_of_data_sources_are_rehearsed(fakes):
+@pytest.mark.parametrize(
+    ("sort", "type_name", "field", "call"),
+    [("data", "fake_echo", "value", "read_data"), ("ephemeral", "fake_ticket", "token", "open")],
+)
+def test_readers_of_a_providers_inputs_are_rehearsed(fakes, sort, type_name, field, call):
     old, new, local = fakes
-    inputs = {"it": {"data": {"type": "fake_echo", "arguments": {"name": "echo"}}}}
+    inputs = {"it": {sort: {"type": type_name, "arguments": {"name": "echo"}}}}
     local.run(
         "apply",
         [
             provider(*FAKE[:2]),
-            thing("reader", {"inputs": inputs, "expressions": {"value": "it.id"}}, value=None),
+            thing("reader", {"inputs": inputs, "expressions": {field: "it.id"}}, value=None),
             thing("other"),
         ],
     )
     share_remote(old, new)
-    command = *FAKE, "stack.yaml", "--resources", "fake_echo"
+    command = *FAKE, "stack.yaml", "--resources", type_name
     assert verdicts(diff(local, *command, code=0)) == {"reader": "unchanged"}
-    new.fail(read_data="error")
+    new.fail(**{call: "error"})
     [item] = diff(local, *command, code=1)["objects"]
     assert (item["before"]["action"], "fake failure" in json.dumps(item)) == ("None", True)
 

@@ -21,7 +21,11 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// `worst` is the grade of a subject that breaks.
 pub fn of_subject(subject: &Subject, worst: Grade) -> Case {
-    let name = if subject.sort == Sort::DataSource { format!("data {}", subject.name) } else { subject.name.clone() };
+    let name = match subject.sort {
+        Sort::DataSource => format!("data {}", subject.name),
+        Sort::EphemeralResource => format!("ephemeral {}", subject.name),
+        Sort::ProviderConfig | Sort::Resource => subject.name.clone(),
+    };
     let changed = subject.findings.iter().filter(|finding| !finding.is_addition());
     let (breaking, others): (Vec<_>, Vec<_>) = changed.partition(|finding| finding.breaking);
     let added = subject.findings.len() - breaking.len() - others.len();

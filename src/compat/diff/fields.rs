@@ -58,8 +58,8 @@ impl FieldPair {
 impl Walk {
     fn name(&self, place: &FieldPair, writable: bool) -> String {
         let root = match (self.sort, writable) {
-            (Sort::DataSource, true) => "arguments",
-            (Sort::DataSource, false) => "result",
+            (Sort::DataSource | Sort::EphemeralResource, true) => "arguments",
+            (Sort::DataSource | Sort::EphemeralResource, false) => "result",
             (Sort::Resource, false) => AT_PROVIDER,
             _ => FOR_PROVIDER,
         };

@@ -61,14 +61,15 @@ pub enum Sort {
     ProviderConfig,
     Resource,
     DataSource,
+    EphemeralResource,
 }
 
-/// A kind or a data source, and how it differs.
+/// A kind, a data source or an ephemeral resource, and how it differs.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subject {
     pub sort: Sort,
-    /// What a manifest calls it: its kind, or the type of a data source.
+    /// What a manifest calls it: its kind, or else its type.
     pub name: String,
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub type_name: String,

@@ -28,7 +28,7 @@ use crate::{
 pub struct Rehearsal {
     /// The worst first.
     pub objects: Vec<Rehearsed>,
-    /// The kinds and data sources that the objects name.
+    /// The kinds, data sources and ephemeral resources that the objects name.
     pub in_use: BTreeSet<(Sort, String)>,
     /// Why the new version cannot read the Terraform files.
     pub errors: Vec<SourceError>,

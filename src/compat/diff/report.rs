@@ -83,8 +83,12 @@ fn group<'a>(name: &str, subjects: impl Iterator<Item = &'a Subject>, worst: Gra
 }
 
 fn schema_groups(subjects: &[Subject]) -> Vec<Group> {
-    let sorts =
-        [("Provider config", Sort::ProviderConfig), ("Kinds", Sort::Resource), ("Data sources", Sort::DataSource)];
+    let sorts = [
+        ("Provider config", Sort::ProviderConfig),
+        ("Kinds", Sort::Resource),
+        ("Data sources", Sort::DataSource),
+        ("Ephemeral resources", Sort::EphemeralResource),
+    ];
     let groups = sorts.map(|(name, sort)| group(name, subjects.iter().filter(|it| it.sort == sort), Grade::Failed));
     groups.into_iter().filter(|group| !group.cases.is_empty()).collect()
 }

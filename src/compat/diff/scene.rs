@@ -174,7 +174,7 @@ impl Scene {
             uses(object, &upgrade.name).iter().any(|(sort, name)| match sort {
                 Sort::ProviderConfig => true,
                 Sort::Resource => upgrade.covers_kind(name),
-                Sort::DataSource => upgrade.covers_type(name),
+                Sort::DataSource | Sort::EphemeralResource => upgrade.covers_type(name),
             })
         };
         let touched = reach(objects.values().filter(is_user).map(|object| object.id.clone()).collect(), &readers);
@@ -202,7 +202,7 @@ fn reach(mut found: BTreeSet<ObjectRef>, links: &Links) -> BTreeSet<ObjectRef> {
     found
 }
 
-/// The schemas of this provider that an object names: its own, and those of its data inputs.
+/// The schemas of this provider that an object names: its own, and those of its data inputs and ephemeral inputs.
 pub fn uses(object: &Object, provider: &str) -> Vec<(Sort, String)> {
     let Object { id, manifest, .. } = object;
     let own = match id.class() {
@@ -211,11 +211,10 @@ pub fn uses(object: &Object, provider: &str) -> Vec<(Sort, String)> {
         _ => return Vec::new(),
     };
     let spec = Spec::parse(&manifest["spec"], id.class()).0;
-    let data = spec.inputs.values().filter_map(|input| match input {
-        Input::Data(data) if data.config(id, &spec).provider_name() == Some(provider) => {
-            Some((Sort::DataSource, data.type_name.clone()))
-        }
-        _ => None,
+    let data = spec.inputs.values().filter_map(|input| {
+        let query = input.query().filter(|query| query.config(id, &spec).provider_name() == Some(provider))?;
+        let sort = if matches!(input, Input::Ephemeral(_)) { Sort::EphemeralResource } else { Sort::DataSource };
+        Some((sort, query.type_name.clone()))
     });
     data.chain((id.provider_name() == Some(provider)).then_some(own)).collect()
 }

@@ -1,4 +1,4 @@
-//! Goes through the provider config, the kinds and the data sources of two binaries.
+//! Goes through the provider config, the kinds, the data sources and the ephemeral resources of two binaries.
 
 use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
 
@@ -16,6 +16,9 @@ use crate::{
     plugin::{PluginError, Schemas},
     schema::{ResourceSchema, names},
 };
+
+/// The sorts that patterns choose among.
+const TYPES: [Sort; 3] = [Sort::Resource, Sort::DataSource, Sort::EphemeralResource];
 
 pub struct Release {
     pub binary: Arc<Binary>,
@@ -39,6 +42,7 @@ impl Release {
             Sort::ProviderConfig => [("", names::PROVIDER_CONFIG)].into(),
             Sort::Resource => self.schemas.kinds().iter().map(|it| (it.type_name.as_str(), it.kind.as_str())).collect(),
             Sort::DataSource => self.schemas.data_source_names().map(|name| (name, name)).collect(),
+            Sort::EphemeralResource => self.schemas.ephemeral_names().map(|name| (name, name)).collect(),
         }
     }
 }
@@ -55,7 +59,7 @@ impl Upgrade {
 
     /// A mistyped pattern would pass any upgrade.
     pub fn check_patterns(&self) -> anyhow::Result<()> {
-        let sorts = |release| [Sort::Resource, Sort::DataSource].map(|sort| Release::names(release, sort));
+        let sorts = |release| TYPES.map(|sort| Release::names(release, sort));
         let types = Vec::from_iter([&self.old, &self.new].into_iter().flat_map(sorts).flat_map(BTreeMap::into_keys));
         let mut idle = self.patterns.clone();
         idle.retain(|pattern| !types.iter().any(|name| WildMatch::new(pattern).matches(name)));
@@ -67,7 +71,7 @@ impl Upgrade {
 
     /// Every subject that either version has, also those that do not differ. It blocks.
     pub fn subjects(&self) -> Vec<Subject> {
-        [Sort::ProviderConfig, Sort::Resource, Sort::DataSource].into_iter().flat_map(|it| self.of_sort(it)).collect()
+        [Sort::ProviderConfig].into_iter().chain(TYPES).flat_map(|it| self.of_sort(it)).collect()
     }
 
     fn of_sort(&self, sort: Sort) -> Vec<Subject> {
@@ -103,6 +107,10 @@ impl Upgrade {
             }
             Sort::DataSource => {
                 let both = old.read_data_source(type_name)?.zip(new.read_data_source(type_name)?);
+                both.map(|(old, new)| fields::compare(sort, &old.block, &new.block)).unwrap_or_default()
+            }
+            Sort::EphemeralResource => {
+                let both = old.ephemeral(type_name)?.zip(new.ephemeral(type_name)?);
                 both.map(|(old, new)| fields::compare(sort, &old.block, &new.block)).unwrap_or_default()
             }
         })
