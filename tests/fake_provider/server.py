@@ -102,6 +102,8 @@ def configure(request: Any) -> Json:
 def read(request: Any) -> Json:
     stored = remote(decode(request.current_state)["name"])
     state = msgpack.unpackb(stored.read_bytes()) if stored.exists() else None
+    if state and "hidden" in decode(request.current_state) and "secret" in state:
+        state["hidden"] = state.pop("secret")
     return {"new_state": encode(state), "private": request.private, "new_identity": identity(request.type_name, state)}
 
 
@@ -132,6 +134,16 @@ def import_(request: Any) -> Json:
     name = request.id or decode(request.identity.value)["name"]
     stub = {"json": json.dumps({"id": name, "name": name}).encode()}
     return {"imported_resources": [{"type_name": "fake_other"}, {"type_name": request.type_name, "state": stub}]}
+
+
+def move(request: Any) -> Json:
+    """To a type that a test has added, which calls the `secret` of a fake_thing `hidden`."""
+    state = json.loads(request.source_state.json)
+    note("moved", source=[request.source_provider_address, request.source_type_name], private=request.source_private.hex())
+    if state.get("value") == "immovable":
+        return quote(state)
+    state = {"hidden" if key == "secret" else key: value for key, value in state.items()}
+    return {"target_state": encode(state), "target_private": request.source_private}
 
 
 def read_data(request: Any) -> Json:
@@ -174,6 +186,7 @@ CALLS: list[tuple[str, Callable[[Any], Json], str]] = [
     ("plan", plan, "PlanResourceChange"),
     ("apply", apply, "ApplyResourceChange"),
     ("import", import_, "ImportResourceState"),
+    ("move", move, "MoveResourceState"),
     ("read_data", read_data, "ReadDataSource"),
     ("validate_ephemeral", lambda _: {}, "ValidateEphemeralResourceConfig"),
     ("open", open_, "OpenEphemeralResource"),

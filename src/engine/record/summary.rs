@@ -23,6 +23,8 @@ pub struct RecordSummary {
     pub claim: Option<String>,
     pub links: Links,
     pub serial: u64,
+    /// Equal for a record and those that were made from it by moves to other types, and for no others.
+    pub lineage: String,
     /// Its claims are of format 1, so only a read tells which other resources ask for its object.
     pub is_outdated: bool,
     /// The readers that its replacement deletes first, each after its sources, and then those that it waits for.
@@ -54,6 +56,7 @@ impl RecordSummary {
             claim: record.claim(),
             links: record.links(),
             serial: record.serial,
+            lineage: record.digest(&"lineage".into()),
             is_outdated: record.current.as_ref().is_some_and(|stored| stored.claims.is_format_1),
             has_objects: record.has_objects(),
             pending: record.intent().map(|intent| intent.action),

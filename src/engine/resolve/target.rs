@@ -166,7 +166,7 @@ pub fn resource_schema(
 }
 
 /// What this binary would do to state that a newer one wrote.
-fn objection(object: &RemoteObject, binary: &Binary, schema: Option<&ResourceSchema>) -> Option<String> {
+pub fn objection(object: &RemoteObject, binary: &Binary, schema: Option<&ResourceSchema>) -> Option<String> {
     let is_newer = is_from_newer(object, binary);
     let Some(schema) = schema else { return is_newer.then(|| "does not have its type".to_owned()) };
     let identities = object.identity.as_ref().zip(schema.identity.as_ref());

@@ -1,5 +1,7 @@
 //! Makes a record from that of a resource of another type. The provider of the new type translates the state.
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::remember_spec;
@@ -9,10 +11,15 @@ use crate::{
         outcome::Draft,
         pass::{Notes, Pass},
         record::{Record, RemoteObject, ReplacementState},
-        resolve::target::Target,
+        resolve::{
+            provider::Provider,
+            target::{Target, objection, too_old},
+        },
         stop::{Step, Stop, check},
     },
+    install::Binary,
     plugin::{ForeignState, ResourceState},
+    schema::ResourceSchema,
     statefile::StateInstance,
     status::{Problem, ProblemReason, Reason},
     value::Value,
@@ -49,6 +56,13 @@ pub async fn move_record(pass: &Pass<'_>, draft: &mut Draft, source: &[u8]) -> S
 }
 
 async fn moved(target: &Target, source: &Record, stored: &RemoteObject, notes: &mut Notes) -> Step<RemoteObject> {
+    let provider = &target.connection.provider;
+    if is_same_source(&stored.provider_source, &provider.binary)
+        && let Some(why) =
+            objection(stored, &provider.binary, old_schema(provider, source.type_name(), notes)?.as_deref())
+    {
+        return Err(too_old(stored, &provider.binary, &why));
+    }
     let foreign = ForeignState {
         provider: &full_address(&stored.provider_source),
         type_name: source.type_name(),
@@ -110,6 +124,16 @@ pub async fn move_instance(target: &Target, old: &StateInstance, notes: &mut Not
         remote.identity = stored.identity.map(|identity| (identity.version, identity.value));
     }
     Ok(new)
+}
+
+/// Registries mirror each other, so the host does not count.
+pub fn is_same_source(source: &str, binary: &Binary) -> bool {
+    source.rsplit('/').zip(binary.source.rsplit('/')).take(2).all(|(a, b)| a.eq_ignore_ascii_case(b))
+}
+
+/// That of the type which an object leaves, if the provider still has it.
+pub fn old_schema(provider: &Provider, type_name: &str, notes: &Notes) -> Step<Option<Arc<ResourceSchema>>> {
+    provider.schemas.resource(type_name).map_err(|error| Stop::unavailable(&error, &notes.secrets))
 }
 
 /// Providers compare it with a whole address, and a flat binary has only a name.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, value::RawValue};
 
-use super::{move_record::move_instance, refuse_cycle, remember_spec};
+use super::{
+    move_record::{is_same_source, move_instance, old_schema},
+    refuse_cycle, remember_spec,
+};
 use crate::{
     claim::Claimer,
     engine::{
@@ -38,6 +41,15 @@ pub async fn take_over(pass: &Pass<'_>, draft: &mut Draft, instance: Option<&Sta
     let instance = if instance.address.type_name == schema.type_name {
         instance
     } else {
+        if is_same_source(&instance.provider.source, &provider.binary)
+            && let Some(old) = old_schema(&provider, &instance.address.type_name, notes)?
+        {
+            check_fit(instance, &provider.binary, &old)?;
+        }
+        // The marks go by the old type's names, and the provider may quote or rename what they hide.
+        for remote in instance.current.iter().chain(&instance.deposed) {
+            notes.secrets.learn(&untyped(&remote.attributes).with_secrets(&remote.sensitive));
+        }
         moved = move_instance(&Target::of(pass, record, notes).await?, instance, notes).await?;
         &moved
     };
@@ -112,8 +124,7 @@ fn check_fit(instance: &StateInstance, binary: &Binary, schema: &ResourceSchema)
     let refusal = |reason, message, hint| {
         Err(Stop::problem(reason, Problem::error(ProblemReason::ProviderError, "", message).hint(hint)))
     };
-    // Registries mirror each other, so the host does not count.
-    if !source.rsplit('/').zip(binary.source.rsplit('/')).take(2).all(|(a, b)| a.eq_ignore_ascii_case(b)) {
+    if !is_same_source(source, binary) {
         let message = format!("{address} was made by the provider {source}, not by {}", binary.source);
         return refusal(Reason::ProviderUnavailable, message, "Name its source in required_providers.");
     }

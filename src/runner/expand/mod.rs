@@ -16,7 +16,6 @@ use self::overlay::Overlay;
 use super::{Absence, Context, Goal, Run, View, plan::PlanCache, reporter::Event};
 use crate::{
     engine::{RecordChange, RecordSummary, as_recorded, recorded_view},
-    graph::family,
     manifest::{
         Class, DEFAULT_NAMESPACE, ObjectRef,
         stack::{Object, Stack},
@@ -108,10 +107,9 @@ impl<'a> Expander<'a> {
         };
         let mut records: BTreeMap<_, _> = self.overlay.list()?.into_iter().filter_map(summary).collect();
         // A move to another type writes the new record and then removes the old one, and a crash may have come between.
-        let moved = records.values().filter_map(|heir| {
-            let source = records.get(heir.links.predecessors.last()?)?;
-            (family(&source.object) != family(&heir.object) && source.serial < heir.serial)
-                .then(|| source.object.clone())
+        let moved = records.values().flat_map(|heir| {
+            let sources = heir.links.predecessors.iter().filter_map(|id| records.get(id));
+            sources.filter(|it| it.lineage == heir.lineage && it.serial < heir.serial).map(|it| it.object.clone())
         });
         for source in Vec::from_iter(moved) {
             records.remove(&source);
