@@ -59,6 +59,30 @@ def test_it_is_renewed_while_an_apply_runs(site):
     assert closed.startswith(tickets(site.fake, "opened")[0] + "++")
 
 
+@pytest.mark.parametrize("fault", ["error", "status"])
+def test_after_a_failed_renewal_nobody_gets_it_and_no_result_is_lost(site, fault):
+    source = ticket(renew=True)
+    late = holder("late", source=source)
+    late["spec"]["inputs"]["first"] = {"resource": {"kind": "Thing", "name": "first"}}
+    stack = [holder("first", source=source, faults={"apply": "hang"}), late]
+    running = site.local.start("apply", site.local.stack(stack), "--yes")
+    running.until("the apply", lambda: site.fake.calls("apply"))
+    site.fake.fail(renew=fault)
+    running.until("the warning", lambda: "could not be renewed" in running.output())
+    renewals = len(site.fake.calls("renew"))
+    site.fake.release()
+    assert running.wait(90) == 1
+    [opened] = tickets(site.fake, "opened")
+    assert "failed to renew" in running.output()
+    assert opened not in running.output()
+    assert [closed.rstrip("+") for closed in tickets(site.fake, "closed")] == [opened]
+    assert (site.remote(), len(site.fake.calls("renew"))) == ({"first"}, renewals)
+
+    site.fake.fail()
+    assert all_are(site.run("apply", stack), "UpToDate")
+    assert [call["config"]["name"] for call in site.fake.calls("apply")] == ["first", "late"]
+
+
 ECHO = {"data": {"type": "fake_echo", "expressions": {"name": "t.id"}}}
 
 
@@ -138,6 +162,20 @@ def test_in_a_cluster_it_must_be_listed_and_outlasts_the_change(binary, plane, n
         assert len(fake.calls("apply")) == 1
         plane.delete(namespace, item)
         wait("the deletion", fake.deleted)
+
+
+def test_in_a_cluster_a_result_is_stored_although_the_closing_hangs(binary, plane, namespace):
+    with FakeProvider() as fake, Bridge(plane, [fake.plugins, *PLUGINS]) as bridge:
+        bridge.start()
+        plane.install(provider("fake", "1.0.0", resources=["fake_thing"], ephemeralResources=["fake_*"]), "Thing")
+        item = holder("a", faults={"apply": "hang"})
+        plane.apply(namespace, provider_config("fake"), item)
+        wait("the apply", lambda: fake.calls("apply"))
+        fake.fail(close="stuck")
+        fake.release()
+        wait("a read of the stored state", lambda: fake.calls("read"), 20)
+        fake.fail()
+        plane.delete(namespace, item)
 
 
 def test_terraform_files_close_what_they_open(site):

@@ -44,3 +44,15 @@ def test_the_arguments_of_a_deferred_read_are_known(site):
         for key in ("name", "id")
     )
     assert (name["after"], id_["unknown"], asked(site)) == ("x", True, [])
+
+
+def test_a_read_that_waits_through_another_is_not_answered_from_before_the_change(site):
+    def echo(name, after=None):
+        waits = {"expressions": {"_dependsOn": f"[null, {after}][0]"}} if after else {}
+        return {"data": {"type": "fake_echo", "arguments": {"name": name}} | waits}
+
+    source = {"resource": {"kind": "Thing", "name": "early"}}
+    inputs = {"source": source, "between": echo("between", "source"), "it": echo("same", "between")}
+    stack = [thing("early", None, {"inputs": {"it": echo("same")}}), thing("late", None, {"inputs": inputs})]
+    assert all_are(site.run("apply", stack), "UpToDate")
+    assert [call["config"]["name"] for call in site.fake.calls("read_data")] == ["same", "between", "same"]

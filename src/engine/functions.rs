@@ -29,18 +29,15 @@ impl Engine {
             let plural = if wanted == 1 { "" } else { "s" };
             return Err(format!("{function} takes {bound}{wanted} argument{plural}, not {given}"));
         }
-        for (index, _) in arguments.iter().enumerate().filter(|(_, argument)| argument.is_null()) {
-            if !schemas.takes_null(function, index).map_err(|error| error.to_string())? {
-                return Err(format!("argument {}: must not be null", index + 1));
-            }
+        if let Some(index) = (0..given).find(|&index| arguments[index].is_null() && !signature.takes_null(index)) {
+            return Err(format!("argument {}: must not be null", index + 1));
         }
         if !arguments.iter().all(Value::is_known) {
             return Ok(Value::Unknown);
         }
-        let types = signature.parameters.iter().chain(signature.variadic.iter().cycle());
         let typed =
             |(argument, ty): (Value, &Type)| if *ty == Type::Dynamic { argument.into_dynamic() } else { argument };
-        let arguments = Vec::from_iter(arguments.into_iter().zip(types).map(typed));
+        let arguments = Vec::from_iter(arguments.into_iter().zip(signature.types()).map(typed));
 
         let env = environment(&self.policy, Class::ClusterProviderConfig, spec);
         let setup = Setup { config: None, env, purpose: Purpose::Main, owner: None };

@@ -194,8 +194,7 @@ impl Provider for PluginClient {
     }
 
     async fn call_function(&self, name: &str, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
-        let types = signature.parameters.iter().chain(signature.variadic.iter().cycle());
-        let arguments = arguments.iter().zip(types).map(|(argument, ty)| encode_as(argument, ty));
+        let arguments = arguments.iter().zip(signature.types()).map(|(argument, ty)| encode_as(argument, ty));
         let request = wire::CallRequest { name: name.to_owned(), arguments: arguments.collect::<Result<_, _>>()? };
         let answer = self.process.call("function call", self.process.client().call_function(request)).await?;
         let Some(failure) = answer.error else {

@@ -56,6 +56,20 @@ pub struct Signature {
     /// Of any further arguments.
     pub variadic: Option<Type>,
     pub returns: Type,
+    /// For each parameter, and then for the variadic one.
+    pub nullable: Vec<bool>,
+}
+
+impl Signature {
+    /// Of each argument in turn. With a variadic parameter it has no end.
+    pub fn types(&self) -> impl Iterator<Item = &Type> {
+        self.parameters.iter().chain(self.variadic.iter().cycle())
+    }
+
+    /// Providers count on their caller to check this. `argument` counts from zero.
+    pub fn takes_null(&self, argument: usize) -> bool {
+        self.nullable.get(argument.min(self.parameters.len())) == Some(&true)
+    }
 }
 
 /// The fields of an object, sorted by the provider's name for them.

@@ -141,7 +141,8 @@ impl Call {
 impl Operation {
     pub async fn run(mut self) -> Finished {
         let stop = self.attempt().await;
-        std::mem::take(&mut self.reads).release().await;
+        // The result must not wait to be stored for a provider that is slow to close.
+        tokio::spawn(std::mem::take(&mut self.reads).release());
         let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
         if !succeeded && stop.reason != Reason::ProviderUnavailable {
             self.record.void_attempts();

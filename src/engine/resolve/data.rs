@@ -44,11 +44,22 @@ impl Reading<'_> {
         format!("{}.{}{rest}", field_of(self.name), if self.is_ephemeral() { "ephemeral" } else { "data" })
     }
 
+    /// The names of the resource inputs that it reads, also through other inputs.
+    fn resources(&self) -> impl Iterator<Item = String> {
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(reads(self.source)));
+        while let Some(name) = pending.pop() {
+            let query = self.spec.inputs.get(&name).and_then(Input::query);
+            if found.insert(name) {
+                pending.extend(query.into_iter().flat_map(reads));
+            }
+        }
+        found.into_iter().filter(|name| matches!(self.spec.inputs.get(name), Some(Input::Resource(_))))
+    }
+
     /// Equal for the inputs that may share an answer. A resource that has changed may have changed the answer too.
     fn key(&self, connection: &Connection, arguments: &Value, inputs: &Inputs) -> String {
-        let is_resource = |name: &String| matches!(self.spec.inputs.get(name), Some(Input::Resource(_)));
         // The readers of an ephemeral resource must all get one value, whenever they run.
-        let resources = reads(self.source).filter(|name| is_resource(name) && !self.is_ephemeral());
+        let resources = self.resources().filter(|_| !self.is_ephemeral());
         let values =
             BTreeSet::from_iter(resources.filter_map(|name| Some(inputs.scope.get(&name)?.reveal().to_string())));
         let provider = json!([connection.config, connection.provider.binary.to_string(), connection.settings.revealed]);

@@ -119,10 +119,5 @@ impl Today {
 
 /// The other inputs that an input reads.
 fn reads(input: &Input) -> BTreeSet<String> {
-    match input {
-        Input::Data(data) | Input::Ephemeral(data) => {
-            data.expressions.values().flat_map(|text| text.variables()).collect()
-        }
-        _ => BTreeSet::new(),
-    }
+    input.query().into_iter().flat_map(|query| query.expressions.values()).flat_map(Compiled::variables).collect()
 }

@@ -49,13 +49,14 @@ pub fn signature(encoded: &[u8]) -> Result<Signature, SchemaError> {
     Ok(Signature {
         parameters: function.parameters.iter().map(parameter).collect::<Result<_, _>>()?,
         variadic: function.variadic_parameter.as_ref().map(parameter).transpose()?,
+        nullable: function
+            .parameters
+            .iter()
+            .chain(&function.variadic_parameter)
+            .map(|it| it.allow_null_value)
+            .collect(),
         returns: ty("the result", &function.r#return.unwrap_or_default().r#type)?,
     })
-}
-
-pub fn takes_null(function: &[u8], argument: usize) -> Result<bool, SchemaError> {
-    let function = wire::Function::decode(function)?;
-    Ok(function.parameters.get(argument).or(function.variadic_parameter.as_ref()).is_some_and(|it| it.allow_null_value))
 }
 
 fn block(wire: v6::Block) -> Result<Block, SchemaError> {

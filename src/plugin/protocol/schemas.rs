@@ -103,12 +103,6 @@ impl Schemas {
         memoised(&self.functions, name, || span.map(|&span| self.decode(name, span, schema::signature)).transpose())
     }
 
-    /// Providers count on their caller to check this. `argument` counts from zero.
-    pub fn takes_null(&self, function: &str, argument: usize) -> Result<bool, PluginError> {
-        let Some(&span) = self.archive.index.functions.get(function) else { return Ok(false) };
-        self.decode(function, span, |encoded| schema::takes_null(encoded, argument))
-    }
-
     /// Keeps nothing in memory, which suits a sweep over all types.
     pub fn read_resource(&self, type_name: &str) -> Result<Option<ResourceSchema>, PluginError> {
         let Some(&state) = self.archive.index.resources.get(type_name) else { return Ok(None) };

@@ -27,8 +27,7 @@ pub async fn call(engine: &Engine, call: &Call, wanted: &Wanted) -> Result<Resul
     if given < least || (given > least && signature.variadic.is_none()) {
         return Ok(Err(format!("it takes {least} arguments")));
     }
-    let types = signature.parameters.iter().chain(signature.variadic.iter().cycle());
-    let arguments = call.arguments.iter().zip(types).zip(1..).map(|((value, ty), position)| {
+    let arguments = call.arguments.iter().zip(signature.types()).zip(1..).map(|((value, ty), position)| {
         to_wire(value.clone(), ty).map_err(|error| format!("argument {position}: {error}"))
     });
     Ok(match arguments.collect() {
