@@ -11,7 +11,9 @@ from harness import Local
 from harness.terraform import exported, ids, succeed
 
 CANARY = "canary-7c21e0"
-HEIR = {"attributes": [*COMMON, attribute("value"), attribute("hidden"), attribute("token", optional=True, write_only=True)]}
+HEIR = {
+    "attributes": [*COMMON, attribute("value"), attribute("hidden"), attribute("token", optional=True, write_only=True)]
+}
 # Only the state says that `hidden` is secret.
 IGNORING = "lifecycle { ignore_changes = [hidden] }"
 
@@ -93,7 +95,11 @@ def test_a_state_with_a_newer_schema_is_not_moved(site):
 
 
 def test_a_record_that_an_older_provider_cannot_judge_is_not_moved(binary):
-    with FakeProvider() as old, FakeProvider(version="2.0.0") as new, Local([new.plugins], new.folder / "cache") as local:
+    with (
+        FakeProvider() as old,
+        FakeProvider(version="2.0.0") as new,
+        Local([new.plugins], new.folder / "cache") as local,
+    ):
         new.add_types(fake_last=HEIR)
         old.add_types(fake_heir=HEIR)
         local.write("main.tf", block("fake_last"))

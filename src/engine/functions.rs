@@ -40,7 +40,7 @@ impl Engine {
         let arguments = Vec::from_iter(arguments.into_iter().zip(signature.types()).map(typed));
 
         let env = environment(&self.policy, Class::ClusterProviderConfig, spec);
-        let setup = Setup { config: None, env, purpose: Purpose::Main, owner: None };
+        let setup = Setup { config: None, env, purpose: Purpose::Main, owner: None, meta: None };
         let lease = self.providers.lease(&binary, setup, &Borrower::default()).await.map_err(|it| it.to_string())?;
         let reply = lease.call_function(function, &signature, &arguments).await.map_err(|error| error.to_string())?;
         match reply.diagnostics.iter().find(|diagnostic| diagnostic.is_error) {

@@ -25,6 +25,7 @@ use crate::{
 pub struct PluginClient {
     process: Arc<Process>,
     schemas: Arc<Schemas>,
+    meta: Option<Arc<wire::Encoded>>,
     /// None for a process outside the pool.
     _claim: Option<Claim>,
     _borrower: Borrower,
@@ -242,14 +243,15 @@ impl PluginClient {
     pub(super) fn lease(
         process: Arc<Process>,
         schemas: Arc<Schemas>,
+        meta: Option<Arc<wire::Encoded>>,
         claim: Option<Claim>,
         borrower: Borrower,
     ) -> Lease {
-        Arc::new(Self { process, schemas, _claim: claim, _borrower: borrower })
+        Arc::new(Self { process, schemas, meta, _claim: claim, _borrower: borrower })
     }
 
     fn provider_meta(&self) -> Option<wire::Encoded> {
-        self.schemas.has_provider_meta().then(null)
+        self.meta.as_deref().cloned().or_else(|| self.schemas.has_provider_meta().then(null))
     }
 
     /// A reply that depends on what the process read when it started. Any error may mean that this is out of date.

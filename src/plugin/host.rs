@@ -41,6 +41,8 @@ pub struct Setup {
     pub purpose: Purpose,
     /// The provider config with these settings. The process with its earlier ones is let go.
     pub owner: Option<ObjectRef>,
+    /// The `provider_meta` of this lease's calls. It has no part in the choice of a process.
+    pub meta: Option<Configuration>,
 }
 
 /// Settings as a provider is sent them. Cheap to clone.
@@ -107,7 +109,7 @@ impl Host {
         let started = tokio::time::timeout(SEALED_START, self.start(&key, Cause::Demand, &schemas, config)).await;
         let waited = humantime::format_duration(SEALED_START);
         let late = |_| PluginError::Unavailable(format!("provider {binary} was not ready in {waited}").into());
-        Ok(PluginClient::lease(started.map_err(late)??, schemas, None, Borrower::default()))
+        Ok(PluginClient::lease(started.map_err(late)??, schemas, None, None, Borrower::default()))
     }
 
     /// A warm process for this setup, started and configured first if there is none.
@@ -126,7 +128,8 @@ impl Host {
         let claim = self.pool.claim(&key)?;
         let start = async { Box::pin(self.start(&key, claim.cause(), &schemas, setup.config)).await };
         let process = claim.process().get_or(start).await?;
-        Ok(PluginClient::lease(process, schemas, Some(claim), borrower.clone()))
+        let meta = setup.meta.map(|meta| meta.encoded);
+        Ok(PluginClient::lease(process, schemas, meta, Some(claim), borrower.clone()))
     }
 
     /// Makes running applies return early, with whatever state they have.

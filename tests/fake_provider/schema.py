@@ -31,6 +31,7 @@ ITEM = [attribute("text"), attribute("uid", computed=True)]
 PROVIDER = {"attributes": [attribute("label"), FAULTS]}
 # The old SDK declares this when a setting's default comes from a variable that is not set.
 OLD_PROVIDER = {"attributes": [attribute("label", required=True), FAULTS]}
+META = {"attributes": [attribute("module_name"), attribute("user_agent", ["list", "string"])]}
 DATA_SOURCES = {"fake_echo": {"attributes": COMMON}}
 EPHEMERAL = {"fake_ticket": {"attributes": [*COMMON, attribute("renew", "bool")]}}
 BROKEN = {"attributes": [*COMMON, attribute("odd", "quaternion")]}

@@ -82,6 +82,7 @@ def schemas(_: Any) -> Json:
     added = msgpack.unpackb((FOLDER / "types").read_bytes()) if (FOLDER / "types").exists() else {}
     return {
         "provider": encoded(schema.OLD_PROVIDER if OLD else schema.PROVIDER),
+        "provider_meta": None if OLD else encoded(schema.META),
         "resource_schemas": {name: encoded(block) for name, block in (schema.resources(PROTOCOL) | added).items()},
         "data_source_schemas": {name: encoded(block) for name, block in schema.DATA_SOURCES.items()},
         "ephemeral_resource_schemas": {name: encoded(block) for name, block in schema.EPHEMERAL.items()},
@@ -139,7 +140,11 @@ def import_(request: Any) -> Json:
 def move(request: Any) -> Json:
     """To a type that a test has added, which calls the `secret` of a fake_thing `hidden`."""
     state = json.loads(request.source_state.json)
-    note("moved", source=[request.source_provider_address, request.source_type_name], private=request.source_private.hex())
+    note(
+        "moved",
+        source=[request.source_provider_address, request.source_type_name],
+        private=request.source_private.hex(),
+    )
     if state.get("value") == "immovable":
         return quote(state)
     state = {"hidden" if key == "secret" else key: value for key, value in state.items()}
@@ -305,7 +310,8 @@ def handler(call: str, work: Callable[[Any], Json], method: Any) -> Any:
         fields = [field for field in ("config", "current_state", "prior_state") if hasattr(request, field)]
         values = {field: decode(getattr(request, field)) for field in fields}
         subject: Json = next(filter(None, values.values()), {})
-        note(call, config=values.get("config"), label=settings.get("label"))
+        meta = decode(request.provider_meta) if hasattr(request, "provider_meta") and not OLD else None
+        note(call, config=values.get("config"), label=settings.get("label"), meta=meta)
         faults = json.loads((FOLDER / "faults").read_bytes()) | (settings.get("faults") or {})
         typed = f"{call}:{getattr(request, 'type_name', '')}"
         narrow = faults.get(f"{typed}:{getattr(request, 'id', '')}") or faults.get(typed)

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
+use serde_json::{Map, Value as Json};
 
 use super::{ephemeral, evaluate_fields, inputs, settings::Settings};
 use crate::{
@@ -12,11 +13,12 @@ use crate::{
         stop::{Step, Stop, problems_of},
     },
     install::Binary,
-    manifest::{Class, ConfigRef, Manifest, ObjectRef, ProviderSpec, Spec},
+    manifest::{Class, ConfigRef, Manifest, ObjectRef, PROVIDER_META_ANNOTATION, ProviderSpec, Spec},
     plan::id::digest_of_text,
-    plugin::{Environment, Lease, PluginError, Purpose, Schemas, Setup},
+    plugin::{Configuration, Environment, Lease, PluginError, Purpose, Schemas, Setup},
     schema::Schema,
     status::{Problem, ProblemReason, Reason},
+    value::json,
 };
 
 const CONFIG_REF: &str = "spec.providerConfigRef";
@@ -139,8 +141,28 @@ pub fn connect<'s>(
         let env = environment(&pass.engine.policy, config.class(), &provider.spec);
         let configuration =
             settings.configuration.clone().map_err(|error| Stop::unavailable(&error, &notes.secrets))?;
-        let setup = Setup { config: Some(configuration), env, purpose: Purpose::Main, owner: Some(config.clone()) };
+        let meta = meta(pass, &provider, config, notes);
+        let setup =
+            Setup { config: Some(configuration), env, purpose: Purpose::Main, owner: Some(config.clone()), meta };
         Ok(Connection { provider, config: config.clone(), setup, settings })
+    })
+}
+
+/// What the object's annotation has for this provider. A mistake in it stops nothing, and so never a deletion.
+fn meta(pass: &Pass, provider: &Provider, config: &ObjectRef, notes: &mut Notes) -> Option<Configuration> {
+    let text = pass.manifest.annotation(PROVIDER_META_ANNOTATION).filter(|_| pass.resolving.is_empty())?;
+    let schema = provider.schemas.provider_meta().ok()??;
+    let read = || {
+        let all: Map<String, Json> = serde_json::from_str(text).map_err(|_| "it is not a JSON object".to_owned())?;
+        let Some(given) = config.provider_name().and_then(|name| all.get(name)) else { return Ok(None) };
+        let value = json::decode(given.to_string().as_bytes(), &schema.ty).map_err(|error| error.to_string())?;
+        Configuration::new(&value, &schema).map(Some).map_err(|error| error.to_string())
+    };
+    read().unwrap_or_else(|why: String| {
+        let field = format!("metadata.annotations[{PROVIDER_META_ANNOTATION:?}]");
+        let complaint = format!("this provider_meta is not sent to {}: {why}", provider.binary);
+        notes.warnings.push(Problem::at(ProblemReason::InvalidValue, field, complaint).warning());
+        None
     })
 }
 
@@ -203,7 +225,7 @@ pub async fn main_lease(pass: &Pass<'_>, connection: &Connection, notes: &mut No
 
 /// A process that needs no credentials and can only validate.
 pub async fn unconfigured(pass: &Pass<'_>, provider: &Provider, notes: &Notes) -> Step<Lease> {
-    let setup = Setup { config: None, env: provider.env.clone(), purpose: Purpose::Main, owner: None };
+    let setup = Setup { config: None, env: provider.env.clone(), purpose: Purpose::Main, owner: None, meta: None };
     let leased = pass.engine.providers.lease(&provider.binary, setup, pass.borrower).await;
     leased.map_err(|error| Stop::unavailable(&error, &notes.secrets))
 }

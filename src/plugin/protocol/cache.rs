@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use super::{handshake::Protocol, proto::tfplugin as wire};
 use crate::install::Binary;
 
-const FORMAT: &str = "tfbridge-schemas-2";
+const FORMAT: &str = "tfbridge-schemas-3";
 /// For each binary. One of aws takes 7 MB.
 const MAX_VARIANTS: usize = 8;
 
@@ -33,7 +33,7 @@ pub struct Index {
     pub protocol: Protocol,
     pub plans_destroy: bool,
     pub schema_call_optional: bool,
-    pub has_provider_meta: bool,
+    pub provider_meta: Option<Span>,
     pub provider: Span,
     pub resources: BTreeMap<String, Span>,
     pub identities: BTreeMap<String, Span>,
@@ -118,6 +118,10 @@ impl Archive {
     ) -> Self {
         let mut body = schemas.provider;
         let provider = Span(0, body.len());
+        let provider_meta = schemas.provider_meta.map(|schema| {
+            body.extend_from_slice(&schema);
+            Span(provider.1, schema.len())
+        });
         let mut append = |encoded: BTreeMap<String, Vec<u8>>| {
             let spans = encoded.into_iter().map(|(name, schema)| {
                 body.extend_from_slice(&schema);
@@ -131,7 +135,7 @@ impl Archive {
             protocol,
             plans_destroy: capabilities.plan_destroy,
             schema_call_optional: capabilities.get_provider_schema_optional,
-            has_provider_meta: schemas.provider_meta.is_some(),
+            provider_meta,
             provider,
             resources: append(schemas.resource_schemas),
             identities: append(identities.identity_schemas),
@@ -188,8 +192,8 @@ mod tests {
     use super::*;
 
     const SAMPLE: &str = concat!(
-        "tfbridge-schemas-2 e6764a03\n",
-        r#"{"stamp":"7 0","protocol":"V6","plans_destroy":false,"schema_call_optional":false,"has_provider_meta":false,"#,
+        "tfbridge-schemas-3 b3d4a5a2\n",
+        r#"{"stamp":"7 0","protocol":"V6","plans_destroy":false,"schema_call_optional":false,"provider_meta":null,"#,
         r#""provider":[0,8],"resources":{"x_a":[8,5],"x_b":[13,6]},"identities":{},"data_sources":{},"#,
         r#""ephemeral_resources":{},"functions":{}}"#,
         "\nsettingsfirstsecond"

@@ -27,6 +27,7 @@ pub struct Schemas {
     archive: Archive,
     kinds: Vec<KindName>,
     provider: OnceLock<Result<Arc<Schema>, PluginError>>,
+    provider_meta: OnceLock<Result<Option<Arc<Schema>>, PluginError>>,
     resources: Memo<ResourceSchema>,
     data_sources: Memo<Schema>,
     ephemeral_resources: Memo<Schema>,
@@ -43,6 +44,7 @@ impl Schemas {
             archive,
             kinds,
             provider: OnceLock::new(),
+            provider_meta: OnceLock::new(),
             resources: Memo::default(),
             data_sources: Memo::default(),
             ephemeral_resources: Memo::default(),
@@ -138,7 +140,13 @@ impl Schemas {
     }
 
     pub fn has_provider_meta(&self) -> bool {
-        self.archive.index.has_provider_meta
+        self.archive.index.provider_meta.is_some()
+    }
+
+    /// The schema of what a module may say of itself in `provider_meta`.
+    pub fn provider_meta(&self) -> Result<Option<Arc<Schema>>, PluginError> {
+        let read = |span| self.schema("provider_meta", span).map(Arc::new);
+        self.provider_meta.get_or_init(|| self.archive.index.provider_meta.map(read).transpose()).clone()
     }
 
     fn schema(&self, of: &str, span: Span) -> Result<Schema, PluginError> {

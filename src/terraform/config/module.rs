@@ -35,6 +35,8 @@ pub struct Module {
     pub requirements: BTreeMap<String, Rc<Item>>,
     /// Its `backend` or `cloud` block.
     pub backend: Option<Location>,
+    /// The arguments of its `provider_meta` blocks, by its name for the provider.
+    pub provider_meta: BTreeMap<String, serde_json::Value>,
     pub providers: BTreeMap<ProviderRef, Block>,
     /// By their address in the module.
     pub resources: BTreeMap<String, Resource>,
@@ -183,6 +185,10 @@ impl Module {
         body.allow_only(&SETTINGS, "the terraform block")?;
         if let Some(item) = body.get("backend").or(body.get("cloud")) {
             self.backend = Some(item.location.clone());
+        }
+        for meta in body.blocks("provider_meta", 1)? {
+            let arguments = meta.body.items.iter().map(|item| Ok((item.name.clone(), constant(item)?.public())));
+            self.provider_meta.insert(meta.labels[0].clone(), arguments.collect::<Result<_, SourceError>>()?);
         }
         body.blocks("required_providers", 0)?.iter().try_for_each(|it| add_each(&mut self.requirements, it, overrides))
     }

@@ -16,7 +16,7 @@ use crate::{
         tree::{Access, Node},
     },
     manifest::{
-        ObjectRef, PREVENT_DESTROY_ANNOTATION,
+        ObjectRef, PREVENT_DESTROY_ANNOTATION, PROVIDER_META_ANNOTATION,
         stack::{APPLY_INPUT, Object},
     },
     schema::names,
@@ -48,6 +48,8 @@ pub struct Instance<'a> {
     /// It is a data source that waits for the apply.
     pub is_late: bool,
     pub creates_first: bool,
+    /// Its module's `provider_meta` for its provider.
+    pub meta: Option<&'a Json>,
 }
 
 pub struct Writer<'w> {
@@ -82,6 +84,11 @@ fn path_of(names: &[&str]) -> Path {
 }
 
 impl Instance<'_> {
+    fn annotations(&self) -> Json {
+        let text = self.meta.map(|meta| json!({&self.config.label: meta}).to_string());
+        text.map(|text| (PROVIDER_META_ANNOTATION, text)).into_iter().collect()
+    }
+
     fn needs(&self) -> BTreeSet<String> {
         self.draft.needs().into_iter().chain(self.is_late.then(|| APPLY_MARKER.to_owned())).collect()
     }
@@ -123,7 +130,8 @@ impl Writer<'_> {
     /// `None` unless it is managed.
     pub fn resource(&self, instance: &Instance) -> Option<Formula> {
         let Instance { address, config, lifecycle, draft, .. } = instance;
-        let mut annotations = json!({ADDRESS_ANNOTATION: address.to_string()});
+        let mut annotations = instance.annotations();
+        annotations[ADDRESS_ANNOTATION] = address.to_string().into();
         if lifecycle.prevents_destroy {
             annotations[PREVENT_DESTROY_ANNOTATION] = "true".into();
         }
@@ -156,7 +164,8 @@ impl Writer<'_> {
     pub fn reader(&self, input: &str, source: &Instance) -> Formula {
         let (id, mut sheet) = (formula_id("data"), self.sheet(&source.draft));
         let data = self.data_input(&mut sheet, input, source, &id, true);
-        sheet.finish(id, json!({"spec": {"inputs": {input: data}}}), &source.draft.location)
+        let manifest = json!({"metadata": {"annotations": source.annotations()}, "spec": {"inputs": {input: data}}});
+        sheet.finish(id, manifest, &source.draft.location)
     }
 
     fn sheet(&self, draft: &Draft) -> Sheet {

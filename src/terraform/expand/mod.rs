@@ -73,8 +73,16 @@ fn writer<'a>(walk: &mut Walk<'a>, names: &Names) -> Writer<'a> {
         let is_late = walk.it.is_late(at).is_ok_and(|is_late| is_late);
         let (address, block) = (walk.it.instances[at].address.clone(), walk.it.block_of(at));
         let (id, config, lifecycle) = (names.of.get(&address).cloned(), block.config, block.lifecycle.clone());
-        let instance =
-            Instance { creates_first: lifecycle.creates_first(), address, config, lifecycle, draft, id, is_late };
+        let instance = Instance {
+            creates_first: lifecycle.creates_first(),
+            address,
+            config,
+            lifecycle,
+            draft,
+            id,
+            is_late,
+            meta: walk.it.provider_meta(at),
+        };
         instances.insert(walk.it.instances[at].name.to_string(), instance);
     }
     let mut writer = Writer { instances, is_for_manifest: walk.it.facts.purpose == Purpose::Convert };
@@ -117,6 +125,7 @@ impl Emission<'_> {
                 id: None,
                 is_late: false,
                 creates_first: false,
+                meta: it.provider_meta(at),
             };
             let reader = if is_remote_state {
                 self.writer.formula("state", &source.draft)

@@ -53,6 +53,12 @@ impl<'a> Evaluator<'a> {
         &self.blocks[self.instances[instance].block]
     }
 
+    /// What the instance's module says to the instance's provider.
+    pub fn provider_meta(&self, instance: usize) -> Option<&'a serde_json::Value> {
+        let block = self.block_of(instance);
+        self.module(block.frame).provider_meta.get(&block.resource.provider.name)
+    }
+
     /// The position of the block with that address in the frame's module.
     pub fn expansion(&mut self, frame: usize, key: &str) -> Result<usize> {
         let resources = &self.module(frame).resources;
