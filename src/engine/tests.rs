@@ -112,6 +112,7 @@ async fn functions_are_called_with_known_arguments_that_fit() {
     assert_eq!(call("encode_expr", Vec::new()).await, Err("encode_expr takes 1 argument, not 0".to_owned()));
     assert_eq!(call("encode_expr", vec![Value::Null]).await, Ok("null".into()));
     assert_eq!(call("decode_tfvars", vec![Value::Null]).await, Err("argument 1: must not be null".to_owned()));
+    assert!(call("decode_tfvars", vec!["a = 1} == {a = 1".into()]).await.is_err());
     assert!(call("encode_exp", Vec::new()).await.unwrap_err().ends_with("did you mean encode_expr?"));
     assert!(call("encode_tfvars", vec!["text".into()]).await.unwrap_err().contains("expected an object"));
 }

@@ -34,7 +34,8 @@ pub fn call(name: &str, arguments: &[Value]) -> Result<Value, String> {
 /// A file of assignments is the inside of an object.
 fn decode(text: &str) -> Result<Value, String> {
     let value = Expression::parse(&format!("{{{text}\n}}")).and_then(|object| object.evaluate(&BTreeMap::new()));
-    value.map(Value::into_dynamic).map_err(|error| error.to_string())
+    let value = value.map_err(|error| error.to_string())?;
+    if value.entries().is_some() { Ok(value.into_dynamic()) } else { Err("expected assignments".to_owned()) }
 }
 
 fn is_identifier(key: &str) -> bool {
