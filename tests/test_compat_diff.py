@@ -300,6 +300,7 @@ def test_readers_of_a_providers_inputs_are_rehearsed(fakes, sort, type_name, fie
     share_remote(old, new)
     command = *FAKE, "stack.yaml", "--resources", type_name
     assert verdicts(diff(local, *command, code=0)) == {"reader": "unchanged"}
+    assert len(new.calls("closed")) == len(new.calls("opened"))
     new.fail(**{call: "error"})
     [item] = diff(local, *command, code=1)["objects"]
     assert (item["before"]["action"], "fake failure" in json.dumps(item)) == ("None", True)

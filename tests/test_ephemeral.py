@@ -1,6 +1,8 @@
 """Ephemeral inputs: opened, renewed and closed, and never stored."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -68,12 +70,13 @@ def test_after_a_failed_renewal_nobody_gets_it_and_no_result_is_lost(site, fault
     running = site.local.start("apply", site.local.stack(stack), "--yes")
     running.until("the apply", lambda: site.fake.calls("apply"))
     site.fake.fail(renew=fault)
-    running.until("the warning", lambda: "could not be renewed" in running.output())
+    running.until("the failure", lambda: any(call["fault"] for call in site.fake.calls("renew")))
     renewals = len(site.fake.calls("renew"))
     site.fake.release()
     assert running.wait(90) == 1
     [opened] = tickets(site.fake, "opened")
     assert "failed to renew" in running.output()
+    assert "an ephemeral fake_ticket could not be renewed" in running.output()
     assert opened not in running.output()
     assert [closed.rstrip("+") for closed in tickets(site.fake, "closed")] == [opened]
     assert (site.remote(), len(site.fake.calls("renew"))) == ({"first"}, renewals)
@@ -81,6 +84,13 @@ def test_after_a_failed_renewal_nobody_gets_it_and_no_result_is_lost(site, fault
     site.fake.fail()
     assert all_are(site.run("apply", stack), "UpToDate")
     assert [call["config"]["name"] for call in site.fake.calls("apply")] == ["first", "late"]
+
+
+def test_a_failed_closing_is_a_warning_that_quotes_nothing(site):
+    site.fake.fail(close="say:hunter2")
+    assert all_are(site.run("apply", [holder("a")]), "UpToDate")
+    assert "an ephemeral fake_ticket could not be closed" in site.local.last.stderr
+    assert "hunter2" not in site.local.last.stderr
 
 
 ECHO = {"data": {"type": "fake_echo", "expressions": {"name": "t.id"}}}
@@ -175,6 +185,8 @@ def test_in_a_cluster_a_result_is_stored_although_the_closing_hangs(binary, plan
         fake.release()
         wait("a read of the stored state", lambda: fake.calls("read"), 20)
         fake.fail()
+        for pid in fake.running():
+            os.kill(pid, signal.SIGKILL)
         plane.delete(namespace, item)
 
 

@@ -21,7 +21,7 @@ pub struct SharedReads {
     data: Answers<Value>,
     ephemeral: Answers<Opened>,
     /// For each open resource: what tells its keeper to close it, and that keeper.
-    keepers: Mutex<Vec<(DropGuard, JoinHandle<()>)>>,
+    keepers: Mutex<Vec<(DropGuard, JoinHandle<Vec<String>>)>>,
 }
 
 #[derive(Clone, Default)]
@@ -54,14 +54,17 @@ fn succeeded<T>(answer: &Outcome<T>) -> bool {
 
 impl SharedReads {
     /// Closes every ephemeral resource, the latest first, since it may have been opened with an earlier one.
-    pub async fn close(&self) {
+    /// Returns a warning for each renewal or closing that has failed, for a caller that has no log.
+    pub async fn close(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
         self.ephemeral.0.lock().clear();
         let keepers = std::mem::take(&mut *self.keepers.lock());
         for (in_use, keeper) in keepers.into_iter().rev() {
             drop(in_use);
             // A keeper that panicked has nothing left to wait for.
-            let _ = keeper.await;
+            warnings.extend(keeper.await.unwrap_or_default());
         }
+        warnings
     }
 
     /// Lets each data source be read anew. The ephemeral resources stay open.
@@ -118,8 +121,12 @@ pub(super) struct Keeper {
 
 impl Keeper {
     /// What a provider says of a failure is not logged: it may quote the secret.
-    async fn keep(self, mut tenure: Tenure, released: CancellationToken, lapsed: CancellationToken) {
-        let Self { lease, type_name, clock } = self;
+    async fn keep(self, mut tenure: Tenure, released: CancellationToken, lapsed: CancellationToken) -> Vec<String> {
+        let (Self { lease, type_name, clock }, mut warnings) = (self, Vec::new());
+        let mut warn = |done: &str| {
+            tracing::warn!(r#type = type_name, "an ephemeral resource could not be {done}");
+            warnings.push(format!("an ephemeral {type_name} could not be {done}"));
+        };
         while let Some(due) = tenure.renew_at {
             let left = due.saturating_mul(1000).saturating_sub(clock.now().as_millisecond());
             let pause = Duration::from_millis(left.try_into().unwrap_or(0)).max(MIN_RENEWAL_PAUSE);
@@ -129,7 +136,7 @@ impl Keeper {
             match lease.renew(&type_name, &tenure).await {
                 Ok(reply) if !reply.has_errors() => tenure = reply.value,
                 _ => {
-                    tracing::warn!(r#type = type_name, "an ephemeral resource could not be renewed");
+                    warn("renewed");
                     lapsed.cancel();
                     break;
                 }
@@ -137,7 +144,8 @@ impl Keeper {
         }
         released.cancelled().await;
         if !succeeded(&lease.close(&type_name, &tenure).await) {
-            tracing::warn!(r#type = type_name, "an ephemeral resource could not be closed");
+            warn("closed");
         }
+        warnings
     }
 }

@@ -311,11 +311,11 @@ def handler(call: str, work: Callable[[Any], Json], method: Any) -> Any:
         values = {field: decode(getattr(request, field)) for field in fields}
         subject: Json = next(filter(None, values.values()), {})
         meta = decode(request.provider_meta) if hasattr(request, "provider_meta") and not OLD else None
-        note(call, config=values.get("config"), label=settings.get("label"), meta=meta)
         faults = json.loads((FOLDER / "faults").read_bytes()) | (settings.get("faults") or {})
         typed = f"{call}:{getattr(request, 'type_name', '')}"
         narrow = faults.get(f"{typed}:{getattr(request, 'id', '')}") or faults.get(typed)
         fault = narrow or (faults | (subject.get("faults") or {})).get(call)
+        note(call, config=values.get("config"), label=settings.get("label"), meta=meta, fault=fault)
         before(fault, subject, context)
         reply = refusal(fault, subject) or shirk(fault, values) or pretend(fault, request)
         reply = reply or spoil(fault, work(request))

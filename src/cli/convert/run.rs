@@ -54,7 +54,7 @@ async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
     let context = Context::for_reading(engine.clone(), Arc::new(store.clone()), Arc::new(progress), stop);
     let read = read(conversion, context.clone()).await;
-    context.reads.close().await;
+    context.reads.close().await.iter().for_each(|warning| terminal::warn(warning));
     anyhow::ensure!(!context.stop.asked.is_cancelled(), "interrupted; nothing was written");
     let (lowered, taken_over) = match read {
         Ok(read) => read,

@@ -61,7 +61,7 @@ pub async fn execute(options: RunOptions, engine: Engine) -> anyhow::Result<Exit
     let is_terraform = options.cluster.is_none() && load::terraform::is_named(&options.root.paths);
     let result =
         if is_terraform { terraform::perform(&mut command).await } else { manifests::perform(&mut command).await };
-    command.reads.close().await;
+    command.reads.close().await.iter().for_each(|warning| terminal::warn(warning));
     engine.shutdown().await;
     let Report { runs, outputs, details, has_shown_plan } = command.report;
     if options.markdown && !has_shown_plan {

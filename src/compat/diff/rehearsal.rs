@@ -22,7 +22,7 @@ use crate::{
     source::{Origin, SourceError},
     status::Status,
     store::folder::Store,
-    ui::progress::Progress,
+    ui::{progress::Progress, terminal},
 };
 
 pub struct Rehearsal {
@@ -114,12 +114,13 @@ impl Runner<'_> {
         stack.objects.insert(stage.provider.clone(), scene::made_up(&stage.provider, json!(spec)));
         load::settle_unquoted(&mut stack, self.engine).await.map_err(scene::refusal)?;
 
+        let context = self.context(stage);
         // Only this judges provider configs, and the specs of resources whose plans are held up.
-        let validation = Run::of_chosen(self.context(stage), stack.clone(), |id| {
+        let validation = Run::of_chosen(context.clone(), stack.clone(), |id| {
             let is_wanted = id.class() == Class::Resource || stage.touched.contains(id);
             (is_wanted && !stage.leftovers.contains(id)).then_some(Goal::Converge)
         })?;
-        let plan = Run::of_chosen(self.context(stage), stack, |id| {
+        let plan = Run::of_chosen(context.clone(), stack, |id| {
             let goal = if stage.leftovers.contains(id) { Goal::Delete } else { Goal::Converge };
             (id.class() == Class::Resource).then_some(goal)
         })?;
@@ -128,6 +129,7 @@ impl Runner<'_> {
             plan.plan().await;
         };
         self.progress.during(&format!("Planning with {}", release.binary), both).await;
+        context.reads.close().await.iter().for_each(|warning| terminal::warn(warning));
 
         let mut statuses =
             BTreeMap::from_iter(validation.units.iter().map(|it| (it.id.clone(), (*it.status()).clone())));

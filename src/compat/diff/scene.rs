@@ -75,7 +75,9 @@ async fn lower(
         expander.remote_states = &sources.root.remote_states;
         expander.lower().await
     };
-    match (with(pins[0]).await, with(pins[1]).await) {
+    let both = (with(pins[0]).await, with(pins[1]).await);
+    context.reads.close().await.iter().for_each(|warning| terminal::warn(warning));
+    match both {
         (Ok(old), Ok(new)) => Ok((old.objects, Rereading { objects: new.objects, errors: Vec::new() })),
         (Ok(old), Err(errors)) => Ok((old.objects, Rereading { objects: Vec::new(), errors })),
         (Err(_), new) => Ok((new?.objects, Rereading::default())),
