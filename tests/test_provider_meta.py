@@ -58,3 +58,17 @@ def test_a_mistake_in_it_is_one_warning(site, text):
     assert ["is not sent" in problem["message"] for problem in statuses["a"]["problems"]] == [True]
     site.run("destroy", [item])
     assert ([call["meta"] for call in site.fake.calls("apply")], site.remote()) == ([None, None], set())
+
+
+def test_aws_takes_it(local, moto):
+    files = {
+        "terraform": {"provider_meta": {"aws": {"user_agent": ["shop/1.0"]}}},
+        "provider": {"aws": moto.terraform_settings()},
+        "resource": {"aws_ssm_parameter": {"a": {"name": "provider-meta", "type": "String", "value": "v"}}},
+    }
+    local.write("main.tf.json", json.dumps(files))
+    [item] = succeed(local, "apply")["items"]
+    assert not item["status"].get("problems")
+    local.write("main.tf.json", json.dumps(files).replace("user_agent", "agent"))
+    [item] = succeed(local, "plan")["items"]
+    assert "is not sent" in item["status"]["problems"][0]["message"]
