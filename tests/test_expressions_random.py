@@ -1,6 +1,6 @@
 """Random expressions have OpenTofu's values, types and errors.
 
-EXPRESSION_SEED picks other ones. A few in 20,000 then meet a difference that docs/reference/expressions.md names.
+EXPRESSION_SEED picks other ones. About one in 10,000 is then a conditional that only OpenTofu refuses.
 """
 
 import base64
@@ -8,6 +8,7 @@ import json
 import os
 import random
 import re
+from pathlib import Path
 
 from harness.expressions import Generator
 from harness.objects import condition, manifest, provider
@@ -98,3 +99,20 @@ def test_rsadecrypt_reads_each_form_of_a_key(tofu, local):
     forms = [key[f"private_key_{form}"] for form in ("pem", "pem_pkcs8", "openssh")]
     expressions = [f'rsadecrypt("{message}", {literal(form)})' for form in forms]
     assert our_results(local, expressions) == tofu_json(tofu, f"[{', '.join(expressions)}]") == ["hunter2"] * 3
+
+
+def test_each_name_of_an_encoding_means_what_it_does_in_tofu(tofu, local):
+    """An encoding's first name is tried on every byte, and all its names on letters of many scripts."""
+    table = (Path(__file__).parents[1] / "src/expression/functions/charset/tables.rs").read_text(encoding="utf-8")
+    encodings = [names.replace("\\", "").split() for names in re.findall(r'"([^"]+)"', table.split("];")[0])]
+    every_byte = json.dumps([base64.b64encode(bytes([byte])).decode() for byte in range(256)])
+    letters = 'split("", "a[Ж€あ한中אا─αก")'
+    # Alone, the bytes that shift between character sets mean nothing.
+    stateless = [names[0] for names in encodings if names[0] != "iso-2022-jp"]
+    decoded = [f'[for b in {every_byte} : try(textdecodebase64(b, "{name}"), null)]' for name in stateless]
+    encoded = [f'[for c in {letters} : try(textencodebase64(c, "{name}"), null)]' for it in encodings for name in it]
+    expressions = [f"base64encode(jsonencode({text}))" for text in decoded + encoded]
+    tofu.configure("locals {\n  all = [\n" + ",\n".join(expressions) + "\n]\n}\n")
+    outcomes = zip(expressions, our_results(local, expressions), tofu_json(tofu, "local.all"), strict=True)
+    assert len(encodings) > 50
+    assert [text[-40:] for text, ours, theirs in outcomes if ours != theirs] == []

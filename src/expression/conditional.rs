@@ -1,6 +1,6 @@
 //! `a ? b : c`, whose result has the type that both branches convert to.
 
-use hcl::edit::expr::{BinaryOperator, UnaryOperator};
+use hcl::edit::expr::UnaryOperator;
 
 use super::{
     ExpressionError, Result,
@@ -8,22 +8,23 @@ use super::{
     convert,
     error::caught,
     marks::{Influence, is_secret, secret_if},
+    operators,
     syntax::Node,
     types::{self, annotated, type_of},
-    walk::Scope,
+    walk::{Scope, Take},
 };
 use crate::value::{Entries, Type, Value};
 
 impl Scope<'_> {
     pub fn conditional(&self, [condition, then, otherwise]: &[Node; 3]) -> Result<Value> {
-        self.choose(self.condition(condition)?, [then, otherwise], Self::evaluate)
+        self.choose(self.condition(condition)?, [then, otherwise], |scope, node| scope.evaluate(node))
     }
 
     fn choose(
         &self,
         (holds, influence): (Option<bool>, Influence),
         [then, otherwise]: [&Node; 2],
-        take: fn(&Self, &Node) -> Result<Value>,
+        take: Take,
     ) -> Result<Value> {
         Influence { unknown: false, ..influence }.on(|| {
             let branch = |node, when| if holds == Some(when) { take(self, node) } else { self.stand_in(node) };
@@ -50,6 +51,7 @@ impl Scope<'_> {
     /// A branch that is not taken only lends its type, and may fail. What HCL can still tell of its type then counts.
     fn stand_in(&self, node: &Node) -> Result<Value> {
         self.budget.spend(STEP_BYTES)?;
+        let for_type: Take = |scope, node| scope.stand_in(node);
         match node {
             Node::List(items) => items.iter().map(|item| self.stand_in(item)).collect::<Result<_>>().map(Value::List),
             Node::Object(pairs) => {
@@ -62,7 +64,12 @@ impl Scope<'_> {
             }
             Node::Conditional(parts) => {
                 let condition = caught(self.condition(&parts[0]))?.unwrap_or_default();
-                Ok(caught(self.choose(condition, [&parts[1], &parts[2]], Self::stand_in))?.unwrap_or(Value::Unknown))
+                Ok(caught(self.choose(condition, [&parts[1], &parts[2]], for_type))?.unwrap_or(Value::Unknown))
+            }
+            Node::For(parts) => Ok(caught(self.for_expression(parts, for_type))?.unwrap_or(Value::Unknown)),
+            Node::Traversal(root, accesses) => {
+                let found = caught(self.traversal(root, accesses, true))?;
+                self.budget.admit(found.unwrap_or(Value::Unknown))
             }
             _ => Ok(caught(self.evaluate(node))?.unwrap_or_else(|_| annotated(node.evident_type(), Value::Unknown))),
         }
@@ -79,13 +86,15 @@ fn common_type(then: &Value, otherwise: &Value) -> Option<Type> {
 }
 
 impl Node {
-    /// The type that the syntax alone gives it.
-    fn evident_type(&self) -> Type {
-        use BinaryOperator::{Div, Minus, Mod, Mul, Plus};
+    /// The type that the syntax alone gives it, or for a tuple or an object its kind.
+    pub(super) fn evident_type(&self) -> Type {
         match self {
+            Self::List(_) => Type::list(Type::Dynamic),
+            Self::Object(_) => Type::map(Type::Dynamic),
             Self::Template(_) => Type::String,
-            Self::Unary(UnaryOperator::Neg, _) | Self::Binary(Plus | Minus | Mul | Div | Mod, _) => Type::Number,
-            Self::Unary(..) | Self::Binary(..) => Type::Bool,
+            Self::Unary(UnaryOperator::Neg, _) => Type::Number,
+            Self::Unary(..) => Type::Bool,
+            Self::Binary(operator, _) => operators::result_type(*operator),
             _ => Type::Dynamic,
         }
     }

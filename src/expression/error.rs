@@ -17,9 +17,9 @@ pub struct ExpressionError {
     /// A name that was not found, then those that exist. Only an error that is shown compares them.
     names: Vec<String>,
     /// A secret decided the failure, so what `try` and `can` make of it is secret too.
-    pub secret: bool,
+    pub(super) secret: bool,
     /// A limit was passed, which nothing may catch.
-    pub fatal: bool,
+    fatal: bool,
 }
 
 impl fmt::Display for ExpressionError {
@@ -61,6 +61,15 @@ impl ExpressionError {
         if secret { Self { detailed: None, names: Vec::new(), secret, ..self } } else { self }
     }
 
+    /// Whether `try` may recover from it.
+    pub fn is_catchable(&self) -> bool {
+        !self.fatal
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.secret
+    }
+
     /// Says where the failure was.
     pub fn within(self, place: impl fmt::Display) -> Self {
         let placed = |text| format!("{place}: {text}");
@@ -78,6 +87,10 @@ pub fn caught<T>(result: super::Result<T>) -> super::Result<super::Result<T>> {
 
 pub fn fail<T>(message: impl Into<String>) -> super::Result<T> {
     Err(ExpressionError::new(message))
+}
+
+pub fn no_common_type() -> ExpressionError {
+    ExpressionError::new("the values have no common type")
 }
 
 pub fn quoted(text: &str) -> String {

@@ -9,7 +9,7 @@ use super::{
     marks::{Influence, is_pending, is_secret, secret_if},
     syntax::{For, Loop},
     types::is_set,
-    walk::Scope,
+    walk::{Scope, Take},
 };
 use crate::value::{Entries, Value};
 
@@ -34,7 +34,7 @@ impl Scope<'_> {
         })
     }
 
-    pub fn for_expression(&self, parts: &For) -> Result<Value> {
+    pub fn for_expression(&self, parts: &For, take: Take) -> Result<Value> {
         let collection = self.evaluate(&parts.head.collection)?;
         let mut influence = Influence::of_outlines([&collection]);
         let is_empty =
@@ -47,7 +47,7 @@ impl Scope<'_> {
         }
         let mut results = Vec::new();
         let visited = self.for_each(&parts.head, &collection, |scope| {
-            results.extend(scope.element(parts, &mut influence)?);
+            results.extend(scope.element(parts, take, &mut influence)?);
             Ok(())
         });
         visited.map_err(|error| error.secret_if(influence.secret))?;
@@ -59,17 +59,16 @@ impl Scope<'_> {
     }
 
     /// The key and value that one turn of the loop adds, if any.
-    fn element(&self, parts: &For, influence: &mut Influence) -> Result<Option<(String, Value)>> {
+    fn element(&self, parts: &For, take: Take, influence: &mut Influence) -> Result<Option<(String, Value)>> {
         if let Some(filter) = &parts.filter {
             let (holds, of_filter) = self.condition(filter)?;
-            influence.secret |= of_filter.secret;
-            influence.unknown |= of_filter.unknown;
+            *influence |= of_filter;
             if holds != Some(true) {
                 return Ok(None);
             }
         }
         let key = parts.key.as_ref().map(|key| self.key(key, influence)).transpose()?;
-        Ok(Some((key.flatten().unwrap_or_default(), self.evaluate(&parts.value)?)))
+        Ok(Some((key.flatten().unwrap_or_default(), take(self, &parts.value)?)))
     }
 }
 

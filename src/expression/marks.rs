@@ -1,5 +1,7 @@
 //! Secret marks and unknowns during an evaluation.
 
+use std::ops::{BitOr, BitOrAssign};
+
 use super::types::{annotated, is_set};
 use crate::value::{Type, Value};
 
@@ -11,6 +13,11 @@ pub fn is_secret(value: &Value) -> bool {
 /// Unlike [`Value::secret`] this marks a null too, because a secret may have chosen it.
 pub fn secret_if(secret: bool, value: Value) -> Value {
     if secret && !is_secret(&value) { Value::Secret(Box::new(value)) } else { value }
+}
+
+/// A bool, if it is known.
+pub fn verdict(holds: Option<bool>) -> Value {
+    holds.map_or_else(|| annotated(Type::Bool, Value::Unknown), Value::Bool)
 }
 
 /// A result as the rest of the program expects it, with no marks on nulls.
@@ -33,6 +40,20 @@ pub struct Influence {
     pub unknown: bool,
 }
 
+impl BitOr for Influence {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self { secret: self.secret || other.secret, unknown: self.unknown || other.unknown }
+    }
+}
+
+impl BitOrAssign for Influence {
+    fn bitor_assign(&mut self, other: Self) {
+        *self = *self | other;
+    }
+}
+
 impl Influence {
     /// Of values whose outline is read, but not what is inside them.
     pub fn of_outlines<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
@@ -47,6 +68,11 @@ impl Influence {
             secret: so_far.secret || value.has_secret(),
             unknown: so_far.unknown || !value.is_known(),
         })
+    }
+
+    /// Of values that are read in full, by a computation that deals with their unknowns itself.
+    pub fn of_secrets<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
+        Self { secret: values.into_iter().any(Value::has_secret), unknown: false }
     }
 
     pub fn note(&mut self, value: &Value) {

@@ -56,9 +56,8 @@ impl Expression {
 
     /// Takes an expression that was parsed from `source`, which may be a whole file.
     pub fn from_syntax(parsed: &hcl::edit::expr::Expression, source: &str) -> Result<Self> {
-        let mut reader = syntax::Reader::new(source);
-        let root = reader.node(parsed)?;
-        Ok(Self { root, variables: reader.free, is_tree: false })
+        let root = syntax::Reader::new(source).node(parsed)?;
+        Ok(Self { variables: root.free_variables(), root, is_tree: false })
     }
 
     /// Has the limits of [`tree::Node::evaluate`], and takes nothing from the work that an object's expressions share.

@@ -39,8 +39,7 @@ impl Scope<'_> {
             }
             Part::If(condition, then, otherwise) => {
                 let (holds, influence) = self.condition(condition)?;
-                output.influence.secret |= influence.secret;
-                output.influence.unknown |= influence.unknown;
+                output.influence |= influence;
                 if let Some(holds) = holds {
                     let written = self.write(if holds { then } else { otherwise }, output);
                     written.map_err(|error| error.secret_if(influence.secret))?;

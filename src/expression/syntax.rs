@@ -1,6 +1,6 @@
 //! The tree that is evaluated, and how it is read from HCL's.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use hcl::edit::{
     Decorated, Formatted, Ident, Span,
@@ -72,18 +72,15 @@ pub struct For {
     pub grouped: bool,
 }
 
-/// Reads a tree, and notes the variables that no loop binds.
 pub struct Reader<'a> {
     source: &'a str,
-    pub free: BTreeSet<String>,
-    bound: Vec<String>,
     /// Functions that the caller evaluates itself.
     pub external: &'static [Function],
 }
 
 impl<'a> Reader<'a> {
     pub fn new(source: &'a str) -> Self {
-        Self { source, free: BTreeSet::new(), bound: Vec::new(), external: &[] }
+        Self { source, external: &[] }
     }
 
     pub fn source_of(&self, parsed: &impl Span) -> Result<&'a str> {
@@ -97,7 +94,7 @@ impl<'a> Reader<'a> {
             Expression::Bool(flag) => Node::Literal(Value::Bool(*flag.value())),
             Expression::Number(number) => exact_number(number)?,
             Expression::String(text) => string(text),
-            Expression::Variable(name) => self.variable(name.as_str()),
+            Expression::Variable(name) => Node::Variable(name.as_str().to_owned()),
             Expression::Parenthesis(inner) => self.node(inner.inner())?,
             Expression::Array(items) => Node::List(self.nodes(items.iter())?),
             Expression::Object(object) => self.object(object)?,
@@ -122,13 +119,6 @@ impl<'a> Reader<'a> {
 
     fn nodes<'e>(&mut self, parsed: impl Iterator<Item = &'e Expression>) -> Result<Vec<Node>> {
         parsed.map(|item| self.node(item)).collect()
-    }
-
-    fn variable(&mut self, name: &str) -> Node {
-        if !self.bound.iter().any(|bound| bound == name) {
-            self.free.insert(name.to_owned());
-        }
-        Node::Variable(name.to_owned())
     }
 
     fn object(&mut self, object: &expr::Object) -> Result<Node> {
@@ -165,30 +155,25 @@ impl<'a> Reader<'a> {
         accesses.collect()
     }
 
-    /// Reads the head of a loop, then its body with the loop's variables bound.
-    pub fn looping<T>(
+    pub fn loop_head(
         &mut self,
-        (key, value): (Option<&Decorated<Ident>>, &Decorated<Ident>),
+        key: Option<&Decorated<Ident>>,
+        value: &Decorated<Ident>,
         collection: &Expression,
-        body: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<(Loop, T)> {
+    ) -> Result<Loop> {
         let key = key.map(|name| name.as_str().to_owned());
-        let head = Loop { key, value: value.as_str().to_owned(), collection: self.node(collection)? };
-        let outer = self.bound.len();
-        self.bound.extend(head.key.iter().chain([&head.value]).cloned());
-        let body = body(self)?;
-        self.bound.truncate(outer);
-        Ok((head, body))
+        Ok(Loop { key, value: value.as_str().to_owned(), collection: self.node(collection)? })
     }
 
     fn for_expression(&mut self, parsed: &expr::ForExpr) -> Result<Node> {
-        let names = (parsed.intro.key_var.as_ref(), &parsed.intro.value_var);
-        let (head, (key, value, filter)) = self.looping(names, &parsed.intro.collection_expr, |reader| {
-            let key = parsed.key_expr.as_ref().map(|key| reader.node(key)).transpose()?;
-            let filter = parsed.cond.as_ref().map(|filter| reader.node(&filter.expr)).transpose()?;
-            Ok((key, reader.node(&parsed.value_expr)?, filter))
-        })?;
-        Ok(Node::For(Box::new(For { head, key, value, filter, grouped: parsed.grouping })))
+        let intro = &parsed.intro;
+        Ok(Node::For(Box::new(For {
+            head: self.loop_head(intro.key_var.as_ref(), &intro.value_var, &intro.collection_expr)?,
+            key: parsed.key_expr.as_ref().map(|key| self.node(key)).transpose()?,
+            value: self.node(&parsed.value_expr)?,
+            filter: parsed.cond.as_ref().map(|filter| self.node(&filter.expr)).transpose()?,
+            grouped: parsed.grouping,
+        })))
     }
 
     fn call(&mut self, call: &expr::FuncCall) -> Result<Node> {

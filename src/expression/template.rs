@@ -106,11 +106,8 @@ impl Reader<'_> {
 
     fn for_directive(&mut self, directive: &ForDirective, kind: TemplateKind) -> Result<Part> {
         let start = &directive.for_expr;
-        let (head, body) =
-            self.looping((start.key_var.as_ref(), &start.value_var), &start.collection_expr, |reader| {
-                reader.parts(&start.template, kind, [start.strip, directive.endfor_expr.strip])
-            })?;
-        Ok(Part::For(head, body))
+        let head = self.loop_head(start.key_var.as_ref(), &start.value_var, &start.collection_expr)?;
+        Ok(Part::For(head, self.parts(&start.template, kind, [start.strip, directive.endfor_expr.strip])?))
     }
 }
 

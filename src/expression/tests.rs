@@ -115,6 +115,12 @@ fn unknowns_spread_no_further_than_they_must() {
             "[coalesce(\"a\", u), coalesce(u, \"a\"), try(u, 1), try([u], 1), can(u), try(db.name, u)]",
             "[a ? ? ? ? main]",
         ),
+        ("[[u] == [], {a = u} != {}, [1, u] == [2, u], [u] == [u], open == toset([\"a\"])]", "[false true false ? ?]"),
+        ("[contains([u, 1], 1), contains([u], 1), contains([[u]], []), contains([1], u)]", "[true ? false ?]"),
+        ("[anytrue([u, true]), anytrue([u, false]), alltrue([false, u]), alltrue([true, u])]", "[true ? false ?]"),
+        ("[formatlist(\"%s\", [\"a\", u]), formatlist(\"%v\", {a = u}), formatlist(\"%s\", open)]", "[[a ?] [?] ?]"),
+        ("[setproduct([\"a\", u], [1]), length(setproduct([\"a\", u], toset([1])))]", "[[[a 1] [? 1]] ?]"),
+        ("[[s, u] == [], contains([s, u, 1], 1), formatlist(\"%s\", [s, u])]", "[<false> <true> <[hunter2 ?]>]"),
         ("[su, su.a, \"a${su}\", upper(su)]", "[<?> <?> <?> <?>]"),
     ]);
 }
@@ -179,6 +185,8 @@ fn no_error_quotes_a_secret() {
         "[for x in [\"hunter2\"] : x == s && site[x]]",
         "[for x in [\"hunter2\"] : \"%{ if x == s }${site[x]}%{ endif }\"]",
         "try(site[s])",
+        "(true ? [] : [vault])[*].hunter",
+        "tolist([{(s) = 1}])[u].hunter",
     ];
     for text in texts {
         let message = run(text).unwrap_err().to_string();
@@ -204,6 +212,15 @@ fn no_function_lets_a_secret_out() {
             assert!(!visible.to_lowercase().contains(CANARY) && !visible.contains("7731"), "{text}: {visible}");
         }
     }
+}
+
+#[test]
+fn quotients_leave_no_error_in_a_whole_result() {
+    check(&[
+        ("distinct([for n in range(1, 200) : 1 / n * 100 * n])", "[100]"),
+        ("distinct([for n in range(1, 200) : 7 / (1 / n) / n])", "[7]"),
+        ("length(tostring(1 / 3))", "102"),
+    ]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{
     ExpressionError, Result,
     budget::{STEP_BYTES, VALUE_BYTES},
     convert,
-    error::{fail, quoted},
+    error::{caught, fail, quoted},
     marks::{Influence, is_pending, is_secret, secret_if},
     syntax::{Access, Node},
     types::{self, annotated, annotation, element_type, is_set, type_of},
@@ -43,11 +43,13 @@ struct Stretch<'a> {
     accesses: &'a [Access],
     start: usize,
     adopt: Adopt,
+    /// Only the type is wanted, which a splat has even if it fails on an element.
+    is_for_type: bool,
 }
 
 impl Scope<'_> {
-    pub fn traversal(&self, root: &Node, accesses: &[Access]) -> Result<Value> {
-        let whole = Stretch { root, accesses, start: 0, adopt: std::convert::identity };
+    pub fn traversal(&self, root: &Node, accesses: &[Access], is_for_type: bool) -> Result<Value> {
+        let whole = Stretch { root, accesses, start: 0, adopt: std::convert::identity, is_for_type };
         match root {
             // An input is not copied for the sake of one of its parts.
             Node::Variable(name) => {
@@ -59,7 +61,7 @@ impl Scope<'_> {
     }
 
     fn follow(&self, mut value: &Value, stretch: Stretch) -> Result<Value> {
-        let Stretch { root, accesses, start, adopt } = stretch;
+        let Stretch { root, accesses, start, adopt, .. } = stretch;
         let mut secret = false;
         for (position, access) in accesses.iter().enumerate().skip(start) {
             self.budget.spend(VALUE_BYTES)?;
@@ -114,19 +116,30 @@ impl Scope<'_> {
             return fail("a null list has no elements for [*]");
         }
         let element = element_type(value).filter(|_| !matches!(annotation(value), Some(Type::Map(_))));
-        let result_type =
-            |element: &Type| self.follow(&annotated(element.clone(), Value::Unknown), each).map(|it| type_of(&it));
+        let type_from = |element: &Type| match caught(self.follow(&annotated(element.clone(), Value::Unknown), each))? {
+            Err(_) if each.is_for_type => Ok(Type::Dynamic),
+            result => result.map(|it| type_of(&it)),
+        };
+        let unknown_list = || element.map_or(Ok(Type::Dynamic), |element| type_from(element).map(Type::list));
         let items = if value.is_null() { &[] } else { value.items().unwrap_or(std::slice::from_ref(value)) };
         Influence { secret: is_secret(value), unknown: false }.on(|| {
             if is_pending(value) {
-                let ty = element.map(result_type).transpose()?;
-                return Ok(annotated(ty.map_or(Type::Dynamic, Type::list), Value::Unknown));
+                return Ok(annotated(unknown_list()?, Value::Unknown));
             }
             let results = items.iter().map(|item| self.budget.admit(self.follow(item, each)?));
-            let results: Vec<Value> = results.collect::<Result<_>>()?;
+            let results: Vec<Value> = match caught(results.collect())? {
+                Err(_) if each.is_for_type && element.is_some() => {
+                    return Ok(annotated(unknown_list()?, Value::Unknown));
+                }
+                Err(_) if each.is_for_type => {
+                    let types = items.iter().map(|item| type_from(&type_of(item))).collect::<Result<_>>()?;
+                    return Ok(annotated(Type::Tuple(types), Value::Unknown));
+                }
+                results => results?,
+            };
             let ty = match (element, results.first()) {
                 (None, _) => None,
-                (Some(element), None) => Some(result_type(element)?),
+                (Some(element), None) => Some(type_from(element)?),
                 // The blocks of a view may differ in type.
                 (Some(_), Some(first)) => Some(type_of(first)).filter(|ty| results.iter().all(|it| type_of(it) == *ty)),
             };
@@ -146,9 +159,8 @@ fn attribute<'a>(value: &'a Value, name: &str) -> Result<Cow<'a, Value>> {
     let missing = || ExpressionError::new(format!("no attribute named {name}"));
     match (value.bare(), annotation(value)) {
         (Value::Unknown, None | Some(Type::Dynamic)) => Ok(unknown(None)),
-        (Value::Unknown, Some(Type::Object(parts))) if !parts.contains_key(name) => {
-            Err(missing().suggesting(name, parts.keys()))
-        }
+        // No name is suggested, because a type may have its names from a secret and has no mark.
+        (Value::Unknown, Some(Type::Object(parts))) if !parts.contains_key(name) => Err(missing()),
         (Value::Unknown, Some(ty @ (Type::Object(_) | Type::Map(_)))) => Ok(unknown(ty.attribute(name))),
         (Value::Unknown, Some(ty)) => fail(format!("{ty} has no attribute {name}")),
         (Value::Map(entries) | Value::Object(entries), _) => {

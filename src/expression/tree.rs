@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ExpressionError, Result, budget::Budget, marks, walk::Scope};
+use super::{Result, budget::Budget, marks, walk::Scope};
 pub use super::{
     functions::{Function, find as function, internal},
     syntax::{Access, For, Loop, Node, Reader},
@@ -93,16 +93,5 @@ impl<'a> Names<'a> {
         self.bound.extend(head.key.iter().chain([&head.value]));
         body(self);
         self.bound.truncate(outer);
-    }
-}
-
-impl ExpressionError {
-    /// Whether `try` may recover from it.
-    pub fn is_catchable(&self) -> bool {
-        !self.fatal
-    }
-
-    pub fn is_secret(&self) -> bool {
-        self.secret
     }
 }

@@ -15,6 +15,8 @@ use super::{
 use crate::value::{Entries, Type, Value};
 
 pub type Adopt = fn(Value) -> Value;
+/// How the parts of an expression are evaluated: in earnest, or only for their types.
+pub type Take = fn(&Scope, &Node) -> Result<Value>;
 
 /// The variables at a point of the walk: those of the innermost loop or the inputs, then those further out.
 pub struct Scope<'a> {
@@ -63,8 +65,8 @@ impl<'a> Scope<'a> {
                 operators::binary(*operator, &self.evaluate(&operands[0])?, &self.evaluate(&operands[1])?)
             }
             Node::Conditional(parts) => self.conditional(parts),
-            Node::Traversal(root, accesses) => self.traversal(root, accesses),
-            Node::For(parts) => self.for_expression(parts),
+            Node::Traversal(root, accesses) => self.traversal(root, accesses, false),
+            Node::For(parts) => self.for_expression(parts, |scope, node| scope.evaluate(node)),
             Node::Call { function, arguments, expand_last } => function.call(self, arguments, *expand_last),
             Node::Convert(inner, constraint) => {
                 constraint.apply(self.evaluate(inner)?, self.budget).map_err(|error| error.within("convert()"))
@@ -105,7 +107,7 @@ impl<'a> Scope<'a> {
     }
 
     /// `&&` and `||`. Either operand that is `decisive` settles the result, even if the other fails, is null or is
-    /// unknown, but not if it is something other than a bool.
+    /// unknown, but not if it is something other than a bool. To `&&` a null is false.
     fn logical(&self, decisive: bool, operands: &[Node; 2]) -> Result<Value> {
         let (mut influence, mut is_settled, mut failure) = (Influence::default(), false, None);
         for operand in operands {
@@ -115,9 +117,11 @@ impl<'a> Scope<'a> {
                     influence.note(&value);
                     let flag = types::convert(value, &Type::Bool)
                         .map_err(|error| placed(error.secret_if(influence.secret)))?;
+                    let flag = if flag.is_null() && !decisive { Value::Bool(false) } else { flag };
                     (!flag.is_unknown()).then(|| convert::boolean(&flag)).transpose().map_err(placed)
                 }
-                Err(error) => Err(error),
+                Err(error) if types::convertible(&operand.evident_type(), &Type::Bool) => Err(error),
+                Err(error) => return Err(error.secret_if(influence.secret)),
             };
             is_settled |= matches!(holds, Ok(Some(flag)) if flag == decisive);
             influence.secret |= holds.as_ref().is_err_and(|error| error.secret);

@@ -30,6 +30,12 @@ impl Number {
         }
     }
 
+    /// Whether the text is a number to Terraform, whatever its size. BigDecimal also reads `1_000` and `.-1`.
+    pub fn is_decimal(text: &str) -> bool {
+        // A float has the same syntax, and the words for infinity and NaN.
+        text.ends_with(|c: char| c.is_ascii_digit() || c == '.') && text.parse::<f64>().is_ok()
+    }
+
     pub fn finite(&self) -> Option<&BigDecimal> {
         match self {
             Self::Finite(decimal) => Some(decimal),
@@ -75,8 +81,7 @@ impl FromStr for Number {
     type Err = NotANumber;
 
     fn from_str(text: &str) -> Result<Self, NotANumber> {
-        // BigDecimal would read "1_000", which Terraform refuses.
-        if text.len() > MAX_DIGITS || text.contains('_') {
+        if text.len() > MAX_DIGITS || !Self::is_decimal(text) {
             return Err(NotANumber);
         }
         let decimal: BigDecimal = text.parse().map_err(|_| NotANumber)?;
@@ -122,7 +127,7 @@ mod tests {
 
     #[test]
     fn nonsense_and_huge_numbers_are_refused() {
-        for text in ["", "x", "1_000", "1e999999999", "1e-999999999", "NaN"] {
+        for text in ["", "x", "1_000", ".-1", "inf", "1e999999999", "1e-999999999", "NaN"] {
             assert!(text.parse::<Number>().is_err(), "{text}");
         }
     }

@@ -1,13 +1,17 @@
 //! Text in the character encodings that IANA names.
 
-use encoding_rs::Encoding;
+mod tables;
+
+use std::collections::BTreeMap;
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1254};
 
 use crate::expression::{ExpressionError, Result};
 
-/// The crate follows the web, which reads the first two as Windows-1252 and writes no UTF-16.
+/// The crate follows the web, which takes some names for a larger encoding, and writes no UTF-16.
 pub enum Charset {
-    /// The characters up to this one, a byte each.
-    Lowest(char),
+    /// The character of each byte that has one.
+    Bytes(Vec<Option<char>>),
     Utf16 {
         is_big_endian: bool,
         has_mark: bool,
@@ -20,55 +24,64 @@ const BYTE_ORDER_MARK: u16 = 0xfeff;
 impl Charset {
     pub fn named(name: &str) -> Result<Self> {
         let lower = name.trim().to_ascii_lowercase();
-        Ok(match lower.as_str() {
-            "us-ascii" | "us" | "iso646-us" | "ansi_x3.4-1968" | "csascii" => Self::Lowest('\x7f'),
-            "iso-8859-1" | "iso_8859-1" | "iso_8859-1:1987" | "latin1" | "l1" | "ibm819" | "cp819" | "csisolatin1" => {
-                Self::Lowest('\u{ff}')
-            }
+        let names = tables::NAMES.iter().find(|names| names.split(' ').any(|known| known == lower));
+        let found = names.and_then(|names| Self::of(names.split(' ').next()?));
+        found.ok_or_else(|| ExpressionError::new("not a supported encoding").quoting(name))
+    }
+
+    fn of(name: &str) -> Option<Self> {
+        let bytes = |character: &dyn Fn(u8) -> Option<char>| Self::Bytes((0..=u8::MAX).map(character).collect());
+        let on_the_web =
+            |encoding: &'static Encoding, byte| encoding.decode_without_bom_handling(&[byte]).0.chars().next();
+        if let Some((_, last)) = tables::CODE_PAGES.iter().find(|(known, _)| *known == name) {
+            let first = ('\0'..).take(256 - last.chars().count());
+            return Some(Self::Bytes(first.chain(last.chars()).map(Some).collect()));
+        }
+        Some(match name {
+            "us-ascii" => bytes(&|byte| byte.is_ascii().then_some(byte.into())),
+            "iso-8859-1" => bytes(&|byte| Some(byte.into())),
+            "iso-8859-9" => bytes(&|byte| if byte < 0xa0 { Some(byte.into()) } else { on_the_web(WINDOWS_1254, byte) }),
             "utf-16" | "utf-16be" | "utf-16le" => {
-                Self::Utf16 { is_big_endian: lower != "utf-16le", has_mark: lower == "utf-16" }
+                Self::Utf16 { is_big_endian: name != "utf-16le", has_mark: name == "utf-16" }
             }
-            _ => {
-                // The web also takes some names for a larger encoding, whose bytes would differ.
-                let is_same = |it: &&'static Encoding| {
-                    it.output_encoding() == *it
-                        && (!it.name().starts_with("windows-") || it.name() == lower)
-                        && !["utf8", "gb2312"].contains(&lower.as_str())
-                };
-                let found = Encoding::for_label(lower.as_bytes()).filter(is_same);
-                Self::Other(found.ok_or_else(|| ExpressionError::new("not a supported encoding").quoting(name))?)
-            }
+            _ => match Encoding::for_label(name.as_bytes())? {
+                // The web fills the gaps of these with control characters.
+                encoding if encoding.is_single_byte() => {
+                    bytes(&|byte| on_the_web(encoding, byte).filter(|c| !matches!(c, '\u{80}'..='\u{9f}' | '\u{fffd}')))
+                }
+                encoding => Self::Other(encoding),
+            },
         })
     }
 
     /// `None` if the encoding lacks one of the characters.
     pub fn encode(&self, text: &str) -> Option<Vec<u8>> {
-        match *self {
-            Self::Lowest(last) => text.chars().map(|c| (c <= last).then_some(c as u8)).collect(),
+        match self {
+            Self::Bytes(characters) => {
+                let bytes: BTreeMap<_, u8> = characters.iter().zip(0..=u8::MAX).collect();
+                text.chars().map(|c| bytes.get(&Some(c)).copied()).collect()
+            }
             Self::Utf16 { is_big_endian, has_mark } => {
-                let mark = (has_mark && !text.is_empty()).then_some(BYTE_ORDER_MARK);
-                let bytes = if is_big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
+                let mark = (*has_mark && !text.is_empty()).then_some(BYTE_ORDER_MARK);
+                let bytes = if *is_big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
                 Some(mark.into_iter().chain(text.encode_utf16()).flat_map(bytes).collect())
             }
-            Self::Other(encoding) => {
-                let (bytes, _, is_lossy) = encoding.encode(text);
-                (!is_lossy).then(|| bytes.into_owned())
-            }
+            // The web writes some characters as others that look like them.
+            Self::Other(encoding) => Some(encoding.encode(text).0.into_owned())
+                .filter(|bytes| encoding.decode_without_bom_handling(bytes).0 == text),
         }
     }
 
-    /// `None` if the bytes are no text in this encoding.
+    /// `None` if the bytes are no text in this encoding. OpenTofu takes U+FFFD for a sign of that.
     pub fn decode(&self, bytes: &[u8]) -> Option<String> {
         let (encoding, bytes) = match (self, bytes) {
-            (Self::Lowest(last), _) => {
-                return bytes.iter().map(|byte| Some(char::from(*byte)).filter(|c| c <= last)).collect();
-            }
-            (Self::Utf16 { has_mark: true, .. }, [0xff, 0xfe, rest @ ..]) => (encoding_rs::UTF_16LE, rest),
-            (Self::Utf16 { has_mark: true, .. }, [0xfe, 0xff, rest @ ..]) => (encoding_rs::UTF_16BE, rest),
-            (Self::Utf16 { is_big_endian: true, .. }, _) => (encoding_rs::UTF_16BE, bytes),
-            (Self::Utf16 { .. }, _) => (encoding_rs::UTF_16LE, bytes),
+            (Self::Bytes(characters), _) => return bytes.iter().map(|byte| characters[usize::from(*byte)]).collect(),
+            (Self::Utf16 { has_mark: true, .. }, [0xff, 0xfe, rest @ ..]) => (UTF_16LE, rest),
+            (Self::Utf16 { has_mark: true, .. }, [0xfe, 0xff, rest @ ..]) => (UTF_16BE, rest),
+            (Self::Utf16 { is_big_endian: true, .. }, _) => (UTF_16BE, bytes),
+            (Self::Utf16 { .. }, _) => (UTF_16LE, bytes),
             (Self::Other(encoding), _) => (*encoding, bytes),
         };
-        encoding.decode_without_bom_handling_and_without_replacement(bytes).map(Into::into)
+        Some(encoding.decode_without_bom_handling(bytes).0.into_owned()).filter(|text| !text.contains('\u{fffd}'))
     }
 }

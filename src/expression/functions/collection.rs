@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Arguments, Function, Kind, MANY, arranging, computing, inspecting, items_as, list_of, texts};
+use super::{Arguments, Function, Kind, MANY, arranging, computing, inspecting, items_as, list_of, texts, tolerating};
 use crate::{
     expression::{
         ExpressionError, Result, convert,
-        error::{caught, fail},
-        marks::{Influence, is_secret, secret_if},
+        error::{caught, fail, no_common_type},
+        marks::{Influence, is_secret, secret_if, verdict},
         traverse::entry,
         types::{self, annotated, annotation, element_type, equal, is_set, sequence_from, type_of},
     },
@@ -17,14 +17,14 @@ use crate::{
 };
 
 pub const FUNCTIONS: &[Function] = &[
-    computing("alltrue", 1, 1, |args| Ok(Value::Bool(flags(args)?.iter().all(|flag| *flag)))),
-    computing("anytrue", 1, 1, |args| Ok(Value::Bool(flags(args)?.iter().any(|flag| *flag)))),
+    tolerating("alltrue", 1, 1, |args| Ok(verdict(has(&flags(args)?, false).map(|found| !found)))),
+    tolerating("anytrue", 1, 1, |args| Ok(verdict(has(&flags(args)?, true)))),
     arranging("chunklist", 2, 2, chunk_list),
     inspecting("coalesce", 1, MANY, coalesce),
     inspecting("coalescelist", 1, MANY, coalesce_list),
     computing("compact", 1, 1, compact),
     arranging("concat", 1, MANY, concat),
-    computing("contains", 2, 2, |args| Ok(Value::Bool(position(args.items(0)?, args)?.is_some()))),
+    tolerating("contains", 2, 2, |args| Ok(verdict(has(&matches(args.items(0)?, args)?, true)))),
     arranging("element", 2, 2, element),
     arranging("flatten", 1, 1, flatten),
     computing("index", 2, 2, index),
@@ -41,16 +41,25 @@ pub const FUNCTIONS: &[Function] = &[
     arranging("zipmap", 2, 2, zip_map),
 ];
 
-const NO_COMMON_TYPE: &str = "the values have no common type";
-
 /// The elements of a list, for functions that refuse a set.
 fn ordered(value: &Value) -> Result<&[Value]> {
     if is_set(value) { fail("a set has no order; use tolist(...) or sort(...)") } else { convert::items(value) }
 }
 
-fn flags(args: &Arguments) -> Result<Vec<bool>> {
-    let items = args.read(0, |list| items_as(list, &Type::Bool))?;
-    items.iter().map(|item| if item.is_null() { Ok(false) } else { convert::boolean(item) }).collect()
+/// A null counts as false.
+fn flags(args: &Arguments) -> Result<Vec<Option<bool>>> {
+    let flag = |item: &Value| match item.bare() {
+        Value::Unknown => Ok(None),
+        Value::Null => Ok(Some(false)),
+        _ => convert::boolean(item).map(Some),
+    };
+    args.read(0, |list| items_as(list, &Type::Bool))?.iter().map(flag).collect()
+}
+
+/// Whether one of the flags is as wanted, unless that depends on one that is unknown.
+fn has(flags: &[Option<bool>], wanted: bool) -> Option<bool> {
+    let is_found = flags.contains(&Some(wanted));
+    (is_found || !flags.contains(&None)).then_some(is_found)
 }
 
 fn chunk_list(args: &Arguments) -> Result<Value> {
@@ -62,11 +71,12 @@ fn chunk_list(args: &Arguments) -> Result<Value> {
 }
 
 /// The names in a type that was taken from values may be secret, so the error has none.
-fn converted(value: &Value, to: &Type, complaint: &str) -> Result<Value> {
-    caught(types::convert(value.clone(), to))?.map_err(|error| ExpressionError::new(complaint).secret_if(error.secret))
+fn converted(value: &Value, to: &Type, complaint: fn() -> ExpressionError) -> Result<Value> {
+    caught(types::convert(value.clone(), to))?.map_err(|error| complaint().secret_if(error.secret))
 }
 
 /// The first value that is not empty, as a `ty`. Those before it decide that it is the one, but those after it do not.
+/// As in OpenTofu, one that does not convert is passed over.
 fn first_filled(values: &[Value], ty: &Type, is_empty: impl Fn(&Value) -> bool) -> Result<Value> {
     let mut secret = false;
     for value in values {
@@ -75,7 +85,10 @@ fn first_filled(values: &[Value], ty: &Type, is_empty: impl Fn(&Value) -> bool) 
             return Ok(secret_if(secret, annotated(ty.clone(), Value::Unknown)));
         }
         if !value.is_null() && !is_empty(value) {
-            return Influence { secret, unknown: false }.on(|| converted(value, ty, NO_COMMON_TYPE));
+            match caught(types::convert(value.clone(), ty))? {
+                Ok(value) => return Ok(secret_if(secret, value)),
+                Err(error) => secret |= error.secret,
+            }
         }
     }
     Err(ExpressionError::new("every argument is null or empty").secret_if(secret))
@@ -84,7 +97,7 @@ fn first_filled(values: &[Value], ty: &Type, is_empty: impl Fn(&Value) -> bool) 
 fn coalesce(args: &Arguments) -> Result<Value> {
     let common = types::unify(&Vec::from_iter(args.values.iter().map(type_of)));
     let secret = args.values.iter().any(is_secret);
-    let common = common.ok_or_else(|| ExpressionError::new(NO_COMMON_TYPE).secret_if(secret))?;
+    let common = common.ok_or_else(|| no_common_type().secret_if(secret))?;
     let first = first_filled(args.values, &common, |value| common == Type::String && value.as_str() == Some(""))?;
     // The type of an unknown shows attribute names.
     Ok(secret_if(first.is_unknown() && !common.is_primitive() && args.values.iter().any(Value::has_secret), first))
@@ -111,17 +124,19 @@ fn concat(args: &Arguments) -> Result<Value> {
     let parts = args.read_from(0, ordered)?;
     let lists: Option<Vec<&Type>> = args.values.iter().map(annotation).collect();
     let Some(common) = lists.and_then(types::unify) else { return Ok(Value::List(parts.concat())) };
-    let lists = args.values.iter().map(|list| args.budget.admit(converted(list, &common, NO_COMMON_TYPE)?));
+    let lists = args.values.iter().map(|list| args.budget.admit(converted(list, &common, no_common_type)?));
     let lists: Vec<Value> = lists.collect::<Result<_>>()?;
     let items = Value::List(lists.iter().filter_map(Value::items).flatten().cloned().collect());
-    converted(&items, &common, NO_COMMON_TYPE)
+    converted(&items, &common, no_common_type)
 }
 
-fn position(items: &[Value], args: &Arguments) -> Result<Option<usize>> {
-    match args.value(1) {
-        wanted if wanted.is_null() => fail("argument 2: expected a value, found null"),
-        wanted => Ok(items.iter().position(|item| equal(item, wanted))),
+/// Whether each item equals the second argument.
+fn matches(items: &[Value], args: &Arguments) -> Result<Vec<Option<bool>>> {
+    let wanted = args.value(1);
+    if wanted.is_null() {
+        return fail("argument 2: expected a value, found null");
     }
+    Ok(items.iter().map(|item| equal(item, wanted)).collect())
 }
 
 fn keys(args: &Arguments) -> Result<Value> {
@@ -158,7 +173,7 @@ fn flatten(args: &Arguments) -> Result<Value> {
 }
 
 fn index(args: &Arguments) -> Result<Value> {
-    let position = position(args.read(0, ordered)?, args)?;
+    let position = matches(args.read(0, ordered)?, args)?.iter().position(|same| *same == Some(true));
     position.map(convert::count).ok_or_else(|| ExpressionError::new("the list does not hold that value"))
 }
 
@@ -176,7 +191,8 @@ fn lookup(args: &Arguments) -> Result<Value> {
     match args.values.get(2) {
         Some(default) => {
             let element = element_type(args.value(0)).unwrap_or(&Type::Dynamic);
-            let default = converted(default, element, "the default does not have the type of the map's elements")?;
+            let complaint = || ExpressionError::new("the default does not have the type of the map's elements");
+            let default = converted(default, element, complaint)?;
             Ok(entries.get(&key).cloned().unwrap_or(default))
         }
         None => entry(entries, &key).cloned(),
@@ -187,8 +203,15 @@ fn merge(args: &Arguments) -> Result<Value> {
     let is_absent = |map: &Value| {
         map.is_null() && matches!(annotation(map), None | Some(Type::Dynamic | Type::Map(_) | Type::Object(_)))
     };
-    let maps = args.read_from(0, |map| (!is_absent(map)).then(|| convert::entries(map)).transpose())?;
-    let entries = maps.into_iter().flatten().flat_map(Entries::clone).collect();
+    let (mut entries, mut is_checked) = (Entries::new(), true);
+    for (index, map) in args.values.iter().enumerate() {
+        // After a null of no type, OpenTofu checks no more types, so a list without elements passes.
+        let is_empty = map.is_null() || map.items().is_some_and(<[_]>::is_empty);
+        if !(is_absent(map) || is_empty && !is_checked) {
+            entries.extend(args.entries(index)?.clone());
+        }
+        is_checked &= !map.is_null() || type_of(map) != Type::Dynamic;
+    }
     // Only maps that all have one type give a map.
     Ok(match annotation(args.value(0)) {
         Some(ty @ Type::Map(_)) if args.values.iter().all(|map| annotation(map) == Some(ty)) => {

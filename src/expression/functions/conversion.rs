@@ -5,9 +5,9 @@ use crate::{
     expression::{
         ExpressionError, Result,
         error::caught,
-        marks::{Influence, is_secret, secret_if},
+        marks::{Influence, is_secret, secret_if, verdict},
         syntax::Node,
-        types::{self, annotated},
+        types,
         walk::Scope,
     },
     value::{Type, Value},
@@ -32,10 +32,8 @@ fn to(args: &Arguments, ty: Type) -> Result<Value> {
 
 /// What is unknown may yet turn out to be secret.
 fn is_sensitive(args: &Arguments) -> Result<Value> {
-    Ok(match args.value(0) {
-        value if value.is_unknown() && !is_secret(value) => annotated(Type::Bool, Value::Unknown),
-        value => Value::Bool(is_secret(value)),
-    })
+    let value = args.value(0);
+    Ok(verdict((is_secret(value) || !value.is_unknown()).then(|| is_secret(value))))
 }
 
 fn can(scope: &Scope, nodes: &[Node]) -> Result<Value> {

@@ -1,15 +1,19 @@
 //! Encodings and hashes.
 
-use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, general_purpose::PAD},
+};
 use md5::Md5;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
+use uuid::Uuid;
 
-use super::{Arguments, Function, charset::Charset, computing, gzip, json, private_key, yaml_read, yaml_write};
+use super::{Arguments, Function, charset::Charset, computing, csv, gzip, json, private_key, yaml_read, yaml_write};
 use crate::{
-    expression::{ExpressionError, Result, error::fail, types},
-    value::{Entries, Type, Value},
+    expression::{ExpressionError, Result, error::fail},
+    value::Value,
 };
 
 pub const FUNCTIONS: &[Function] = &[
@@ -19,9 +23,9 @@ pub const FUNCTIONS: &[Function] = &[
     computing("base64gzip", 1, 1, base64_gzip),
     computing("base64sha256", 1, 1, |args| Ok(Value::String(BASE64.encode(Sha256::digest(args.text(0)?))))),
     computing("base64sha512", 1, 1, |args| Ok(Value::String(BASE64.encode(Sha512::digest(args.text(0)?))))),
-    computing("csvdecode", 1, 1, csv_decode),
+    computing("csvdecode", 1, 1, |args| csv::decode(&args.text(0)?, args.budget)),
     computing("jsondecode", 1, 1, |args| json::decode(&args.text(0)?, args.budget)),
-    computing("jsonencode", 1, 1, |args| Ok(Value::String(json::encode(args.value(0))))),
+    computing("jsonencode", 1, 1, |args| json::encode(args.value(0)).map(Value::String)),
     computing("md5", 1, 1, hash::<Md5>),
     computing("rsadecrypt", 2, 2, private_key::decrypt),
     computing("sha1", 1, 1, hash::<Sha1>),
@@ -36,6 +40,8 @@ pub const FUNCTIONS: &[Function] = &[
     computing("yamlencode", 1, 1, |args| yaml_write::encode(args.value(0), args.budget).map(Value::String)),
 ];
 
+/// Go ignores the bits that the last letter has to spare.
+const BASE64: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
 const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b' ');
 
 fn hash<D: Digest>(args: &Arguments) -> Result<Value> {
@@ -57,7 +63,11 @@ fn url_decode(args: &Arguments) -> Result<Value> {
 
 /// Those of the first argument.
 pub fn base64_bytes(args: &Arguments) -> Result<Vec<u8>> {
-    BASE64.decode(args.text(0)?.replace(['\r', '\n'], "")).or_else(|_| fail("not valid base64"))
+    from_base64(&args.text(0)?)
+}
+
+pub fn from_base64(text: &str) -> Result<Vec<u8>> {
+    BASE64.decode(text.replace(['\r', '\n'], "")).or_else(|_| fail("not valid base64"))
 }
 
 pub fn utf8(bytes: Vec<u8>) -> Result<Value> {
@@ -82,35 +92,14 @@ fn text_decode(args: &Arguments) -> Result<Value> {
 
 fn uuid_v5(args: &Arguments) -> Result<Value> {
     let given = args.text(0)?;
-    let known = |digit| format!("6ba7b81{digit}9dad11d180b400c04fd430c8");
-    let digits = match given.as_str() {
-        "dns" => known(0),
-        "url" => known(1),
-        "oid" => known(2),
-        "x500" => known(4),
-        other => other.trim_start_matches("urn:uuid:").trim_matches(['{', '}']).replace('-', ""),
+    let namespace = match given.as_str() {
+        "dns" => Ok(Uuid::NAMESPACE_DNS),
+        "url" => Ok(Uuid::NAMESPACE_URL),
+        "oid" => Ok(Uuid::NAMESPACE_OID),
+        "x500" => Ok(Uuid::NAMESPACE_X500),
+        other => Uuid::try_parse(&other.to_ascii_lowercase()),
     };
-    let mut namespace = [0; 16];
-    if hex::decode_to_slice(digits, &mut namespace).is_err() {
-        return Err(ExpressionError::new("the namespace is not dns, url, oid, x500 or a UUID").quoting(&given));
-    }
-    let mut bytes = Sha1::new().chain_update(namespace).chain_update(args.text(1)?).finalize();
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x50, bytes[8] & 0x3f | 0x80);
-    Ok(Value::String([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-")))
-}
-
-fn csv_decode(args: &Arguments) -> Result<Value> {
-    let text = args.text(0)?;
-    let mut records = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).into_records();
-    let Some(Ok(header)) = records.next() else { return fail("the header line is missing") };
-    if header.iter().collect::<std::collections::BTreeSet<_>>().len() < header.len() {
-        return fail("two columns have the same name");
-    }
-    let rows = records.map(|record| {
-        let record = record.map_err(|error| ExpressionError::new("not valid CSV").detailed(error.to_string()))?;
-        let row: Entries = header.iter().map(str::to_owned).zip(record.iter().map(Value::from)).collect();
-        args.budget.admit(Value::Object(row))
-    });
-    let row = Type::Object(header.iter().map(|name| (name.to_owned(), Type::String)).collect());
-    rows.collect::<Result<_>>().map(|rows| types::list(row, rows))
+    let unknown = |_| ExpressionError::new("the namespace is not dns, url, oid, x500 or a UUID").quoting(&given);
+    let digest = Sha1::new().chain_update(namespace.map_err(unknown)?).chain_update(args.text(1)?).finalize();
+    Ok(Value::String(uuid::Builder::from_sha1_bytes(std::array::from_fn(|at| digest[at])).into_uuid().to_string()))
 }

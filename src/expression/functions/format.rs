@@ -2,30 +2,33 @@
 
 use std::{num::NonZeroU64, sync::LazyLock};
 
-use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
+use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero, num_bigint::BigInt};
 use regex::{Captures, Regex};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Arguments, Function, MANY, computing, json};
+use super::{Arguments, Function, MANY, computing, json, tolerating};
 use crate::{
     expression::{
         ExpressionError, Result,
         budget::{Budget, STEP_BYTES},
         convert,
         error::fail,
+        marks::Influence,
         types,
     },
     value::{Type, Value},
 };
 
 pub const FUNCTIONS: &[Function] =
-    &[computing("format", 1, MANY, format), computing("formatlist", 1, MANY, format_list)];
+    &[computing("format", 1, MANY, format), tolerating("formatlist", 1, MANY, format_list)];
 
 const MAX_DECIMALS: usize = 1000;
+/// Of a fraction in OpenTofu.
+const MANTISSA_BITS: u64 = 512;
 
 /// Flags, width, precision, argument number and letter. It matches at every `%`.
 static VERB: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(r"%([-+# 0]*)([0-9]+)?(?:\.([0-9]*))?(?:\[([0-9]+)\])?([a-zA-Z%]?)"));
+    LazyLock::new(|| Regex::new(r"%([-+# 0]*)([0-9]+)?(?:\.([0-9]*))?(?:\[([1-9][0-9]*)\])?([a-zA-Z%]?)"));
 
 fn format(args: &Arguments) -> Result<Value> {
     formatted(&args.text(0)?, &args.values[1..].iter().collect::<Vec<_>>(), args.budget)
@@ -38,10 +41,12 @@ fn format_list(args: &Arguments) -> Result<Value> {
     if lengths.any(|other| other != length) {
         return fail("the lists differ in length");
     }
+    let has_unknown_part = values.iter().any(|value| value.items().is_none() && !value.is_known());
     let rows = (0..length).map(|row| {
         let cells: Vec<&Value> = values.iter().map(|value| value.items().map_or(value, |items| &items[row])).collect();
         args.budget.spend(template.len() + cells.len())?;
-        formatted(&template, &cells, args.budget)
+        let unknown = has_unknown_part || values.iter().filter_map(Value::items).any(|items| !items[row].is_known());
+        Influence { secret: false, unknown }.on_typed(|| Type::String, || formatted(&template, &cells, args.budget))
     });
     rows.collect::<Result<_>>().map(|rows| types::list(Type::String, rows))
 }
@@ -88,14 +93,11 @@ impl Verb<'_> {
     fn apply(&self, value: &Value) -> Result<String> {
         let text = match (self.letter, value.bare()) {
             ("v", Value::String(text)) if !self.flags.contains('#') => text.clone(),
-            ("v", Value::Number(_)) if !self.flags.contains('#') => {
-                let number = convert::decimal(value)?;
-                format!("{}{}", if number.is_negative() { "-" } else { "" }, compact(&number.abs(), None))
-            }
-            ("v", _) => json::encode(value),
+            ("v", Value::Number(_)) if !self.flags.contains('#') => general_number(&convert::decimal(value)?, None),
+            ("v", _) => json::encode(value)?,
             ("t", _) => return Ok(convert::boolean(value)?.to_string()),
             ("s", _) => self.cut(convert::text(value)?),
-            ("q", _) => json::encode(&Value::String(self.cut(convert::text(value)?))),
+            ("q", _) => json::encode(&Value::String(self.cut(convert::text(value)?)))?,
             ("b" | "d" | "o" | "x" | "X" | "e" | "E" | "f" | "g" | "G", _) => return self.number(value),
             _ => {
                 return Err(
@@ -125,15 +127,17 @@ impl Verb<'_> {
         let number = convert::decimal(value)?;
         let (size, decimals) = (number.abs(), self.precision.unwrap_or(6));
         let (prefix, digits) = match self.letter {
-            "f" => ("", size.with_scale_round(decimals as i64, RoundingMode::HalfEven).to_plain_string()),
-            "e" | "E" => ("", scientific(&size, decimals + 1)),
+            "f" => ("", in_binary(&size).with_scale_round(decimals as i64, RoundingMode::HalfEven).to_plain_string()),
+            "e" | "E" => ("", scientific(&in_binary(&size), decimals + 1)),
             "g" | "G" => ("", compact(&size, self.precision)),
             _ if !size.is_integer() => return Err(convert::mismatch("a whole number", value)),
+            _ if self.precision == Some(0) && size.is_zero() => return Ok(String::new()),
             _ => self.whole(&size),
         };
         let sign = ["+", " "].into_iter().find(|flag| self.flags.contains(flag)).unwrap_or_default();
         let start = format!("{}{prefix}", if number.is_negative() { "-" } else { sign });
-        let zero_filled = self.flags.contains('0') && !self.flags.contains('-');
+        let has_least_digits = self.precision.is_some() && "bdoxX".contains(self.letter);
+        let zero_filled = self.flags.contains('0') && !self.flags.contains('-') && !has_least_digits;
         let zeros = if zero_filled { self.width.saturating_sub(start.len() + digits.len()) } else { 0 };
         let text = self.padded(start + &"0".repeat(zeros) + &digits, " ");
         Ok(if matches!(self.letter, "X" | "E" | "G") { text.to_uppercase() } else { text })
@@ -150,6 +154,20 @@ impl Verb<'_> {
         let digits = size.with_scale(0).into_bigint_and_scale().0.to_str_radix(radix);
         (if self.flags.contains('#') { prefix } else { "" }, format!("{digits:0>0$}", self.precision.unwrap_or(0)))
     }
+}
+
+/// The binary fraction that OpenTofu has for a number. It decides a tie: 2.675 is a little less there, and rounds down.
+fn in_binary(size: &BigDecimal) -> BigDecimal {
+    let (digits, scale) = size.as_bigint_and_scale();
+    let divisor = BigInt::from(10).pow(scale.unsigned_abs() as u32);
+    let shift = (MANTISSA_BITS + divisor.bits()).saturating_sub(digits.bits());
+    if size.is_integer() || shift == 0 {
+        return size.clone();
+    }
+    let shifted = |bits: u64| (&*digits << bits) / &divisor;
+    let shift = shift - (shifted(shift).bits() - MANTISSA_BITS);
+    let mantissa = (shifted(shift + 1) + 1_u8) >> 1_u8;
+    BigDecimal::new(mantissa * BigInt::from(5).pow(shift as u32), shift as i64)
 }
 
 /// A number rounded to so many digits, and the power of ten of the first.
@@ -169,14 +187,17 @@ fn scientific(size: &BigDecimal, digits: usize) -> String {
 
 /// Go's `%g`: plain digits, unless the number is very large or very small.
 fn compact(size: &BigDecimal, precision: Option<usize>) -> String {
-    let (rounded, exponent) = significant(size, precision.unwrap_or(size.digits() as usize));
+    let (rounded, exponent) = match precision {
+        Some(digits) => significant(&in_binary(size), digits),
+        None => significant(size, size.digits() as usize),
+    };
     if (-4..precision.unwrap_or(6).max(1) as i64).contains(&exponent) {
         return rounded.to_plain_string();
     }
     scientific(&rounded, rounded.digits() as usize)
 }
 
-/// Go's `%g` with a precision, for a number of either sign.
-pub fn general_number(number: &BigDecimal, precision: usize) -> String {
-    format!("{}{}", if number.is_negative() { "-" } else { "" }, compact(&number.abs(), Some(precision)))
+/// Go's `%g` for a number of either sign.
+pub fn general_number(number: &BigDecimal, precision: Option<usize>) -> String {
+    format!("{}{}", if number.is_negative() { "-" } else { "" }, compact(&number.abs(), precision))
 }

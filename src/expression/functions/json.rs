@@ -9,16 +9,20 @@ use crate::{
     expression::{
         ExpressionError, Result,
         budget::{Budget, STEP_BYTES, check_depth},
+        error::fail,
     },
     value::Value,
 };
 
 /// Providers compare the text, so it escapes what Go escapes.
-pub fn encode(value: &Value) -> String {
+pub fn encode(value: &Value) -> Result<String> {
+    if value.any(&|it| matches!(it, Value::Number(number) if number.finite().is_none())) {
+        return fail("JSON has no infinity");
+    }
     let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
     let mut text = String::new();
     write(value, &mut text);
-    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(text, escape)
+    Ok(['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(text, escape))
 }
 
 fn write(value: &Value, out: &mut String) {

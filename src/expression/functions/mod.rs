@@ -1,9 +1,12 @@
 //! The functions, and the one place where their arguments' unknowns and secrets are dealt with.
 
+mod arguments;
 mod charset;
 mod collection;
 mod conversion;
+mod csv;
 mod encoding;
+mod float;
 mod format;
 mod gzip;
 mod json;
@@ -19,21 +22,18 @@ mod time;
 mod yaml_read;
 mod yaml_write;
 
-use bigdecimal::BigDecimal;
+use arguments::{Arguments, items_as, list_of, texts};
 pub use format::general_number;
 pub use pattern::Patterns;
 
 use super::{
-    Result,
-    budget::Budget,
-    convert,
+    Result, convert,
     error::{fail, suggestion},
     marks::Influence,
     syntax::Node,
-    types,
     walk::Scope,
 };
-use crate::value::{Entries, Type, Value};
+use crate::value::Value;
 
 const FAMILIES: &[&[Function]] = &[
     collection::FUNCTIONS,
@@ -88,6 +88,8 @@ pub struct Function {
 enum Kind {
     /// An unknown or a secret anywhere in the arguments makes the result so.
     Computing(Body),
+    /// As `Computing` for secrets. The body answers for the unknowns inside its arguments.
+    Tolerating(Body),
     /// Only the outlines of so many leading arguments count. The body answers for whatever else it reads.
     Arranging(usize, Body),
     /// Evaluates its own arguments.
@@ -96,6 +98,10 @@ enum Kind {
 
 const fn computing(name: &'static str, least: usize, most: usize, body: Body) -> Function {
     Function { name, least, most, kind: Kind::Computing(body) }
+}
+
+const fn tolerating(name: &'static str, least: usize, most: usize, body: Body) -> Function {
+    Function { name, least, most, kind: Kind::Tolerating(body) }
 }
 
 /// A function that moves elements about without reading them, so that their marks and unknowns stay where they are.
@@ -135,9 +141,8 @@ impl Function {
     }
 
     pub fn call(&self, scope: &Scope, nodes: &[Node], expand_last: bool) -> Result<Value> {
-        let (body, outlines) = match self.kind {
-            Kind::Computing(body) => (body, None),
-            Kind::Arranging(outlines, body) => (body, Some(outlines)),
+        let body = match self.kind {
+            Kind::Computing(body) | Kind::Tolerating(body) | Kind::Arranging(_, body) => body,
             Kind::Catching(_) if expand_last => return fail(format!("{}() cannot expand a list with ...", self.name)),
             Kind::Catching(body) => return self.check_count(nodes.len()).and_then(|()| body(scope, nodes)),
         };
@@ -152,15 +157,20 @@ impl Function {
                     values.extend_from_slice(items);
                 }
                 self.check_count(values.len())?;
-                let influence = match outlines {
-                    Some(count) => Influence::of_outlines(values.iter().take(count)),
-                    None => Influence::of_contents(&values),
-                };
+                let influence = self.influence(&values);
                 let ty = || results::type_of_unknown(self.name, &values);
                 let result = influence.on_typed(ty, || body(&Arguments { values: &values, budget: scope.budget }));
                 result.map_err(|error| error.within(format_args!("{}()", self.name)))
             },
         )
+    }
+
+    fn influence(&self, values: &[Value]) -> Influence {
+        match self.kind {
+            Kind::Arranging(count, _) => Influence::of_outlines(values.iter().take(count)),
+            Kind::Tolerating(_) => Influence::of_secrets(values) | Influence::of_outlines(values),
+            _ => Influence::of_contents(values),
+        }
     }
 
     pub fn check_count(&self, given: usize) -> Result<()> {
@@ -173,87 +183,4 @@ impl Function {
         };
         fail(format!("{name}() takes {expected} argument{}", if expected.ends_with('1') { "" } else { "s" }))
     }
-}
-
-/// As many values as the function takes.
-struct Arguments<'a> {
-    values: &'a [Value],
-    budget: &'a Budget,
-}
-
-impl<'a> Arguments<'a> {
-    fn value(&self, index: usize) -> &'a Value {
-        self.values.get(index).unwrap_or(&Value::Null)
-    }
-
-    fn read<T>(&self, index: usize, convert: impl FnOnce(&'a Value) -> Result<T>) -> Result<T> {
-        convert(self.value(index)).map_err(|error| error.within(format_args!("argument {}", index + 1)))
-    }
-
-    /// Every argument from `first` on.
-    fn read_from<T>(&self, first: usize, convert: impl Fn(&'a Value) -> Result<T>) -> Result<Vec<T>> {
-        (first..self.values.len()).map(|index| self.read(index, &convert)).collect()
-    }
-
-    fn text(&self, index: usize) -> Result<String> {
-        self.read(index, convert::text)
-    }
-
-    fn decimal(&self, index: usize) -> Result<BigDecimal> {
-        self.read(index, convert::decimal)
-    }
-
-    fn integer(&self, index: usize) -> Result<i64> {
-        self.read(index, convert::integer)
-    }
-
-    /// A whole number that is not negative.
-    fn size(&self, index: usize) -> Result<usize> {
-        self.read(index, |value| {
-            usize::try_from(convert::integer(value)?).map_err(|_| convert::mismatch("zero or more", value))
-        })
-    }
-
-    fn items(&self, index: usize) -> Result<&'a [Value]> {
-        self.read(index, convert::items)
-    }
-
-    /// An argument as a list or a set, with the type of its elements.
-    fn collection(&self, index: usize, kind: fn(Type) -> Type) -> Result<(Type, Vec<Value>)> {
-        self.read(index, |value| {
-            convert::items(value)?;
-            let converted = types::convert(value.clone(), &kind(Type::Dynamic))?;
-            let element = types::element_type(&converted).cloned().unwrap_or(Type::Dynamic);
-            Ok((element, if let Value::List(items) = converted.into_bare() { items } else { Vec::new() }))
-        })
-    }
-
-    fn entries(&self, index: usize) -> Result<&'a Entries> {
-        self.read(index, convert::entries)
-    }
-}
-
-/// The elements of a list whose type converts to that of `element`, which even an empty one's must.
-fn items_as<'a>(list: &'a Value, element: &Type) -> Result<&'a [Value]> {
-    let items = convert::items(list)?;
-    let fits = |ty: &Type| types::convertible(ty, element);
-    let is_blank = |item: &&Value| item.is_null();
-    if types::element_type(list).is_none_or(fits)
-        && items.iter().filter(is_blank).filter_map(types::annotation).all(fits)
-    {
-        Ok(items)
-    } else {
-        fail(format!("an element: expected {element}"))
-    }
-}
-
-fn texts(list: &Value) -> Result<Vec<String>> {
-    items_as(list, &Type::String)?
-        .iter()
-        .map(|item| convert::text(item).map_err(|error| error.within("an element")))
-        .collect()
-}
-
-fn list_of<T: Into<String>>(texts: impl IntoIterator<Item = T>) -> Value {
-    types::list(Type::String, texts.into_iter().map(|text| Value::String(text.into())).collect())
 }

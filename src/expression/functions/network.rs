@@ -21,7 +21,20 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn prefix(args: &Arguments) -> Result<IpNet> {
     let text = args.text(0)?;
-    text.parse().map_err(|_| ExpressionError::new("not a prefix such as 10.0.0.0/16").quoting(&text))
+    unpadded(&text).parse().map_err(|_| ExpressionError::new("not a prefix such as 10.0.0.0/16").quoting(&text))
+}
+
+/// Without the leading zeros of its numbers, which OpenTofu ignores.
+fn unpadded(text: &str) -> String {
+    fn number(mut part: &str) -> &str {
+        while let [b'0', next, ..] = part.as_bytes()
+            && next.is_ascii_hexdigit()
+        {
+            part = &part[1..];
+        }
+        part
+    }
+    text.split_inclusive(['.', ':', '/']).map(number).collect()
 }
 
 fn host_bits(prefix: IpNet) -> u32 {
@@ -71,7 +84,9 @@ fn numbered(args: &Arguments, index: usize, bits: u32, from_end: bool) -> Result
 
 fn contains(args: &Arguments) -> Result<Value> {
     let (outer, text) = (prefix(args)?, args.text(1)?);
-    let inner = text.parse::<IpAddr>().map(IpNet::from).or_else(|_| text.parse());
+    let plain = unpadded(&text);
+    let inner =
+        plain.parse::<IpAddr>().map(|address| address.to_canonical().into()).or_else(|_| plain.parse::<IpNet>());
     let inner = inner.map_err(|_| ExpressionError::new("not an address or a prefix").quoting(&text))?;
     if outer.max_prefix_len() != inner.max_prefix_len() {
         return fail("one argument is IPv4 and the other IPv6");
@@ -103,8 +118,8 @@ fn subnets(args: &Arguments) -> Result<Value> {
     let prefix = prefix(args)?;
     let mut free = Some(0_u128);
     let subnets = (1..args.values.len()).map(|index| {
-        let bits @ 1.. = new_bits(args, index, prefix)? else {
-            return Err(convert::mismatch("at least one new bit", args.value(index)));
+        let bits @ 1..=32 = new_bits(args, index, prefix)? else {
+            return Err(convert::mismatch("1 to 32 new bits", args.value(index)));
         };
         let size = 1 << (host_bits(prefix) - bits);
         let start = free.and_then(|free| free.checked_next_multiple_of(size));

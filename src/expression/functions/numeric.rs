@@ -1,8 +1,8 @@
 //! Functions of numbers.
 
-use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero, num_bigint::BigInt, num_bigint::Sign};
+use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero, num_bigint::BigInt, num_bigint::Sign};
 
-use super::{Arguments, Function, MANY, computing};
+use super::{Arguments, Function, MANY, computing, float};
 use crate::{
     expression::{ExpressionError, Result, convert, error::fail, operators, types},
     value::{Number, Type, Value},
@@ -12,11 +12,11 @@ pub const FUNCTIONS: &[Function] = &[
     computing("abs", 1, 1, |args| convert::from_decimal(args.decimal(0)?.abs())),
     computing("ceil", 1, 1, |args| convert::from_decimal(args.decimal(0)?.with_scale_round(0, RoundingMode::Ceiling))),
     computing("floor", 1, 1, |args| convert::from_decimal(args.decimal(0)?.with_scale_round(0, RoundingMode::Floor))),
-    computing("log", 2, 2, |args| with_floats(args, f64::log)),
+    computing("log", 2, 2, |args| with_floats(args, float::log)),
     computing("max", 1, MANY, |args| pick(args, Ord::max)),
     computing("min", 1, MANY, |args| pick(args, Ord::min)),
     computing("parseint", 2, 2, parse_integer),
-    computing("pow", 2, 2, |args| with_floats(args, f64::powf)),
+    computing("pow", 2, 2, |args| with_floats(args, float::pow)),
     computing("range", 1, 3, range),
     computing("signum", 1, 1, |args| Ok(Value::Number(args.integer(0)?.signum().into()))),
     computing("sum", 1, 1, sum),
@@ -32,7 +32,9 @@ fn pick(args: &Arguments, better: fn(BigDecimal, BigDecimal) -> BigDecimal) -> R
 
 /// For what Terraform, too, computes with 64-bit floats.
 fn with_floats(args: &Arguments, compute: fn(f64, f64) -> f64) -> Result<Value> {
-    let operands = args.decimal(0)?.to_f64().zip(args.decimal(1)?.to_f64());
+    // Through text, because the crate's own conversion does not always give the nearest float.
+    let operand = |index| args.decimal(index).map(|number| number.to_string().parse().ok());
+    let operands = operand(0)?.zip(operand(1)?);
     let result = operands.map(|(left, right)| compute(left, right)).filter(|result| result.is_finite());
     let number = result.and_then(|result| Number::from_f64(result).ok());
     number.map(Value::Number).ok_or_else(|| ExpressionError::new("the result is not a finite number"))
@@ -60,7 +62,7 @@ fn range(args: &Arguments) -> Result<Value> {
     }
     let (start, end) = (&numbers[0], &numbers[1]);
     let step = numbers.get(2).cloned().unwrap_or_else(|| if end < start { -1 } else { 1 }.into());
-    if step.is_zero() || ((end - start) * &step).is_negative() {
+    if step.is_zero() && start != end || ((end - start) * &step).is_negative() {
         return fail("the step does not lead from the start to the end");
     }
     let endless = std::iter::successors(Some(start.clone()), |number| Some(number + &step));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Arguments, Function, MANY, computing};
+use super::{Arguments, Function, MANY, computing, tolerating};
 use crate::{
     expression::{
-        ExpressionError, Result,
+        Result,
         budget::VALUE_BYTES,
-        error::{caught, fail},
+        error::{caught, fail, no_common_type},
         types::{self, is_set, untyped},
     },
     value::{Type, Value},
@@ -17,7 +17,7 @@ pub const FUNCTIONS: &[Function] = &[
     computing("distinct", 1, 1, distinct),
     computing("matchkeys", 3, 3, match_keys),
     computing("setintersection", 1, MANY, |args| keeping(args, true)),
-    computing("setproduct", 2, MANY, product),
+    tolerating("setproduct", 2, MANY, product),
     computing("setsubtract", 2, 2, |args| keeping(args, false)),
     computing("setunion", 1, MANY, |args| {
         comparable(args, 0, Type::set).map(|(ty, sets)| types::set(ty, sets.concat()))
@@ -29,11 +29,10 @@ fn comparable(args: &Arguments, first: usize, kind: fn(Type) -> Type) -> Result<
     let lists = (first..args.values.len()).map(|index| args.collection(index, kind)).collect::<Result<Vec<_>>>()?;
     let typed: Vec<&Type> =
         lists.iter().filter(|(ty, items)| *ty != Type::Dynamic || !items.is_empty()).map(|it| &it.0).collect();
-    let mismatch = || ExpressionError::new("the values have no common type");
-    let common = if typed.is_empty() { Type::Dynamic } else { types::unify(typed).ok_or_else(mismatch)? };
+    let common = if typed.is_empty() { Type::Dynamic } else { types::unify(typed).ok_or_else(no_common_type)? };
     let lengths: Vec<usize> = lists.iter().map(|(_, items)| items.len()).collect();
     let all = Value::List(lists.into_iter().flat_map(|(_, items)| items).collect());
-    let all = caught(types::convert(all, &Type::list(common)))?.map_err(|_| mismatch())?;
+    let all = caught(types::convert(all, &Type::list(common)))?.map_err(|_| no_common_type())?;
     let mut items = all.items().unwrap_or_default().iter().cloned();
     let lists = lengths.into_iter().map(|length| items.by_ref().take(length).collect()).collect();
     Ok((types::element_type(&all).cloned().unwrap_or(Type::Dynamic), lists))

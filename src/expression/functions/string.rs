@@ -45,7 +45,25 @@ fn upper(letter: char) -> char {
     let mut capitals = letter.to_uppercase();
     match (capitals.next(), capitals.next()) {
         (Some(capital), None) => capital,
-        _ => letter,
+        // Greek letters with an iota below have a single capital too.
+        _ => match letter {
+            'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => shifted(letter, 8),
+            'ᾳ' | 'ῃ' | 'ῳ' => shifted(letter, 9),
+            _ => letter,
+        },
+    }
+}
+
+fn shifted(letter: char, by: u32) -> char {
+    char::from_u32(u32::from(letter) + by).unwrap_or(letter)
+}
+
+/// The form of a letter at the start of a word, which for digraphs and for Georgian is not its capital.
+fn initial(letter: char) -> char {
+    match upper(letter) {
+        digraph @ ('Ǆ' | 'Ǉ' | 'Ǌ' | 'Ǳ') => shifted(digraph, 1),
+        _ if ('ა'..='ჿ').contains(&letter) => letter,
+        capital => capital,
     }
 }
 
@@ -56,7 +74,10 @@ fn lower(letter: char) -> char {
 fn title(text: &str) -> String {
     let separates = |c: char| if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };
     let previous = std::iter::once(' ').chain(text.chars());
-    text.chars().zip(previous).map(|(letter, before)| if separates(before) { upper(letter) } else { letter }).collect()
+    text.chars()
+        .zip(previous)
+        .map(|(letter, before)| if separates(before) { initial(letter) } else { letter })
+        .collect()
 }
 
 fn trim(args: &Arguments) -> Result<Value> {

@@ -1,8 +1,11 @@
 //! YAML as Terraform's `yamldecode` reads it, which is not as Kubernetes does.
 
+mod scalar;
+
 use std::collections::BTreeMap;
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use scalar::{scalar, unsupported};
+use serde_saphyr::granit_parser::{Event, Options, Parser, StrInput};
 
 use crate::{
     expression::{
@@ -14,10 +17,16 @@ use crate::{
     value::{Entries, Value},
 };
 
+const STANDARD_TAGS: &str = "tag:yaml.org,2002:";
 const MERGE_KEY: &str = "<<";
 
 pub fn decode(text: &str, budget: &Budget) -> Result<Value> {
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: BTreeMap::new(), budget };
+    // OpenTofu reads as libyaml does. Comments would be buffered, and only so many of them.
+    let mut options = Options::default();
+    (options.block_scalar_eof_without_line_feed, options.bom_inside_document_as_content) = (true, true);
+    options.set_emit_comments(false);
+    let mut reader =
+        Reader { parser: Parser::new_from_str_with_options(text, options), anchors: BTreeMap::new(), budget };
     match reader.nodes(0)?.as_mut_slice() {
         [] => fail("there is no document"),
         [only] => Ok(std::mem::take(only)),
@@ -50,19 +59,17 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value> {
         let anchor = event.anchor_id();
-        let tag = event.tag().map(|tag| tag.original().to_string());
-        let value = match (event, tag.as_deref()) {
+        let tag = event.tag().map(|tag| format!("{}{}", tag.handle(), tag.suffix()));
+        let tag = tag.as_deref().map(|tag| tag.strip_prefix(STANDARD_TAGS).unwrap_or(tag));
+        let value = match (event, tag) {
             (Event::Alias(id), _) => match self.anchors.get(&id) {
                 Some(value) => self.budget.admit(value.clone())?,
                 None => return fail("an alias refers to the value that holds it"),
             },
-            (Event::Scalar(text, ScalarStyle::Plain, ..), None | Some("!!int" | "!!float" | "!!bool" | "!!null")) => {
-                plain(&text)
-            }
-            (Event::Scalar(text, ..), None | Some("!!str")) => Value::String(text.into()),
-            (Event::SequenceStart(..), None | Some("!!seq")) => Value::List(self.nodes(depth + 1)?),
-            (Event::MappingStart(..), None | Some("!!map")) => mapping(self.nodes(depth + 1)?)?,
-            (_, tag) => return Err(ExpressionError::new("a tag is not supported").quoting(tag.unwrap_or_default())),
+            (Event::Scalar(text, style, ..), tag) => scalar(&text, style, tag)?,
+            (Event::SequenceStart(..), None | Some("seq")) => Value::List(self.nodes(depth + 1)?),
+            (Event::MappingStart(..), None | Some("map")) => mapping(self.nodes(depth + 1)?)?,
+            (_, tag) => return Err(unsupported(tag.unwrap_or_default())),
         };
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, self.budget.admit(value.clone())?);
@@ -82,35 +89,4 @@ fn mapping(nodes: Vec<Value>) -> Result<Value> {
         }
     }
     Ok(Value::Object(entries))
-}
-
-/// What an unquoted scalar stands for.
-fn plain(text: &str) -> Value {
-    match text {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Value::Bool(true),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Value::Bool(false),
-        _ => number(text).or_else(|| timestamp(text)).unwrap_or_else(|| text.into()),
-    }
-}
-
-fn number(text: &str) -> Option<Value> {
-    let in_base = |prefix, base| u64::from_str_radix(text.strip_prefix(prefix)?, base).ok().map(Into::into);
-    in_base("0x", 16).or_else(|| in_base("0o", 8)).or_else(|| text.parse().ok()).map(Value::Number)
-}
-
-/// Dates and times come out in RFC 3339 form, to the second.
-fn timestamp(text: &str) -> Option<Value> {
-    let formats = [
-        ("%Y-%m-%d", "%Y-%m-%dT00:00:00Z"),
-        ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%SZ"),
-        ("%Y-%m-%dT%H:%M:%S%.fZ", "%Y-%m-%dT%H:%M:%SZ"),
-        ("%Y-%m-%dT%H:%M:%S%.f%:z", "%Y-%m-%dT%H:%M:%S%:z"),
-    ];
-    text.split_once('-').filter(|(year, _)| year.len() == 4)?;
-    let written = formats.iter().find_map(|(given, wanted)| {
-        let time = jiff::fmt::strtime::parse(given, text).ok()?;
-        time.to_date().and_then(|_| time.to_string(wanted)).ok()
-    });
-    written.map(|written| Value::String(written.replace("+00:00", "Z")))
 }

@@ -104,16 +104,19 @@ impl Writer<'_> {
     }
 
     fn block(&mut self, text: &str, indent: usize) -> Result<()> {
-        self.push(if text.starts_with([' ', '\n']) { "|2" } else { "|" });
-        match text.strip_suffix('\n') {
+        self.push(if text.starts_with(|c| c == ' ' || is_break(c)) { "|2" } else { "|" });
+        match text.strip_suffix(is_break) {
             None => self.push("-"),
-            Some(rest) if rest.is_empty() || rest.ends_with('\n') => self.push("+"),
+            Some(rest) if rest.is_empty() || rest.ends_with(is_break) => self.push("+"),
             Some(_) => {}
         }
         self.break_line();
-        for line in text.split_terminator('\n') {
-            self.start_line(if line.is_empty() { 0 } else { indent })?;
+        for line in text.split_inclusive(is_break) {
+            self.start_line(if line.starts_with(is_break) { 0 } else { indent })?;
             self.push(line);
+            self.column = 0;
+        }
+        if !text.ends_with(is_break) {
             self.break_line();
         }
         Ok(())
@@ -121,13 +124,17 @@ impl Writer<'_> {
 
     fn quoted(&mut self, text: &str, fold_to: Option<usize>) -> Result<()> {
         self.push("\"");
+        // Go looks for a byte order mark at the start of the text, whichever character it is about to write.
+        let escapes_all = text.starts_with('\u{feff}');
         for (at, c) in text.char_indices() {
             let foldable = c == ' ' && at > 0 && at + 1 < text.len() && !text[..at].ends_with(' ');
             match fold_to {
+                _ if escapes_all => self.push(&escaped(c)),
                 Some(indent) if foldable && self.column > WIDTH => {
                     self.start_line(indent)?;
                     self.push(if text[at + 1..].starts_with(' ') { "\\" } else { "" });
                 }
+                _ if is_plain(c) && !matches!(c, '"' | '\\') => self.push(c.encode_utf8(&mut [0; 4])),
                 _ => self.push(&escaped(c)),
             }
         }
@@ -146,16 +153,14 @@ fn is_plain(c: char) -> bool {
 
 fn fits_block(text: &str) -> bool {
     text.contains('\n')
-        && !text.contains(" \n")
-        && !text.ends_with(' ')
-        && text.chars().all(|c| c == '\n' || is_plain(c))
+        && !text.split_inclusive(is_break).any(|line| line.trim_end_matches(is_break).ends_with(' '))
+        && text.chars().all(|c| matches!(c, '\n' | '\u{2028}' | '\u{2029}') || is_plain(c))
 }
 
 fn escaped(c: char) -> String {
-    let named = "\"\\\0\x07\x08\t\n\x0b\x0c\r\x1b\u{85}\u{2028}\u{2029}".chars().zip("\"\\0abtnvfreNLP".chars());
+    let named = "\"\\\0\x07\x08\t\n\x0b\x0c\r\x1b\u{85}\u{a0}\u{2028}\u{2029}".chars().zip("\"\\0abtnvfreN_LP".chars());
     match (named.into_iter().find(|(plain, _)| *plain == c), u32::from(c)) {
         (Some((_, name)), _) => format!("\\{name}"),
-        _ if is_plain(c) => c.to_string(),
         (_, code @ ..=0xff) => format!("\\x{code:02X}"),
         (_, code @ ..=0xffff) => format!("\\u{code:04X}"),
         (_, code) => format!("\\U{code:08X}"),

@@ -9,7 +9,7 @@ use crate::{
         ExpressionError, Result,
         budget::type_weight,
         convert::{self, mismatch},
-        error::{caught, fail},
+        error::{caught, fail, no_common_type},
         marks::{is_pending, secret_if},
     },
     value::{Type, Value},
@@ -31,10 +31,6 @@ pub fn alike(items: Vec<Value>) -> Result<(Type, Vec<Value>)> {
 #[derive(Default)]
 struct Converter {
     annotation_bytes: usize,
-}
-
-fn no_common_type() -> ExpressionError {
-    ExpressionError::new("the values have no common type")
 }
 
 /// Whether a type is open only because it is not known here: see [`super::from_view`].

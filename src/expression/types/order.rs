@@ -4,25 +4,28 @@ use std::fmt::Write;
 
 use super::{annotation, type_of, untyped};
 use crate::{
-    expression::functions::general_number,
+    expression::{functions::general_number, marks::is_pending},
     value::{Type, Value},
 };
 
-/// Of known values. Any two nulls are equal, and otherwise the types must be.
-pub fn equal(a: &Value, b: &Value) -> bool {
-    if a.is_null() || b.is_null() {
-        return a.is_null() && b.is_null();
+/// Any two nulls are equal, and otherwise the types must be. `None` if that depends on an unknown.
+pub fn equal(a: &Value, b: &Value) -> Option<bool> {
+    if differ(a, b) {
+        return Some(false);
     }
-    same_contents(a, b) && type_of(a) == type_of(b)
+    (a.is_known() && b.is_known()).then(|| a.is_null() || type_of(a) == type_of(b))
 }
 
-fn same_contents(a: &Value, b: &Value) -> bool {
+/// Whether the contents differ, whatever their unknowns turn out to be.
+fn differ(a: &Value, b: &Value) -> bool {
     match (a.bare(), b.bare()) {
-        (Value::List(a), Value::List(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_contents(a, b)),
+        (Value::Unknown, _) | (_, Value::Unknown) => false,
+        (Value::List(_), Value::List(_)) if is_pending(a) || is_pending(b) => false,
+        (Value::List(a), Value::List(b)) => a.len() != b.len() || a.iter().zip(b).any(|(a, b)| differ(a, b)),
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same_contents(a.1, b.1))
+            a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.0 != b.0 || differ(a.1, b.1))
         }
-        (a, b) => a == b,
+        (a, b) => a != b,
     }
 }
 
@@ -37,7 +40,7 @@ pub fn ordered(mut items: Vec<Value>) -> Vec<Value> {
         (item.is_null(), item.is_unknown(), bytes, untyped(item.clone()))
     });
     items.dedup_by(|later, kept| {
-        let same = same_contents(later, kept) && kept.is_known();
+        let same = !differ(later, kept) && kept.is_known() && later.is_known();
         if same && later.has_secret() {
             *kept = std::mem::take(kept).secret();
         }
@@ -71,7 +74,7 @@ fn hash_bytes(value: &Value, out: &mut String) {
         ),
         Value::String(text) => quote(text, out),
         Value::Number(number) => {
-            *out += &number.finite().map_or_else(|| number.to_string(), |it| general_number(it, 10))
+            *out += &number.finite().map_or_else(|| number.to_string(), |it| general_number(it, Some(10)))
         }
         Value::Bool(flag) => out.push(if *flag { 'T' } else { 'F' }),
         Value::Null => out.push('~'),
