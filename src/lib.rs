@@ -15,6 +15,7 @@ mod graph;
 mod import_id;
 mod install;
 mod manifest;
+mod module;
 mod plan;
 mod plugin;
 mod runner;

@@ -9,8 +9,8 @@ from harness import ROOT
 
 SRC = ROOT / "src"
 PURE = ["value", "schema", "expression", "statefile", "source", "status", "import_id", "manifest", "crd"]
-PURE += ["claim", "graph", "plan", "terraform"]
-DRIVERS = ["sidecar", "controller", "runner"]
+PURE += ["claim", "graph", "plan", "terraform", "module"]
+DRIVERS = ["runner", "sidecar", "controller"]
 LAYERS = [*PURE, "system", "telemetry", "install", "plugin", "engine", "cluster", "store", *DRIVERS]
 LAYERS += ["ui", "compat", "cli", "simulation"]
 STEPS = ["record", "resolve", "observe", "import", "plan", "apply", "verbs"]
@@ -97,6 +97,6 @@ def test_the_engine_and_the_drivers_print_nothing(folder):
     assert mentions(folder, r"\be?print(ln)?!|\bstd(out|err)\(") == []
 
 
-def test_the_drivers_do_not_import_each_other():
+def test_each_driver_imports_only_the_one_that_it_calls():
     found = {(folder, path[0]) for folder in DRIVERS for file in sources(folder) for path in imports(file)}
-    assert {(a, b) for a, b in found if a != b and b in DRIVERS} == {("controller", "sidecar")}
+    assert {(a, b) for a, b in found if a != b and b in DRIVERS} == {("controller", "sidecar"), ("sidecar", "runner")}

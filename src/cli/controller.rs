@@ -7,7 +7,7 @@ use clap::{Args, builder::NonEmptyStringValueParser};
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
-use super::{Common, http::Http, logging::Logging, pool::Pool, serve::StopSignals};
+use super::{Common, http::Http, logging::Logging, pool::Pool, serve::StopSignals, setting::Setting};
 use crate::{
     cluster,
     controller::{self, Candidate, Monitor, Selector, Shard},
@@ -80,7 +80,7 @@ impl Controller {
             Some(address) => (Client::connect(address)?, None),
             None => {
                 let engine = common.server_engine(self.pool.into(), &mut registry)?;
-                let embedded = Embedded::start(engine.clone())?;
+                let embedded = Embedded::start(engine.clone(), Some(common.fetcher(Setting::Cluster)?))?;
                 (embedded.client(), Some((embedded, engine)))
             }
         };

@@ -13,7 +13,7 @@ use crate::{
     cli::setting::Setting,
     install::{
         Allowed, Installer, Mirror, SourcePattern, Supply,
-        modules::{self, Modules},
+        modules::{self, Fetcher, Modules},
     },
     ui::terminal,
 };
@@ -36,6 +36,11 @@ pub struct Fetch {
     #[arg(long = "allow-source", value_name = "PATTERN", global = true, value_delimiter = ',')]
     #[arg(env = "TFBRIDGE_ALLOW_SOURCE")]
     allowed: Vec<SourcePattern>,
+    /// The sources that a Module may fetch, such as 'terraform-aws-modules/*'. Repeatable
+    /// [default: none for serve, controller and plan --cluster, else all]
+    #[arg(long = "allow-module", value_name = "PATTERN", global = true, value_delimiter = ',')]
+    #[arg(env = "TFBRIDGE_ALLOW_MODULE")]
+    allowed_modules: Vec<String>,
     /// Accept a provider for which its registry has no signing key
     #[arg(long, global = true, env = "TFBRIDGE_ALLOW_UNSIGNED", value_parser = BoolishValueParser::new())]
     allow_unsigned: bool,
@@ -50,6 +55,17 @@ pub struct Fetch {
 
 fn tell(line: &str) {
     terminal::tell(&format!("{}\n", terminal::harmless(line)));
+}
+
+/// How progress and warnings are told.
+fn voices(setting: Setting) -> (fn(&str), fn(&str)) {
+    match setting {
+        Setting::Local | Setting::Preview => (tell, terminal::warn),
+        Setting::Cluster => (
+            |line| tracing::info!("{}", terminal::harmless(line)),
+            |line| tracing::warn!("{}", terminal::harmless(line)),
+        ),
+    }
 }
 
 impl Common {
@@ -76,29 +92,38 @@ impl Common {
             _ => cached,
         };
         let lock_file = lock_file.or_else(|| is_local.then(|| DEFAULT_LOCK_FILE.into()));
-        let notify: fn(&str) = match setting {
-            Setting::Local | Setting::Preview => tell,
-            Setting::Cluster => |line| tracing::info!("{line}"),
-        };
-        let warn: fn(&str) = match setting {
-            Setting::Local | Setting::Preview => terminal::warn,
-            Setting::Cluster => |line| tracing::warn!("{}", terminal::harmless(line)),
-        };
+        let (notify, warn) = voices(setting);
         let folder = std::path::absolute(folder)?;
         Ok(Installer { folder, mirrors, lock_file, offline, allow_unsigned, notify, warn })
     }
 
-    pub fn modules(&self) -> anyhow::Result<Modules> {
-        let data_dir = std::env::var_os("TF_DATA_DIR").filter(|folder| !folder.is_empty());
-        Modules::new(modules::Settings {
+    fn module_settings(&self, setting: Setting) -> anyhow::Result<modules::Settings> {
+        let (notify, warn) = voices(setting);
+        let lock_file = self.fetch.lock_file.clone().unwrap_or_else(|| DEFAULT_LOCK_FILE.into());
+        Ok(modules::Settings {
             cache: self.cache()?.join("modules"),
-            lock_file: self.fetch.lock_file.clone().unwrap_or_else(|| DEFAULT_LOCK_FILE.into()),
-            data_dir: data_dir.map_or_else(|| DEFAULT_DATA_DIR.into(), PathBuf::from),
+            // A cluster keeps its pins in revisions.
+            lock_file: (setting == Setting::Local).then_some(lock_file),
+            data_dir: None,
             offline: self.fetch.offline,
             upgrade: self.fetch.upgrade_modules,
-            notify: tell,
-            warn: terminal::warn,
+            notify,
+            warn,
         })
+    }
+
+    /// For the `module` blocks of Terraform files.
+    pub fn modules(&self) -> anyhow::Result<Modules> {
+        let data_dir = std::env::var_os("TF_DATA_DIR").filter(|folder| !folder.is_empty());
+        let data_dir = Some(data_dir.map_or_else(|| DEFAULT_DATA_DIR.into(), PathBuf::from));
+        Modules::new(modules::Settings { data_dir, ..self.module_settings(Setting::Local)? })
+    }
+
+    /// For Modules.
+    pub fn fetcher(&self, setting: Setting) -> anyhow::Result<Fetcher> {
+        let patterns = self.fetch.allowed_modules.clone();
+        let allowed = (setting != Setting::Local || !patterns.is_empty()).then_some(patterns);
+        Ok(Fetcher { settings: self.module_settings(setting)?, allowed })
     }
 
     pub(super) fn supply(&self, setting: Setting) -> anyhow::Result<Supply> {

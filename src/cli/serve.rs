@@ -6,7 +6,7 @@ use clap::Args;
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Common, http::Http, logging::Logging, pool::Pool};
+use super::{Common, http::Http, logging::Logging, pool::Pool, setting::Setting};
 use crate::{
     engine::Engine,
     sidecar::{Server, Socket},
@@ -36,7 +36,7 @@ impl Serve {
         let mut signals = StopSignals::new()?;
         let mut registry = Registry::default();
         let engine = common.server_engine(self.pool.into(), &mut registry)?;
-        let server = Server::start(engine.clone())?;
+        let server = Server::start(engine.clone(), Some(common.fetcher(Setting::Cluster)?))?;
         let socket = Socket::bind(&self.listen).await?;
         let _probes = match self.http.http_listen {
             Some(address) => {

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value as Json;
 
-use crate::manifest::{Class, Manifest};
+use crate::manifest::{Class, Manifest, module::HELD_FINALIZER};
 
 /// Keeps a managed resource until its remote object is dealt with.
 pub const FINALIZER: &str = "tfbridge.dev/remote-object";
@@ -25,14 +25,15 @@ pub fn version(object: &Manifest) -> u64 {
 pub fn request_fingerprint(object: &Manifest) -> u64 {
     let metadata = &object.metadata;
     let ours = Vec::from_iter(metadata.annotations.iter().filter(|(key, _)| key.starts_with("tfbridge.dev/")));
-    fingerprint((&metadata.uid, metadata.generation, object.is_deleting(), ours))
+    fingerprint((&metadata.uid, metadata.generation, object.is_deleting(), object.has_finalizer(HELD_FINALIZER), ours))
 }
 
 /// Changes when the object's readers may come to another result.
 pub fn content_fingerprint(object: &Manifest) -> u64 {
     let json = object.json();
     let content = match object.id.class() {
-        Class::Resource => [&json["status"], &Json::Null],
+        Class::Resource | Class::Instance => [&json["status"], &Json::Null],
+        Class::Module => [&json["status"]["revision"], &json["status"]["types"]],
         Class::Provider => [&json["status"]["version"], &Json::Null],
         Class::Secret => [&json["data"], &json["metadata"]["ownerReferences"]],
         Class::ConfigMap => [&json["data"], &json["binaryData"]],

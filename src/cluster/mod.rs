@@ -29,7 +29,7 @@ pub use self::{
     kinds::{Kind, is_name},
 };
 use self::{
-    call::{Built, Result, found, patch_params, send},
+    call::{Built, Result, delete_params, found, patch_params, post_params, send},
     kinds::BuiltIn,
 };
 use crate::manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef};
@@ -107,6 +107,20 @@ impl Cluster {
 
     pub async fn get(&self, id: &ObjectRef) -> Result<Option<Arc<Manifest>>> {
         self.call(id, |collection| collection.get(&id.name, &GetParams::default())).await
+    }
+
+    /// Replaces the object that has this resource version, or creates one if it has none. `None` if its kind is not served.
+    pub async fn put(&self, id: &ObjectRef, object: &Json) -> Result<Option<Arc<Manifest>>> {
+        let (body, is_new) = (object.to_string().into_bytes(), object["metadata"]["resourceVersion"].is_null());
+        let build = |all: Request| {
+            if is_new { all.create(&post_params(), body) } else { all.replace(&id.name, &post_params(), body) }
+        };
+        self.call(id, build).await
+    }
+
+    /// Only if it still has this resource version.
+    pub async fn delete(&self, id: &ObjectRef, version: &str) -> Result<()> {
+        self.call(id, |collection| collection.delete(&id.name, &delete_params(Some(version)))).await.map(drop)
     }
 
     /// A merge patch, and a compare-and-swap if it has a resource version. `None` if the object is gone.

@@ -12,7 +12,7 @@ use super::{
     error::Error,
     monitor::Monitor,
     queue::{QueuePermit, Requeue, Task, WorkItem},
-    reconcile::{config, in_use, provider, report, resource},
+    reconcile::{config, in_use, instance, module, provider, report, resource},
     retry::{LONG_BACK_OFF, SHORT_BACK_OFF},
 };
 use crate::manifest::{Class, ObjectRef};
@@ -50,6 +50,8 @@ async fn attempt(context: &Context, item: &WorkItem<Task>, permit: QueuePermit<T
         Task::InUse(object) => Box::pin(in_use::reconcile(context, object)).await,
         Task::Reconcile(object) => match object.class() {
             Class::Resource => Box::pin(resource::reconcile(context, object, item, permit)).await,
+            Class::Instance => Box::pin(instance::reconcile(context, object)).await,
+            Class::Module => Box::pin(module::reconcile(context, object, item.due)).await,
             Class::Provider => Box::pin(provider::reconcile(context, object)).await,
             _ => Box::pin(config::reconcile(context, object)).await,
         },

@@ -128,7 +128,9 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
     let digest_key = retry::persist(|| async { Ok(records.digest_key().await?) })
         .await
         .with_context(|| format!("cannot keep records in the namespace {state_namespace} (see --state-namespace)"))?;
-    retry::persist(|| provider::install_own_crd(&cluster)).await.context("cannot install the Provider CRD")?;
+    retry::persist(|| provider::install_own_crds(&cluster))
+        .await
+        .context("cannot install the CRDs of Provider and Module")?;
     let in_use_finalizer = shard.in_use_finalizer(&state_namespace);
     Ok(Context {
         election: leases.clone().map(|leases| Election::new(leases, shard.lease())),

@@ -4,6 +4,7 @@
 //! engine judges the spec as the user wrote it, against the running provider.
 
 mod fields;
+mod module;
 mod node;
 mod select;
 mod spec;
@@ -13,6 +14,7 @@ mod tests;
 
 use serde_json::{Value as Json, json};
 
+pub use module::{MODULE_LABEL, instance_crd, module_crd};
 pub use select::{select, unmatched};
 
 use self::fields::Detail;

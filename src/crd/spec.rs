@@ -42,6 +42,57 @@ pub fn resource(for_provider: Json) -> Json {
     )
 }
 
+pub fn module() -> Json {
+    let rollout = "With Automatic (the default), instances follow a new revision. With Approve, one that changes anything \
+                   waits at each instance.";
+    object(
+        "The module, and what of it its instances may set.",
+        [
+            ("source", text("As in a module block. The sidecar's --allow-module must name it.")),
+            ("version", text("The version of a registry's module, or a constraint. It is resolved once.")),
+            ("files", map("The module's files by their path, instead of a source.", text(""))),
+            ("kind", text("The kind of its instances. The Module's name in CamelCase, if absent.")),
+            ("variables", object("Values that are fixed here, and that no instance can set.", [])),
+            ("expose", list("The variables that instances may set. All that are not fixed, if absent.", text(""))),
+            ("providers", map("The provider configs that no instance can choose, by aws or aws.west.", config_ref(""))),
+            ("rollout", choice(&["Automatic", "Approve"], rollout)),
+        ],
+    )
+}
+
+pub fn instance(variables: Json) -> Json {
+    let mode = "With Manage (the default), only deletions and replacements wait for an approval. With Approve, all changes do.";
+    let lifecycle = [
+        ("mode", choice(&["Manage", "Approve"], mode)),
+        ("deletion", choice(&["Delete", "Abandon"], "Abandon spares the remote objects. Delete if absent.")),
+        ("interval", text("The time between checks of data sources and drift, from 1s to a year. 10m if absent.")),
+    ];
+    let providers = "The provider config for each of the module's providers, by aws or aws.west. \
+                     The ProviderConfig named default, or after the alias, if absent.";
+    let secret = [
+        ("name", text("Required. Its name. A Secret that this object does not own is refused.")),
+        (
+            "keys",
+            map("HCL expressions over self, the outputs, by key. Without them, every sensitive output.", text("")),
+        ),
+    ];
+    object(
+        "What to make of the module. The bridge never writes here.",
+        [
+            ("variables", variables),
+            ("inputs", map("What expressions may read, by the name that they use for it.", input())),
+            (
+                "expressions",
+                map("HCL expressions over the inputs, by the path under variables that each sets.", text("")),
+            ),
+            ("providers", map(providers, config_ref(""))),
+            ("revision", text("Pins a revision of the Module. The newest, if absent.")),
+            ("lifecycle", object("What the bridge may do to the remote objects.", lifecycle)),
+            ("writeSecret", object("A Secret in this namespace to keep filled from the outputs.", secret)),
+        ],
+    )
+}
+
 fn common(for_provider: Json) -> [(&'static str, Json); 3] {
     [
         ("forProvider", for_provider),
@@ -85,7 +136,13 @@ fn input() -> Json {
     object(
         "Exactly one of resource, secret, configMap, data and ephemeral.",
         [
-            ("resource", object("Another managed resource. This one waits until that is Ready.", resource)),
+            (
+                "resource",
+                object(
+                    "Another managed resource, or an instance of a Module. This one waits until that is Ready.",
+                    resource,
+                ),
+            ),
             ("secret", object("A Secret. What is computed from it is never shown.", [name(), namespace()])),
             ("configMap", object("A ConfigMap.", [name(), namespace()])),
             ("data", object("A data source of a provider.", data)),

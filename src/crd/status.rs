@@ -12,6 +12,49 @@ pub fn provider() -> Json {
     object("Whether the provider can be used.", common().into_iter().chain(own))
 }
 
+pub fn module() -> Json {
+    let count = |about| typed("integer", about);
+    let revision = [("id", text("")), ("instances", count("How many instances have their children from it."))];
+    let pin = ["source", "version", "digest"].map(|name| (name, text("")));
+    let own = [
+        ("kind", text("The kind that it serves.")),
+        ("revision", text("The newest revision that loads. Instances follow it unless they pin another.")),
+        ("packages", list("What that revision pins.", object("", pin))),
+        ("revisions", list("The revisions that are kept, the newest first.", object("", revision))),
+        ("instances", count("How many instances it has.")),
+        ("waiting", count("How many of them wait for an approval.")),
+        ("types", object("By provider, the types that it switches on for the children of its instances.", [])),
+    ];
+    object("Whether the kind is served, and by which revisions.", common().into_iter().chain(own))
+}
+
+pub fn instance(outputs: Json) -> Json {
+    let tally = [("total", typed("integer", "")), ("ready", typed("integer", ""))];
+    let resource = [
+        ("address", text("As Terraform has it. Kind/name for a reader that is no child.")),
+        ("action", text("Create, Update, Replace or Delete.")),
+        ("object", text("The managed resource, as Kind/name.")),
+        ("cause", text("Spec, Input, Remote or Provider.")),
+        ("changes", changes()),
+        ("replacedWith", text("The address whose replacement takes it along.")),
+        ("note", text("What else to know before approving.")),
+    ];
+    let plan = [
+        ("id", text("To approve this plan, set the annotation tfbridge.dev/approve to this.")),
+        ("resources", list("All that the approval covers.", object("", resource))),
+        ("revision", text("The revision that it would move to.")),
+        ("outputs", list("The outputs that would change with that revision.", text(""))),
+    ];
+    let own = [
+        ("revision", text("The revision that its children are written from.")),
+        ("outputs", outputs),
+        ("resources", object("How many children it has.", tally)),
+        ("plan", object("What waits for an approval.", plan)),
+        ("recordSerial", typed("integer", "Of the newest record. An older one, as from a backup, stops the object.")),
+    ];
+    object("What the bridge last saw and did. Nothing here is secret.", common().into_iter().chain(own))
+}
+
 pub fn config() -> Json {
     object("Whether the provider accepts these settings.", common())
 }
@@ -55,6 +98,7 @@ fn common() -> [(&'static str, Json); 3] {
         ("field", text("Its path in the manifest, if it has one.")),
         ("message", text("What is wrong.")),
         ("hint", text("What to do about it.")),
+        ("address", text("In the status of an instance: the child that has it.")),
     ];
     [
         generation(),
@@ -63,7 +107,7 @@ fn common() -> [(&'static str, Json); 3] {
     ]
 }
 
-fn plan() -> Json {
+fn changes() -> Json {
     let cause = "Spec (edited since the last apply), Input (only what it reads changed), \
                  Remote (the remote object changed) or Provider (none of these).";
     let change = [
@@ -75,13 +119,17 @@ fn plan() -> Json {
         ("cause", text(cause)),
         ("forcesReplacement", typed("boolean", "This change needs a new remote object.")),
     ];
+    list("The fields that would change.", object("", change))
+}
+
+fn plan() -> Json {
     let reader = [("kind", text("")), ("name", text("")), ("namespace", text(""))];
     object(
         "What is left to do.",
         [
             ("id", text("To approve this plan, set the annotation tfbridge.dev/approve to this.")),
             ("action", text("None, Create, Update, Replace or Delete.")),
-            ("changes", list("The fields that would change.", object("", change))),
+            ("changes", changes()),
             ("alsoReplaces", list("The readers that this replacement would take with it.", object("", reader))),
             ("awaitsApproval", typed("boolean", "It waits, and an approval of its id releases it.")),
             ("refused", typed("boolean", "No approval releases this plan.")),

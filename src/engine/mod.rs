@@ -31,16 +31,21 @@ pub use self::{
     record::{
         export::export,
         inspect::{RecordedObject, is_imported, superseding, with_state_texts},
+        instance::{InstanceRecord, public_outputs},
         summary::{RecordSummary, recorded_view},
     },
-    resolve::{inputs::as_recorded, write_secret::written_secret},
+    resolve::{
+        inputs::{as_recorded, readable_view},
+        write_secret::{contents as secret_contents, written_secret},
+    },
+    stop::Stop,
 };
 use self::{
     apply::operations::Operations,
     outcome::Draft,
     pass::{Notes, Pass},
-    stop::Stop,
 };
+pub use crate::plan::reviewed::ReviewedPlan;
 use crate::{
     install::Binary,
     manifest::{Class, ProviderSpec},
@@ -48,7 +53,7 @@ use crate::{
     statefile::StateInstance,
     status::Problem,
     system::Clock,
-    value::Value,
+    value::{Entries, Value},
 };
 
 /// Cheap to clone.
@@ -140,10 +145,26 @@ impl Engine {
     /// The manifest's `forProvider` with the results of its expressions, whatever its kind.
     pub async fn evaluate(&self, request: Request) -> Result<Value, Vec<Problem>> {
         let borrower = Borrower::default();
-        let pass = Pass::new(self, Verb::Plan, &request, &borrower);
+        let pass = Pass { reads_forecasts: true, ..Pass::new(self, Verb::Plan, &request, &borrower) };
         let fields = resolve::inputs::evaluated_fields(&pass, &mut Notes::default()).await;
         pass.reads.release().await;
         fields.map_err(Stop::into_problems)
+    }
+
+    /// An instance's `variables` with the results of its expressions, and the value of each input.
+    /// `Verb::Validate` reads no input.
+    pub async fn variables(&self, verb: Verb, request: &Request) -> Result<(Entries, Entries), Stop> {
+        let borrower = Borrower::new(request.rate_priority());
+        let pass = Pass::new(self, verb, request, &borrower);
+        verbs::refuse_cycle(&pass)?;
+        let found =
+            resolve::inputs::evaluated(&pass, &pass.manifest.raw_spec()["variables"], &mut Notes::default()).await;
+        pass.reads.release().await;
+        found.map(|(variables, inputs)| (variables.entries().cloned().unwrap_or_default(), Entries::clone(&inputs)))
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     /// Differs from that of any other engine, none of which knows this one's operations.

@@ -114,7 +114,7 @@ impl<'a> Pass<'a> {
     /// The resources that the spec leads to: directly, through provider configs, or as the writers of Secrets.
     pub fn sources(&self) -> Vec<ObjectRef> {
         let resource = |need: ObjectRef| match need.class() {
-            Class::Resource => Some(need),
+            Class::Resource | Class::Instance => Some(need),
             Class::Secret => self.related(&need)?.metadata.writer.clone(),
             _ => None,
         };

@@ -70,6 +70,10 @@ impl Expression {
         self.root.is_literal()
     }
 
+    pub fn root(&self) -> &tree::Node {
+        &self.root
+    }
+
     pub fn is_tree(&self) -> bool {
         self.is_tree
     }

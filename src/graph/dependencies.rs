@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::edges::Edges;
-use crate::manifest::{self, Class, Manifest, ObjectRef};
+use crate::manifest::{self, Manifest, ObjectRef};
 
 /// What one manifest says about others.
 #[derive(Clone, Default, PartialEq)]
@@ -82,8 +82,9 @@ fn reach<'a, I: Iterator<Item = &'a ObjectRef>>(
     })
 }
 
+/// An instance counts as one: it reads its inputs and the children that its outputs come from.
 fn is_resource(object: &ObjectRef) -> bool {
-    object.class() == Class::Resource
+    object.has_record()
 }
 
 fn flag(set: &mut HashSet<ObjectRef>, key: &ObjectRef, on: bool) {
@@ -133,6 +134,11 @@ impl Dependencies {
         self.applied.set(key, reads);
     }
 
+    /// The owners of the records that name it, whether they exist or not.
+    pub fn applied_by<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.applied.origins(key)
+    }
+
     fn predecessors(&self, key: &ObjectRef) -> &[ObjectRef] {
         self.predecessors.targets(key)
     }
@@ -141,7 +147,7 @@ impl Dependencies {
         self.predecessors.set(key, predecessors);
     }
 
-    /// Every manifest names its Provider, so a resource that names nothing does not exist.
+    /// Every manifest names its Provider or its Module, so a resource that names nothing does not exist.
     fn exists(&self, resource: &ObjectRef) -> bool {
         !self.named(resource).is_empty()
     }

@@ -27,7 +27,7 @@ const SERVER_METADATA: [&str; 11] = [
     "uid",
 ];
 /// Text whatever the provider, so a number there is its own spelling. `*` is every key.
-const TEXT_FIELDS: [&str; 13] = [
+const TEXT_FIELDS: [&str; 15] = [
     "metadata.name",
     "metadata.namespace",
     "metadata.labels.*",
@@ -35,6 +35,8 @@ const TEXT_FIELDS: [&str; 13] = [
     "data.*",
     "stringData.*",
     "spec.version",
+    "spec.revision",
+    "spec.providers.*.name",
     "spec.import.id",
     "spec.expressions.*",
     "spec.inputs.*.*.name",
@@ -74,8 +76,10 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, SourceE
         return Ok(None);
     }
     if group == names::GROUP && class == Class::Foreign {
-        let complaint =
-            format!("{api_version} has only Provider; a {kind} belongs in {}", names::api_version("PROVIDER"));
+        let complaint = format!(
+            "{api_version} has only Provider and Module; a {kind} belongs in {}",
+            names::api_version("PROVIDER")
+        );
         return Err(origin.error("apiVersion", complaint));
     }
     let provider_is_valid = names::provider_of(group).is_none_or(is_label);
@@ -114,7 +118,7 @@ fn is_meant_for_us(api_version: &str, json: &Json) -> bool {
 fn intended(api_version: &str, kind: &str) -> String {
     let first = api_version.split(['.', '/']).next().unwrap_or_default().to_lowercase();
     match kind {
-        names::PROVIDER => format!("{}/{}", names::GROUP, names::VERSION),
+        names::PROVIDER | names::MODULE => format!("{}/{}", names::GROUP, names::VERSION),
         _ if is_label(&first) && api_version.matches('.').count() >= 2 => names::api_version(&first),
         _ => names::api_version("PROVIDER"),
     }

@@ -25,6 +25,9 @@ pub enum Class {
     ProviderConfig,
     ClusterProviderConfig,
     Resource,
+    Module,
+    /// Of the kind that a Module offers.
+    Instance,
     Secret,
     ConfigMap,
     Namespace,
@@ -36,7 +39,10 @@ impl ObjectRef {
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
         let mut reference =
             Self { group: group.into(), kind: kind.into(), namespace: String::new(), name: name.into() };
-        if !matches!(reference.class(), Class::Provider | Class::ClusterProviderConfig | Class::Namespace) {
+        if !matches!(
+            reference.class(),
+            Class::Provider | Class::Module | Class::ClusterProviderConfig | Class::Namespace
+        ) {
             reference.namespace = if namespace.is_empty() { DEFAULT_NAMESPACE } else { namespace }.into();
         }
         reference
@@ -54,13 +60,18 @@ impl ObjectRef {
         ))
     }
 
-    /// `None` unless it names a managed resource.
+    /// `None` unless it names a managed resource or an instance.
     pub fn resource(api_version: &str, kind: &str, namespace: &str, name: &str) -> Option<Self> {
-        Some(Self::new(group_of(api_version), kind, namespace, name)).filter(|it| it.class() == Class::Resource)
+        Some(Self::new(group_of(api_version), kind, namespace, name)).filter(Self::has_record)
     }
 
     pub fn provider(name: &str) -> Self {
         Self::new(names::GROUP, names::PROVIDER, "", name)
+    }
+
+    /// Stands for whichever Module offers this kind. No such object exists.
+    pub fn module_kind(kind: &str) -> Self {
+        Self::new(names::GROUP, "ModuleKind", "", kind)
     }
 
     pub fn namespace(name: &str) -> Self {
@@ -80,12 +91,19 @@ impl ObjectRef {
         matches!(self.class(), Class::ProviderConfig | Class::ClusterProviderConfig)
     }
 
+    /// Whether objects of its kind have a record, and values that others can read.
+    pub fn has_record(&self) -> bool {
+        matches!(self.class(), Class::Resource | Class::Instance)
+    }
+
     pub fn class(&self) -> Class {
         match (self.group.as_str(), self.kind.as_str()) {
             ("", "Secret") => Class::Secret,
             ("", "ConfigMap") => Class::ConfigMap,
             ("", "Namespace") => Class::Namespace,
             (names::GROUP, names::PROVIDER) => Class::Provider,
+            (names::GROUP, names::MODULE) => Class::Module,
+            (names::MODULES_GROUP, _) => Class::Instance,
             _ if self.provider_name().is_none() => Class::Foreign,
             (_, names::PROVIDER_CONFIG) => Class::ProviderConfig,
             (_, names::CLUSTER_PROVIDER_CONFIG) => Class::ClusterProviderConfig,

@@ -38,8 +38,8 @@ impl Input {
         }
         let target = ObjectRef::new(group, kind, namespace, name);
         match self {
-            Self::Resource(_) if target.class() != Class::Resource => {
-                Err("a resource input must name a managed resource")
+            Self::Resource(_) if !target.has_record() => {
+                Err("a resource input must name a managed resource or an instance of a module")
             }
             _ => Ok(Some(target)),
         }
@@ -74,42 +74,55 @@ impl Manifest {
     /// The Secret that its `writeSecret` names.
     pub fn secret_to_write(&self) -> Option<ObjectRef> {
         let name = self.raw_spec()["writeSecret"]["name"].as_str()?;
-        (self.id.class() == Class::Resource).then(|| ObjectRef::new("", "Secret", &self.id.namespace, name))
+        self.id.has_record().then(|| ObjectRef::new("", "Secret", &self.id.namespace, name))
     }
 
-    /// What a resource or a provider config names itself: inputs, provider configs and Providers.
+    /// What a resource, an instance or a provider config names itself: inputs, provider configs and Providers.
     pub fn direct_needs(&self) -> BTreeSet<ObjectRef> {
         let Self { id, spec, .. } = self;
-        if id.class() != Class::Resource && !id.is_config() {
+        if !id.has_record() && !id.is_config() {
             return BTreeSet::new();
         }
         let provider = id.provider_name().unwrap_or_default();
-        let own_config = (!id.is_config()).then(|| spec.provider_config_ref.resolve(provider, &id.namespace));
+        let own_config =
+            (id.class() == Class::Resource).then(|| spec.provider_config_ref.resolve(provider, &id.namespace));
         let data_configs = spec.inputs.values().filter_map(Input::query).map(|query| query.config(id, spec));
         let mut needed = BTreeSet::from_iter(spec.inputs.values().filter_map(|input| input.target(id).ok().flatten()));
-        for config in own_config.into_iter().chain(data_configs) {
-            needed.extend(config.provider_name().map(ObjectRef::provider));
-            if config.class() == Class::ClusterProviderConfig && !id.namespace.is_empty() {
-                needed.insert(ObjectRef::namespace(&id.namespace));
-            }
-            needed.insert(config);
-        }
-        needed.insert(ObjectRef::provider(provider));
+        needed.extend(own_config.into_iter().chain(data_configs).flat_map(|config| config_needs(config, id)));
+        needed.insert(match id.class() {
+            Class::Instance => ObjectRef::module_kind(&id.kind),
+            _ => ObjectRef::provider(provider),
+        });
         needed
     }
 
     /// Everything that the engine looks up for it: what it names, and what its provider configs name.
     /// `config` gives a provider config, if it is at hand.
     pub fn needs<M: Borrow<Self>>(&self, config: impl Fn(&ObjectRef) -> Option<M>) -> BTreeSet<ObjectRef> {
-        let mut needed = BTreeSet::new();
-        let mut pending = Vec::from_iter(self.direct_needs());
-        while let Some(next) = pending.pop() {
-            if needed.insert(next.clone()) && next.is_config() {
-                pending.extend(config(&next).iter().flat_map(|found| found.borrow().direct_needs()));
-            }
-        }
-        needed
+        with_needs_of_configs(self.direct_needs(), config)
     }
+}
+
+/// A provider config, and what it takes to tell whether `user` may use it.
+pub fn config_needs(config: ObjectRef, user: &ObjectRef) -> impl Iterator<Item = ObjectRef> + use<> {
+    let is_shared = config.class() == Class::ClusterProviderConfig && !user.namespace.is_empty();
+    let (provider, namespace) =
+        (config.provider_name().map(ObjectRef::provider), ObjectRef::namespace(&user.namespace));
+    provider.into_iter().chain(is_shared.then_some(namespace)).chain([config])
+}
+
+/// These objects, and all that the provider configs among them need.
+pub fn with_needs_of_configs<M: Borrow<Manifest>>(
+    named: impl IntoIterator<Item = ObjectRef>,
+    config: impl Fn(&ObjectRef) -> Option<M>,
+) -> BTreeSet<ObjectRef> {
+    let (mut needed, mut pending) = (BTreeSet::new(), Vec::from_iter(named));
+    while let Some(next) = pending.pop() {
+        if needed.insert(next.clone()) && next.is_config() {
+            pending.extend(config(&next).iter().flat_map(|found| found.borrow().direct_needs()));
+        }
+    }
+    needed
 }
 
 /// The shortest chain of reads that leads from `start` back to it, beginning with `start`. Empty if there is none.

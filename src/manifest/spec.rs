@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 
-use super::{Class, Compiled, Expressions, ObjectRef, Trees, limits};
+use super::{Class, Compiled, Expressions, ObjectRef, Trees, limits, module};
 use crate::{
     schema::names,
     status::{Cause, Problem, ProblemReason},
@@ -16,7 +16,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(600);
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// The spec of a managed resource or a provider config. `forProvider` stays in the manifest.
+/// The spec of a managed resource, an instance or a provider config. `forProvider` and `variables` stay in the manifest.
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
     pub provider_config_ref: ConfigRef,
@@ -28,6 +28,10 @@ pub struct Spec {
     pub lifecycle: Lifecycle,
     pub write_secret: Option<WriteSecret>,
     pub namespace_selector: Option<Selector>,
+    /// An instance's provider configs, by the module's name for each.
+    pub providers: BTreeMap<String, ConfigRef>,
+    /// The revision that an instance pins.
+    pub revision: Option<String>,
     /// The limit that it passes. Its inputs and expressions are then left unread.
     pub excess: Option<Problem>,
 }
@@ -179,6 +183,7 @@ choices! {
     Replace { Approve, Auto, Never }
     ReplaceOrder { DestroyFirst, CreateFirst, ReadersFirst }
     Recreate { Auto, Approve }
+    Rollout { Automatic, Approve }
     Deletion { Delete, Abandon }
     UnsetFields { Ignore, Enforce }
 }
@@ -290,6 +295,9 @@ impl Spec {
         let allowed: &[&str] = match class {
             Class::ProviderConfig => &["forProvider", "inputs", "expressions"],
             Class::ClusterProviderConfig => &["forProvider", "inputs", "expressions", "namespaceSelector"],
+            Class::Instance => {
+                &["variables", "inputs", "expressions", "providers", "revision", "lifecycle", "writeSecret"]
+            }
             _ => &["forProvider", "inputs", "expressions", "providerConfigRef", "import", "lifecycle", "writeSecret"],
         };
         let mut reader = Reader::default();
@@ -314,8 +322,14 @@ impl Spec {
                 "lifecycle" => spec.lifecycle = reader.lifecycle(value),
                 "writeSecret" => spec.write_secret = reader.read(value, &field),
                 "namespaceSelector" => spec.namespace_selector = reader.read(value, &field),
+                "providers" => spec.providers = reader.read_each(value, &field),
+                "revision" => spec.revision = reader.read(value, &field).filter(|id: &String| !id.is_empty()),
+                "variables" => drop(reader.entries(value, &field)),
                 _ => {}
             }
+        }
+        if class == Class::Instance {
+            reader.problems.extend(module::instance_problems(json, &spec));
         }
         if spec.excess.is_some() {
             spec.lifecycle.replace_triggered_by.clear();
@@ -337,11 +351,14 @@ impl ProviderSpec {
     }
 
     pub fn parse(provider: &Json) -> Result<Self, Vec<Problem>> {
-        let mut reader = Reader::default();
-        let spec =
-            if provider["spec"].is_null() { Some(Self::default()) } else { reader.read(&provider["spec"], "spec") };
-        spec.ok_or(reader.problems)
+        parse_whole(&provider["spec"])
     }
+}
+
+/// For a spec that is of no use with a mistake in it.
+pub(super) fn parse_whole<T: DeserializeOwned + Default>(spec: &Json) -> Result<T, Vec<Problem>> {
+    let mut reader = Reader::default();
+    if spec.is_null() { Some(T::default()) } else { reader.read(spec, "spec") }.ok_or(reader.problems)
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::{Class, Manifest, ObjectRef, Trees};
+use super::{Manifest, ObjectRef, Trees};
 use crate::source::{Origin, SourceError};
 
 /// The name of a ConfigMap that the runner supplies to generated objects: unknown in a plan, and known in an apply.
@@ -52,7 +52,7 @@ impl Stack {
                 }
             }
         }
-        for writer in stack.objects.values().filter(|object| object.id.class() == Class::Resource) {
+        for writer in stack.objects.values().filter(|object| object.id.has_record()) {
             let Some(name) = writer.manifest["spec"]["writeSecret"]["name"].as_str() else { continue };
             let secret = ObjectRef::new("", "Secret", &writer.id.namespace, name);
             let owner = stack.writers.insert(secret.clone(), writer.id.clone()).unwrap_or_else(|| secret.clone());

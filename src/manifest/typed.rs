@@ -10,17 +10,28 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{
-    APPROVE_ANNOTATION, Class, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, Replace, Spec,
-    Trees,
+    APPROVE_ANNOTATION, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, Replace, Spec, Trees,
 };
-use crate::status::{Problem, Reason, Status};
+use crate::status::{Problem, ProblemReason, Reason, Status};
+
+/// The fields of `lifecycle` whose value cannot ask to keep the object.
+const HARMLESS: [&str; 8] = [
+    "interval",
+    "ignoreChanges",
+    "replace",
+    "replaceOn",
+    "replaceOrder",
+    "replaceTriggeredBy",
+    "recreate",
+    "unsetFields",
+];
 
 /// Parsing never fails: what is wrong with a spec is in `problems`, and anything else that is malformed is absent.
 #[derive(Clone, Default)]
 pub struct Manifest {
     pub id: ObjectRef,
     pub metadata: Metadata,
-    /// Empty unless it is a resource or a provider config.
+    /// Empty unless it is a resource, an instance or a provider config.
     pub spec: Spec,
     /// The errors in `spec`, outside `forProvider`.
     pub problems: Vec<Problem>,
@@ -37,7 +48,7 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-    /// The managed resource that controls it. A Secret of `writeSecret` has one.
+    /// The resource or instance that controls it. A Secret of `writeSecret` has one, and so has an instance's child.
     pub writer: Option<ObjectRef>,
 }
 
@@ -61,7 +72,7 @@ impl Manifest {
 
     /// `trees` are those of an object that was generated from .tf files.
     pub(super) fn with_trees(id: ObjectRef, json: Arc<Json>, trees: Option<&Trees>) -> Self {
-        let has_spec = id.class() == Class::Resource || id.is_config();
+        let has_spec = id.has_record() || id.is_config();
         let (spec, problems) = match trees {
             _ if !has_spec => Default::default(),
             Some(trees) => Spec::parse_generated(&json["spec"], id.class(), trees),
@@ -140,6 +151,16 @@ impl Manifest {
     /// Whether no approval lets a replacement destroy its remote object.
     pub fn is_protected(&self) -> bool {
         self.prevents_destroy() || self.spec.lifecycle.replace == Replace::Never
+    }
+
+    /// Whether a mistake in the spec may be a mistyped or misplaced `deletion: Abandon`, which must not end in a deletion.
+    pub fn may_mean_to_keep(&self) -> bool {
+        // Another controller's way to say "keep it", such as `managementPolicies`, is an unknown field here.
+        let is_unclear = |problem: &Problem| match problem.field.strip_prefix("spec.lifecycle") {
+            Some(rest) => !HARMLESS.iter().any(|key| rest.split(['.', '[']).nth(1) == Some(key)),
+            None => problem.reason == ProblemReason::UnknownField,
+        };
+        self.problems.iter().any(is_unclear) && !self.spec.lifecycle.spares_remote()
     }
 
     /// The plan ids that its annotation approves.

@@ -10,5 +10,6 @@ pub mod ownership;
 #[cfg(test)]
 mod properties;
 pub mod proposed;
+pub mod reviewed;
 pub mod skew;
 pub mod triggers;

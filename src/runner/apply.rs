@@ -15,11 +15,13 @@ impl Run {
     /// Old objects go last, when everything that read them has moved or is gone.
     pub async fn apply(self: &Arc<Self>) {
         self.reset_claims();
+        self.pass_approvals_on();
         for unit in &self.units {
             let reviewed = self.reviewed_plan(unit);
             unit.state().reviewed = reviewed;
         }
         self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::apply_one).await;
+        self.spare_the_unresolved();
         self.delete().await;
         if self.units.iter().any(keeps_old) {
             let order = self.order_by(&self.dependencies);
@@ -27,6 +29,7 @@ impl Run {
             // An old object may have been all that still read a pruned one.
             self.delete().await;
         }
+        self.conclude_instances().await;
     }
 
     pub fn order_by(&self, dependencies: &graph::Dependencies) -> Order {
@@ -42,7 +45,7 @@ impl Run {
         if unit.state().is_provisional {
             return self.set_synced(&mut unit.state(), Reason::ChangesPending, "It is applied in a further round.");
         }
-        if !self.meets_conditions(unit, Timing::Before).await {
+        if unit.state().is_held || !self.meets_conditions(unit, Timing::Before).await {
             return;
         }
         if (was_in_sync || has_lost || apply_input::must_keep_plan(unit, &self.context.approvals))
@@ -72,7 +75,7 @@ impl Run {
             return;
         }
         let readers = BTreeSet::from_iter(self.dependencies.downstream(&unit.id));
-        for reader in readers.into_iter().filter_map(|reader| self.unit(reader)) {
+        for reader in readers.into_iter().filter_map(|reader| self.unit(reader)).filter(|it| it.instance.is_none()) {
             let (has_record, is_observer) = (reader.has_record(), reader.lifecycle().mode == Mode::Observe);
             let is_in_sync = reader.goal == Goal::Converge && reader.state().is_synced();
             let is_in_sync = is_in_sync && !is_observer && !self.lies_in_old_object(reader, unit).await;
@@ -101,13 +104,7 @@ impl Run {
                 ..ReviewedPlan::default()
             };
         };
-        let forcing = plan.changes.iter().filter(|change| change.forces_replacement);
-        ReviewedPlan {
-            action: plan.action,
-            fields: plan.changes.iter().map(|change| change.field.clone()).collect(),
-            forcing: forcing.map(|change| change.field.clone()).collect(),
-            approved: !plan.id.is_empty() && unit.is_approved(&plan.id, &self.context.approvals),
-        }
+        ReviewedPlan::of(plan, !plan.id.is_empty() && unit.is_approved(&plan.id, &self.context.approvals))
     }
 }
 

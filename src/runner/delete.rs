@@ -78,8 +78,8 @@ impl Run {
             );
             return self.set_synced(&mut unit.state(), Reason::WaitingForSuccessor, &message);
         }
-        let readers =
-            self.remaining_readers(dependencies, unit, |reader| reader.goal != Goal::Delete || reader.has_record());
+        let stays = |reader: &Unit| reader.goal != Goal::Delete || (reader.has_record() && !reader.state().has_let_go);
+        let readers = self.remaining_readers(dependencies, unit, stays);
         let (successors, reviewed) = (self.successors(unit), Some(unit.state().reviewed.clone()));
         self.drive(at, Verb::Delete, Request { readers, successors, reviewed, ..self.request(unit, View::Recorded) })
             .await;

@@ -7,12 +7,12 @@ use crate::{
     engine::{Related, Request},
     source::SourceError,
     status::{Problem, ProblemReason, Reason},
-    terraform::{Condition, Formula, Timing, violation},
+    terraform::{Condition, Formula, Lowered, Timing, violation},
     value::Value,
 };
 
 impl Run {
-    fn request_to_evaluate(&self, formula: &Formula, view: View) -> Request {
+    pub(super) fn request_to_evaluate(&self, formula: &Formula, view: View) -> Request {
         let manifest = Arc::new(formula.object.parse());
         let needs = manifest.needs(|id| self.others.get(id).cloned());
         let found = needs.into_iter().filter_map(|id| self.related(&id, view).map(|related| (id, related)));
@@ -42,24 +42,42 @@ impl Run {
         needs.iter().filter_map(|id| self.unit(id)).any(|unit| !has_value(unit))
     }
 
-    /// `None` if the condition holds, or that is not known yet.
-    pub async fn violation(&self, condition: &Condition, view: View) -> Option<SourceError> {
+    /// `false` while that is not known.
+    pub async fn holds(&self, condition: &Condition, view: View) -> Result<bool, SourceError> {
         let Condition { failure, location, formula, .. } = condition;
         let message = match self.evaluate(formula, view).await {
-            Ok(fields) if fields.get("condition").is_unknown() => return None,
-            Ok(fields) if fields.get("condition").to_text().as_deref() == Some("true") => return None,
+            Ok(fields) if fields.get("condition").is_unknown() => return Ok(false),
+            Ok(fields) if fields.get("condition").to_text().as_deref() == Some("true") => return Ok(true),
             Ok(fields) => violation(failure, fields.get("message")),
-            Err(_) if self.is_held_up(formula, view) => return None,
-            Err(problems) => format!("{failure}: {}", problems.first()?.message),
+            Err(_) if self.is_held_up(formula, view) => return Ok(false),
+            Err(problems) => format!("{failure}: {}", problems.first().map_or("", |it| &it.message)),
         };
-        Some(location.error(message))
+        Err(location.error(message))
+    }
+
+    /// Tells the units what only the files know of them.
+    pub fn take_in(&self, lowered: &Lowered) {
+        for unit in lowered.provisional.iter().filter_map(|id| self.unit(id)) {
+            unit.state().is_provisional = true;
+        }
+        for placement in lowered.placements.iter().filter(|it| it.from != it.to) {
+            self.unit(&placement.object).iter().for_each(|unit| unit.state().moved_from = Some(placement.from.clone()));
+        }
+        for condition in &lowered.conditions {
+            let owner = condition.owner.as_ref().and_then(|id| self.unit(id));
+            owner.iter().for_each(|unit| unit.state().conditions.push(condition.clone()));
+            for unit in condition.guarded.iter().filter_map(|id| self.unit(id)) {
+                let guard = Condition { timing: Timing::Before, guarded: Vec::new(), ..condition.clone() };
+                unit.state().conditions.push(guard);
+            }
+        }
     }
 
     /// Fails the unit, and so holds up its readers, if one of its conditions for this moment does not hold.
     pub async fn meets_conditions(&self, unit: &Unit, timing: Timing) -> bool {
         let conditions = unit.state().conditions.clone();
         for condition in conditions.iter().filter(|it| it.timing == timing) {
-            if let Some(error) = self.violation(condition, View::Applied).await {
+            if let Err(error) = self.holds(condition, View::Applied).await {
                 // The problem is shown at the unit's own line, which need not be the condition's.
                 let message = format!("{} ({})", error.message, error.location);
                 self.fail(unit, Reason::InvalidSpec, ProblemReason::InvalidValue, message);

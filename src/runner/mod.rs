@@ -8,6 +8,7 @@ pub mod converted_secrets;
 pub mod delete;
 pub mod evaluate;
 pub mod expand;
+pub mod instance;
 pub mod load;
 pub mod plan;
 pub mod preview;
@@ -16,11 +17,12 @@ pub mod readers;
 pub mod reporter;
 pub mod serials;
 pub mod step;
+pub mod surroundings;
 pub mod take_over;
 pub mod unit;
 pub mod walk;
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::bail;
 use bytes::Bytes;
@@ -33,6 +35,7 @@ pub use unit::{Goal, Unit};
 use self::{
     preview::Preview,
     reporter::Reporter,
+    surroundings::Surroundings,
     unit::State,
     walk::{Direction, walk},
 };
@@ -73,8 +76,9 @@ pub struct Context {
     pub command: String,
     /// See [`Request::digest_key`]. Without one, a first plan's id takes a slow hash.
     pub digest_key: Bytes,
-    /// Takes the place of `store`. Only for plans.
+    /// It is also the `store`. Only for plans.
     pub cluster: Option<Arc<Preview>>,
+    pub surroundings: Arc<Surroundings>,
     /// Whoever ends the run closes them, before the engine shuts down.
     pub reads: Arc<SharedReads>,
 }
@@ -87,12 +91,28 @@ impl Context {
         reporter: Arc<dyn Reporter>,
         stop: Cancellation,
     ) -> Self {
-        let (approvals, command, digest_key, reads, cluster) = Default::default();
-        Self { engine, store, reporter, stop, parallelism: 10, approvals, command, digest_key, reads, cluster }
+        let (approvals, command, digest_key, reads, cluster, surroundings) = Default::default();
+        Self {
+            engine,
+            store,
+            reporter,
+            stop,
+            parallelism: 10,
+            approvals,
+            command,
+            digest_key,
+            reads,
+            cluster,
+            surroundings,
+        }
     }
 
-    fn record(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
-        self.cluster.as_ref().map_or_else(|| self.store.read(id), |cluster| cluster.record(id))
+    /// Plans against a cluster's records, if there is one.
+    pub fn against(self, cluster: Option<Arc<Preview>>) -> Self {
+        match cluster {
+            Some(it) => Self { store: it.clone(), digest_key: it.digest_key.clone(), cluster: Some(it), ..self },
+            None => self,
+        }
     }
 }
 
@@ -136,11 +156,7 @@ impl Run {
         Self::new(context, stack, units)
     }
 
-    /// `written` is the goal of the resources in the files, and `absent` that of the other records.
-    pub fn of_resources(context: Context, stack: Stack, written: Goal, absent: Goal) -> anyhow::Result<Arc<Self>> {
-        Self::of_records(context, stack, written, |_| Absence::Goal(absent))
-    }
-
+    /// `written` is the goal of the resources in the files, and `absence` decides about the other records.
     pub fn of_records(
         context: Context,
         stack: Stack,
@@ -150,7 +166,7 @@ impl Run {
         let store = &context.store;
         let resources = stack.objects.values().filter(|object| object.id.class() == Class::Resource);
         let mut units: Vec<_> =
-            resources.map(|object| Unit::written(object, written, context.record(&object.id))).collect();
+            resources.map(|object| Unit::written(object, written, context.store.read(&object.id))).collect();
         if context.cluster.is_none() {
             let others = store.list()?.into_iter().filter(|id| !stack.objects.contains_key(id));
             units.extend(others.map(|id| match absence(&id) {
@@ -168,15 +184,16 @@ impl Run {
         goal: impl Fn(&ObjectRef) -> Option<Goal>,
     ) -> anyhow::Result<Arc<Self>> {
         let chosen = stack.objects.iter().filter_map(|(id, object)| Some((object, goal(id)?)));
-        let units = chosen.map(|(object, goal)| Unit::written(object, goal, context.record(&object.id))).collect();
+        let units = chosen.map(|(object, goal)| Unit::written(object, goal, context.store.read(&object.id))).collect();
         Self::new(context, stack, units)
     }
 
     fn new(context: Context, stack: Stack, mut units: Vec<Unit>) -> anyhow::Result<Arc<Self>> {
         let index: HashMap<_, _> = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
-        let others =
-            stack.objects.values().filter(|it| it.id.class() != Class::Resource || !index.contains_key(&it.id));
-        let others: HashMap<_, _> = others.map(|object| (object.id.clone(), Arc::new(object.parse()))).collect();
+        let others = stack.objects.values().filter(|it| !it.id.has_record() || !index.contains_key(&it.id));
+        let configs = context.surroundings.objects.iter().filter(|(id, _)| id.is_config());
+        let configs = configs.map(|(id, found)| (id.clone(), found.object.clone()));
+        let others: HashMap<_, _> = configs.chain(others.map(|it| (it.id.clone(), Arc::new(it.parse())))).collect();
         for unit in &mut units {
             unit.needs = unit.manifest.needs(|id| others.get(id).cloned());
         }
@@ -206,8 +223,10 @@ impl Run {
             dependencies.set_writer(secret, Some(writer.clone()));
         }
         for unit in self.units.iter().filter(|unit| unit.goal == Goal::Converge || unit.has_record()) {
-            dependencies.set_needs(&unit.id, Needs::of(&unit.manifest, unit.goal == Goal::Delete));
-            if with_record(unit) {
+            let mut needs = Needs::of(&unit.manifest, unit.goal == Goal::Delete);
+            needs.named.extend(unit.instance.iter().flat_map(|instance| instance.sources().cloned()));
+            dependencies.set_needs(&unit.id, needs);
+            if with_record(unit) && unit.instance.is_none() {
                 dependencies.set_applied(&unit.id, unit.state().summary.links.reads.clone());
             }
             dependencies.set_predecessors(&unit.id, unit.state().summary.links.predecessors.clone());
@@ -303,7 +322,10 @@ impl Run {
         if let Some(object) = self.others.get(id).cloned() {
             return Some(Related { object, ..Related::default() });
         }
-        let Some(unit) = self.unit(id) else { return self.context.cluster.as_ref()?.related(id) };
+        let Some(unit) = self.unit(id) else {
+            let around = self.context.surroundings.objects.get(id).cloned();
+            return around.or_else(|| self.context.cluster.as_ref()?.related(id));
+        };
         let object = unit.manifest.clone();
         if view == View::Recorded {
             let status = unit.summary().map(|summary| Arc::new(summary.status));

@@ -27,8 +27,9 @@ impl Run {
     pub async fn validate(self: &Arc<Self>) {
         let validate = async |run: Arc<Self>, at: usize| {
             let unit = &run.units[at];
-            let outcome = run.context.engine.run(Verb::Validate, run.request(unit, View::Planned)).await;
-            unit.state().note(outcome);
+            if let Some(outcome) = run.ask(at, Verb::Validate, run.request(unit, View::Planned)).await {
+                unit.state().note(outcome);
+            }
         };
         self.each(&self.order, Direction::InputsFirst, Goal::Converge, validate).await;
         self.find_schemas().await;
@@ -36,9 +37,14 @@ impl Run {
 
     pub async fn plan(self: &Arc<Self>) {
         self.survey_claims().await;
-        self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::plan_one).await;
+        self.plan_changes().await;
         self.plan_deletions().await;
         self.find_schemas().await;
+    }
+
+    /// Of the units that are to converge.
+    pub async fn plan_changes(self: &Arc<Self>) {
+        self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::plan_one).await;
     }
 
     /// Plans what the cache lacks, and adds it. A replacement is left out: its plan lists readers that are yet to come.
@@ -59,7 +65,9 @@ impl Run {
 
     /// For the resources that have a problem in their spec.
     async fn find_schemas(&self) {
-        let has_problem = |unit: &&Unit| unit.status().problems.iter().any(|it| it.field.starts_with("spec."));
+        let has_problem = |unit: &&Unit| {
+            unit.instance.is_none() && unit.status().problems.iter().any(|it| it.field.starts_with("spec."))
+        };
         for unit in self.units.iter().filter(has_problem) {
             let provider = unit.id.provider_name().unwrap_or_default();
             let schemas = load::schemas(provider, &self.stack, &self.context.engine).await;

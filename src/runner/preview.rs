@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     io,
+    path::PathBuf,
     sync::Arc,
 };
 
@@ -13,15 +14,20 @@ use tokio::sync::OnceCell;
 
 use super::Unit;
 use crate::{
-    cluster,
+    cluster::{self, Kind},
     engine::{Policy, RecordSummary, Related},
     manifest::{
         self, APPROVE_ANNOTATION, Class, Manifest, ObjectRef,
         stack::{Object, Stack},
     },
+    module::revision,
+    schema::names,
     source::{Lines, Origin, SourceError},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
-    store::access::{Access, Address, Recorded},
+    store::{
+        RecordStore,
+        access::{Access, Address, Recorded},
+    },
 };
 
 const CONCURRENT_READS: usize = 16;
@@ -92,20 +98,41 @@ impl Preview {
     pub async fn add_live(&self, stack: &mut Stack, namespace: Option<&str>) -> anyhow::Result<()> {
         for live in self.access.objects(namespace).await? {
             let Some(id) = ObjectRef::of(&live).filter(|id| !stack.objects.contains_key(id)) else { continue };
-            let secret = live["spec"]["writeSecret"]["name"].as_str();
-            let secret = secret.map(|name| ObjectRef::new("", "Secret", &id.namespace, name));
-            // Two writers of one Secret are their owner's trouble, and no reason to refuse a whole cluster.
-            if let Some(secret) = secret.filter(|secret| !stack.objects.contains_key(secret)) {
-                stack.writers.entry(secret).or_insert(id.clone());
-            }
-            insert(stack, &id, &live);
+            add(stack, &id, &live);
         }
         Ok(())
     }
 
-    /// Reads the resources of the stack and all that they need. What is not a resource joins the stack.
+    /// Adds the cluster's Providers and its instances of these kinds, except those that the files have. Returns its Modules.
+    pub async fn add_for_modules(&self, stack: &mut Stack, kinds: &[String]) -> anyhow::Result<Vec<Object>> {
+        let is_wanted = |kind: &Kind| kind.group == names::GROUP || kinds.contains(&kind.kind);
+        let mut modules = Vec::new();
+        for live in self.access.objects_of(&[names::GROUP, names::MODULES_GROUP], is_wanted).await? {
+            match ObjectRef::of(&live) {
+                Some(id) if id.class() == Class::Module => modules.push(of_cluster(&id, live)),
+                Some(id) if !stack.objects.contains_key(&id) => add(stack, &id, &live),
+                _ => {}
+            }
+        }
+        Ok(modules)
+    }
+
+    pub async fn revision(&self, module: &str, id: &str) -> anyhow::Result<Option<Bytes>> {
+        Ok(self.access.record(&revision::record_name(module, id)).await?.map(|stored| stored.record))
+    }
+
+    /// Reads the resources of the stack and all that they need. What has no record joins the stack.
     pub async fn complete(&mut self, stack: &mut Stack) -> anyhow::Result<()> {
-        let resources = Vec::from_iter(stack.objects.keys().filter(|id| id.class() == Class::Resource).cloned());
+        self.complete_with(stack, &|_| Vec::new()).await
+    }
+
+    /// `more` gives further needs, from what has been read so far.
+    pub async fn complete_with(
+        &mut self,
+        stack: &mut Stack,
+        more: &dyn Fn(&Self) -> Vec<ObjectRef>,
+    ) -> anyhow::Result<()> {
+        let resources = Vec::from_iter(stack.objects.keys().filter(|id| id.has_record()).cloned());
         let mut wanted = BTreeSet::from_iter(resources.clone());
         // Provider configs have needs of their own.
         while !wanted.is_empty() {
@@ -115,17 +142,14 @@ impl Preview {
                 self.found.insert(id, found);
             }
             let config = |id: &ObjectRef| stack.objects.get(id).map(Object::parse);
-            let needs = resources.iter().flat_map(|id| stack.objects[id].parse().needs(config));
+            let named = resources.iter().flat_map(|id| stack.objects[id].parse().direct_needs()).chain(more(self));
+            let needs = manifest::with_needs_of_configs(named, config).into_iter();
             let is_at_hand = |id: &ObjectRef| {
                 stack.objects.contains_key(id) || stack.writers.contains_key(id) || self.found.contains_key(id)
             };
             wanted = needs.filter(|id| !is_at_hand(id)).collect();
         }
         Ok(())
-    }
-
-    pub fn record(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
-        self.found.get(id).map_or(Ok(None), |found| found.record.clone().map_err(io::Error::other))
     }
 
     pub fn is_busy(&self, id: &ObjectRef) -> bool {
@@ -135,18 +159,21 @@ impl Preview {
     /// A resource that is not in the files, as its readers in the cluster see it.
     pub fn related(&self, id: &ObjectRef) -> Option<Related> {
         let object = self.found.get(id)?.object.clone()?;
-        Some(Related { object, record: self.record(id).ok().flatten(), ..Related::default() })
+        Some(Related { object, record: self.read(id).ok().flatten(), ..Related::default() })
     }
 
     /// Warns of a waiting plan whose id would approve nothing in the cluster.
     pub fn flag_provisional_id(&self, unit: &Unit) {
-        let Some(id) = unit.awaited_approval() else { return };
+        let Some(id) = unit.awaited_approval().filter(|_| unit.state().parent.is_none()) else { return };
         let mut state = unit.state();
         let is_new = state.record.is_none() && self.found.get(&unit.id).is_none_or(|found| found.object.is_none());
         let expressions = &unit.manifest.raw_spec()["expressions"];
         let mut changes = state.status.plan.iter().flat_map(|plan| &plan.changes);
         let is_open = expressions.is_object() && changes.any(|it| it.unknown && it.field.starts_with(FOR_PROVIDER));
         let message = match (is_new, is_open) {
+            _ if unit.instance.is_some() => {
+                format!("the cluster will not call this plan {id}, because it makes its own")
+            }
             (true, _) => format!("the cluster will not call this plan {id}, because it does not have the object yet"),
             (_, true) => format!("the cluster may not call this plan {id}, because some values are not known yet"),
             _ => return,
@@ -158,10 +185,25 @@ impl Preview {
     }
 }
 
+/// Only for plans.
+impl RecordStore for Preview {
+    fn path(&self, _: &ObjectRef) -> PathBuf {
+        format!("in {}", self.access.url).into()
+    }
+
+    fn list(&self) -> anyhow::Result<Vec<ObjectRef>> {
+        Ok(Vec::new())
+    }
+
+    fn read(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
+        self.found.get(id).map_or(Ok(None), |found| found.record.clone().map_err(io::Error::other))
+    }
+}
+
 async fn look_up(access: &Access, id: ObjectRef) -> anyhow::Result<(ObjectRef, Found)> {
     // The status comes first, so that the record is never older than it.
     let object = access.object(&id).await?;
-    let stored = if id.class() == Class::Resource { access.record(&id).await } else { Ok(None) };
+    let stored = if id.has_record() { access.record(&id).await } else { Ok(None) };
     let is_lost = object.as_ref().is_some_and(|it| it.status().reason() == Some(Reason::CreateOutcomeUnknown));
     let busy = stored.iter().flatten().any(|stored| {
         stored.unfinished && !is_lost && RecordSummary::of(&stored.record).is_ok_and(|it| it.pending.is_some())
@@ -184,9 +226,19 @@ fn merge(stack: &mut Stack, id: &ObjectRef, live: &Json) {
         {
             annotations[APPROVE_ANNOTATION] = approval.into();
         }
-    } else if id.class() != Class::Resource {
+    } else if !id.has_record() {
         insert(stack, id, live);
     }
+}
+
+fn add(stack: &mut Stack, id: &ObjectRef, live: &Json) {
+    let secret = live["spec"]["writeSecret"]["name"].as_str();
+    let secret = secret.map(|name| ObjectRef::new("", "Secret", &id.namespace, name));
+    // Two writers of one Secret are their owner's trouble, and no reason to refuse a whole cluster.
+    if let Some(secret) = secret.filter(|secret| !stack.objects.contains_key(secret)) {
+        stack.writers.entry(secret).or_insert(id.clone());
+    }
+    insert(stack, id, live);
 }
 
 fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
@@ -194,6 +246,10 @@ fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
     if id.class() == Class::Provider && live["spec"].is_object() && live["status"]["version"].is_string() {
         manifest["spec"]["version"] = live["status"]["version"].clone();
     }
+    stack.objects.insert(id.clone(), of_cluster(id, manifest));
+}
+
+fn of_cluster(id: &ObjectRef, manifest: Json) -> Object {
     let origin = Arc::new(Origin { file: "<cluster>".into(), lines: Lines::default() });
-    stack.objects.insert(id.clone(), Object { id: id.clone(), manifest: Arc::new(manifest), origin, compiled: None });
+    Object { id: id.clone(), manifest: Arc::new(manifest), origin, compiled: None }
 }

@@ -42,6 +42,9 @@ impl Run {
         if unit.goal != Goal::Converge || !reader.is_plannable(&sources) {
             return Some((id, reader, None));
         }
+        if let Some(instance) = &unit.instance {
+            return Some((id, reader, Box::pin(self.foresee_instance(unit, instance, &sources)).await));
+        }
         let question = (id.clone(), sources);
         let known = self.forecasts.0.lock().get(&question).cloned();
         let forecast = match known {

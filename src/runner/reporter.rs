@@ -48,3 +48,15 @@ impl dyn Reporter {
         }
     }
 }
+
+/// For a run that nobody watches.
+pub struct Silent;
+
+#[tonic::async_trait]
+impl Reporter for Silent {
+    fn report(&self, _: &ObjectRef, _: Event) {}
+
+    async fn attend(&self, _: &ObjectRef, _: Activity) -> Infallible {
+        std::future::pending().await
+    }
+}

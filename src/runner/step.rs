@@ -24,10 +24,7 @@ impl Run {
     /// `None` if the record cannot be read, which the unit's status then says.
     pub async fn ask(&self, at: usize, verb: Verb, request: Request) -> Option<Outcome> {
         let unit = &self.units[at];
-        let file = || match &self.context.cluster {
-            Some(cluster) => format!("in {}", cluster.access.url),
-            None => self.context.store.path(&unit.id).display().to_string(),
-        };
+        let file = || self.context.store.path(&unit.id).display().to_string();
         if let Some(who) = self.who_changes(unit, verb) {
             unit.state().busy = true;
             self.set_synced(
@@ -42,7 +39,10 @@ impl Run {
             self.fail(unit, Reason::InvalidRecord, ProblemReason::InvalidRecord, message);
             return None;
         }
-        let mut outcome = self.answer(unit, verb, request).await;
+        let mut outcome = match &unit.instance {
+            Some(instance) => Box::pin(self.answer_for_instance(unit, instance, verb, &request)).await,
+            None => self.answer(at, verb, request).await,
+        };
         for problem in
             outcome.status.problems.iter_mut().filter(|problem| problem.reason == ProblemReason::InvalidRecord)
         {
@@ -62,8 +62,11 @@ impl Run {
         }
     }
 
-    async fn answer(&self, unit: &Unit, verb: Verb, mut request: Request) -> Outcome {
-        let began = Instant::now();
+    async fn answer(&self, at: usize, verb: Verb, mut request: Request) -> Outcome {
+        let (unit, began) = (&self.units[at], Instant::now());
+        if let Some(outcome) = self.plan_at_rest(at).filter(|_| verb == Verb::Plan) {
+            return outcome;
+        }
         loop {
             let earlier = unit.state().earlier_plan.take();
             let mut outcome = match (earlier, verb) {

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, io, sync::Arc};
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::instance::local::Instance;
 use crate::{
     engine::{Done, Outcome, RecordChange, RecordSummary, ReviewedPlan, WrittenSecret},
     graph::{AffectedReader, Links},
@@ -33,6 +34,8 @@ pub struct Unit {
     pub goal: Goal,
     pub needs: BTreeSet<ObjectRef>,
     pub cycle: Vec<ObjectRef>,
+    /// Present for an instance of a Module, for which the runner answers in the engine's place.
+    pub instance: Option<Arc<Instance>>,
     /// Why the engine cannot even be asked about the record.
     pub unreadable: Option<String>,
     /// Held while it is deleted out of turn, which the replacements of two sources may both ask for.
@@ -98,6 +101,14 @@ pub struct State {
     /// Its spec has unknowns that only another expansion can fill, so it is planned and not applied.
     pub is_provisional: bool,
     pub conditions: Vec<Condition>,
+    /// The instance whose approval covers its plan.
+    pub parent: Option<ObjectRef>,
+    /// It is not applied, because that approval is lacking.
+    pub is_held: bool,
+    /// It is an instance whose unwanted children go with no approval, because `--prune` was given.
+    pub prunes: bool,
+    /// It is an instance whose children may now be deleted.
+    pub has_let_go: bool,
     /// The answer to a plan that was made for an expansion, and need not be made again.
     pub earlier_plan: Option<Outcome>,
     /// Of every call so far, whereas `status` has only the last one's.
@@ -151,6 +162,7 @@ impl Unit {
             goal,
             needs: BTreeSet::new(),
             cycle: Vec::new(),
+            instance: None,
             unreadable,
             making_way: Default::default(),
             state: Mutex::new(state),

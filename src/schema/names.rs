@@ -5,6 +5,9 @@ use std::collections::HashSet;
 pub const GROUP: &str = "tfbridge.dev";
 pub const VERSION: &str = "v1alpha1";
 pub const PROVIDER: &str = "Provider";
+pub const MODULE: &str = "Module";
+/// The API group of the kinds that Modules offer. No provider can have this name.
+pub const MODULES_GROUP: &str = "modules.tfbridge.dev";
 pub const PROVIDER_CONFIG: &str = "ProviderConfig";
 pub const CLUSTER_PROVIDER_CONFIG: &str = "ClusterProviderConfig";
 
@@ -19,6 +22,11 @@ pub fn api_version(provider: &str) -> String {
 
 /// The provider whose kinds are in this API group.
 pub fn provider_of(group: &str) -> Option<&str> {
+    label_of(group).filter(|_| group != MODULES_GROUP)
+}
+
+/// What stands before the bridge's own group: the name of a provider, or `modules`.
+pub fn label_of(group: &str) -> Option<&str> {
     group.strip_suffix(GROUP)?.strip_suffix('.')
 }
 

@@ -1,20 +1,23 @@
 //! Calls a sidecar with the engine's own types.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use prost::Message;
 use serde_json::{Value as Json, value::RawValue};
 use tonic::transport::{Channel, Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use super::{
-    MAX_REQUEST_BYTES,
+    InstanceOutcome, InstanceRequest, MAX_REQUEST_BYTES, Offered,
     pb::{self, bridge_client::BridgeClient},
     socket_path,
     wire::{self, Malformed},
+    wire_module,
 };
 use crate::{
-    engine::{Outcome, Request, Verb},
+    engine::{Outcome, Request, Stop, Verb},
+    manifest::Manifest,
     status::Problem,
     telemetry::causes,
 };
@@ -79,10 +82,7 @@ impl Client {
     /// As [`crate::engine::Engine::run`], but `Plan` returns no record and `PlanDelete` is not offered.
     pub async fn run(&self, verb: Verb, request: &Request) -> Result<Outcome, ClientError> {
         let request = pb::ResourceRequest::from(request);
-        if request.encoded_len() > MAX_REQUEST_BYTES {
-            let limit = MAX_REQUEST_BYTES >> 20;
-            return Err(ClientError::Refused(format!("the object, its record and its inputs exceed {limit} MiB")));
-        }
+        check_size(&request)?;
         let mut bridge = self.bridge();
         let response = match verb {
             Verb::Validate => bridge.validate(request).await,
@@ -92,6 +92,28 @@ impl Client {
             Verb::PlanDelete => return Err(ClientError::Refused("it cannot plan a deletion".to_owned())),
         };
         Ok(response?.into_inner().try_into()?)
+    }
+
+    /// The inner error says why the Module does not load.
+    pub async fn module(
+        &self,
+        module: &Manifest,
+        providers: &[Arc<Manifest>],
+        previous: Option<Bytes>,
+    ) -> Result<Result<Offered, Stop>, ClientError> {
+        let request = pb::GetModuleRequest {
+            module: wire::text(module.json()),
+            providers: providers.iter().map(|provider| wire::text(provider.json())).collect(),
+            previous_revision: previous.unwrap_or_default().into(),
+        };
+        Ok(wire_module::offered(self.bridge().get_module(request).await?.into_inner())?)
+    }
+
+    /// `Verb::Plan` asks only for a forecast.
+    pub async fn expand(&self, verb: Verb, request: &InstanceRequest) -> Result<InstanceOutcome, ClientError> {
+        let request = pb::ExpandRequest { forecast_only: verb == Verb::Plan, ..request.into() };
+        check_size(&request)?;
+        Ok(self.bridge().expand(request).await?.into_inner().try_into()?)
     }
 
     pub async fn acknowledge(&self, operation: &str) -> Result<(), ClientError> {
@@ -120,6 +142,14 @@ impl Client {
         let health = HealthClient::new(self.channel.clone()).check(quick(HealthCheckRequest::default())).await;
         health.is_ok_and(|health| health.get_ref().status() == ServingStatus::Serving)
     }
+}
+
+fn check_size(request: &impl Message) -> Result<(), ClientError> {
+    if request.encoded_len() > MAX_REQUEST_BYTES {
+        let limit = MAX_REQUEST_BYTES >> 20;
+        return Err(ClientError::Refused(format!("the object, its record and its inputs exceed {limit} MiB")));
+    }
+    Ok(())
 }
 
 fn quick<T>(message: T) -> tonic::Request<T> {

@@ -12,7 +12,7 @@ use tokio::io::DuplexStream;
 use tonic::transport::{Endpoint, Uri};
 
 use super::{Client, Server, server::InMemoryConnector};
-use crate::engine::Engine;
+use crate::{engine::Engine, install::modules::Fetcher};
 
 /// The only caller is in this process, so it acknowledges soon or never.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -23,8 +23,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub fn start(engine: Engine) -> anyhow::Result<Self> {
-        let server = Server::start(engine)?;
+    pub fn start(engine: Engine, fetcher: Option<Fetcher>) -> anyhow::Result<Self> {
+        let server = Server::start(engine, fetcher)?;
         let channel = Endpoint::from_static("http://localhost").connect_with_connector_lazy(server.connector());
         Ok(Self { server, client: Client::over(channel) })
     }

@@ -9,6 +9,7 @@ mod service;
 mod socket;
 mod wire;
 mod wire_graph;
+mod wire_module;
 
 use std::path::Path;
 
@@ -20,6 +21,7 @@ pub use embedded::Embedded;
 pub use server::Server;
 pub use socket::Socket;
 
+pub use crate::runner::instance::service::{InstanceOutcome, InstanceRequest, Offered, Serving};
 use crate::{cluster, engine::Policy};
 
 /// In a cluster, tenants write the manifests, and the process and its environment are the operator's.

@@ -12,7 +12,7 @@ use super::{
     pb::{self, bridge_server},
     service::Service,
 };
-use crate::engine::Engine;
+use crate::{engine::Engine, install::modules::Fetcher, runner::instance};
 
 const PIPE_BYTES: usize = 64 * 1024;
 const DRAIN_POLL: Duration = Duration::from_millis(50);
@@ -42,14 +42,15 @@ impl InMemoryConnector {
 }
 
 impl Server {
-    pub fn start(engine: Engine) -> anyhow::Result<Self> {
+    pub fn start(engine: Engine, fetcher: Option<Fetcher>) -> anyhow::Result<Self> {
         let (health, health_service) = tonic_health::server::health_reporter();
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(pb::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
-        let bridge = bridge_server::BridgeServer::new(Service { engine: engine.clone() });
+        let modules = instance::service::Service::new(engine.clone(), fetcher);
+        let bridge = bridge_server::BridgeServer::new(Service { engine: engine.clone(), modules });
         let router = tonic::transport::Server::builder()
             // Each long apply holds a stream, and must not keep an acknowledgement from getting one.
             .max_concurrent_streams(u32::MAX)

@@ -13,6 +13,7 @@ use crate::{
     engine::{self, Engine, Outcome, RecordChange, Verb},
     install::Binary,
     manifest::{Class, Manifest, ObjectRef},
+    runner::instance::{self, service::InstanceRequest},
     status::Problem,
     system,
 };
@@ -22,6 +23,7 @@ type ResourceRequest = Request<pb::ResourceRequest>;
 
 pub struct Service {
     pub engine: Engine,
+    pub modules: instance::service::Service,
 }
 
 impl From<Malformed> for Status {
@@ -147,6 +149,26 @@ impl Bridge for Service {
     async fn acknowledge(&self, request: Request<pb::AcknowledgeRequest>) -> Reply<pb::AcknowledgeResponse> {
         self.engine.acknowledge(&request.get_ref().operation);
         reply(pb::AcknowledgeResponse {})
+    }
+
+    async fn get_module(&self, request: Request<pb::GetModuleRequest>) -> Reply<pb::GetModuleResponse> {
+        let pb::GetModuleRequest { module, providers, previous_revision } = request.into_inner();
+        let module = wire::object("module", &module)?;
+        if module.id.class() != Class::Module {
+            return Err(Malformed::new("module", "expected a Module of tfbridge.dev").into());
+        }
+        let providers: Vec<_> = providers.iter().map(|it| wire::object("providers", it)).collect::<Result<_, _>>()?;
+        let provider = |id: &ObjectRef| providers.iter().find(|provider| provider.id == *id).cloned();
+        reply(self.modules.offer(&module, wire::record(previous_revision).as_deref(), &provider).await)
+    }
+
+    async fn expand(&self, request: Request<pb::ExpandRequest>) -> Reply<pb::ExpandResponse> {
+        let verb = if request.get_ref().forecast_only { Verb::Plan } else { Verb::Apply };
+        let asked = InstanceRequest::try_from(request.into_inner())?;
+        if asked.request.manifest.id.class() != Class::Instance {
+            return Err(Malformed::new("manifest", "expected an object of modules.tfbridge.dev").into());
+        }
+        reply(Box::pin(self.modules.step(verb, &asked)).await)
     }
 
     async fn get_instance(&self, _: Request<pb::GetInstanceRequest>) -> Reply<pb::GetInstanceResponse> {

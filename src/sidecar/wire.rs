@@ -11,7 +11,7 @@ use crate::{
     engine::{Done, Next, Outcome, RecordChange, Related, Request, WrittenSecret},
     graph::Links,
     install::Binary,
-    manifest::{Class, Manifest, ObjectRef},
+    manifest::{Manifest, ObjectRef},
     value::Value,
 };
 
@@ -117,7 +117,7 @@ fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject
     // The items of a Kubernetes list may come without these two, and those of a metadata watch with others.
     object.extend([("apiVersion", &api_version), ("kind", &kind)]);
     object.extend(status.as_ref().map(|status| ("status", status)));
-    if reference.class() != Class::Resource {
+    if !reference.has_record() {
         object.remove("status");
     }
     pb::RelatedObject { object: text(&object), record: related.record.clone().unwrap_or_default().into() }

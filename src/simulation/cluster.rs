@@ -108,7 +108,7 @@ impl Cluster {
         let name = name.unwrap_or_else(|| format!("pod-{}", self.pods_started));
         let (sidecar, clock) = (Process::new(&self.world, format!("sidecar {name}")), self.world.lock().clock);
         let bridge =
-            Embedded::start(Engine::new(sidecar::POLICY, Arc::new(Simulated(sidecar.clone())), Arc::new(clock)))
+            Embedded::start(Engine::new(sidecar::POLICY, Arc::new(Simulated(sidecar.clone())), Arc::new(clock)), None)
                 .unwrap();
         Pod { controller: self.start_controller(&name, &bridge), name, sidecar, bridge }
     }

@@ -1,6 +1,6 @@
 //! The real local runner, with its records in memory. Each step is one `apply --prune --yes`.
 
-use std::{collections::BTreeMap, convert::Infallible, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -21,7 +21,8 @@ use crate::{
     },
     runner::{
         self, Cancellation, Context, Goal, Run,
-        reporter::{Activity, Event, Reporter},
+        instance::{assembly::Assembly, catalogue::Catalogue},
+        reporter::Silent,
         serials::Serials,
     },
     source::{Lines, Origin},
@@ -86,17 +87,6 @@ impl RecordStore for Folder {
     }
 }
 
-struct Silent;
-
-#[tonic::async_trait]
-impl Reporter for Silent {
-    fn report(&self, _: &ObjectRef, _: Event) {}
-
-    async fn attend(&self, _: &ObjectRef, _: Activity) -> Infallible {
-        std::future::pending().await
-    }
-}
-
 impl Local {
     fn stack(&self) -> Stack {
         let world = &mut *self.world.lock();
@@ -143,8 +133,13 @@ impl Driver for Local {
             digest_key: "key".into(),
             reads: Arc::default(),
             cluster: None,
+            surroundings: Arc::default(),
         };
-        let run = Run::of_resources(context, self.stack(), Goal::Converge, Goal::Delete).unwrap();
+        let run = Assembly::new(context, self.stack(), &Catalogue::default())
+            .of_records(Goal::Converge, Goal::Delete)
+            .await
+            .unwrap()
+            .run;
         self.serials.tell(&run);
         run.plan().await;
         if !process.is_dead() {

@@ -96,6 +96,12 @@ impl Address {
     pub fn distinct_name(&self, attempt: usize) -> String {
         hashed(&self.object_name(), &format!("{self} {attempt}"))
     }
+
+    /// A name for each `attempt` that no other owner's child gets.
+    pub fn child_name(&self, owner_kind: &str, owner_name: &str, attempt: usize) -> String {
+        let stem = format!("{}-{}", slug(owner_name), self.object_name());
+        hashed(&stem, &format!("{owner_kind} {owner_name} {self} {attempt}"))
+    }
 }
 
 impl Key {

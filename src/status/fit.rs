@@ -55,14 +55,17 @@ impl Status {
     }
 
     fn drop_values_over(&mut self, longest: usize) {
-        if let Some(Json::Object(attributes)) = &mut self.at_provider {
+        for attributes in self.at_provider.iter_mut().chain(&mut self.outputs).filter_map(Json::as_object_mut) {
             attributes.retain(|_, value| size(value) <= longest);
         }
         for drift in &mut self.drift {
             drift.value.take_if(|value| size(value) > longest);
         }
         // One side alone would read as a field that is added or removed.
-        for change in self.plan.iter_mut().flat_map(|plan| &mut plan.changes) {
+        let changes = self.plan.iter_mut().flat_map(|plan| {
+            plan.changes.iter_mut().chain(plan.resources.iter_mut().flat_map(|resource| &mut resource.changes))
+        });
+        for change in changes {
             if size(&change.before).max(size(&change.after)) > longest {
                 (change.before, change.after) = (None, None);
             }
@@ -73,6 +76,11 @@ impl Status {
         if let Some(plan) = &mut self.plan {
             plan.changes.sort_by_key(|change| !change.forces_replacement);
             halve(&mut plan.changes);
+            // Every address stays, because an approval covers them all.
+            for resource in &mut plan.resources {
+                resource.changes.sort_by_key(|change| !change.forces_replacement);
+                halve(&mut resource.changes);
+            }
             halve(&mut plan.also_replaces);
         }
         halve(&mut self.drift);

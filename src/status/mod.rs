@@ -1,4 +1,4 @@
-//! The `status` of a managed resource, as the controller writes it and the local runner prints it.
+//! The `status` of a managed resource or an instance, as the controller writes it and the local runner prints it.
 
 mod conditions;
 pub mod diagnostics;
@@ -42,6 +42,20 @@ pub struct Status {
     /// Of the newest record that was stored. It shows when an older one has been restored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record_serial: Option<u64>,
+    /// This and the next two are an instance's. A Module has a revision too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Tally>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub total: usize,
+    pub ready: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +75,33 @@ pub struct PlanSummary {
     /// It waits, and an approval of `id` releases it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub awaits_approval: bool,
+    /// In an instance's plan: all that an approval covers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<PlannedResource>,
+    /// In an instance's plan: the revision that it would move to, and the outputs that would change with that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlannedResource {
+    /// `Kind/name` for a reader that is no child.
+    pub address: String,
+    pub action: Action,
+    /// `Kind/name`.
+    pub object: String,
+    pub cause: Cause,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// The address whose replacement takes it along.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced_with: Option<String>,
+    /// What else a person should know before approving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

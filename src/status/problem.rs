@@ -14,6 +14,9 @@ pub struct Problem {
     pub message: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub hint: String,
+    /// In an instance's status: the child that has the problem.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub address: String,
     #[serde(skip)]
     pub facts: ProblemFacts,
 }
@@ -21,9 +24,9 @@ pub struct Problem {
 /// A status that was read back has lost its facts, and must still equal the one that was written.
 impl PartialEq for Problem {
     fn eq(&self, other: &Self) -> bool {
-        let Self { severity, reason, field, message, hint, facts: _ } = self;
-        (severity, reason, field, message, hint)
-            == (&other.severity, &other.reason, &other.field, &other.message, &other.hint)
+        let Self { severity, reason, field, message, hint, address, facts: _ } = self;
+        (severity, reason, field, message, hint, address)
+            == (&other.severity, &other.reason, &other.field, &other.message, &other.hint, &other.address)
     }
 }
 
@@ -82,6 +85,8 @@ pub enum ProblemReason {
     Deprecated,
     /// Parts of the status are left out.
     TooLarge,
+    /// A child of an instance cannot go on, and has no error of its own.
+    ChildStalled,
     /// From a newer sidecar.
     #[serde(other)]
     Other,
@@ -91,7 +96,8 @@ impl Problem {
     /// An error whose message does not name its field.
     pub fn error(reason: ProblemReason, field: impl Into<String>, message: impl Into<String>) -> Self {
         let (field, message) = (field.into(), message.into());
-        Self { severity: Severity::Error, reason, field, message, hint: String::new(), facts: ProblemFacts::default() }
+        let (hint, address, facts) = Default::default();
+        Self { severity: Severity::Error, reason, field, message, hint, address, facts }
     }
 
     /// An error whose message starts with its field.
@@ -124,6 +130,12 @@ impl Problem {
             (self.hint, self.facts.message_has_hint) = (format!("Did you mean {name}?"), true);
         }
         self
+    }
+
+    /// A child's problem, as its instance has it. The field is one of the child, so only the message names it.
+    pub fn of_child(&self, address: &str) -> Self {
+        let message = format!("{address}: {}", self.with_field());
+        Self { field: String::new(), message, address: address.to_owned(), ..self.clone() }
     }
 
     pub fn warning(self) -> Self {

@@ -137,14 +137,15 @@ impl Access {
     ) -> anyhow::Result<ObjectRef> {
         let mut found = Vec::new();
         for group in self.cluster.client().list_api_groups().await.map_err(ApiError::from)?.groups {
-            if names::provider_of(&group.name).is_some_and(|own| provider.is_none_or(|wanted| wanted == own)) {
+            let is_named = |own| provider.is_none_or(|wanted| wanted == own || wanted == group.name);
+            if names::label_of(&group.name).is_some_and(is_named) {
                 let is_meant = |it: &Kind| it.kind.eq_ignore_ascii_case(kind) || it.plural.eq_ignore_ascii_case(kind);
                 found.extend(self.kinds(&group.name).await?.into_iter().filter(is_meant));
             }
         }
         match &found[..] {
             [only] => Ok(ObjectRef::new(&only.group, &only.kind, namespace, name)),
-            [] => bail!("{} serves no kind {kind:?} of a provider", self.url),
+            [] => bail!("{} serves no kind {kind:?} of a provider or a Module", self.url),
             several => {
                 let choices = Vec::from_iter(several.iter().map(|it| format!("{}.{}", it.kind, it.group)));
                 bail!("{kind} is ambiguous; choose one of {}", choices.join(", "))
@@ -172,9 +173,27 @@ impl Access {
         let mut kinds = Vec::new();
         for group in self.cluster.client().list_api_groups().await.map_err(ApiError::from)?.groups {
             if group.name == names::GROUP || names::provider_of(&group.name).is_some() {
-                kinds.extend(self.kinds(&group.name).await?);
+                kinds.extend(
+                    self.kinds(&group.name)
+                        .await?
+                        .into_iter()
+                        .filter(|kind| kind.kind != names::MODULE || kind.namespaced),
+                );
             }
         }
+        self.list_all(kinds, namespace).await
+    }
+
+    /// Those of the wanted kinds in these groups, from all namespaces.
+    pub async fn objects_of(&self, groups: &[&str], is_wanted: impl Fn(&Kind) -> bool) -> anyhow::Result<Vec<Json>> {
+        let mut kinds = Vec::new();
+        for group in groups {
+            kinds.extend(self.kinds(group).await?.into_iter().filter(&is_wanted));
+        }
+        self.list_all(kinds, None).await
+    }
+
+    async fn list_all(&self, kinds: Vec<Kind>, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
         let lists = stream::iter(kinds).map(|kind| async move {
             self.list(&kind, namespace).await.with_context(|| format!("cannot list {}.{}", kind.plural, kind.group))
         });
@@ -213,7 +232,7 @@ impl Access {
         let is_named = |id: &ObjectRef| {
             [&id.group, &id.kind.to_lowercase(), &id.namespace, &id.name].into_iter().all(|part| cluster::is_name(part))
         };
-        Ok(Recorded(owners.filter(|(id, _)| is_named(id)).collect()))
+        Ok(Recorded(owners.filter(|(id, _)| id.has_record() && is_named(id)).collect()))
     }
 
     pub async fn record(&self, id: &ObjectRef) -> anyhow::Result<Option<StoredRecord>> {

@@ -31,6 +31,7 @@ const EVICTING_ANNOTATION: &str = "tfbridge.dev/evicting";
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tfbridge");
 /// On the head and its parts: the name of the head.
 pub const RECORD_LABEL: &str = "tfbridge.dev/record";
+pub const KIND_LABEL: &str = "tfbridge.dev/kind";
 /// A digest of the claim by ID.
 pub const CLAIM_LABEL: &str = "tfbridge.dev/claim";
 
@@ -72,7 +73,7 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
         let labels = [
             MANAGED_BY,
             ("tfbridge.dev/namespace", &owner.namespace),
-            ("tfbridge.dev/kind", &owner.kind),
+            (KIND_LABEL, &owner.kind),
             (RECORD_LABEL, &head_name),
         ];
         let annotations = texts([(FORMAT_ANNOTATION, FORMAT), (OWNER_ANNOTATION, &identity(owner))]);

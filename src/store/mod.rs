@@ -20,11 +20,18 @@ pub trait RecordStore: Send + Sync {
 
     fn read(&self, id: &ObjectRef) -> io::Result<Option<Bytes>>;
 
-    /// Writes or removes a record, and returns when that would survive a power cut.
-    fn put(&self, id: &ObjectRef, record: Option<&[u8]>) -> io::Result<()>;
+    /// Writes or removes a record, and returns when that would survive a power cut. A store for plans refuses.
+    fn put(&self, _: &ObjectRef, _: Option<&[u8]>) -> io::Result<()> {
+        Err(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
 
     /// Saves a record that [`Self::put`] would not take, in the first other place that does.
-    fn rescue(&self, record: &[u8]) -> Option<PathBuf>;
+    fn rescue(&self, _: &[u8]) -> Option<PathBuf> {
+        None
+    }
 
-    fn is_locked_elsewhere(&self) -> bool;
+    /// Whether an intent in a record may be that of a change which somebody else is carrying out.
+    fn is_locked_elsewhere(&self) -> bool {
+        true
+    }
 }

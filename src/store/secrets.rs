@@ -136,6 +136,11 @@ impl Records {
         Ok(Some(StoredRecord::new(&envelope.head.metadata, record.into())))
     }
 
+    pub async fn owners_of_kind(&self, kind: &str) -> Result<Vec<ObjectRef>, Error> {
+        let heads = self.secrets.list_metadata(&format!("{}={kind}", envelope::KIND_LABEL)).await?;
+        Ok(heads.iter().filter_map(envelope::owner_of_head).collect())
+    }
+
     /// Swaps `old` for the new record, and fails if somebody else has written since. Safe to repeat.
     pub async fn write(
         &self,

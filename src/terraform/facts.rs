@@ -7,11 +7,12 @@ use std::{
 
 use super::{Formula, Wanted};
 use crate::{
-    manifest::{ObjectRef, stack::Object},
+    expression::Expression,
+    manifest::{ConfigRef, ObjectRef, stack::Object},
     schema::Schema,
     source::Location,
     statefile::address::Address,
-    value::Value,
+    value::{Entries, Path, Value},
 };
 
 /// What the objects are wanted for.
@@ -44,6 +45,41 @@ pub struct Facts {
     pub seed: [u8; 16],
     /// An apply has begun, so those three are known.
     pub is_applying: bool,
+    /// Present if the objects are the children of an instance of a Module.
+    pub instance: Option<InstanceFacts>,
+}
+
+#[derive(Default)]
+pub struct InstanceFacts {
+    pub id: ObjectRef,
+    /// The values of the root module's variables, as the inputs now give them.
+    pub variables: Entries,
+    /// What set each part of those that is no literal.
+    pub expressions: Vec<(Path, Expression)>,
+    /// The value of each input, with the object that it names if that is a resource or an instance.
+    pub inputs: BTreeMap<String, (Value, Option<ObjectRef>)>,
+    /// By `aws` or `aws.west`.
+    pub configs: BTreeMap<String, ConfigRef>,
+    /// Children get the values of resource inputs as literals, and so no new value before a condition has seen it.
+    /// Otherwise they read those inputs themselves.
+    pub pins_inputs: bool,
+}
+
+impl Facts {
+    pub fn namespace(&self) -> &str {
+        self.instance.as_ref().map_or("", |instance| &instance.id.namespace)
+    }
+
+    /// The name that the resource of an address would like, or else another for each `attempt`.
+    pub fn object_name(&self, address: &Address, attempt: Option<usize>) -> String {
+        match (&self.instance, attempt) {
+            (Some(InstanceFacts { id, .. }), _) => {
+                address.child_name(&id.kind, &id.name, attempt.map_or(0, |it| it + 1))
+            }
+            (None, Some(attempt)) => address.distinct_name(attempt),
+            (None, None) => address.object_name(),
+        }
+    }
 }
 
 pub struct Planned {

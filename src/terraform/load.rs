@@ -25,8 +25,8 @@ use crate::{
 };
 
 /// The modules that have been read, with the values of the root's variables.
-pub struct Loader<'a> {
-    pub(super) environment: &'a Environment<'a>,
+pub struct Loader {
+    pub(super) environment: Environment,
     pub(super) tree: Tree,
     pub(super) values: Entries,
     pub(super) warnings: Vec<String>,
@@ -44,8 +44,8 @@ pub struct WantedPackage {
 }
 
 /// All that expanding needs, but for the facts.
-pub struct Configuration<'a> {
-    pub(super) loader: Loader<'a>,
+pub struct Configuration {
+    pub(super) loader: Loader,
     pub(super) bindings: Bindings,
     pub(super) refactoring: Refactoring,
 }
@@ -63,18 +63,26 @@ pub struct Bindings {
     pub imports: HashMap<Address, Vec<usize>>,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(
-        paths: &[PathBuf],
-        flags: &Variables,
-        environment: &'a Environment<'a>,
-    ) -> Result<Self, Vec<SourceError>> {
+impl Loader {
+    pub fn new(paths: &[PathBuf], flags: &Variables, environment: Environment) -> Result<Self, Vec<SourceError>> {
         stacker::grow(STACK_BYTES, || {
-            let (tree, mut warnings) = (Tree::of_root(environment.files, paths)?, Vec::new());
+            let (tree, mut warnings) = (Tree::of_root(&*environment.files, paths)?, Vec::new());
             let (declared, folder) = (&tree.branches[ROOT].variables, &tree.root().folder);
-            let values = variables::resolve(declared, folder, flags, environment, &mut warnings)?;
+            let values = variables::resolve(declared, folder, flags, &environment, &mut warnings)?;
             Ok(Self { environment, tree, values, warnings })
         })
+    }
+
+    /// For a module that a Module offers. No file sets its variables: `fixed` and the defaults are all that is known
+    /// before there is an instance.
+    pub fn offered(folder: &Path, fixed: &Entries, environment: Environment) -> Result<Self, Vec<SourceError>> {
+        let mut tree = stacker::grow(STACK_BYTES, || Tree::of_root(&*environment.files, &[folder.to_owned()]))?;
+        tree.is_offered = true;
+        let known = |(name, variable): (&String, &variables::Variable)| {
+            Some((name.clone(), fixed.get(name).or(variable.default.as_ref())?.clone()))
+        };
+        let values = tree.branches[ROOT].variables.iter().filter_map(known).collect();
+        Ok(Self { environment, tree, values, warnings: Vec::new() })
     }
 
     pub fn folder(&self) -> &Path {
@@ -91,7 +99,7 @@ impl<'a> Loader<'a> {
                 for (caller, name, source, version, location) in sources {
                     match source {
                         ModuleSource::Local(path) => {
-                            self.tree.add(self.environment.files, caller, &name, Place::Local(&path))?
+                            self.tree.add(&*self.environment.files, caller, &name, Place::Local(&path))?
                         }
                         ModuleSource::Remote(source) => {
                             let call =
@@ -128,13 +136,13 @@ impl<'a> Loader<'a> {
 
     /// `root` is the package's folder, and `folder` that of the module in it.
     pub fn supply(&mut self, wanted: &WantedPackage, root: &Path, folder: &Path) -> Result<(), Vec<SourceError>> {
-        let (files, place) = (self.environment.files, Place::Package { root, folder });
+        let (files, place) = (&*self.environment.files, Place::Package { root, folder });
         stacker::grow(STACK_BYTES, || self.tree.add(files, wanted.caller, &wanted.name, place))
     }
 
     /// Also returns the providers that have blocks. One that serves only functions is asked for when it is called.
     pub fn requirements(&self) -> Result<(Requirements, Vec<Wanted>), Vec<SourceError>> {
-        let requirements = Requirements::read(self.environment.files, &self.tree).map_err(|error| vec![error])?;
+        let requirements = Requirements::read(&*self.environment.files, &self.tree).map_err(|error| vec![error])?;
         let mut used = BTreeMap::new();
         for (at, branch) in self.tree.branches.iter().enumerate() {
             let resources = branch.module.resources.values().map(|it| &it.provider);
@@ -151,7 +159,7 @@ impl<'a> Loader<'a> {
         self,
         requirements: Requirements,
         supplied: Vec<Result<Provider, SourceError>>,
-    ) -> Result<Configuration<'a>, Vec<SourceError>> {
+    ) -> Result<Configuration, Vec<SourceError>> {
         let providers: BTreeMap<_, _> = all(supplied.into_iter().map(|found| found.map(|it| (it.label.clone(), it))))?;
         let (mut blocks, mut configs) = (Vec::new(), Vec::new());
         for (at, branch) in self.tree.branches.iter().enumerate() {
@@ -184,7 +192,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-impl Configuration<'_> {
+impl Configuration {
     pub fn folder(&self) -> &Path {
         self.loader.folder()
     }

@@ -92,6 +92,7 @@ pub struct Orphan {
     pub fate: Fate,
 }
 
+#[derive(Clone)]
 pub enum Fate {
     Unwanted,
     /// Its block has `prevent_destroy` there.

@@ -11,20 +11,21 @@ mod environment;
 pub mod eval;
 mod expand;
 mod facts;
+mod interface;
 mod load;
 mod lowered;
 
 use std::collections::HashSet;
 
 pub use config::{
-    providers::{Provider, ProviderSchemas, Wanted},
+    providers::{BUILT_IN, Provider, ProviderSchemas, Wanted},
     syntax::{check_all_read, is_configuration, is_named},
     variables::{Assignment, Variables},
 };
 pub use environment::Environment;
 pub use expand::Expansion;
-pub use facts::{Call, Facts, Needs, Placement, Planned, Purpose, Read};
-pub use load::{Configuration, Loader};
+pub use facts::{Call, Facts, InstanceFacts, Needs, Placement, Planned, Purpose, Read};
+pub use load::{Configuration, Loader, WantedPackage};
 pub use lowered::{Condition, Deferred, Fate, Formula, Lowered, Orphan, Output, Timing, violation};
 
 use crate::{schema::names, source::SourceError};

@@ -68,6 +68,7 @@ pub fn resource(unit: &Unit) -> Option<String> {
         && let Some(plan) = &status.plan
     {
         lines.extend(changes(plan));
+        lines.extend(covered(plan, unit.instance.is_none()));
     }
     lines.extend(status.drift.iter().map(drift));
     lines.extend(status.problems.iter().map(|found| problem(unit, found)));
@@ -136,6 +137,18 @@ fn changes(plan: &PlanSummary) -> Vec<String> {
         lines.push(paint(DIM, &format!("  known after apply: {}", names.join(", "))));
     }
     lines
+}
+
+/// What an instance's plan lists. Its children's own paragraphs, if there are any, have their fields.
+fn covered(plan: &PlanSummary, with_fields: bool) -> Vec<String> {
+    let resources = plan.resources.iter().flat_map(|resource| {
+        let source = resource.replaced_with.as_ref().map(|source| format!(" with {source}")).unwrap_or_default();
+        let heading = harmless(&format!("{}: {:?}{source}", resource.address, resource.action));
+        let fields = resource.changes.iter().filter(|_| with_fields).map(|it| change(it, resource.action));
+        let details = fields.chain(resource.note.as_deref().map(harmless)).map(|line| format!("{INDENT}{line}"));
+        Vec::from_iter([heading].into_iter().chain(details))
+    });
+    resources.chain(plan.outputs.iter().map(|name| harmless(&format!("output {name}: Update")))).collect()
 }
 
 /// One side of a change, in which what stands for a hidden part is not quoted like text.

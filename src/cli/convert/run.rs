@@ -91,8 +91,8 @@ async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec
 type TakenOver = (StateFile, Vec<(ObjectRef, Bytes)>);
 
 async fn read(conversion: &Conversion, context: Context) -> Result<(Lowered, Option<TakenOver>), Vec<SourceError>> {
-    let (root, environment) = (&conversion.root, conversion.root.environment());
-    let configuration = root.load(&environment, &context.engine, None).await?;
+    let root = &conversion.root;
+    let configuration = root.load(&context.engine, None).await?;
     let state = conversion.from_state.as_deref().map(load::state::read).transpose()?;
     let mut expander = Expander::new(&configuration, context, Purpose::Convert, state);
     expander.remote_states = &root.remote_states;

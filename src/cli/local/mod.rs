@@ -149,6 +149,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         parallelism: files.parallelism.get(),
         json,
         markdown: common.output == Format::Markdown,
+        fetcher: common.fetcher(setting)?,
         cluster,
     };
     run::execute(options, common.engine(setting)?).await

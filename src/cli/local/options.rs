@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::{
     cli::DEFAULT_WORKSPACE,
+    install::modules::Fetcher,
     runner::{Goal, load::terraform::Root, preview::Source},
     terraform::Assignment,
     ui::terminal,
@@ -34,6 +35,7 @@ pub struct RunOptions {
     pub parallelism: usize,
     pub json: bool,
     pub markdown: bool,
+    pub fetcher: Fetcher,
     /// Plan against this cluster.
     pub cluster: Option<Source>,
 }

@@ -93,7 +93,7 @@ impl Command<'_> {
     pub fn context(&mut self, cluster: Option<Preview>) -> anyhow::Result<Context> {
         let (options, store) = (self.options, Store::new(&self.options.state));
         self._lock = matches!(options.task, Task::Apply { .. }).then(|| store.lock()).transpose()?;
-        Ok(Context {
+        let context = Context {
             engine: self.engine.clone(),
             store: Arc::new(store),
             reporter: Arc::new(self.progress.clone()),
@@ -101,10 +101,12 @@ impl Command<'_> {
             parallelism: options.parallelism,
             approvals: options.approvals.clone(),
             command: options.command(),
-            digest_key: cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default(),
-            cluster: cluster.map(Arc::new),
+            digest_key: Default::default(),
+            cluster: None,
+            surroundings: Arc::default(),
             reads: self.reads.clone(),
-        })
+        };
+        Ok(context.against(cluster.map(Arc::new)))
     }
 
     pub async fn validate(&mut self, run: Arc<Run>) -> anyhow::Result<ExitCode> {
@@ -206,4 +208,12 @@ fn has_failed(unit: &Unit) -> bool {
 
 fn has_changes(units: &[&Unit]) -> bool {
     units.iter().any(|unit| PlannedAction::of(unit).is_change())
+}
+
+/// Nothing has failed or waits for a person, and the next expansion knows more than this one. The second always does,
+/// since `timestamp()` and its like have values by then.
+pub fn is_worth_another_round(run: &Run, round: usize) -> bool {
+    let units = listed(run);
+    let is_stuck = |unit: &&Unit| unit.status().errors().next().is_some() || unit.awaits_person();
+    !units.iter().any(is_stuck) && (round == 1 || units.iter().any(|unit| !unit.state().done.is_empty()))
 }

@@ -81,7 +81,7 @@ impl<'a> Wanted<'a> {
     pub fn parse(text: &'a str) -> anyhow::Result<Self> {
         let (kind, name) = text.split_once('/').with_context(|| format!("{text:?} is not KIND/NAME"))?;
         let (kind, group) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group)));
-        Ok(Self { kind, provider: group.map(|group| names::provider_of(group).unwrap_or(group)), name })
+        Ok(Self { kind, provider: group.map(|group| names::label_of(group).unwrap_or(group)), name })
     }
 }
 
@@ -102,7 +102,7 @@ pub fn pick(mut found: Vec<ObjectRef>, wanted: &str, namespace: Option<&str>) ->
         id.name == name
             && id.kind.eq_ignore_ascii_case(kind)
             && namespace.is_none_or(|namespace| namespace == id.namespace)
-            && provider.is_none_or(|provider| Some(provider) == id.provider_name())
+            && provider.is_none_or(|provider| Some(provider) == names::label_of(&id.group))
     });
     if found.len() <= 1 {
         return Ok(found.pop());

@@ -8,13 +8,13 @@ use serde_json::{Value as Json, json};
 use super::{
     options::Task,
     outputs::Outputs,
-    run::{Command, listed, unless_stopped},
+    run::{Command, is_worth_another_round, listed, unless_stopped},
     warnings,
 };
 use crate::{
     manifest::stack::Stack,
     runner::{
-        Goal, Run, Unit, View,
+        Goal, Run, View,
         action::{PlannedAction, Rest},
         expand::Expander,
         load,
@@ -67,8 +67,7 @@ async fn rounds(command: &mut Command<'_>, rounds_done: &mut usize) -> Result<Ex
             root.workspace
         ));
     }
-    let environment = root.environment();
-    let configuration = root.load(&environment, command.engine, None).await?;
+    let configuration = root.load(command.engine, None).await?;
     for (name, _) in root.remote_states.iter().filter(|(name, _)| !configuration.has_remote_state(name)) {
         terminal::warn(&format!("--remote-state {name} matches no terraform_remote_state in the files"));
     }
@@ -172,20 +171,12 @@ async fn check_conditions(
 ) -> Result<(), Vec<SourceError>> {
     let mut errors = Vec::new();
     for condition in lowered.conditions.iter().filter(|it| is_due(it.timing, it.owner.is_some())) {
-        match run.violation(condition, view).await {
+        match run.holds(condition, view).await.err() {
             Some(error) if condition.timing == Timing::Check => terminal::warn(&error.to_string()),
             error => errors.extend(error),
         }
     }
     if errors.is_empty() { Ok(()) } else { Err(errors) }
-}
-
-/// Nothing has failed or waits for a person, and the next expansion knows more than this one. The second always does,
-/// since `timestamp()` and its like have values by then.
-fn is_worth_another_round(run: &Run, round: usize) -> bool {
-    let units = listed(run);
-    let is_stuck = |unit: &&Unit| unit.status().errors().next().is_some() || unit.awaits_person();
-    !units.iter().any(is_stuck) && (round == 1 || units.iter().any(|unit| !unit.state().done.is_empty()))
 }
 
 /// After the last apply: the data sources that waited, the conditions and the outputs.

@@ -150,9 +150,11 @@ impl Runner<'_> {
             approvals: Vec::new(),
             command: "tfbridge apply".to_owned(),
             reads: Arc::default(),
-            digest_key: stage.cluster.as_ref().map(|cluster| cluster.digest_key.clone()).unwrap_or_default(),
-            cluster: stage.cluster.clone(),
+            digest_key: Default::default(),
+            cluster: None,
+            surroundings: Arc::default(),
         }
+        .against(stage.cluster.clone())
     }
 }
 

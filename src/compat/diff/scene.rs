@@ -67,10 +67,10 @@ async fn lower(
     pins: [Pin<'_>; 2],
     engine: &Engine,
 ) -> Result<(Vec<Object>, Rereading), Vec<SourceError>> {
-    let (environment, store) = (sources.root.environment(), Arc::new(Store::new(&sources.state)));
+    let store = Arc::new(Store::new(&sources.state));
     let context = Context::for_reading(engine.clone(), store, Arc::new(Progress::default()), Default::default());
     let with = async |pin| {
-        let configuration = sources.root.load(&environment, engine, Some(pin)).await?;
+        let configuration = sources.root.load(engine, Some(pin)).await?;
         let mut expander = Expander::new(&configuration, context.clone(), Purpose::Convert, None);
         expander.remote_states = &sources.root.remote_states;
         expander.lower().await

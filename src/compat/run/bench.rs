@@ -152,6 +152,7 @@ impl<'a> Bench<'a> {
             reads: Arc::default(),
             digest_key: Default::default(),
             cluster: None,
+            surroundings: Arc::default(),
         };
         let goal = |id: &ObjectRef| match deleting {
             _ if id.class() != Class::Resource => None,

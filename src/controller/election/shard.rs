@@ -54,6 +54,18 @@ pub fn is_in_use_finalizer(finalizer: &str) -> bool {
 pub struct Selector(Vec<Expression>);
 
 impl Selector {
+    /// Of the labels that it looks at.
+    pub fn keys(&self) -> Vec<String> {
+        use Expression::*;
+        let key = |(In(key, _)
+                   | NotIn(key, _)
+                   | Equal(key, _)
+                   | NotEqual(key, _)
+                   | Exists(key)
+                   | DoesNotExist(key)): &Expression| key.clone();
+        self.0.iter().map(key).collect()
+    }
+
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|term| term.matches(labels))
     }

@@ -1,11 +1,12 @@
 //! Who needs whom, as the watches last saw it, and which tasks each change calls for.
 //!
-//! Only Providers, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
+//! Only Providers, Modules, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
 //! Secrets and ConfigMaps appear only while they are in use or written by the bridge, and never with their contents.
 
 pub mod claims;
 pub mod copies;
 pub mod families;
+pub mod modules;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -35,7 +36,7 @@ struct Entry {
     content: u64,
     /// This shard's in-use finalizer.
     has_finalizer: bool,
-    /// Its labels put it in this shard. Only those of a resource count.
+    /// Its labels put it in this shard. Only those of a resource or an instance count.
     selected: bool,
     settled: bool,
     reason: Option<Reason>,
@@ -61,15 +62,15 @@ pub const CRD_WATCH: &str = "CustomResourceDefinition";
 pub const RECORD_WATCH: &str = "the records";
 
 fn has_status(object: &ObjectRef) -> bool {
-    object.is_config() || matches!(object.class(), Class::Resource | Class::Provider)
+    object.is_config() || object.has_record() || matches!(object.class(), Class::Provider | Class::Module)
 }
 
 pub fn is_kept_whole(object: &ObjectRef) -> bool {
-    object.is_config() || matches!(object.class(), Class::Provider | Class::Namespace)
+    object.is_config() || matches!(object.class(), Class::Provider | Class::Module | Class::Namespace)
 }
 
 fn can_be_in_use(object: &ObjectRef) -> bool {
-    object.is_config() || matches!(object.class(), Class::Provider | Class::Secret | Class::ConfigMap)
+    object.is_config() || matches!(object.class(), Class::Provider | Class::Module | Class::Secret | Class::ConfigMap)
 }
 
 fn reconcile<'a>(keys: impl IntoIterator<Item = &'a ObjectRef>, priority: Priority) -> Wakes {
@@ -117,7 +118,7 @@ impl Index {
         let (key, class, settled) = (&object.id, object.id.class(), object.is_settled());
         let own_priority = if settled { priority } else { Priority::Urgent };
         // `kubectl replace` drops finalizers.
-        let unguarded = class == Class::Resource && !object.has_finalizer(FINALIZER);
+        let unguarded = key.has_record() && !object.has_finalizer(FINALIZER);
         // Another shard uses it, perhaps for resources in namespaces that are not watched here.
         let is_of_other_shard = |name: &String| shard::is_in_use_finalizer(name) && *name != self.in_use_finalizer;
         let stands_in =
@@ -134,12 +135,13 @@ impl Index {
             request: meta::request_fingerprint(object),
             content: meta::content_fingerprint(object),
             has_finalizer: object.has_finalizer(&self.in_use_finalizer),
-            selected: class != Class::Resource || self.selector.matches(&object.metadata.labels),
+            selected: !key.has_record() || self.selector.matches(&object.metadata.labels),
             settled,
             reason: object.status().reason(),
             object: is_kept_whole(key).then(|| object.clone()),
         };
         let old = self.entries.get(key);
+        wakes.extend(self.wakes_for_modules(object, old, &entry, priority));
         let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
         if has_status(key) && (unguarded || is_asked) {
             wakes.push((Task::Reconcile(key.clone()), own_priority));
@@ -181,6 +183,7 @@ impl Index {
         let mut wakes = self.wake_dependents(key, Priority::Urgent);
         wakes.extend(has_status(key).then(|| (Task::Reconcile(key.clone()), Priority::Urgent)));
         wakes.extend(reconcile(&self.families.put(key, None, false), Priority::Urgent));
+        wakes.extend(self.wakes_without(key));
         self.entries.remove(key);
         self.waiting.remove(key);
         wakes.extend(self.relink(key, |dependencies| {
@@ -196,6 +199,7 @@ impl Index {
         let mut wakes = Wakes::new();
         if self.dependencies.applied(owner) != links.reads {
             wakes = self.relink(owner, |dependencies| dependencies.set_applied(owner, links.reads.clone()));
+            wakes.extend(self.wake_module_of(owner));
         }
         self.dependencies.set_predecessors(owner, links.predecessors.clone());
         let is_news = if links.is_evicting { self.evicting.insert(owner.clone()) } else { self.evicting.remove(owner) };
@@ -312,8 +316,7 @@ impl Index {
     /// How many of this shard's resources have each group, kind and reason.
     pub fn census(&self) -> HashMap<(String, String, Option<Reason>), i64> {
         let mut counts = HashMap::new();
-        for (key, entry) in self.entries.iter().filter(|(key, entry)| entry.selected && key.class() == Class::Resource)
-        {
+        for (key, entry) in self.entries.iter().filter(|(key, entry)| entry.selected && key.has_record()) {
             *counts.entry((key.group.clone(), key.kind.clone(), entry.reason)).or_default() += 1;
         }
         counts
@@ -334,6 +337,7 @@ impl Index {
             Class::Secret | Class::ConfigMap => {
                 self.dependencies.direct_dependents(key).any(|reader| reader.is_config() && self.is_in_use(reader))
             }
+            Class::Module => self.instances_of(key).next().is_some(),
             _ => {
                 can_be_in_use(key) && self.dependencies.dependents(key).any(|reader| reader.class() == Class::Resource)
             }

@@ -75,6 +75,10 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
+    pub fn is_stirring(&self, task: &K) -> bool {
+        self.schedule.lock().is_stirring(task)
+    }
+
     pub fn depth(&self) -> usize {
         self.schedule.lock().depth()
     }

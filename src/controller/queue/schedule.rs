@@ -148,6 +148,12 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             .min()
     }
 
+    /// Whether it has been woken by a change, and has not finished looking at that.
+    pub fn is_stirring(&self, task: &K) -> bool {
+        self.slots.get(task).is_some_and(|slot| slot.waiting == Some(Priority::Urgent))
+            || self.running[Priority::Urgent as usize].iter().any(|(_, running)| running == task)
+    }
+
     pub fn depth(&self) -> usize {
         self.slots.values().filter(|slot| slot.waiting.is_some()).count()
     }

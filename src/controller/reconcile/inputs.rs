@@ -7,12 +7,12 @@ use std::{
 
 use futures::future::try_join_all;
 
-use super::in_use;
+use super::{in_use, module};
 use crate::{
     cluster::meta,
     controller::{context::Context, error::Error, index::is_kept_whole},
     engine::{Related, Request, Verb},
-    manifest::{Class, Manifest, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef, module::INSTANCE_LABEL},
     store::secrets,
 };
 
@@ -56,6 +56,9 @@ impl Inputs {
             related.extend(new.into_iter().zip(found).filter_map(|(need, found)| Some((need.clone(), found?))));
         };
         in_use::take(context, &related).await?;
+        if manifest.metadata.labels.contains_key(INSTANCE_LABEL) {
+            module::switch_types_on(context, &named, &mut related);
+        }
 
         let (key, deleting) = (&manifest.id, manifest.is_deleting());
         let sources = context.index.lock().evicting_upstream(key);
@@ -100,13 +103,13 @@ async fn look_up(context: &Context, key: &ObjectRef, source: Source) -> Result<O
     }
     let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
     // The status comes first, so that the record is never older than it.
-    let record = match key.class() {
-        Class::Resource => match context.records.read(key).await {
+    let record = match key.has_record() {
+        true => match context.records.read(key).await {
             // Its own status says so, and without a record its readers wait.
             Err(secrets::Error::Unreadable(_)) => None,
             stored => stored?.map(|stored| stored.record),
         },
-        _ => None,
+        false => None,
     };
     Ok(Some(Related { object, record, ..Related::default() }))
 }

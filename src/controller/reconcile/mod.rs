@@ -5,6 +5,8 @@ pub mod handover;
 pub mod in_use;
 pub mod inputs;
 pub mod inquiry;
+pub mod instance;
+pub mod module;
 pub mod persist;
 pub mod provider;
 pub mod readers;

@@ -21,11 +21,12 @@ use crate::{
 
 const DIGEST_ANNOTATION: &str = "tfbridge.dev/digest";
 /// How often to look for a newer binary, where the version is not pinned.
-const RECHECK: Duration = Duration::from_secs(600);
+pub const RECHECK: Duration = Duration::from_secs(600);
 const SERVING_PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn install_own_crd(cluster: &Cluster) -> Result<(), Error> {
-    Ok(install(cluster, crd::provider_crd()).await?)
+pub async fn install_own_crds(cluster: &Cluster) -> Result<(), Error> {
+    install(cluster, crd::provider_crd()).await?;
+    Ok(install(cluster, crd::module_crd()).await?)
 }
 
 /// Writes a CRD unless the cluster has this very one, or is deleting it.
@@ -43,8 +44,13 @@ async fn install(cluster: &Cluster, mut crd: Json) -> Result<(), ApiError> {
 }
 
 /// Returns how many kinds of resources are served. A CRD that is refused stops no other.
-async fn install_all(cluster: &Cluster, crds: Vec<Box<RawValue>>, problems: &mut Vec<Problem>) -> Result<usize, Error> {
-    let problem = |message| Problem::at(ProblemReason::ProviderError, "spec.resources", message);
+pub async fn install_all(
+    cluster: &Cluster,
+    crds: Vec<Box<RawValue>>,
+    field: &str,
+    problems: &mut Vec<Problem>,
+) -> Result<usize, Error> {
+    let problem = |message| Problem::at(ProblemReason::ProviderError, field, message);
     let mut installed = Vec::new();
     for crd in crds {
         let crd = decode::object(&crd);
@@ -73,7 +79,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
     {
         return Ok(Requeue::After(RECHECK));
     }
-    let kinds = install_all(&context.cluster, found.crds, &mut found.problems).await?;
+    let kinds = install_all(&context.cluster, found.crds, "spec.resources", &mut found.problems).await?;
 
     let mut status = Status {
         observed_generation: provider.metadata.generation,

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::inputs::{Inputs, Source};
+use super::{
+    inputs::{Inputs, Source},
+    instance,
+};
 use crate::{
     controller::{context::Context, error::Error},
     engine::{Outcome, Verb},
     graph::{AffectedReader, Cascade, Effect, Forecast, Reader, ReaderState},
-    manifest::{Class, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef},
     status::Reason,
     store::secrets::{self, StoredRecord},
 };
@@ -50,16 +53,17 @@ async fn foresee(
 /// The first reader, direct or not, that may still use the old object.
 pub async fn unmoved_reader(
     context: &Context,
-    key: &ObjectRef,
+    source: &Manifest,
     old_names: &[String],
 ) -> Result<Option<ObjectRef>, Error> {
+    let key = &source.id;
     let mut readers = {
         let dependencies = &context.index.lock().dependencies;
         BTreeSet::from_iter([dependencies.blocking_readers(key), dependencies.standing_downstream(key)].concat())
     };
-    readers.retain(|reader| reader.class() == Class::Resource);
+    readers.retain(ObjectRef::has_record);
     for reader in readers {
-        if !has_moved(context, &reader, key, old_names).await? {
+        if !has_moved(context, &reader, source, old_names).await? {
             return Ok(Some(reader));
         }
     }
@@ -70,7 +74,7 @@ pub async fn unmoved_reader(
 async fn has_moved(
     context: &Context,
     reader: &ObjectRef,
-    source: &ObjectRef,
+    source: &Manifest,
     old_names: &[String],
 ) -> Result<bool, Error> {
     let Some((found, stored)) = look_up(context, reader).await? else { return Ok(true) };
@@ -78,10 +82,16 @@ async fn has_moved(
     let mut state = ReaderState { has_record, is_observer, is_in_sync: false, has_deposed: false };
     if let Some(stored) = stored.filter(|stored| !stored.unfinished && !found.is_leaving && !is_observer) {
         let outcome = plan(context, reader, &found, stored.clone(), Forecasts::new()).await?;
+        if reader.class() == Class::Instance {
+            // An instance is not in sync before its own child is, so of that one only the outputs count.
+            let is_parent = source.metadata.writer.as_ref() == Some(reader);
+            let has_published = outcome.forecast.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
+            return Ok(has_published && (is_parent || outcome.status.reason().is_some_and(Reason::is_synced)));
+        }
         state.is_in_sync = outcome.status.reason().is_some_and(Reason::is_synced);
         state.has_deposed = outcome.has_deposed;
         if state.has_moved() && !old_names.is_empty() {
-            let question = Forecasts::from([(source.clone(), Forecast::of_old_object(old_names))]);
+            let question = Forecasts::from([(source.id.clone(), Forecast::of_old_object(old_names))]);
             let answer = plan(context, reader, &found, stored, question).await?.forecast;
             state.is_in_sync = answer.is_some_and(|forecast| forecast.effect == Effect::Unchanged);
         }
@@ -108,6 +118,9 @@ async fn plan(
     stored: StoredRecord,
     forecasts: Forecasts,
 ) -> Result<Outcome, Error> {
+    if key.class() == Class::Instance {
+        return instance::forecast(context, &reader.manifest, stored, forecasts).await;
+    }
     let extra = context.index.lock().extra_needs(key);
     let mut request = Inputs::gather(context, reader.manifest.clone(), &extra, Source::Live).await?.request;
     (request.record, request.forecasts) = (Some(stored.record), forecasts);

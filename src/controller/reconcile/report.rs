@@ -13,7 +13,7 @@ use crate::{
     cluster::decode,
     controller::{context::Context, error::Error},
     engine::{Done, Outcome},
-    manifest::{Class, DEFAULT_NAMESPACE, Manifest, ObjectRef},
+    manifest::{DEFAULT_NAMESPACE, Manifest, ObjectRef},
     status::{ConditionType, Problem, ProblemReason, Readiness, Reason, Status, clipped},
 };
 
@@ -60,7 +60,7 @@ pub async fn status_with(
 
 /// Shards share Providers and provider configs. One that lacks a provider does not contradict one that has it.
 pub fn is_served_elsewhere(context: &Context, object: &Manifest) -> bool {
-    context.shard.is_one_of_several() && object.id.class() != Class::Resource && object.is_settled()
+    context.shard.is_one_of_several() && !object.id.has_record() && object.is_settled()
 }
 
 /// Makes Synced false for a cause that only the controller sees. A graver reason stays.
@@ -101,8 +101,9 @@ pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Resul
     let message = error.to_string();
     let problems = vec![Problem::error(problem, "", clipped(&message, MAX_NOTE))];
     let status = Status { problems, ..interim(context, &object, reason, &message) };
-    let kept = if key.class() == Class::Provider { &["version", "kinds"][..] } else { &[] };
-    let details = kept.iter().filter_map(|&field| Some((field, object.raw_status().get(field)?.clone()))).collect();
+    let known = json!(object.status());
+    let own = object.raw_status().as_object().into_iter().flatten().filter(|(field, _)| known.get(field).is_none());
+    let details = own.filter(|_| !key.has_record()).map(|(field, value)| (field.as_str(), value.clone())).collect();
     status_with(context, &object, status, details).await.map(drop)
 }
 

@@ -6,12 +6,13 @@ use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::me
 use kube::api::ObjectMeta;
 use serde_json::json;
 
+use super::report;
 use crate::{
     cluster::{ApiError, Objects},
-    controller::{context::Context, error::Error, index::copies::SeenSecret},
+    controller::{context::Context, error::Error, index::copies::SeenSecret, queue::Requeue, retry::LONG_BACK_OFF},
     engine::{ClaimHolder, WrittenSecret},
     manifest::{Manifest, ObjectRef},
-    status::{Problem, ProblemReason, Reason},
+    status::{Problem, ProblemReason, Reason, Status},
     value::Value,
 };
 
@@ -84,6 +85,12 @@ pub async fn write(
         Err(error) if error.is_passing() || error.is_conflict() => Err(error.into()),
         Err(error) => Ok((untouched, Some(Problem::at(ProblemReason::NotAllowed, FIELD, error)))),
     }
+}
+
+pub fn report_refusal(context: &Context, status: &mut Status, resource: &Manifest, problem: Problem) -> Requeue {
+    report::set_unsynced(context, status, resource, Reason::SecretNotWritten, &problem.message);
+    status.problems.push(problem);
+    Requeue::BackOff(LONG_BACK_OFF)
 }
 
 /// A patch, because a PUT would take from other managers their labels and annotations.

@@ -27,7 +27,7 @@ use crate::{
         retry::SHORT_BACK_OFF,
         watch,
     },
-    manifest::ObjectRef,
+    manifest::{Class, ObjectRef},
     schema::names,
 };
 
@@ -100,7 +100,7 @@ pub async fn follow(context: Arc<Context>) {
 
 fn is_ours(crd: &str) -> bool {
     crd.split_once('.').is_some_and(|(plural, group)| {
-        names::provider_of(group).is_some() || (plural, group) == ("providers", names::GROUP)
+        names::label_of(group).is_some() || (group == names::GROUP && ["providers", "modules"].contains(&plural))
     })
 }
 
@@ -141,8 +141,10 @@ impl Kinds {
         watches.shutdown().await;
         self.context.cluster.unregister(&kind);
         self.context.update(|index| index.keep_only(|key| kind.includes(key), &HashSet::new()));
-        // Its Provider may still ask for it.
+        // Its Provider or a Module may still ask for it.
         let provider = names::provider_of(&kind.group).map(ObjectRef::provider);
         self.context.queue.wake(provider.map(|provider| (Task::Reconcile(provider), Priority::Urgent)));
+        self.context.seen.lock().retain(|key, _| key.class() != Class::Module);
+        self.context.update(|index| index.wake_modules(Priority::Urgent));
     }
 }

@@ -11,7 +11,7 @@ use super::{
     ConvergenceAttempts, Eviction, ImportCheck, InputChanges, Intent, OperationState, Record, RemoteObject,
     ReplacementState, export::InTerraform,
 };
-use crate::{manifest, plan::changes::AppliedConfig, status, value::Path};
+use crate::{manifest, module::inventory::Inventory, plan::changes::AppliedConfig, status, value::Path};
 
 const FORMAT: u32 = 2;
 
@@ -66,6 +66,8 @@ struct File {
     deletion_tried: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     predecessors: Vec<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inventory: Option<Inventory>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -278,6 +280,7 @@ impl From<File> for Record {
             import: file.import,
             validated: file.validated,
             terraform: file.terraform,
+            inventory: file.inventory,
         }
     }
 }
@@ -328,6 +331,7 @@ impl From<Record> for File {
             import: record.import,
             validated: record.validated,
             terraform: record.terraform,
+            inventory: record.inventory,
         }
     }
 }

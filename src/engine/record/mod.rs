@@ -6,6 +6,7 @@
 pub mod export;
 mod format;
 pub mod inspect;
+pub mod instance;
 pub mod object;
 pub mod summary;
 mod transitions;
@@ -20,6 +21,7 @@ pub use self::{object::RemoteObject, transitions::Predecessor};
 use crate::{
     graph::Links,
     manifest::{ConfigRef, Lifecycle, ObjectRef},
+    module::inventory::Inventory,
     plan::{changes::AppliedConfig, id::digest},
     status::{Action, Readiness, Status},
     value::{Path, Value},
@@ -69,6 +71,8 @@ pub struct Record {
     /// A keyed digest of the last config to which the provider's validation had nothing to say. It only saves a call.
     validated: Option<String>,
     terraform: InTerraform,
+    /// Only an instance of a Module has one.
+    inventory: Option<Inventory>,
 }
 
 /// Where the record stands with the one provider call that changes something.
@@ -312,6 +316,11 @@ impl Record {
 
     /// Fills in `id`, `atProvider` and Ready.
     pub fn describe(&self, status: &mut Status, now: &str) {
+        if let Some(inventory) = &self.inventory {
+            status.outputs = self.ready_view().as_ref().map(instance::public_outputs);
+            status.revision = Some(inventory.revision.clone());
+            return status.set_ready(self.readiness(), now);
+        }
         status.at_provider = self.present().map(|object| object.view().public());
         status.id = status.at_provider.as_ref().and_then(|shown| Some(shown["id"].as_str()?.to_owned()));
         status.set_ready(self.readiness(), now);

@@ -98,11 +98,16 @@ pub async fn data_input(pass: &Pass<'_>, name: &str, notes: &mut Notes) -> Step<
 
 /// The manifest's `forProvider` with the results of its expressions.
 pub async fn evaluated_fields(pass: &Pass<'_>, notes: &mut Notes) -> Step<Value> {
-    let (literal, spec) = (pass.manifest.for_provider(), &pass.manifest.spec);
+    evaluated(pass, pass.manifest.for_provider(), notes).await.map(|(fields, _)| fields)
+}
+
+/// The literal fields with the results of the manifest's expressions, and the inputs that those read.
+pub async fn evaluated(pass: &Pass<'_>, literal: &Json, notes: &mut Notes) -> Step<(Value, Scope)> {
+    let spec = &pass.manifest.spec;
     let inputs = gather(pass, pass.id(), spec, notes).await;
     let (fields, problems) = evaluate_fields(literal, &spec.expressions, &inputs.scope, "spec.expressions").await;
     check([inputs.problems, problems].concat(), Reason::InvalidSpec, &mut Vec::new())?;
-    inputs.blocked.map_or(Ok(fields), Err)
+    inputs.blocked.map_or(Ok((fields, inputs.scope)), Err)
 }
 
 /// What a forecast says that a resource, or the Secret that one writes, will hold.
@@ -138,7 +143,11 @@ fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Valu
     let json = related.object.json();
     match (&related.planned, target.class()) {
         (Some(planned), _) => Ok(as_recorded(Value::clone(planned))),
-        (_, Class::Resource) => resource_input(pass, related).map_err(|why| waiting(&why)),
+        (_, Class::Resource | Class::Instance) => {
+            let (reads_records, has_object) = (pass.reads_records, pass.has_object);
+            let reader = Reader { reads_records, has_object, minds_errors: pass.engine.policy.blocks_on_input_errors };
+            resource_input(reader, related).map_err(|why| waiting(&why))
+        }
         (_, Class::Secret) => {
             secret_entries(json).map(Value::Map).ok_or_else(|| waiting("has data that is not base64"))
         }
@@ -146,21 +155,34 @@ fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Valu
     }
 }
 
+/// What decides whether a resource can be read. [`Pass`] describes the fields.
+#[derive(Clone, Copy, Default)]
+struct Reader {
+    reads_records: bool,
+    has_object: bool,
+    minds_errors: bool,
+}
+
+/// What a new reader in a cluster would be given now.
+pub fn readable_view(related: &Related) -> Option<Value> {
+    resource_input(Reader::default(), related).ok()
+}
+
 /// Its view, or why it cannot be read yet.
-fn resource_input(pass: &Pass, related: &Related) -> Result<Value, String> {
+fn resource_input(reader: Reader, related: &Related) -> Result<Value, String> {
     use Reason::*;
     let record =
         Record::decode(related.record.as_ref().ok_or("is not Ready")?).map_err(|_| "has an unreadable record")?;
     let (view, status) = (record.ready_view().ok_or("is not Ready")?, related.status());
     match status.reason() {
-        _ if pass.reads_records => Ok(view),
+        _ if reader.reads_records => Ok(view),
         _ if status.record_serial > Some(record.serial()) => Err("has a record that is older than its status".into()),
         _ if !status.is_ready() => Err("is not Ready".into()),
         _ if status.observed_generation != related.object.metadata.generation => {
             Err("has an edit that is not yet applied".into())
         }
         // A new reader would be in the way of the deletion that comes next.
-        _ if record.eviction().is_some() && !pass.has_object => Err("is being replaced".into()),
+        _ if record.eviction().is_some() && !reader.has_object => Err("is being replaced".into()),
         // Its old object may be deletable only once its readers have moved to the new one.
         Some(Applying | ApplyFailed) if !record.deposed().is_empty() => Ok(view),
         _ if record.intent().is_some() => Err("is being changed".into()),
@@ -168,7 +190,7 @@ fn resource_input(pass: &Pass, related: &Related) -> Result<Value, String> {
             reason @ (Planning | Applying | NotYetVisible | ApplyFailed | PlanFailed | ImportFailed | Conflict
             | InvalidSpec | WaitingForDependency | DependencyCycle),
         ) => Err(format!("reports {reason:?}")),
-        _ if pass.engine.policy.blocks_on_input_errors && status.errors().next().is_some() => Err("has errors".into()),
+        _ if reader.minds_errors && status.errors().next().is_some() => Err("has errors".into()),
         _ => Ok(view),
     }
 }

@@ -20,20 +20,9 @@ use crate::{
     graph::{Successor, first_of},
     manifest::PREVENT_DESTROY_ANNOTATION,
     plan::gate::Facts,
-    status::{PlanSummary, Problem, ProblemReason, Reason},
+    status::{PlanSummary, ProblemReason, Reason},
 };
 
-/// The fields of `lifecycle` whose value cannot ask to keep the object.
-const HARMLESS: [&str; 8] = [
-    "interval",
-    "ignoreChanges",
-    "replace",
-    "replaceOn",
-    "replaceOrder",
-    "replaceTriggeredBy",
-    "recreate",
-    "unsetFields",
-];
 /// How long after its deletion was asked for an object waits for a successor to arrive. The two edits of a rename
 /// come in any order.
 const RENAME_TIME: Duration = Duration::from_secs(3);
@@ -122,13 +111,7 @@ pub async fn survey(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
 /// The pass with what a broken spec fails to say taken from the record. It never errs towards deleting.
 pub fn for_deletion<'a>(pass: &Pass<'a>, record: &Record) -> Step<Pass<'a>> {
     let (problems, mut mended) = (&pass.manifest.problems, Pass { reads_records: true, ..pass.clone() });
-    // Another controller's way to say "keep it", such as `managementPolicies`, is an unknown field here.
-    let is_unclear = |problem: &Problem| match problem.field.strip_prefix("spec.lifecycle") {
-        Some(rest) => !HARMLESS.iter().any(|key| rest.split(['.', '[']).nth(1) == Some(key)),
-        None => problem.reason == ProblemReason::UnknownField,
-    };
-    // A mistyped or misplaced `deletion: Abandon` must not end in a deletion.
-    if problems.iter().any(is_unclear) && !pass.lifecycle.spares_remote() {
+    if pass.manifest.may_mean_to_keep() {
         return Err(Stop::failed(Reason::InvalidSpec, problems.clone()));
     }
     if problems.iter().any(|problem| problem.field.starts_with("spec.provider")) {

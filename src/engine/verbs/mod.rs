@@ -74,7 +74,7 @@ fn refuse_excess(pass: &Pass) -> Step<()> {
     pass.manifest.spec.excess.clone().map_or(Ok(()), |problem| Err(Stop::problem(Reason::InvalidSpec, problem)))
 }
 
-fn refuse_cycle(pass: &Pass) -> Step<()> {
+pub fn refuse_cycle(pass: &Pass) -> Step<()> {
     let Some(first) = pass.request.cycle.first() else { return Ok(()) };
     let chain = Vec::from_iter(pass.request.cycle.iter().chain([first]).map(ToString::to_string));
     let complaint = format!("these read each other in a cycle: {}", chain.join(" -> "));

@@ -10,6 +10,7 @@ mod download;
 mod git;
 mod initialized;
 mod inventory;
+mod offered;
 mod once;
 mod paths;
 pub(super) mod pin;
@@ -29,6 +30,7 @@ use futures::FutureExt;
 use semver::Version;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
+pub use self::offered::{Fetcher, read_folder};
 use self::{
     cache::Cache,
     once::Once,
@@ -41,11 +43,13 @@ use crate::source::module::{Method, PackageSource, RegistryModule, RemoteSource}
 
 const DOWNLOADS_AT_ONCE: usize = 8;
 
+#[derive(Clone)]
 pub struct Settings {
     pub cache: PathBuf,
-    pub lock_file: PathBuf,
+    /// Absent where the caller keeps the pins.
+    pub lock_file: Option<PathBuf>,
     /// Where `tofu init` keeps its files, absolute or relative to the root module.
-    pub data_dir: PathBuf,
+    pub data_dir: Option<PathBuf>,
     /// Leaves the cache and the sources on this machine.
     pub offline: bool,
     /// Looks for newer versions, and accepts new content from sources that have no versions.
@@ -84,7 +88,7 @@ impl Modules {
     pub fn new(settings: Settings) -> Result<Self> {
         Ok(Self {
             cache: Cache::new(std::path::absolute(&settings.cache)?),
-            lock: Lock::read(&settings.lock_file)?,
+            lock: settings.lock_file.as_deref().map(Lock::read).transpose()?.unwrap_or_default(),
             settings,
             http: OnceLock::new(),
             downloads: Semaphore::new(DOWNLOADS_AT_ONCE),
@@ -105,7 +109,9 @@ impl Modules {
     ) -> Result<Package> {
         ensure!(version.is_none() || source.is_registry(), "only a module from a registry takes a version");
         let wanted = Wanted::parse(version)?;
-        if let Some(package) = initialized::find(root, &self.settings.data_dir, call, source, &wanted)? {
+        if let Some(data_dir) = &self.settings.data_dir
+            && let Some(package) = initialized::find(root, data_dir, call, source, &wanted)?
+        {
             return Ok(package);
         }
         let key = (source.package.clone(), wanted.text.clone());
@@ -129,8 +135,8 @@ impl Modules {
             self.contents.get(key, self.content(package, version.as_ref()).boxed()).await?;
         let pin = Pin { source, constraint: wanted.text.clone(), version, digest, subdir };
         // A run that changes no pin also works in a folder that cannot be written.
-        if !self.lock.modules.contains(&pin) {
-            let (path, upgrade, pin) = (self.settings.lock_file.clone(), self.settings.upgrade, pin.clone());
+        if let Some(path) = self.settings.lock_file.clone().filter(|_| !self.lock.modules.contains(&pin)) {
+            let (upgrade, pin) = (self.settings.upgrade, pin.clone());
             spawn_blocking(move || Lock::update(&path, |lock| lock.modules.add(pin, upgrade, &path))).await??;
         }
         Ok(pin)
@@ -166,7 +172,9 @@ impl Modules {
         let (inventory, subdir) = self.download(package, version, staging.path()).await?;
         let content = Content { digest: inventory.digest(), subdir };
         let pin = Pin::new(source, version.cloned(), content.clone());
-        self.lock.modules.check(&pin, self.settings.upgrade, &self.settings.lock_file)?;
+        if let Some(path) = &self.settings.lock_file {
+            self.lock.modules.check(&pin, self.settings.upgrade, path)?;
+        }
         let cache = self.cache.clone();
         spawn_blocking(move || cache.publish(staging, &inventory, pin)).await??;
         Ok(content)

@@ -1,7 +1,7 @@
 //! Expands Terraform files in stages: finds the facts that an expansion asks for, until it asks for none.
 
 mod calls;
-mod overlay;
+pub mod overlay;
 pub mod remote_state;
 
 use std::{
@@ -24,27 +24,27 @@ use crate::{
     statefile::{StateFile, address::Address},
     status::{Action, Problem},
     store::RecordStore,
-    system::random_bytes,
-    terraform::{
-        Condition, Configuration, Expansion, Facts, Fate, Lowered, Needs, Placement, Planned, Purpose, Read, Timing,
-    },
+    system::{blocking, random_bytes},
+    terraform::{Configuration, Expansion, Facts, Fate, Lowered, Needs, Placement, Planned, Purpose, Read},
     value::{Value, json},
 };
 
 type Result<T, E = Vec<SourceError>> = std::result::Result<T, E>;
 
 pub struct Expander<'a> {
-    configuration: &'a Configuration<'a>,
+    configuration: Arc<Configuration>,
     /// Its store is `overlay`.
     pub context: Context,
-    overlay: Arc<Overlay>,
-    facts: Facts,
+    pub overlay: Arc<Overlay>,
+    pub facts: Facts,
     plans: PlanCache,
     /// Its instances take the place of all records.
     pub state: Option<StateFile>,
     pub remote_states: &'a [(String, PathBuf)],
     /// The objects are to be deleted, which takes only their records. So nothing is planned, and a read may fail.
     pub destroys: bool,
+    /// The last error came from a provider, so it may pass.
+    pub has_failed_call: bool,
 }
 
 fn located(formula: &Object, subject: &Address, problems: Vec<Problem>) -> Vec<SourceError> {
@@ -53,7 +53,7 @@ fn located(formula: &Object, subject: &Address, problems: Vec<Problem>) -> Vec<S
 
 impl<'a> Expander<'a> {
     pub fn new(
-        configuration: &'a Configuration<'a>,
+        configuration: &Arc<Configuration>,
         context: Context,
         purpose: Purpose,
         state: Option<StateFile>,
@@ -63,7 +63,7 @@ impl<'a> Expander<'a> {
             Facts { purpose, time: context.engine.clock().now_text(), seed: random_bytes(), ..Facts::default() };
         let context = Context { store: overlay.clone(), ..context };
         Self {
-            configuration,
+            configuration: configuration.clone(),
             context,
             overlay,
             facts,
@@ -71,6 +71,7 @@ impl<'a> Expander<'a> {
             state,
             remote_states: &[],
             destroys: false,
+            has_failed_call: false,
         }
     }
 
@@ -79,9 +80,14 @@ impl<'a> Expander<'a> {
         (self.facts.plans, self.facts.reads, self.plans) = Default::default();
         self.context.reads.forget_data();
         self.facts.existing = self.existing().map_err(|error| vec![self.location().error(format!("{error:#}"))])?;
+        self.complete().await
+    }
+
+    /// What the files come to, beginning with the facts at hand.
+    pub async fn complete(&mut self) -> Result<Lowered> {
         loop {
-            match self.configuration.expand(&self.facts)? {
-                Expansion::Needs(needs) => self.find(needs).await?,
+            match self.expand().await? {
+                Expansion::Needs(needs) => self.find(needs).await.inspect_err(|_| self.has_failed_call = true)?,
                 Expansion::Complete(lowered) if self.facts.purpose == Purpose::Validate => return Ok(lowered),
                 Expansion::Complete(lowered) => {
                     self.place(&lowered.objects, &lowered.placements).await?;
@@ -89,6 +95,14 @@ impl<'a> Expander<'a> {
                 }
             }
         }
+    }
+
+    async fn expand(&mut self) -> Result<Expansion> {
+        let (configuration, facts) = (self.configuration.clone(), std::mem::take(&mut self.facts));
+        let expanded = blocking(move || (configuration.expand(&facts), facts)).await;
+        let (expansion, facts) = expanded.map_err(|_| vec![self.location().error("the expansion was cut short")])?;
+        self.facts = facts;
+        expansion
     }
 
     fn location(&self) -> Location {
@@ -120,7 +134,7 @@ impl<'a> Expander<'a> {
     }
 
     /// A run over these objects alone.
-    fn run_over(&self, objects: &[Object]) -> Result<Arc<Run>> {
+    pub fn run_over(&self, objects: &[Object]) -> Result<Arc<Run>> {
         let goal = |id: &ObjectRef| (id.class() == Class::Resource).then_some(Goal::Converge);
         let run = Run::of_chosen(self.context.clone(), Stack::new(objects.to_vec())?, goal);
         run.map_err(|error| vec![self.location().error(format!("{error:#}"))])
@@ -130,7 +144,10 @@ impl<'a> Expander<'a> {
     /// resource of another type.
     async fn place(&self, objects: &[Object], placements: &[Placement]) -> Result<()> {
         let is_new = |it: &&Placement| it.holder.as_ref() != Some(&it.object) && !self.overlay.has_staged(&it.object);
-        let placements = Vec::from_iter(placements.iter().filter(is_new));
+        // An instance's inventory also lists a child that was never made, or whose move a crash has interrupted.
+        let has_record =
+            |it: &&Placement| it.holder.as_ref().is_none_or(|id| !matches!(self.overlay.read(id), Ok(None)));
+        let placements = Vec::from_iter(placements.iter().filter(is_new).filter(has_record));
         if placements.is_empty() {
             return Ok(());
         }
@@ -178,7 +195,7 @@ impl<'a> Expander<'a> {
             let has_change = found.is_none() || state.status.action() != Action::None;
             self.facts.plans.insert(address.to_string(), Planned { view: found.unwrap_or(Value::Unknown), has_change });
         }
-        let reads = stream::iter(&needs.reads).map(|read| self.read(&run, read, view));
+        let reads = stream::iter(Vec::from_iter(needs.reads.iter().map(|read| self.read(&run, read, view))));
         let reads: Vec<_> = reads.buffered(self.context.parallelism).collect().await;
         let mut errors = Vec::new();
         for (read, result) in needs.reads.iter().zip(reads) {
@@ -252,25 +269,8 @@ impl<'a> Expander<'a> {
         let run = Run::of_records(self.context.clone(), stack, written, absence);
         let run = run.map_err(|error| vec![self.location().error(format!("{error:#}"))])?;
         self.plans.lend(&run);
-        if self.destroys {
-            return Ok(run);
-        }
-        for unit in lowered.provisional.iter().filter_map(|id| run.unit(id)) {
-            unit.state().is_provisional = true;
-        }
-        for placement in lowered.placements.iter().filter(|it| it.from != it.to) {
-            run.unit(&placement.object).iter().for_each(|unit| unit.state().moved_from = Some(placement.from.clone()));
-        }
-        for condition in &lowered.conditions {
-            let owner = condition.owner.as_ref().and_then(|id| run.unit(id));
-            owner.iter().for_each(|unit| unit.state().conditions.push(condition.clone()));
-            for unit in condition.guarded.iter().filter_map(|id| run.unit(id)) {
-                unit.state().conditions.push(Condition {
-                    timing: Timing::Before,
-                    guarded: Vec::new(),
-                    ..condition.clone()
-                });
-            }
+        if !self.destroys {
+            run.take_in(lowered);
         }
         Ok(run)
     }

@@ -37,6 +37,11 @@ impl Overlay {
         self.staged.lock().iter().filter_map(|(id, record)| Some((id.clone(), record.clone()?))).collect()
     }
 
+    /// Also the removals.
+    pub fn changes(&self) -> Vec<(ObjectRef, Option<Bytes>)> {
+        self.staged.lock().clone().into_iter().collect()
+    }
+
     /// Removals come last, so that a crash leaves an object in two records and never in none.
     pub fn commit(&self) -> io::Result<()> {
         let mut changes = Vec::from_iter(std::mem::take(&mut *self.staged.lock()));

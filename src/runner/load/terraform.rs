@@ -51,9 +51,9 @@ impl Root {
         selected.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty())
     }
 
-    pub fn environment(&self) -> Environment<'static> {
+    fn environment(&self) -> Environment {
         Environment {
-            files: &Disk,
+            files: Arc::new(Disk),
             variables: env::vars_os().collect(),
             working_folder: env::current_dir().map_err(|error| error.to_string()),
             home: dirs::home_dir(),
@@ -61,13 +61,8 @@ impl Root {
         }
     }
 
-    pub async fn load<'a>(
-        &self,
-        environment: &'a Environment<'a>,
-        engine: &Engine,
-        pin: Option<Pin<'_>>,
-    ) -> Result<Configuration<'a>, Vec<SourceError>> {
-        let mut loader = Loader::new(&self.paths, &self.variables, environment)?;
+    pub async fn load(&self, engine: &Engine, pin: Option<Pin<'_>>) -> Result<Arc<Configuration>, Vec<SourceError>> {
+        let mut loader = Loader::new(&self.paths, &self.variables, self.environment())?;
         let folder = loader.folder().to_owned();
         while let wanted @ [_, ..] = &loader.advance()?[..] {
             let fetches =
@@ -79,7 +74,8 @@ impl Root {
             }
         }
         let (requirements, wanted) = loader.requirements()?;
-        loader.finish(requirements, join_all(wanted.into_iter().map(|wanted| provider(wanted, engine, pin))).await)
+        let providers = join_all(wanted.into_iter().map(|wanted| provider(wanted, engine, pin))).await;
+        loader.finish(requirements, providers).map(Arc::new)
     }
 }
 

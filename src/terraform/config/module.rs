@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     path::PathBuf,
-    rc::Rc,
+    sync::Arc,
 };
 
 use super::{
@@ -32,7 +32,7 @@ const SETTINGS: [&str; 7] =
 pub struct Module {
     pub folder: PathBuf,
     /// The entries of `required_providers`.
-    pub requirements: BTreeMap<String, Rc<Item>>,
+    pub requirements: BTreeMap<String, Arc<Item>>,
     /// Its `backend` or `cloud` block.
     pub backend: Option<Location>,
     /// The arguments of its `provider_meta` blocks, by its name for the provider.
@@ -41,7 +41,7 @@ pub struct Module {
     /// By their address in the module.
     pub resources: BTreeMap<String, Resource>,
     pub variables: BTreeMap<String, Block>,
-    pub locals: BTreeMap<String, Rc<Item>>,
+    pub locals: BTreeMap<String, Arc<Item>>,
     pub outputs: BTreeMap<String, Block>,
     pub calls: BTreeMap<String, Block>,
     pub checks: BTreeMap<String, Block>,
@@ -237,7 +237,7 @@ fn add_block<K: Ord>(all: &mut BTreeMap<K, Block>, key: K, block: Block, overrid
     overrides::merge(&mut all.get_mut(&key).ok_or_else(|| nothing_to_override(&block))?.body, &block.body)
 }
 
-fn add_each(all: &mut BTreeMap<String, Rc<Item>>, block: &Block, overrides: bool) -> Result<(), SourceError> {
+fn add_each(all: &mut BTreeMap<String, Arc<Item>>, block: &Block, overrides: bool) -> Result<(), SourceError> {
     for item in &block.body.items {
         if overrides {
             all.remove(&item.name);

@@ -1,6 +1,6 @@
 //! Merges the blocks of override files into those of the other files.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::syntax::{Block, Body, Item};
 use crate::source::SourceError;
@@ -21,7 +21,7 @@ pub fn merge(base: &mut Body, over: &Body) -> Result<(), SourceError> {
         added.push(Item::block("lifecycle", Block { body, ..other }));
     }
     let replaced = Vec::from_iter(added.iter().map(|item| subject(item)));
-    base.items.retain(|item: &Rc<Item>| !replaced.contains(&subject(item)));
+    base.items.retain(|item: &Arc<Item>| !replaced.contains(&subject(item)));
     base.items.extend(added);
     Ok(())
 }

@@ -22,12 +22,12 @@ use crate::{
 };
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
-const BUILT_IN: &str = "terraform.io/builtin/terraform";
+pub const BUILT_IN: &str = "terraform.io/builtin/terraform";
 /// They serve the same providers.
 const REGISTRIES: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
 /// The schemas of one provider. An error says why a schema that exists cannot be decoded.
-pub trait ProviderSchemas {
+pub trait ProviderSchemas: Send + Sync {
     /// Of the `provider` block.
     fn settings(&self) -> Result<Arc<Schema>, String>;
     fn kinds(&self) -> &[KindName];
@@ -75,6 +75,14 @@ pub struct Config {
     pub block: Option<(usize, ProviderRef)>,
     /// Of its ProviderConfig.
     pub name: String,
+    pub alias: Option<String>,
+}
+
+impl Config {
+    /// `aws` or `aws.west`, as the `providers` of a Module or an instance name it.
+    pub fn key(&self) -> String {
+        self.alias.as_ref().map_or_else(|| self.label.clone(), |alias| format!("{}.{alias}", self.label))
+    }
 }
 
 /// The providers that a tree of modules names, each under one label.
@@ -228,7 +236,12 @@ impl Requirements {
         if let Some(own) = blocks.clone().find(|it| it.name == wanted.name).or(blocks.next()) {
             let alias = own.alias.as_deref();
             let name = if at == ROOT { config_name(alias) } else { module_config_name(&branch.path.join("."), alias) };
-            return Some(Config { label: self.label(at, &own.name)?.to_owned(), block: Some((at, own.clone())), name });
+            return Some(Config {
+                label: self.label(at, &own.name)?.to_owned(),
+                block: Some((at, own.clone())),
+                name,
+                alias: own.alias.clone(),
+            });
         }
         match &branch.caller {
             Some(caller) => match caller.providers.keys().find(fits) {
@@ -238,7 +251,13 @@ impl Requirements {
             None => {
                 let named = self.label(ROOT, &wanted.name).filter(|_| self.source(ROOT, &wanted.name) == source);
                 let label = named.or(self.labels.get(source).map(String::as_str))?.to_owned();
-                wanted.alias.is_none().then(|| Config { label, block: None, name: config_name(None) })
+                let name = config_name(wanted.alias.as_deref());
+                (wanted.alias.is_none() || tree.is_offered).then_some(Config {
+                    label,
+                    block: None,
+                    name,
+                    alias: wanted.alias.clone(),
+                })
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::{Component, Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use super::{
@@ -28,16 +28,18 @@ pub const ROOT: usize = 0;
 /// By position, each after its caller.
 pub struct Tree {
     pub branches: Vec<Branch>,
+    /// The root is offered by a Module, whose instances pass it its provider configs.
+    pub is_offered: bool,
     /// By folder, since one module is often called many times.
     parsed: HashMap<PathBuf, Parsed>,
 }
 
-type Parsed = (Rc<Module>, Rc<BTreeMap<String, Variable>>);
+type Parsed = (Arc<Module>, Arc<BTreeMap<String, Variable>>);
 
 /// A module as one `module` block calls it, whatever its instances.
 pub struct Branch {
-    pub module: Rc<Module>,
-    pub variables: Rc<BTreeMap<String, Variable>>,
+    pub module: Arc<Module>,
+    pub variables: Arc<BTreeMap<String, Variable>>,
     /// The names of the calls that lead to it.
     pub path: Vec<String>,
     pub caller: Option<Caller>,
@@ -79,7 +81,7 @@ pub fn cleaned(path: &Path) -> PathBuf {
 fn parse(files: &dyn Files, found: &syntax::ModuleFiles) -> Result<Parsed, Vec<SourceError>> {
     let module = Module::read(files, found)?;
     let variables = all(module.variables.iter().map(|(name, block)| Ok((name.clone(), Variable::read(block)?))))?;
-    Ok((Rc::new(module), Rc::new(variables)))
+    Ok((Arc::new(module), Arc::new(variables)))
 }
 
 impl Tree {
@@ -87,7 +89,7 @@ impl Tree {
         let (module, variables) = parse(files, &syntax::find(files, paths).map_err(|error| vec![error])?)?;
         let root =
             Branch { module, variables, path: Vec::new(), caller: None, children: BTreeMap::new(), package: None };
-        Ok(Self { branches: vec![root], parsed: HashMap::new() })
+        Ok(Self { branches: vec![root], is_offered: false, parsed: HashMap::new() })
     }
 
     pub fn root(&self) -> &Module {

@@ -53,7 +53,7 @@ enum Given {
 /// The last value given for each variable, and where.
 struct Collected<'a> {
     declared: &'a BTreeMap<String, Variable>,
-    environment: &'a Environment<'a>,
+    environment: &'a Environment,
     values: BTreeMap<String, (Given, Location)>,
     warnings: &'a mut Vec<String>,
 }
@@ -87,7 +87,7 @@ impl Collected<'_> {
             let text = text.to_str().ok_or_else(|| location.error("is not UTF-8"))?;
             self.values.insert(name.clone(), (Given::Text(text.to_owned()), location));
         }
-        let files = syntax::listing(self.environment.files, folder);
+        let files = syntax::listing(&*self.environment.files, folder);
         let named = |path: &&PathBuf| path.ends_with("terraform.tfvars") || path.ends_with("terraform.tfvars.json");
         let is_auto = |path: &&PathBuf| {
             [".auto.tfvars", ".auto.tfvars.json"].iter().any(|it| path.to_string_lossy().ends_with(it))
@@ -113,7 +113,7 @@ impl Collected<'_> {
     }
 
     fn file(&mut self, path: &Path) -> Result<(), SourceError> {
-        for item in syntax::read(self.environment.files, path)?.items {
+        for item in syntax::read(&*self.environment.files, path)?.items {
             if item.is_block() {
                 return Err(item.error("a file of values holds only lines such as name = \"value\""));
             }

@@ -16,19 +16,19 @@ use crate::{
         tree::{Access, Node},
     },
     manifest::{
-        ObjectRef, PREVENT_DESTROY_ANNOTATION, PROVIDER_META_ANNOTATION,
+        ConfigRef, ObjectRef, PREVENT_DESTROY_ANNOTATION, PROVIDER_META_ANNOTATION,
         stack::{APPLY_INPUT, Object},
     },
     schema::names,
     source::{Lines, Location, Origin},
     statefile::address::{ADDRESS_ANNOTATION, Address, Key, Mode, config_name},
     terraform::{
-        Formula,
+        Facts, Formula,
         config::providers::{Config, Provider},
         eval::{
             draft::Draft,
             lifecycle::{CREATE_FIRST, Lifecycle},
-            partial::{APPLY_MARKER, Printer, free_variables, rewritten, unused_name},
+            partial::{APPLY_MARKER, Printer, free_variables, input_marker, rewritten, unused_name},
         },
     },
     value::{Path, Step, Value},
@@ -55,6 +55,7 @@ pub struct Instance<'a> {
 pub struct Writer<'w> {
     /// By the text of the address.
     pub instances: BTreeMap<String, Instance<'w>>,
+    pub facts: &'w Facts,
     /// The manifests are to be printed, so their text has to stand without the trees.
     pub is_for_manifest: bool,
 }
@@ -140,8 +141,8 @@ impl Writer<'_> {
         if instance.creates_first {
             spec["lifecycle"]["replaceOrder"] = CREATE_FIRST.into();
         }
-        if config.name != config_name(None) {
-            spec["providerConfigRef"] = json!({"name": config.name});
+        if let Some(reference) = self.config_ref(config, false) {
+            spec["providerConfigRef"] = reference;
         }
         if let Some((id, location)) = &draft.import {
             spec["import"] = json!({"id": id});
@@ -155,14 +156,33 @@ impl Writer<'_> {
         ))
     }
 
+    /// `None` for the default, unless it has to be named.
+    fn config_ref(&self, config: &Config, is_required: bool) -> Option<Json> {
+        match self.facts.instance.as_ref().and_then(|instance| instance.configs.get(&config.key())) {
+            Some(chosen) => (is_required || *chosen != ConfigRef::default()).then(|| json!(chosen)),
+            None => (is_required || config.name != config_name(None)).then(|| json!({"name": config.name})),
+        }
+    }
+
+    /// The name and the object of the input of a Module's instance that this variable of a hole stands for.
+    fn outside(&self, variable: &str) -> Option<(&String, &ObjectRef)> {
+        let (name, (_, object)) =
+            self.facts.instance.as_ref()?.inputs.iter().find(|(it, _)| input_marker(it) == variable)?;
+        Some((name, object.as_ref()?))
+    }
+
+    fn formula_id(&self, name: &str) -> ObjectRef {
+        ObjectRef::new(&names::group("output"), "Output", self.facts.namespace(), name)
+    }
+
     /// A manifest that no provider serves.
     pub fn formula(&self, name: &str, draft: &Draft) -> Formula {
-        self.write(formula_id(name), draft, json!({}), &[])
+        self.write(self.formula_id(name), draft, json!({}), &[])
     }
 
     /// One whose only input is this data source, whose arguments read nothing.
     pub fn reader(&self, input: &str, source: &Instance) -> Formula {
-        let (id, mut sheet) = (formula_id("data"), self.sheet(&source.draft));
+        let (id, mut sheet) = (self.formula_id("data"), self.sheet(&source.draft));
         let data = self.data_input(&mut sheet, input, source, &id, true);
         let manifest = json!({"metadata": {"annotations": source.annotations()}, "spec": {"inputs": {input: data}}});
         sheet.finish(id, manifest, &source.draft.location)
@@ -188,6 +208,7 @@ impl Writer<'_> {
             spec["inputs"][&name] = match self.instances.get(&address) {
                 Some(Instance { id: Some(target), .. }) => resource_input(&id, target),
                 Some(source) => self.data_input(&mut sheet, &name, source, &id, has_config),
+                None if let Some((_, target)) = self.outside(&address) => resource_input(&id, target),
                 None => json!({"configMap": {"name": APPLY_INPUT}}),
             };
         }
@@ -224,14 +245,16 @@ impl Writer<'_> {
 
     fn input_names(&self, draft: &Draft) -> BTreeMap<String, String> {
         let needed = self.needed(draft);
-        let name = |source: Option<&Instance>, with_type| {
-            source.map_or("apply".to_owned(), |it| input_name(&it.address, with_type))
+        let name = |address: &str, source: Option<&Instance>, with_type| match source {
+            Some(source) => input_name(&source.address, with_type),
+            None => self.outside(address).map_or("apply".to_owned(), |(name, _)| word(name)),
         };
         let mut uses: BTreeMap<String, usize> = BTreeMap::from([(SECRET_INPUT.to_owned(), 1)]);
-        needed.values().for_each(|source| *uses.entry(name(*source, false)).or_default() += 1);
+        needed.iter().for_each(|(address, source)| *uses.entry(name(address, *source, false)).or_default() += 1);
         let mut taken = HashSet::from([SECRET_INPUT.to_owned()]);
         let named = needed.into_iter().map(|(address, source)| {
-            let name = unused_name(&name(source, uses[&name(source, false)] > 1), |name| taken.contains(name));
+            let is_shared = uses[&name(&address, source, false)] > 1;
+            let name = unused_name(&name(&address, source, is_shared), |name| taken.contains(name));
             taken.insert(name.clone());
             (address, name)
         });
@@ -246,7 +269,7 @@ impl Writer<'_> {
         reader: &ObjectRef,
         has_config: bool,
     ) -> Json {
-        let (Config { label, name: config, .. }, type_name) = (source.config, &source.address.type_name);
+        let (label, type_name) = (&source.config.label, &source.address.type_name);
         let (prefix, own) =
             (type_name.split('_').next().unwrap_or_default(), reader.provider_name().unwrap_or_default());
         let key = if source.address.mode == Mode::Ephemeral { "ephemeral" } else { "data" };
@@ -254,8 +277,8 @@ impl Writer<'_> {
         if label != prefix || own != label && own.split('-').next() == Some(prefix) {
             data["provider"] = label.as_str().into();
         }
-        if *config != config_name(None) || has_config {
-            data["providerConfigRef"] = json!({"name": config});
+        if let Some(reference) = self.config_ref(source.config, has_config) {
+            data["providerConfigRef"] = reference;
         }
         sheet.locate(&path_of(&["spec", "inputs", name]), &source.draft.location);
         sheet.fields(&source.draft, &path_of(&["spec", "inputs", name, key]), "arguments", &mut data);
@@ -269,10 +292,6 @@ impl Writer<'_> {
         }
         json!({key: data})
     }
-}
-
-fn formula_id(name: &str) -> ObjectRef {
-    ObjectRef::new(&names::group("output"), "Output", "", name)
 }
 
 impl Sheet {
@@ -311,7 +330,7 @@ impl Sheet {
 
     fn finish(self, id: ObjectRef, mut manifest: Json, location: &Location) -> Formula {
         let secret = (!self.secrets.is_empty()).then(|| {
-            let secret = ObjectRef::new("", "Secret", "", &secret_name(&id));
+            let secret = ObjectRef::new("", "Secret", &id.namespace, &secret_name(&id));
             manifest["spec"]["inputs"][SECRET_INPUT] = json!({"secret": {"name": secret.name}});
             object(secret, json!({"stringData": self.secrets}), location, Lines::default())
         });

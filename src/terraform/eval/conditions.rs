@@ -3,7 +3,7 @@
 use super::{
     draft::Draft,
     fields::Fields,
-    partial::{Evaluator, Result, Scope, gathered, truth},
+    partial::{Evaluator, Result, Scope, Term, gathered, truth},
 };
 use crate::{
     schema::Field,
@@ -33,12 +33,14 @@ impl Evaluator<'_> {
             return Err(block.location.error("this block takes condition and error_message").into());
         };
         let term = self.argument(condition, scope)?;
+        let term = self.past_pinned_inputs(term).map_err(|failure| failure.at(condition))?;
         match truth(&term) {
             Some(true) => return Ok(None),
             None if term.is_known() => return Err(condition.error("expected true or false").into()),
             _ => {}
         }
         let text = self.lazily(message.expression()?, scope).map_err(|failure| failure.at(message))?;
+        let text = self.past_pinned_inputs(text.clone()).unwrap_or(text);
         if term.is_known() && text.is_known() {
             let error = condition.location.error(crate::terraform::lowered::violation(failure, &text));
             if timing != Timing::Check {
@@ -56,6 +58,14 @@ impl Evaluator<'_> {
             fields.literal.extend(literal);
         }
         Ok(Some(Rule { failure: failure.to_owned(), timing, draft: Draft::of(&condition.location, fields) }))
+    }
+
+    fn past_pinned_inputs(&mut self, term: Term) -> Result<Term> {
+        if self.facts.instance.as_ref().is_none_or(|it| !it.pins_inputs) || !self.reads_only_inputs(&term) {
+            return Ok(term);
+        }
+        let forced = self.force(&term)?;
+        Ok(if forced.is_known() { forced.into() } else { term })
     }
 
     /// Names what the conditions read, so that they can be checked before the readers of their owner begin.

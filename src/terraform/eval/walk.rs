@@ -11,9 +11,10 @@ use super::{
     partial::{Evaluator, Failure, Result, Scope},
 };
 use crate::{
+    manifest::interface::variable_field,
     source::SourceError,
     statefile::address::{Address, Mode, ModulePath},
-    terraform::{Deferred, Timing, config::providers::Config},
+    terraform::{Deferred, Timing, config::providers::Config, interface::is_flagged},
 };
 
 /// How far a draft is, with all that it needs.
@@ -84,12 +85,15 @@ impl<'a> Walk<'a> {
     pub fn discover(&mut self, frame: usize) {
         let (module, path, before) = (self.it.module(frame), self.it.frames[frame].path.clone(), self.errors.len());
         for (name, block) in &module.variables {
-            let owner = format!("{}var.{name}", path.prefix());
+            let (owner, others) = (format!("{}var.{name}", path.prefix()), self.errors.len());
             self.add_rules(None, |it| {
                 it.variable(frame, name).map_err(|failure| failure.at_location(&block.location))?;
                 let blocks = block.body.blocks("validation", 0)?;
                 it.rules(&blocks, &Scope::of(frame, &owner), &format!("{owner} is not valid"), Timing::Before)
             });
+            if frame == 0 && self.it.facts.instance.is_some() {
+                self.errors[others..].iter_mut().for_each(|error| error.field = variable_field(name));
+            }
         }
         // Whatever else failed would most likely be a consequence.
         if self.errors.len() > before {
@@ -135,7 +139,10 @@ impl<'a> Walk<'a> {
             self.instance(instance);
             self.add_rules(owner, |it| it.postconditions(instance));
         }
-        for name in self.it.module(0).outputs.keys() {
+        // An instance stores its outputs, so it has no ephemeral ones.
+        let is_instance = self.it.facts.instance.is_some();
+        for (name, _) in self.it.module(0).outputs.iter().filter(|(_, it)| !is_instance || !is_flagged(it, "ephemeral"))
+        {
             let draft = self.attempt(|it| it.output_draft(name));
             self.outputs.extend(draft.map(|draft| (name.as_str(), draft)));
         }
@@ -183,7 +190,11 @@ impl<'a> Walk<'a> {
         self.drafts.insert(instance, (Maturity::Final, None));
         let location = &self.it.block_of(instance).resource.block.location;
         let draft = self.attempt(|it| it.draft(instance).map_err(|failure| failure.at_location(location)));
-        let maturity = self.with_needs(draft.as_deref()).max(self.config(self.it.block_of(instance).config));
+        let mut maturity = self.with_needs(draft.as_deref()).max(self.config(self.it.block_of(instance).config));
+        // A Module's instance reads a data source for all of its children, so those wait until it can.
+        if self.it.facts.instance.is_some() && self.it.is_late(instance).is_ok_and(|is_late| is_late) {
+            maturity = maturity.max(Maturity::Provisional);
+        }
         self.drafts.insert(instance, (maturity, draft));
         maturity
     }

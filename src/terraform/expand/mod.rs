@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Condition, Configuration, Facts, Lowered, Needs, Output, Purpose, Read, STACK_BYTES, Timing, all,
-    config::{module::flag, providers::Typed},
+    config::providers::Typed,
     emit::{
         manifests::{Instance, Writer},
         names::{Names, origins},
@@ -21,6 +21,7 @@ use super::{
         partial::Evaluator,
         walk::{Maturity, Walk},
     },
+    interface::is_flagged,
 };
 use crate::{
     manifest::{ObjectRef, stack::Object},
@@ -34,7 +35,7 @@ pub enum Expansion {
     Complete(Lowered),
 }
 
-impl Configuration<'_> {
+impl Configuration {
     /// A pure function of the files and the facts. The caller adds what is needed to those, and calls again.
     pub fn expand(&self, facts: &Facts) -> Result<Expansion, Vec<SourceError>> {
         stacker::grow(STACK_BYTES, || {
@@ -51,7 +52,12 @@ impl Configuration<'_> {
                 let Typed::Managed { kind, .. } = block.typed else { return None };
                 Some((
                     &instance.address,
-                    ObjectRef::new(&group(&block.config.label), kind, "", &instance.address.object_name()),
+                    ObjectRef::new(
+                        &group(&block.config.label),
+                        kind,
+                        facts.namespace(),
+                        &facts.object_name(&instance.address, None),
+                    ),
                 ))
             });
             let names = Names::assign(managed.collect(), &origins, facts);
@@ -85,13 +91,15 @@ fn writer<'a>(walk: &mut Walk<'a>, names: &Names) -> Writer<'a> {
         };
         instances.insert(walk.it.instances[at].name.to_string(), instance);
     }
-    let mut writer = Writer { instances, is_for_manifest: walk.it.facts.purpose == Purpose::Convert };
+    let facts = walk.it.facts;
+    let mut writer =
+        Writer { instances, facts, is_for_manifest: facts.purpose == Purpose::Convert || facts.instance.is_some() };
     writer.spread_create_first();
     writer
 }
 
 struct Emission<'a> {
-    configuration: &'a Configuration<'a>,
+    configuration: &'a Configuration,
     walk: Walk<'a>,
     writer: Writer<'a>,
     names: Names,
@@ -100,7 +108,9 @@ struct Emission<'a> {
 impl Emission<'_> {
     fn objects(&self) -> Vec<Object> {
         let Self { writer, walk, .. } = self;
-        let providers = self.configuration.bindings.providers.values().map(|provider| writer.provider(provider));
+        // An instance uses the Providers that are there.
+        let providers = self.configuration.bindings.providers.values().filter(|_| writer.facts.instance.is_none());
+        let providers = providers.map(|provider| writer.provider(provider));
         let configs = walk.configs.iter().filter(|(_, (maturity, _))| *maturity < Maturity::Pending);
         let configs = configs.filter_map(|(config, (_, draft))| Some(writer.config(config, draft.as_ref()?)));
         let resources = writer.instances.values().filter_map(|instance| writer.resource(instance));
@@ -156,8 +166,7 @@ impl Emission<'_> {
         self.refuse_moves_from_instances()?;
         let mut lowered = Lowered { objects, orphans: self.orphans(origins), ..Lowered::default() };
         for (name, draft) in std::mem::take(&mut self.walk.outputs) {
-            let is_sensitive =
-                flag(self.walk.it.module(0).outputs[name].body.get("sensitive")).is_ok_and(|it| it == Some(true));
+            let is_sensitive = is_flagged(&self.walk.it.module(0).outputs[name], "sensitive");
             let is_provisional = self.walk.with_needs(Some(&draft)) > Maturity::Final;
             lowered.outputs.push(Output { is_sensitive, is_provisional, formula: self.writer.formula(name, &draft) });
         }

@@ -49,9 +49,7 @@ impl Reconciliation<'_> {
             let (seen, refusal) = secret::write(context, object, &wanted).await?;
             secret = Some(seen);
             if let (Some(problem), Verb::Apply) = (refusal, inputs.verb) {
-                report::set_unsynced(context, &mut status, object, Reason::SecretNotWritten, &problem.message);
-                status.problems.push(problem);
-                requeue = Requeue::BackOff(LONG_BACK_OFF);
+                requeue = secret::report_refusal(context, &mut status, object, problem);
             }
         }
         let keeps_old = outcome.has_deposed || outcome.has_former_sources;
@@ -85,6 +83,8 @@ impl Reconciliation<'_> {
         if !self.context.index.lock().is_complete() {
             return Ok(self.unlisted().or_else(|| Some(message("its readers".to_owned()))));
         }
-        Ok(readers::unmoved_reader(self.context, self.key, old_names).await?.map(|reader| message(reader.to_string())))
+        Ok(readers::unmoved_reader(self.context, &self.object, old_names)
+            .await?
+            .map(|reader| message(reader.to_string())))
     }
 }

@@ -16,7 +16,7 @@ use crate::{
         retry::WHEN_LISTED,
     },
     engine::{Done, Verb},
-    manifest::Manifest,
+    manifest::{Manifest, module::HELD_FINALIZER},
     status::Reason,
     store::secrets::{self, StoredRecord},
 };
@@ -42,6 +42,9 @@ impl Reconciliation<'_> {
         self.object = object;
         if !self.is_owner() {
             return self.hand_over().await;
+        }
+        if self.object.is_deleting() && self.object.has_finalizer(HELD_FINALIZER) {
+            return self.wait_for_instance().await;
         }
         let mut inputs = match self.gather(source).await? {
             Flow::Go(inputs) => inputs,
@@ -71,6 +74,19 @@ impl Reconciliation<'_> {
             inputs.request.readers = self.context.index.lock().dependencies.standing_downstream(self.key);
         }
         Ok(Flow::Go(inputs))
+    }
+
+    /// A change that was started is still seen through.
+    async fn wait_for_instance<T>(&mut self) -> Result<Flow<T>, Error> {
+        if self.context.workers.has_to_finish(self.key) {
+            return self.hand_over().await;
+        }
+        let message = format!(
+            "The remote object is deleted only if the instance that this is a child of lets go of it. If that instance \
+             is gone for good, remove the finalizer {HELD_FINALIZER}."
+        );
+        report::waiting(self.context, &self.object, Reason::WaitingForDependency, &message).await?;
+        Ok(Flow::Stop(Requeue::Never))
     }
 
     /// Why it cannot be told whether the object has readers, once that has lasted.

@@ -36,8 +36,15 @@ impl Site {
     /// One command.
     fn run_with(&self, change: impl FnOnce(&mut Settings)) -> Run {
         let (cache, lock_file, data_dir) = (self.path("cache"), self.path("lock"), ".terraform".into());
-        let mut settings =
-            Settings { cache, lock_file, data_dir, offline: false, upgrade: false, notify: |_| {}, warn: |_| {} };
+        let mut settings = Settings {
+            cache,
+            lock_file: Some(lock_file),
+            data_dir: Some(data_dir),
+            offline: false,
+            upgrade: false,
+            notify: |_| {},
+            warn: |_| {},
+        };
         change(&mut settings);
         let modules = Modules::new(settings).unwrap();
         modules.http.get_or_init(|| self.server.client.clone());

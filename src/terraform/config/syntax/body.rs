@@ -1,6 +1,9 @@
 //! Blocks and arguments with their lines, whichever of the two syntaxes they were written in.
 
-use std::{cell::OnceCell, fmt, rc::Rc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use hcl::edit::{Span, expr::Expression, parser, structure};
 use serde_json::Value as Json;
@@ -18,7 +21,7 @@ use crate::{
 
 #[derive(Clone, Default)]
 pub struct Body {
-    pub items: Vec<Rc<Item>>,
+    pub items: Vec<Arc<Item>>,
 }
 
 #[derive(Clone)]
@@ -32,14 +35,14 @@ pub struct Item {
     pub name: String,
     pub location: Location,
     content: Content,
-    node: OnceCell<Node>,
+    node: OnceLock<Node>,
     /// JSON read as blocks with so many labels. The evaluator knows an expression by where it lies in memory.
-    json_blocks: OnceCell<(usize, Result<Vec<Block>, SourceError>)>,
+    json_blocks: OnceLock<(usize, Result<Vec<Block>, SourceError>)>,
 }
 
 pub enum Content {
     /// With the text that its spans refer to.
-    Argument(Expression, Rc<str>),
+    Argument(Expression, Arc<str>),
     Block(Block),
     /// Only its reader knows whether this is an argument or blocks.
     Json(Json, Lines),
@@ -56,7 +59,7 @@ pub fn parse(file: &SourceFile) -> Result<Body, SourceError> {
 
 struct Native {
     file: SourceFile,
-    text: Rc<str>,
+    text: Arc<str>,
     breaks: Vec<usize>,
 }
 
@@ -130,11 +133,11 @@ impl Body {
 }
 
 impl Item {
-    pub fn new(name: &str, location: Location, content: Content) -> Rc<Self> {
-        Rc::new(Self { name: name.to_owned(), location, content, node: OnceCell::new(), json_blocks: OnceCell::new() })
+    pub fn new(name: &str, location: Location, content: Content) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), location, content, node: OnceLock::new(), json_blocks: OnceLock::new() })
     }
 
-    pub fn block(name: &str, block: Block) -> Rc<Self> {
+    pub fn block(name: &str, block: Block) -> Arc<Self> {
         Self::new(name, block.location.clone(), Content::Block(block))
     }
 
@@ -204,7 +207,7 @@ impl Item {
     }
 
     /// The argument where it is a type, with the text that it was parsed from.
-    pub fn syntax(&self) -> Result<(Expression, Rc<str>), SourceError> {
+    pub fn syntax(&self) -> Result<(Expression, Arc<str>), SourceError> {
         match &self.content {
             Content::Argument(parsed, source) => Ok((parsed.clone(), source.clone())),
             Content::Json(json, _) => {

@@ -38,7 +38,7 @@ impl Evaluator<'_> {
         };
         let texts = forced.iter().map(Value::to_text).collect::<Option<Vec<_>>>();
         let texts = texts.ok_or_else(|| failed("expected a string".into()))?;
-        let environment = self.loader.environment;
+        let environment = &self.loader.environment;
         let home = texts[0]
             .strip_prefix('~')
             .filter(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -58,7 +58,7 @@ impl Evaluator<'_> {
             "fileset" => self.file_set(&path, &texts[1], failed)?,
             "templatestring" => self.render(&texts[0], &arguments[1], scope, failed)?,
             _ => {
-                let bytes = read(environment.files, &path)
+                let bytes = read(&*environment.files, &path)
                     .map_err(|why| failed(format!("cannot read {}: {why}", path.display())))?;
                 self.spend(bytes.len() >> 10)?;
                 match (encoded(name, bytes).map_err(failed)?, arguments.get(1)) {
@@ -107,7 +107,7 @@ impl Evaluator<'_> {
             whole.iter().take_while(|part| !part.to_string_lossy().contains(['*', '?', '[', '{', '\\'])),
         );
         let depth = if pattern.contains("**") { usize::MAX } else { whole.components().count() };
-        let (files, mut pending, mut found) = (self.loader.environment.files, vec![start], Vec::new());
+        let (files, mut pending, mut found) = (&self.loader.environment.files, vec![start], Vec::new());
         while let Some(relative) = pending.pop() {
             self.spend(ENTRY_WORK)?;
             let path = cleaned(&folder.join(&relative));

@@ -30,6 +30,8 @@ pub enum Source {
     Ephemeral(Value),
     /// The result of a function such as `uuid()`. A plan that knew it would have another id in every run.
     Impure(Value),
+    /// A `resource` input of a Module's instance, with its view.
+    Input(Value),
 }
 
 impl<'a> Evaluator<'a> {
@@ -77,7 +79,7 @@ impl<'a> Evaluator<'a> {
                 let is_applying = Node::Binary(BinaryOperator::NotEq, Box::new([begun, text("")]));
                 Some(Node::Conditional(Box::new([is_applying, Node::Literal(value.clone()), text("")])))
             }
-            Source::Instance(_) | Source::Apply => None,
+            Source::Instance(_) | Source::Apply | Source::Input(_) => None,
         })
     }
 
@@ -100,7 +102,7 @@ impl<'a> Evaluator<'a> {
     fn fact(&mut self, name: &str) -> Result<Value> {
         let instance = match self.sources.get(name) {
             Some(Source::Instance(instance)) => *instance,
-            Some(Source::Ephemeral(value)) => return Ok(value.clone()),
+            Some(Source::Ephemeral(value) | Source::Input(value)) => return Ok(value.clone()),
             Some(Source::Apply | Source::Impure(_)) => return Ok(Value::Unknown),
             None => {
                 self.has_forced_loop = true;

@@ -13,6 +13,7 @@ mod files;
 mod force;
 mod holes;
 mod impure;
+mod inputs;
 mod loops;
 mod modules;
 mod names;
@@ -34,6 +35,7 @@ pub use blocks::{Expanded, Instance};
 pub use calls::EXTERNAL;
 pub use force::{APPLY_MARKER, Source};
 pub use holes::{Term, pairs, public};
+pub use inputs::input_marker;
 pub use names::{Name, Named};
 pub use nodes::{attribute, call, free_variables, has_unknown, names_in, object, rewritten};
 pub use operators::truth;
@@ -126,7 +128,7 @@ impl Wants {
 
 /// One expansion. Frames, blocks and instances come into being when something first needs them.
 pub struct Evaluator<'a> {
-    pub loader: &'a Loader<'a>,
+    pub loader: &'a Loader,
     /// Absent while modules are still being read.
     bindings: Option<&'a Bindings>,
     pub facts: &'a Facts,
@@ -160,7 +162,7 @@ pub struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(loader: &'a Loader<'a>, bindings: Option<&'a Bindings>, facts: &'a Facts) -> Self {
+    pub fn new(loader: &'a Loader, bindings: Option<&'a Bindings>, facts: &'a Facts) -> Self {
         Self {
             loader,
             bindings,

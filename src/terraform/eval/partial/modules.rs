@@ -137,6 +137,10 @@ impl<'a> Evaluator<'a> {
             self.warnings
                 .insert(format!("var.{name} is ephemeral, but manifests can read it only from a stored Secret"));
         }
+        if let Some(instance) = &self.facts.instance {
+            let value = self.instance_variable(instance, name)?.or_else(|| variable.default.clone());
+            return self.accepted(&value.unwrap_or_default().into(), variable);
+        }
         match self.loader.values.get(name) {
             Some(value) => Ok(value.clone().into()),
             None if self.facts.purpose == Purpose::Validate => Ok(self.unknown().into()),
@@ -153,10 +157,14 @@ impl<'a> Evaluator<'a> {
         if let (Some(advice), false) = (&variable.deprecation, term.is_null()) {
             self.warnings.insert(item.error(format!("is deprecated: {advice}")).to_string());
         }
-        let term = self.conform(&term, &variable.constraint).map_err(|failure| failure.at(item))?;
+        self.accepted(&term, variable).map_err(|failure| failure.at(item))
+    }
+
+    fn accepted(&mut self, term: &Term, variable: &Variable) -> Result<Term> {
+        let term = self.conform(term, &variable.constraint)?;
         match &variable.default {
             _ if variable.is_nullable || !(term.is_null() || term.is_unknown()) => Ok(term),
-            None if term.is_null() => Err(item.error("must not be null").into()),
+            None if term.is_null() => Err(Failure::Refused("must not be null".into())),
             default => Ok(self.or_default(Value::clone(&term), default.as_ref()).into()),
         }
     }

@@ -104,7 +104,7 @@ impl<'a> Evaluator<'a> {
         if let Some((key, used)) = resource_in(root, accesses) {
             return Ok((self.resource(scope.frame, &key)?, used));
         }
-        let (refuse, environment) = (|message: String| Err(Failure::Refused(message)), self.loader.environment);
+        let (refuse, environment) = (|message: String| Err(Failure::Refused(message)), &self.loader.environment);
         let path = |path: &std::path::Path| Term::from(Value::String(path.display().to_string()));
         let term = match (root, name_in(accesses.first())) {
             ("var", Some(name)) => self.variable(scope.frame, name)?,

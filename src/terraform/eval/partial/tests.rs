@@ -51,8 +51,9 @@ fn wire() -> Value {
 fn lowered(expression: &str, shape: &Shape) -> String {
     let text = format!("resource \"t\" \"x\" {{}}\nlocals {{\nit = {expression}\n}}");
     let files = InMemory::new(&[("root/main.tf", &text), ("/home/note", "hello")]);
-    let environment = Environment::of(&files);
-    let loader = Loader::new(&["root".into()], &Variables::default(), &environment).unwrap();
+    let environment =
+        Environment { home: Some("/home".into()), ..Environment::of(std::sync::Arc::new(files), "/work") };
+    let loader = Loader::new(&["root".into()], &Variables::default(), environment).unwrap();
     let config = Config { label: "t".into(), block: None, name: "default".into() };
     let bindings = Bindings {
         requirements: loader.requirements().unwrap().0,

@@ -1,0 +1,97 @@
+//! What a local run does for its instances between its stages.
+
+use std::sync::Arc;
+
+use super::local::Instance;
+use crate::{
+    engine::{Done, RecordChange},
+    graph::first_of,
+    runner::{Goal, Run, Unit},
+    status::Reason,
+};
+
+impl Run {
+    fn instances(&self) -> impl Iterator<Item = (&Unit, &Instance)> {
+        self.units.iter().filter_map(|unit| Some((unit, unit.instance.as_deref()?)))
+    }
+
+    pub(super) fn take_in_instances(&self) {
+        for (unit, instance) in self.instances() {
+            instance.expansion().iter().for_each(|expansion| self.take_in(&expansion.lowered));
+            let children =
+                self.children(instance).filter(|child| child.goal != Goal::Delete && unit.goal == Goal::Converge);
+            children.for_each(|child| child.state().parent = Some(unit.id.clone()));
+        }
+    }
+
+    pub(super) fn release_children(&self, unit: &Unit, instance: &Instance) {
+        for child in
+            self.children(instance).filter(|child| child.goal == Goal::Converge && child.awaited_approval().is_some())
+        {
+            let mut state = child.state();
+            state.confirmed = true;
+            self.set_synced(&mut state, Reason::ChangesPending, &format!("It is approved with {}.", unit.id));
+            Arc::make_mut(&mut state.status).plan.iter_mut().for_each(|plan| plan.awaits_approval = false);
+        }
+    }
+
+    fn hold(&self, child: &Unit, message: &str) {
+        let mut state = child.state();
+        (state.is_held, state.is_spared) = (true, true);
+        if !state.is_synced() {
+            self.set_synced(&mut state, Reason::ChangesPending, message);
+        }
+    }
+
+    /// Before an apply. A person may have approved an instance's plan at the prompt.
+    pub fn pass_approvals_on(&self) {
+        for (unit, instance) in self.instances() {
+            let is_waiting = unit.awaited_approval().is_some();
+            if is_waiting && unit.state().confirmed {
+                self.release_children(unit, instance);
+            }
+            // With an error, a condition may have failed, or the plan that needs an approval may not have been shown.
+            let has_failed = unit.goal == Goal::Converge && unit.status().errors().next().is_some();
+            if has_failed || (is_waiting && !unit.state().confirmed) || unit.manifest.is_paused() {
+                let holds_all = has_failed || instance.is_for_revision;
+                let held = self.children(instance).filter(|child| child.goal == Goal::Delete || holds_all);
+                held.for_each(|child| self.hold(child, &format!("It waits for {}.", unit.id)));
+            }
+        }
+    }
+
+    /// An unwanted child goes last: once its instance, and all that reads that, is in sync without it.
+    pub fn spare_the_unresolved(&self) {
+        for (unit, instance) in self.instances().filter(|(unit, _)| unit.goal == Goal::Converge) {
+            let wanted = self.children(instance).filter(|child| child.goal == Goal::Converge);
+            // One that has taken over an unwanted child's object, or waits for that to go, cannot be in sync before.
+            let is_behind =
+                |it: &&Unit| !it.state().is_synced() && it.status().reason() != Some(Reason::WaitingForReaders);
+            let readers = self.dependencies.downstream(&unit.id).filter_map(|id| self.unit(id));
+            let others = wanted.chain([unit]).chain(readers.filter(|reader| reader.goal == Goal::Converge));
+            if let Some(behind) = first_of(others.filter(is_behind).map(|it| &it.id)) {
+                let unwanted =
+                    self.children(instance).filter(|child| child.goal == Goal::Delete && !child.state().is_held);
+                unwanted.for_each(|child| self.hold(child, &format!("It is deleted once {behind} is in sync.")));
+            }
+        }
+    }
+
+    /// Removes the record of each instance whose children are all deleted.
+    pub async fn conclude_instances(&self) {
+        for (unit, instance) in self.instances().filter(|(unit, _)| unit.state().has_let_go) {
+            if let Some(child) = first_of(self.children(instance).filter(|it| it.has_record()).map(|it| &it.id)) {
+                self.set_synced(
+                    &mut unit.state(),
+                    Reason::WaitingForDependency,
+                    &format!("Waiting for {child} to be deleted."),
+                );
+            } else if self.save(unit, &RecordChange::Remove, false).await {
+                let mut state = unit.state();
+                state.done.push(Done::Deleted);
+                state.status = Arc::default();
+                self.set_synced(&mut state, Reason::Deleted, "");
+            }
+        }
+    }
+}
