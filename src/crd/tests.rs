@@ -146,6 +146,7 @@ fn every_field_that_the_engine_knows_is_listed() {
         problems: vec![problem.clone()],
         import: Some(ImportHelp::default()),
         record_serial: Some(1),
+        ..Status::default()
     };
     check(&crd, "status", &status);
     check(&crd, "status.conditions", &status.conditions[0]);

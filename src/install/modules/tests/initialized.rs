@@ -40,7 +40,7 @@ async fn an_entry_is_used_if_its_source_and_version_fit() {
 async fn paths_stay_relative_to_a_root_that_is() {
     let site = Site::new();
     site.initialize("data", "registry.opentofu.org/a/b/c//sub", Some("1.2.0"));
-    let mut run = site.run_with(|settings| (settings.data_dir, settings.offline) = ("./data".into(), true));
+    let mut run = site.run_with(|settings| (settings.data_dir, settings.offline) = (Some("./data".into()), true));
     let up = "../".repeat(std::env::current_dir().unwrap().components().count() - 1);
     let way = format!("{up}{}", site.folder.path().strip_prefix("/").unwrap().display());
     run.root = format!("./{way}").into();

@@ -54,7 +54,7 @@ fn lowered(expression: &str, shape: &Shape) -> String {
     let environment =
         Environment { home: Some("/home".into()), ..Environment::of(std::sync::Arc::new(files), "/work") };
     let loader = Loader::new(&["root".into()], &Variables::default(), environment).unwrap();
-    let config = Config { label: "t".into(), block: None, name: "default".into() };
+    let config = Config { label: "t".into(), alias: None, block: None, name: "default".into() };
     let bindings = Bindings {
         requirements: loader.requirements().unwrap().0,
         providers: BTreeMap::new(),
