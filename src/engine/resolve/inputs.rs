@@ -136,7 +136,8 @@ fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Valu
     }
     let related = related.ok_or_else(|| waiting("does not exist"))?;
     // Until its writer is made again, a Secret still has the values of the object that was deleted.
-    if let (true, None, Some(writer)) = (pass.is_evicted, &related.planned, &related.object.metadata.writer) {
+    let writer = related.object.metadata.writer.as_ref().filter(|_| target.class() == Class::Secret);
+    if let (true, None, Some(writer)) = (pass.is_evicted, &related.planned, writer) {
         notes.looked_up.push(writer.clone());
         object_input(pass, writer, notes)?;
     }
