@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::Record;
 use crate::{
     graph::Links,
-    manifest::ObjectRef,
+    manifest::{ObjectRef, module::INSTANCE_LIFECYCLE},
     statefile::address::Address,
     status::{Action, Status},
     system::{Clock, SystemClock},
@@ -45,12 +45,19 @@ impl RecordSummary {
         let mut status = Status::default();
         record.describe(&mut status, &SystemClock.now_text());
         let object = record.object.clone();
+        let lifecycle = json!(record.lifecycle);
+        let spec = match record.inventory {
+            Some(_) => {
+                json!({"lifecycle": Json::from_iter(INSTANCE_LIFECYCLE.map(|key| (key, lifecycle[key].clone())))})
+            }
+            None => json!({"providerConfigRef": record.provider_config, "lifecycle": lifecycle}),
+        };
         Ok(Self {
             manifest: json!({
                 "apiVersion": object.api_version(),
                 "kind": object.kind,
                 "metadata": {"name": object.name, "namespace": object.namespace},
-                "spec": {"providerConfigRef": record.provider_config, "lifecycle": record.lifecycle},
+                "spec": spec,
             }),
             address: record.terraform.address.parse().ok(),
             claim: record.claim(),
