@@ -77,8 +77,16 @@ impl Run {
         }
     }
 
-    /// Removes the record of each instance whose children are all deleted.
+    /// Removes the record of each instance whose children are all deleted. One that stays is not in sync before its
+    /// unwanted children are.
     pub async fn conclude_instances(&self) {
+        for (unit, instance) in self.instances().filter(|(it, _)| it.goal == Goal::Converge && it.state().is_synced()) {
+            let left = self.children(instance).filter(|child| child.goal == Goal::Delete && child.has_record());
+            if let Some(child) = first_of(left.map(|it| &it.id)) {
+                let message = format!("Waiting for {child} to be deleted.");
+                self.set_synced(&mut unit.state(), Reason::WaitingForDependency, &message);
+            }
+        }
         for (unit, instance) in self.instances().filter(|(unit, _)| unit.state().has_let_go) {
             if let Some(child) = first_of(self.children(instance).filter(|it| it.has_record()).map(|it| &it.id)) {
                 self.set_synced(
