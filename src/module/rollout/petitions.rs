@@ -86,6 +86,12 @@ impl Rollout<'_> {
         all
     }
 
+    /// About the specs that the children have, whatever the module now asks for.
+    fn lost_creates(&self) -> Vec<Petition> {
+        let lost = self.members.iter().filter(|member| member.reason() == Some(Reason::CreateOutcomeUnknown));
+        lost.filter_map(|it| Some(self.of_waiting_plan(it, it.plan().filter(|plan| plan.awaits_approval)?))).collect()
+    }
+
     /// A grant lasts until its change has happened, or is no longer wanted.
     fn expire_grants(&mut self, petitions: &[Petition]) {
         let mut is_done = Vec::new();
@@ -113,12 +119,14 @@ impl Rollout<'_> {
         if matches!(self.goal, Goal::Hold) {
             return Verdict::default();
         }
-        let petitions = self.petitions();
-        self.expire_grants(&petitions);
+        let (petitions, lost) = (self.petitions(), self.lost_creates());
+        self.expire_grants(&[&petitions[..], &lost].concat());
         let forecast = self.target().and_then(|target| target.forecast.as_ref());
         let is_foreseen = forecast.is_none_or(|forecast| forecast.is_whole);
+        // A child whose create was lost cannot be planned, so that question has to come before the forecast.
+        let petitions = if is_foreseen { petitions } else { lost };
         let open = Vec::from_iter(petitions.iter().filter(|petition| !self.is_covered(petition)).cloned());
-        let mut plan = self.summarise(&open).filter(|_| is_foreseen);
+        let mut plan = self.summarise(&open);
         let instance = self.situation.parent.instance;
         let is_named =
             |id: &str| instance.approvals().any(|it| it == id) || self.situation.approvals.iter().any(|it| it == id);
@@ -134,13 +142,14 @@ impl Rollout<'_> {
                 && self.of_deletion(member).is_none_or(|petition| self.is_covered(&petition))
         };
         let deletable = self.members.iter().filter(is_deletable).map(|member| member.id().clone()).collect();
-        let approved = if holds_writes { HashMap::new() } else { self.spend_grants(&petitions, &deletable) };
+        let approved =
+            if holds_writes && is_foreseen { HashMap::new() } else { self.spend_grants(&petitions, &deletable) };
         Verdict { plan, holds_writes, approved, deletable }
     }
 
     fn summarise(&self, open: &[Petition]) -> Option<PlanSummary> {
         let target = self.target();
-        let for_revision = target.and_then(|it| it.forecast.as_ref()).filter(|forecast| forecast.is_for_revision);
+        let for_revision = target.and_then(|it| it.forecast.as_ref()).filter(|it| it.is_for_revision && it.is_whole);
         let outputs = for_revision.map(|forecast| forecast.outputs.clone()).unwrap_or_default();
         let revision = for_revision.and(target).map(|target| target.revision.clone());
         if open.is_empty() && outputs.is_empty() {
