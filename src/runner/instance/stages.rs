@@ -50,6 +50,13 @@ impl Run {
             if is_waiting && unit.state().confirmed {
                 self.release_children(unit, instance);
             }
+            // In mode Approve a deletion asks for itself too, and is planned only after its instance.
+            let approved = unit.status().plan.clone().filter(|_| !is_waiting || unit.state().confirmed);
+            let is_listed = |id: String| approved.iter().flat_map(|plan| &plan.resources).any(|it| it.object == id);
+            let asks = |it: &&Unit| it.goal == Goal::Delete && it.status().reason() == Some(Reason::ApprovalRequired);
+            for child in self.children(instance).filter(asks).filter(|child| is_listed(child.id.to_string())) {
+                child.state().confirmed = true;
+            }
             // With an error, a condition may have failed, or the plan that needs an approval may not have been shown.
             let has_failed = unit.goal == Goal::Converge && unit.status().errors().next().is_some();
             if has_failed || (is_waiting && !unit.state().confirmed) || unit.manifest.is_paused() {
