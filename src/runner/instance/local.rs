@@ -14,7 +14,7 @@ use crate::{
         inventory::Child,
     },
     runner::{Goal, Run, Unit, View},
-    status::{Action, PlanSummary, Problem, Reason, Status, Tally},
+    status::{Action, ConditionType, PlanSummary, Problem, Reason, Status, Tally},
     terraform::Fate,
     value::Value,
 };
@@ -252,7 +252,11 @@ impl Run {
             (Goal::Converge, Some(plan))
                 if child.awaited_approval().is_some() || (instance.is_for_revision && child.has_changes()) =>
             {
-                Some(Petition::new(&child.id, &address(child), plan.clone(), plan.id))
+                let status = child.status();
+                let is_lost = status.reason() == Some(Reason::CreateOutcomeUnknown);
+                let synced = status.condition(ConditionType::Synced).filter(|_| is_lost);
+                let note = synced.map(|synced| format!("{}: {}", synced.reason, synced.message));
+                Some(Petition { note, ..Petition::new(&child.id, &address(child), plan.clone(), plan.id) })
             }
             (Goal::Converge, Some(plan))
                 if child.state().evicted_by.as_ref().and_then(|it| self.unit(it)?.awaited_approval()).is_some() =>
