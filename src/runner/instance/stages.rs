@@ -85,12 +85,12 @@ impl Run {
     }
 
     /// Removes the record of each instance whose children are all deleted. One that stays is not in sync before its
-    /// unwanted children are.
+    /// unwanted children and the old objects of the others are.
     pub async fn conclude_instances(&self) {
         for (unit, instance) in self.instances().filter(|(it, _)| it.goal == Goal::Converge && it.state().is_synced()) {
-            let left = self.children(instance).filter(|child| child.goal == Goal::Delete && child.has_record());
-            if let Some(child) = first_of(left.map(|it| &it.id)) {
-                let message = format!("Waiting for {child} to be deleted.");
+            let is_left = |it: &&Unit| if it.goal == Goal::Delete { it.has_record() } else { it.state().has_deposed };
+            if let Some(child) = first_of(self.children(instance).filter(is_left).map(|it| &it.id)) {
+                let message = format!("Waiting for a deletion at {child}.");
                 self.set_synced(&mut unit.state(), Reason::WaitingForDependency, &message);
             }
         }
