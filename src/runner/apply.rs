@@ -16,6 +16,7 @@ impl Run {
     pub async fn apply(self: &Arc<Self>) {
         self.reset_claims();
         self.pass_approvals_on();
+        self.store_inventories().await;
         for unit in &self.units {
             let reviewed = self.reviewed_plan(unit);
             unit.state().reviewed = reviewed;

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use bytes::Bytes;
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Report, expansion::Expansion, outputs};
@@ -60,6 +62,14 @@ impl Instance {
 
     pub(super) fn listed(&self) -> &[Child] {
         self.record.as_ref().map_or(&[], |record| &record.inventory.children)
+    }
+
+    /// Its record with every wanted child in the inventory, unless they are all there.
+    pub(super) fn with_wanted_listed(&self, now: Timestamp) -> Option<Bytes> {
+        let mut record = self.record.clone().ok()?;
+        self.expansion()?.wanted.iter().for_each(|wanted| record.inventory.put(wanted.entry()));
+        let (bytes, _) = (record.inventory.children != self.listed()).then(|| record.seal(None, now))??;
+        Some(bytes)
     }
 
     /// Whether another round may find more to do.
@@ -179,7 +189,7 @@ impl Run {
         let behind =
             first_of(self.children(instance).filter(|it| it.goal == Goal::Converge).filter(is_behind).map(|it| &it.id));
         let action = match &record.outputs {
-            _ if !unit.has_record() => Action::Create,
+            None => Action::Create,
             Some(stored) if values.is_known() && stored.is_identical(&values) => Action::None,
             _ => Action::Update,
         };

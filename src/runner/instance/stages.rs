@@ -67,6 +67,20 @@ impl Run {
         }
     }
 
+    /// Each child is listed before it is made. After a crash, a move or a deletion would otherwise miss it.
+    pub async fn store_inventories(&self) {
+        for (unit, instance) in self.instances() {
+            let wanted = Vec::from_iter(self.children(instance).filter(|child| child.goal == Goal::Converge));
+            let goes_ahead = !unit.manifest.is_paused() && wanted.iter().any(|child| !child.state().is_held);
+            if let Some(record) = instance.with_wanted_listed(self.context.engine.clock().now()).filter(|_| goes_ahead)
+                && !self.save(unit, &RecordChange::Write(record), false).await
+            {
+                unit.state().is_held = true;
+                self.children(instance).for_each(|child| self.hold(child, &format!("It waits for {}.", unit.id)));
+            }
+        }
+    }
+
     /// An unwanted child goes last: once its instance, and all that reads that, is in sync without it.
     pub fn spare_the_unresolved(&self) {
         for (unit, instance) in self.instances().filter(|(unit, _)| unit.goal == Goal::Converge) {
