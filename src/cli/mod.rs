@@ -11,7 +11,8 @@ pub mod http;
 pub mod import;
 pub mod local;
 pub mod logging;
-pub mod open_files;
+pub mod offers;
+mod open_files;
 pub mod pool;
 pub mod provider;
 pub mod remote;
@@ -47,7 +48,7 @@ enum Command {
     Approve(remote::Approve),
     /// Print the smallest manifest that matches an existing object. Writes no record
     Import(import::Import),
-    /// Print the CRDs of a provider's config kinds and resource types
+    /// Print the CRDs of a provider's config kinds and resource types, or those of Modules
     Crds(crds::Crds),
     /// Describe a kind, a data source or one of their fields
     Explain(explain::Explain),

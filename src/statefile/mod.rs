@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use self::address::Address;
 use crate::value::Path;
 
+#[derive(Clone)]
 pub struct StateFile {
     pub heading: Heading,
     pub instances: Vec<StateInstance>,

@@ -45,6 +45,8 @@ pub struct Facts {
     pub seed: [u8; 16],
     /// An apply has begun, so those three are known.
     pub is_applying: bool,
+    /// A conversion keeps the files in a Module, so what manifests cannot say is not lost.
+    pub is_for_module: bool,
     /// Present if the objects are the children of an instance of a Module.
     pub instance: Option<InstanceFacts>,
 }

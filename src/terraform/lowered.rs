@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Placement;
+use super::{Placement, Sight};
 use crate::{
     manifest::{ObjectRef, stack::Object},
     source::Location,
@@ -29,6 +29,8 @@ pub struct Lowered {
     /// A data source comes after a resource, so what it finds may change when an instance of that is deleted.
     pub has_ordered_reads: bool,
     pub warnings: Vec<String>,
+    /// Without those that only provider blocks had.
+    pub sights: BTreeSet<Sight>,
 }
 
 /// A manifest that no provider serves, to be evaluated over the run's objects, and the Secret that it reads.
@@ -44,6 +46,13 @@ pub struct Output {
     pub is_provisional: bool,
     /// Has the output's name, and its value as the field `value`.
     pub formula: Formula,
+}
+
+impl Output {
+    pub fn reads_data(&self) -> bool {
+        let inputs = self.formula.object.manifest["spec"]["inputs"].as_object();
+        inputs.into_iter().flatten().any(|(_, input)| !input["data"].is_null())
+    }
 }
 
 #[derive(Clone)]

@@ -14,6 +14,7 @@ mod facts;
 mod interface;
 mod load;
 mod lowered;
+mod portable;
 
 use std::collections::HashSet;
 
@@ -27,11 +28,12 @@ pub use expand::Expansion;
 pub use facts::{Call, Facts, InstanceFacts, Needs, Placement, Planned, Purpose, Read};
 pub use load::{Configuration, Loader, WantedPackage};
 pub use lowered::{Condition, Deferred, Fate, Formula, Lowered, Orphan, Output, Timing, violation};
+pub use portable::Sight;
 
 use crate::{schema::names, source::SourceError};
 
 /// The parser and the evaluator recurse. Their limits on nesting keep them within this.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
 
 /// Every result, or else every error, each said once.
 fn all<T, C: FromIterator<T>>(

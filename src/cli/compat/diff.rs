@@ -78,8 +78,12 @@ impl Diff {
         ensure!(!paths.is_empty() || terraform.variables.0.is_empty(), "--var and --var-file need Terraform files");
         let cluster = cluster.then_some(Source { address, namespace });
         let rehearses = cluster.is_some() || !paths.is_empty();
-        let objects =
-            rehearses.then_some(Sources { root: terraform.root(paths, common)?, state: common.state.clone(), cluster });
+        let objects = rehearses.then_some(Sources {
+            root: terraform.root(paths, common)?,
+            state: common.state.clone(),
+            fetcher: common.fetcher(Setting::Local)?,
+            cluster,
+        });
         Ok(DiffOptions { name, old, new, source, patterns: resources, objects, parallelism: parallelism.get() })
     }
 }

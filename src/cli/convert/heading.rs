@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
 use super::outputs::Formula;
-use crate::{statefile::Heading, store::folder::Store};
+use crate::{manifest::ObjectRef, statefile::Heading, store::folder::Store};
 
 const FILE: &str = "state.json";
 const FORMAT: u32 = 1;
@@ -25,8 +25,13 @@ impl Kept {
     }
 }
 
-pub fn read(store: &Store) -> anyhow::Result<Option<Kept>> {
-    let path = store.converted(FILE);
+/// Each instance continues a state file of its own.
+fn file(instance: Option<&ObjectRef>) -> String {
+    instance.map_or(FILE.to_owned(), |id| format!("{}.{}.{}.{FILE}", id.namespace, id.kind, id.name))
+}
+
+pub fn read(store: &Store, instance: Option<&ObjectRef>) -> anyhow::Result<Option<Kept>> {
+    let path = store.converted(&file(instance));
     let bytes = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         read => read.with_context(|| format!("cannot read {}", path.display()))?,
@@ -37,9 +42,9 @@ pub fn read(store: &Store) -> anyhow::Result<Option<Kept>> {
     }
 }
 
-pub fn write(store: &Store, kept: &Kept) -> anyhow::Result<()> {
-    let written = store.keep_converted(FILE, &serde_json::to_vec(kept)?);
-    written.with_context(|| format!("cannot write {}", store.converted(FILE).display()))
+pub fn write(store: &Store, instance: Option<&ObjectRef>, kept: &Kept) -> anyhow::Result<()> {
+    let written = store.keep_converted(&file(instance), &serde_json::to_vec(kept)?);
+    written.with_context(|| format!("cannot write {}", store.converted(&file(instance)).display()))
 }
 
 /// That of a state file which continues no other, and so cannot be pushed over one unasked.
@@ -60,9 +65,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::new(folder.path());
         store.keep_converted(FILE, SAMPLE.as_bytes()).unwrap();
-        write(&store, &read(&store).unwrap().unwrap()).unwrap();
+        write(&store, None, &read(&store, None).unwrap().unwrap()).unwrap();
         assert_eq!(fs::read_to_string(store.converted(FILE)).unwrap(), SAMPLE);
         store.keep_converted(FILE, SAMPLE.replacen('1', "2", 1).as_bytes()).unwrap();
-        assert!(read(&store).is_err());
+        assert!(read(&store, None).is_err());
     }
 }

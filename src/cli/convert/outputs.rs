@@ -11,7 +11,7 @@ use serde_json::{
 
 use crate::{
     engine::{self, Engine, Related, Request},
-    expression::types::to_wire,
+    expression::types::{to_wire, type_of},
     manifest::{Manifest, ObjectRef},
     statefile::StateOutput,
     terraform::{self, Output},
@@ -28,10 +28,7 @@ pub struct Formula {
 
 /// Leaves out those that read a data source: an export calls no cloud.
 pub fn formulas(outputs: &[Output]) -> BTreeMap<String, Formula> {
-    let is_offline = |output: &&Output| {
-        let inputs = output.formula.object.manifest["spec"]["inputs"].as_object();
-        !output.is_provisional && inputs.into_iter().flatten().all(|(_, input)| input["data"].is_null())
-    };
+    let is_offline = |output: &&Output| !output.is_provisional && !output.reads_data();
     let formula = |Output { formula: terraform::Formula { object, secret }, .. }: &Output| {
         let secret = secret.as_ref().map(|secret| Json::clone(&secret.manifest));
         (object.id.name.clone(), Formula { manifest: Json::clone(&object.manifest), secret })
@@ -47,15 +44,9 @@ impl Formula {
         records: &[(ObjectRef, Bytes)],
         engine: &Engine,
     ) -> Option<Box<RawValue>> {
-        let old: StateOutput = serde_json::from_str(entry.get()).ok()?;
-        let ty = Type::parse(old.ty.get().as_bytes()).ok()?;
         let fields = self.evaluate(records, engine).await?;
-        let decoded = |raw: &RawValue| json::decode(raw.get().as_bytes(), &ty).ok();
-        let value = json::encode(&to_wire(fields.get("value").clone().unmarked(), &ty).ok()?, &ty).ok()?;
-        if decoded(&value) == decoded(&old.value) {
-            return Some(entry.to_owned());
-        }
-        to_raw_value(&StateOutput { value, ty: old.ty, sensitive: old.sensitive || fields.has_secret() }).ok()
+        let value = fields.get("value").clone();
+        updated(entry, &if fields.has_secret() { value.secret() } else { value })
     }
 
     async fn evaluate(&self, records: &[(ObjectRef, Bytes)], engine: &Engine) -> Option<Value> {
@@ -69,4 +60,23 @@ impl Formula {
         let related = resources.chain(secret).collect();
         engine.evaluate(Request { manifest, related, ..Request::default() }).await.ok()
     }
+}
+
+/// The entry with this value, if that has the entry's type.
+pub fn updated(entry: &RawValue, new: &Value) -> Option<Box<RawValue>> {
+    let old: StateOutput = serde_json::from_str(entry.get()).ok()?;
+    let ty = Type::parse(old.ty.get().as_bytes()).ok()?;
+    let decoded = |raw: &RawValue| json::decode(raw.get().as_bytes(), &ty).ok();
+    let value = json::encode(&to_wire(new.clone().unmarked(), &ty).ok()?, &ty).ok()?;
+    if decoded(&value) == decoded(&old.value) {
+        return Some(entry.to_owned());
+    }
+    to_raw_value(&StateOutput { value, ty: old.ty, sensitive: old.sensitive || new.has_secret() }).ok()
+}
+
+/// An entry with the type that a literal of this value has.
+pub fn untyped(value: &Value) -> Option<Box<RawValue>> {
+    let plain = value.reveal();
+    let ty = to_raw_value(&type_of(&Value::from(&plain)).to_json()).ok()?;
+    to_raw_value(&StateOutput { value: to_raw_value(&plain).ok()?, ty, sensitive: value.has_secret() }).ok()
 }

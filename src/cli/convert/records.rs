@@ -13,8 +13,9 @@ use super::{
     outputs::formulas,
 };
 use crate::{
+    cli::local::families::Families,
     engine::RecordSummary,
-    manifest::{ObjectRef, annotation, stack::Object},
+    manifest::{Class, ObjectRef, annotation, stack::Object},
     runner::load,
     source::{Location, SourceError},
     statefile::{
@@ -30,6 +31,7 @@ use crate::{
 pub struct Records {
     records: Vec<(ObjectRef, Bytes)>,
     kept: Kept,
+    instance: Option<ObjectRef>,
     notes: Vec<String>,
 }
 
@@ -67,28 +69,43 @@ pub fn prepare(
             Vec::from_iter(addresses.iter().take(MAX_LISTED).map(Address::to_string).chain(more)).join(", ")
         )
     });
+    let instance = instance_among(&records).cloned();
     // Records from two state files continue neither.
-    let is_mixed = !store.list()?.is_empty()
-        && heading::read(store)?.is_some_and(|old| old.heading.lineage != state.heading.lineage);
-    let kept = if is_mixed { heading::fresh() } else { Kept::new(state.heading, formulas(&lowered.outputs)) };
-    Ok(Ok(Records { notes: notes.collect(), records, kept }))
+    let is_mixed = instance.is_none()
+        && !store.list()?.is_empty()
+        && heading::read(store, None)?.is_some_and(|old| old.heading.lineage != state.heading.lineage);
+    // An instance's record has its outputs.
+    let formulas = formulas(if instance.is_some() { &[] } else { &lowered.outputs });
+    let kept = if is_mixed { heading::fresh() } else { Kept::new(state.heading, formulas) };
+    Ok(Ok(Records { notes: notes.collect(), records, kept, instance }))
+}
+
+fn instance_among(records: &[(ObjectRef, Bytes)]) -> Option<&ObjectRef> {
+    records.iter().map(|(id, _)| id).find(|id| id.class() == Class::Instance)
 }
 
 /// With the records that are there already: by name, by address or by remote object.
 fn clashes(records: &[(ObjectRef, Bytes)], store: &Store) -> anyhow::Result<Vec<SourceError>> {
     let stored = Vec::from_iter(store.list()?.iter().filter_map(|id| RecordSummary::of(&store.read(id).ok()??).ok()));
     let claims: HashMap<_, _> = stored.iter().filter_map(|it| Some((it.claim.as_ref()?, &it.object))).collect();
-    let addresses: HashMap<_, _> = stored.iter().filter_map(|it| Some((it.address.as_ref()?, &it.object))).collect();
+    let (families, is_instance) = (Families::of(store)?, instance_among(records).is_some());
+    let mut addresses: HashMap<_, Vec<_>> = HashMap::new();
+    stored.iter().for_each(|it| addresses.entry(it.address.as_ref()).or_default().push(it));
     let clash = |(id, record): &(ObjectRef, Bytes)| {
-        let RecordSummary { address: Some(address), claim, .. } = RecordSummary::of(record).ok()? else { return None };
+        let RecordSummary { address, claim, status, .. } = RecordSummary::of(record).ok()?;
+        // Each instance has addresses of its own, so there an address tells only together with the object's ID.
+        let is_same =
+            |it: &&&RecordSummary| it.status.id == status.id || (!is_instance && families.parent(&it.object).is_none());
+        let namesake =
+            address.as_ref().and_then(|it| addresses.get(&Some(it))?.iter().find(is_same)).map(|it| &it.object);
+        let address = address.as_ref().map_or_else(|| id.to_string(), Address::to_string);
         let taken = |id: &ObjectRef, why: String| {
             Some(Location::named(store.path(id).display()).error(format!("{address} {why}")))
         };
         if let Err(error) = store.read(id) {
             return taken(id, format!("has a record that cannot be read here: {error}"));
         }
-        if let Some(own) = store.path(id).symlink_metadata().is_ok().then_some(id).or(addresses.get(&address).copied())
-        {
+        if let Some(own) = store.path(id).symlink_metadata().is_ok().then_some(id).or(namesake) {
             let advice = "Leave out --from-state, give another --state, or forget it with `tfbridge state rm`";
             return taken(own, format!("has a record already, as {own}. {advice}"));
         }
@@ -100,7 +117,7 @@ fn clashes(records: &[(ObjectRef, Bytes)], store: &Store) -> anyhow::Result<Vec<
 
 impl Records {
     pub fn write(self, store: &Store) -> anyhow::Result<()> {
-        heading::write(store, &self.kept)?;
+        heading::write(store, self.instance.as_ref(), &self.kept)?;
         store.add_all(&self.records).context("cannot write the records, so none is written")?;
         self.notes.iter().for_each(|note| terminal::note(note));
         let count = self.records.len();

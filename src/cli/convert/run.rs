@@ -5,7 +5,10 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::Context as _;
 use bytes::Bytes;
 
-use super::records;
+use super::{
+    module::{self, AsModule},
+    records,
+};
 use crate::{
     engine::Engine,
     manifest::{Class, ObjectRef, stack::Object},
@@ -33,7 +36,17 @@ pub struct Conversion {
     pub from_state: Option<PathBuf>,
     /// Where the Secrets go instead of the state folder.
     pub secrets: Option<PathBuf>,
+    pub as_module: Option<AsModule>,
     pub json: bool,
+}
+
+pub struct Converted {
+    /// The manifests to print, and their Secrets.
+    pub objects: Vec<Object>,
+    /// Has the resources.
+    pub lowered: Lowered,
+    /// A state file, and the records that were made from it.
+    pub taken_over: Option<(StateFile, Vec<(ObjectRef, Bytes)>)>,
 }
 
 pub async fn convert(conversion: Conversion, engine: Engine) -> anyhow::Result<ExitCode> {
@@ -53,15 +66,18 @@ async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec
     let (store, progress) = (Store::new(&conversion.state), Progress::default());
     let stop = signals::watch(engine.clone(), progress.clone()).context("cannot watch for signals")?;
     let context = Context::for_reading(engine.clone(), Arc::new(store.clone()), Arc::new(progress), stop);
-    let read = read(conversion, context.clone()).await;
+    let read = match &conversion.as_module {
+        Some(wanted) => module::read(conversion, wanted, context.clone()).await,
+        None => read(conversion, context.clone()).await,
+    };
     context.reads.close().await.iter().for_each(|warning| terminal::warn(warning));
     anyhow::ensure!(!context.stop.asked.is_cancelled(), "interrupted; nothing was written");
-    let (lowered, taken_over) = match read {
+    let Converted { objects, lowered, taken_over } = match read {
         Ok(read) => read,
         Err(errors) => return Ok(errors),
     };
     let (secrets, mut manifests): (Vec<Object>, Vec<Object>) =
-        lowered.objects.iter().cloned().partition(|object| object.id.class() == Class::Secret);
+        objects.into_iter().partition(|object| object.id.class() == Class::Secret);
     manifests.sort_by_cached_key(reading_order);
     let _lock = (conversion.from_state.is_some() || conversion.secrets.is_none() && !secrets.is_empty())
         .then(|| store.lock())
@@ -87,10 +103,7 @@ async fn perform(conversion: &Conversion, engine: &Engine) -> anyhow::Result<Vec
     Ok(Vec::new())
 }
 
-/// A state file, and the records that were made from it.
-type TakenOver = (StateFile, Vec<(ObjectRef, Bytes)>);
-
-async fn read(conversion: &Conversion, context: Context) -> Result<(Lowered, Option<TakenOver>), Vec<SourceError>> {
+async fn read(conversion: &Conversion, context: Context) -> Result<Converted, Vec<SourceError>> {
     let root = &conversion.root;
     let configuration = root.load(&context.engine, None).await?;
     let state = conversion.from_state.as_deref().map(load::state::read).transpose()?;
@@ -106,14 +119,16 @@ async fn read(conversion: &Conversion, context: Context) -> Result<(Lowered, Opt
             outputs.join(", ")
         ));
     }
-    Ok((lowered, expander.state.take().map(|state| (state, expander.staged_records()))))
+    let taken_over = expander.state.take().map(|state| (state, expander.staged_records()));
+    Ok(Converted { objects: lowered.objects.clone(), lowered, taken_over })
 }
 
 /// Providers, their configs, and then the resources as they stand in the files.
 fn reading_order(object: &Object) -> impl Ord + use<> {
     let rank = match object.id.class() {
         Class::Provider => 0,
-        Class::Resource => 2,
+        Class::Resource | Class::Module => 2,
+        Class::Instance => 3,
         _ => 1,
     };
     (rank, object.origin.file.name().to_owned(), object.origin.lines.line, records::address_of(object))

@@ -1,15 +1,19 @@
 //! `tfbridge explain`.
 
+mod module;
 mod page;
 mod text;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
-use self::page::{Class, Import, Overview, Page};
-use super::{Common, Format};
+use self::{
+    module::ModulePage,
+    page::{Class, Import, Overview, Page},
+};
+use super::{Common, Format, offers};
 use crate::{
     cli::setting::Setting,
     engine::Engine,
@@ -31,6 +35,9 @@ pub struct Explain {
     /// Such as aws, aws.S3Bucket, aws.S3Bucket.versioning, aws_s3_bucket, aws.ProviderConfig or data.aws_ami
     #[arg(value_name = "PROVIDER[.KIND[.FIELD]...]")]
     subject: String,
+    /// Describe the kind of a Module in these files. The subject is then such as Network or Network.variables.cidr. Repeatable
+    #[arg(short, long = "file", value_name = "PATH", conflicts_with_all = ["version", "source"])]
+    files: Vec<PathBuf>,
     /// Show the fields inside fields too
     #[arg(long)]
     recursive: bool,
@@ -62,7 +69,7 @@ impl<'a> Subject<'a> {
         };
         ensure!(
             names::is_label(provider) && !path.contains(&""),
-            "expected a provider and a kind, such as aws.S3Bucket, or a type, such as aws_s3_bucket"
+            "expected a provider and a kind, such as aws.S3Bucket, or a type, such as aws_s3_bucket. The kind of a Module takes --file"
         );
         Ok(Self { provider, mode, path: path.to_vec() })
     }
@@ -71,9 +78,20 @@ impl<'a> Subject<'a> {
 impl Explain {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
         let engine = common.engine(Setting::Local)?;
-        let explained = self.explain(&engine, common.output == Format::Json).await;
+        let explained = match self.files.is_empty() {
+            true => self.explain(&engine, common.output == Format::Json).await,
+            false => self.explain_module(&engine, common).await,
+        };
         engine.shutdown().await;
         explained.map(|()| ExitCode::SUCCESS).map_err(|error| anyhow!(terminal::harmless(&format!("{error:#}"))))
+    }
+
+    async fn explain_module(&self, engine: &Engine, common: &Common) -> Result<()> {
+        let words = Vec::from_iter(self.subject.split('.'));
+        let words = words.strip_prefix(&["modules"]).filter(|rest| !rest.is_empty()).unwrap_or(&words);
+        let offers = offers::read(&self.files, Some(words[0]), common, engine).await?;
+        let page = ModulePage::new(&offers[0], &words[1..], self.recursive)?;
+        print(common.output == Format::Json, &page, text::module)
     }
 
     async fn explain(&self, engine: &Engine, json: bool) -> Result<()> {

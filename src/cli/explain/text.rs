@@ -1,6 +1,9 @@
 //! Explanations for a terminal. Every text of a provider goes through `paint` or `harmless`.
 
-use super::page::{Class, Entry, Import, Overview, Page};
+use super::{
+    module::{Field, ModulePage},
+    page::{Class, Entry, Import, Overview, Page},
+};
 use crate::ui::terminal::{BOLD, DIM, YELLOW, harmless, paint};
 
 const INDENT: &str = "  ";
@@ -38,6 +41,40 @@ pub fn page(page: &Page) -> String {
         lines.extend(section("IMPORT", import(known)));
     }
     lines.join("\n") + "\n"
+}
+
+pub fn module(page: &ModulePage) -> String {
+    let mut lines = vec![
+        fact("KIND", &page.kind),
+        fact("API VERSION", &page.api_version),
+        fact("MODULE", &format!("{}, revision {}", page.module, page.revision)),
+    ];
+    lines.extend((!page.providers.is_empty()).then(|| fact("PROVIDERS", &page.providers.join(", "))));
+    for (title, fields) in [
+        ("FIELD", page.field.as_slice()),
+        ("FIELDS", &page.fields),
+        ("VARIABLES", &page.variables),
+        ("OUTPUTS", &page.outputs),
+    ] {
+        lines.extend(section(title, fields.iter().flat_map(module_field).collect()));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn module_field(field: &Field) -> Vec<String> {
+    let flags =
+        [(field.required, "required"), (field.sensitive, "sensitive"), (field.deprecation.is_some(), "deprecated")];
+    let flags = Vec::from_iter(flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)));
+    let head = [
+        Some(paint(BOLD, &field.name)),
+        field.ty.as_ref().map(|ty| paint(DIM, &format!("<{ty}>"))),
+        (!flags.is_empty()).then(|| paint(YELLOW, &flags.join(", "))),
+    ];
+    let mut about = prose(&field.description);
+    about.extend(field.default.iter().map(|default| harmless(&format!("Default: {default}"))));
+    about.extend(field.deprecation.iter().flat_map(|advice| prose(&format!("Deprecated: {advice}"))));
+    about.extend(field.fields.iter().flat_map(module_field));
+    [vec![Vec::from_iter(head.into_iter().flatten()).join("  ")], indented(about)].concat()
 }
 
 fn fact(label: &str, value: &str) -> String {

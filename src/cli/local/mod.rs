@@ -1,5 +1,6 @@
 //! The local runner's commands.
 
+pub mod families;
 pub mod manifests;
 mod options;
 pub mod outputs;
@@ -16,7 +17,7 @@ use clap::{Args, Subcommand};
 use self::options::{RunOptions, Task};
 use super::{
     Common, Format,
-    convert::export,
+    convert::export::Export,
     remote::{self, transfer::Direction},
 };
 use crate::cli::{setting::Setting, variables::TerraformFlags};
@@ -91,10 +92,10 @@ pub enum StateCommand {
     List,
     /// Show what a record knows, without its secrets
     Show(Selection),
-    /// Forget a record and leave the remote object. Keeps a backup
+    /// Forget a record, and an instance's children with it, and leave the remote objects. Keeps a backup
     Rm(Selection),
     /// Print the records as a Terraform state file, secrets included
-    Export,
+    Export(Export),
     /// Move local records to a cluster, which then manages their objects
     Push(remote::Transfer),
     /// Copy a cluster's records here. Changes nothing in the cluster
@@ -125,8 +126,8 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         Command::State(StateCommand::Push(transfer)) => return transfer.run(Direction::Push, common).await,
         Command::State(StateCommand::Pull(transfer)) => return transfer.run(Direction::Pull, common).await,
         Command::State(StateCommand::List) => return state::list(&common.state, json),
-        Command::State(StateCommand::Export) => {
-            return export::export(&common.state, &common.engine(Setting::Local)?).await;
+        Command::State(StateCommand::Export(export)) => {
+            return export.run(&common.state, &common.engine(Setting::Local)?).await;
         }
         Command::State(StateCommand::Show(Selection { resource, namespace })) => {
             return state::show(&common.state, &resource, namespace.as_deref(), json);

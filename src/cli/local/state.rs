@@ -5,9 +5,10 @@ use std::{collections::BTreeSet, path::Path, process::ExitCode};
 use anyhow::{Context, bail};
 use serde_json::{Value as Json, json};
 
+use super::families::Families;
 use crate::{
     engine::RecordSummary,
-    manifest::ObjectRef,
+    manifest::{Class, ObjectRef},
     schema::names,
     statefile::address::Address,
     status::{ConditionType, Problem, ProblemReason, Status},
@@ -21,13 +22,14 @@ use crate::{
 
 pub fn list(state: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let store = Store::new(state);
+    let families = Families::of(&store)?;
     let mut rows = vec![["NAMESPACE", "NAME", "PROVIDER", "STATE", "ID"].map(str::to_owned)];
     let mut items = Vec::new();
     let mut code = ExitCode::SUCCESS;
     for id in store.list()? {
         let summary = summary(&store, &id).map_err(|error| format!("{error:#}"));
-        rows.push(row(&id, summary.as_ref().ok()));
-        items.push(summary.map(|summary| item(&id, &summary)).unwrap_or_else(|why| {
+        rows.push(row(&id, summary.as_ref().ok(), &families));
+        items.push(summary.map(|summary| item(&id, &summary, &families)).unwrap_or_else(|why| {
             terminal::error(&why);
             code = ExitCode::FAILURE;
             let problems = vec![Problem::error(ProblemReason::InvalidRecord, "", why)];
@@ -45,7 +47,7 @@ pub fn list(state: &Path, json: bool) -> anyhow::Result<ExitCode> {
 pub fn show(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
     let store = Store::new(state);
     let id = find(&store, wanted, namespace)?;
-    let item = item(&id, &summary(&store, &id)?);
+    let item = item(&id, &summary(&store, &id)?, &Families::of(&store)?);
     if json { terminal::print_json(&item) } else { terminal::print(&harmless(&serde_saphyr::to_string(&item)?)) }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -54,20 +56,39 @@ pub fn remove(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -
     let store = Store::new(state);
     let id = find(&store, wanted, namespace)?;
     let _lock = store.lock()?;
-    let path = store.path(&id);
-    let backup = path.exists().then(|| store.retire(&id)).transpose();
-    let backup = backup.with_context(|| format!("cannot move {}", path.display()))?.map(|it| it.display().to_string());
-    store.take_back(&id)?;
+    // Left behind, they would be records without a manifest, whose objects --prune deletes.
+    let mut children = Vec::new();
+    for child in Families::of(&store)?.children(&id) {
+        children.extend(forget(&store, child)?.map(|backup| (child.clone(), backup)));
+    }
+    let backup = forget(&store, &id)?;
     if json {
         let mut item = render::item(&id, &Status::default());
         item["record"] = json!({"backup": backup});
+        if id.class() == Class::Instance {
+            let child = |(id, backup): &(ObjectRef, String)| json!({"object": id.to_string(), "backup": backup});
+            item["record"]["children"] = children.iter().map(child).collect();
+        }
         terminal::print_json(&item)?;
     } else {
-        let impact =
-            backup.map_or("The cluster keeps its record".to_owned(), |path| format!("The record is now {path}"));
-        terminal::print(&harmless(&format!("Forgot {}; the remote object stays. {impact}\n", render::title(&id))))?;
+        for (id, backup) in children.into_iter().map(|(id, backup)| (id, Some(backup))).chain([(id, backup)]) {
+            let impact =
+                backup.map_or("The cluster keeps its record".to_owned(), |path| format!("The record is now {path}"));
+            let stays =
+                if id.class() == Class::Instance { "its remote objects stay" } else { "the remote object stays" };
+            terminal::print(&harmless(&format!("Forgot {}; {stays}. {impact}\n", render::title(&id))))?;
+        }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Returns where the backup is, if the record was here.
+fn forget(store: &Store, id: &ObjectRef) -> anyhow::Result<Option<String>> {
+    let path = store.path(id);
+    let backup = path.exists().then(|| store.retire(id)).transpose();
+    let backup = backup.with_context(|| format!("cannot move {}", path.display()))?;
+    store.take_back(id)?;
+    Ok(backup.map(|it| it.display().to_string()))
 }
 
 /// `KIND/NAME` or `KIND.PROVIDER/NAME`. As in kubectl, the kind's case does not matter.
@@ -89,7 +110,9 @@ fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<
     let all = BTreeSet::from_iter(store.list()?.into_iter().chain(store.given_away()?));
     let found = match wanted.parse::<Address>() {
         Ok(address) => {
-            all.into_iter().find(|id| summary(store, id).is_ok_and(|it| it.address.as_ref() == Some(&address)))
+            let all = all.into_iter().filter(|id| namespace.is_none_or(|namespace| namespace == id.namespace));
+            let has_it = |id: &ObjectRef| summary(store, id).is_ok_and(|it| it.address.as_ref() == Some(&address));
+            only(all.filter(has_it).collect(), wanted)?
         }
         Err(_) => pick(all.into_iter().collect(), wanted, namespace)?,
     };
@@ -104,11 +127,21 @@ pub fn pick(mut found: Vec<ObjectRef>, wanted: &str, namespace: Option<&str>) ->
             && namespace.is_none_or(|namespace| namespace == id.namespace)
             && provider.is_none_or(|provider| Some(provider) == names::label_of(&id.group))
     });
+    only(found, wanted)
+}
+
+fn only(mut found: Vec<ObjectRef>, wanted: &str) -> anyhow::Result<Option<ObjectRef>> {
     if found.len() <= 1 {
         return Ok(found.pop());
     }
     let choice = |id: &ObjectRef| {
-        format!("\n  {}.{}/{} --namespace {}", id.kind, id.provider_name().unwrap_or(&id.group), id.name, id.namespace)
+        format!(
+            "\n  {}.{}/{} --namespace {}",
+            id.kind,
+            names::label_of(&id.group).unwrap_or(&id.group),
+            id.name,
+            id.namespace
+        )
     };
     bail!("{wanted} is ambiguous; choose one of:{}", found.iter().map(choice).collect::<String>())
 }
@@ -118,7 +151,7 @@ fn summary(store: &Store, id: &ObjectRef) -> anyhow::Result<RecordSummary> {
     read().with_context(|| format!("cannot read the record {}", store.path(id).display()))
 }
 
-fn item(id: &ObjectRef, summary: &RecordSummary) -> Json {
+fn item(id: &ObjectRef, summary: &RecordSummary, families: &Families) -> Json {
     let mut item = render::item(id, &summary.status);
     item["record"] = json!({
         "type": summary.type_name,
@@ -127,15 +160,25 @@ fn item(id: &ObjectRef, summary: &RecordSummary) -> Json {
         "deposed": summary.deposed,
         "pending": summary.pending,
     });
+    if let Some(inventory) = families.0.get(id) {
+        let children =
+            inventory.children.iter().map(|it| json!({"address": it.address, "object": it.object.to_string()}));
+        item["record"]["module"] = inventory.module.as_str().into();
+        item["record"]["children"] = children.collect();
+    }
+    families.parent(id).iter().for_each(|parent| item["record"]["instance"] = parent.to_string().into());
     summary.address.iter().for_each(|address| item["address"] = address.to_string().into());
     item
 }
 
-fn row(id: &ObjectRef, summary: Option<&RecordSummary>) -> [String; 5] {
+fn row(id: &ObjectRef, summary: Option<&RecordSummary>, families: &Families) -> [String; 5] {
     let version = summary.map_or("", |summary| &summary.provider_version);
     let ready = summary.and_then(|summary| summary.status.condition(ConditionType::Ready));
     let remote = summary.and_then(|summary| summary.status.id.as_deref()).unwrap_or_default();
-    let provider = format!("{} {version}", id.provider_name().unwrap_or(&id.group));
+    let provider = match families.0.get(id) {
+        Some(inventory) => format!("Module/{} {}", inventory.module, inventory.revision),
+        None => format!("{} {version}", id.provider_name().unwrap_or(&id.group)),
+    };
     let state = ready.map_or("Unreadable", |ready| &ready.reason);
     [&id.namespace, &id.to_string(), &provider, state, remote].map(|cell| harmless(cell).replace('\n', "\\n"))
 }

@@ -66,7 +66,7 @@ impl Preview {
 
 #[derive(Args)]
 pub struct Transfer {
-    /// One resource; KIND.PROVIDER/NAME where two providers have that kind [default: all]
+    /// One resource, or an instance with its children; KIND.PROVIDER/NAME where two providers have that kind [default: all]
     #[arg(value_name = "KIND/NAME")]
     resource: Option<String>,
     /// Only the resources of this namespace

@@ -11,9 +11,9 @@ use bytes::Bytes;
 use serde_json::json;
 
 use crate::{
-    cli::local::state,
+    cli::local::{families, state},
     engine::{RecordSummary, superseding},
-    manifest::ObjectRef,
+    manifest::{Class, ObjectRef},
     status::{Problem, ProblemReason, Status},
     store::RecordStore,
     store::{
@@ -68,8 +68,14 @@ pub async fn transfer(transfer: Transfer) -> anyhow::Result<ExitCode> {
     let local_claims = store.list()?.into_iter().filter_map(claim).collect();
     let mut mover = Mover { transfer: &transfer, access, store, local_claims, pushed_claims: HashSet::new() };
     let (mut items, mut moves) = (Vec::new(), Vec::new());
-    for id in &chosen {
-        let result = if transfer.direction == Direction::Push { mover.push(id).await } else { mover.pull(id).await };
+    let mut failed = HashSet::new();
+    for (id, children) in &chosen {
+        let result = match (children.iter().find(|child| failed.contains(child)), transfer.direction) {
+            (Some(child), _) => Err(anyhow!("its child {child} has to go first")),
+            (None, Direction::Push) => mover.push(id).await,
+            (None, Direction::Pull) => mover.pull(id).await,
+        };
+        failed.extend(result.is_err().then_some(id));
         items.push(mover.report(id, &result)?);
         moves.extend(result);
     }
@@ -81,7 +87,12 @@ pub async fn transfer(transfer: Transfer) -> anyhow::Result<ExitCode> {
     Ok(if moves.len() == chosen.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn choose(transfer: &Transfer, access: &Access, store: &Store) -> anyhow::Result<Vec<ObjectRef>> {
+/// Each with its children, which come before it: an instance would make again a child whose record it did not find.
+async fn choose(
+    transfer: &Transfer,
+    access: &Access,
+    store: &Store,
+) -> anyhow::Result<Vec<(ObjectRef, Vec<ObjectRef>)>> {
     let (mut all, place) = match transfer.direction {
         Direction::Push => (access.digest_key().await.and(store.list())?, transfer.state.display().to_string()),
         Direction::Pull => {
@@ -89,13 +100,27 @@ async fn choose(transfer: &Transfer, access: &Access, store: &Store) -> anyhow::
         }
     };
     all.retain(|id| transfer.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace));
-    if let Some(wanted) = &transfer.resource {
-        return Ok(vec![
-            state::pick(all, wanted, None)?.with_context(|| format!("{place} has no record of {wanted:?}"))?,
-        ]);
+    let named = match &transfer.resource {
+        Some(wanted) => vec![
+            state::pick(all.clone(), wanted, None)?.with_context(|| format!("{place} has no record of {wanted:?}"))?,
+        ],
+        None => all.clone(),
+    };
+    ensure!(!named.is_empty(), "{place} has no records to move");
+    let mut instances = Vec::new();
+    for id in named.iter().filter(|id| id.class() == Class::Instance) {
+        // If the record cannot be read, moving it says why.
+        let record = match transfer.direction {
+            Direction::Push => store.read(id).ok().flatten(),
+            Direction::Pull => access.record(id).await.ok().flatten().map(|stored| stored.record),
+        };
+        let children = record.and_then(|record| families::inventory(id, &record)).unwrap_or_default().children;
+        instances.push((id.clone(), Vec::from_iter(children.into_iter().map(|child| child.object))));
     }
-    ensure!(!all.is_empty(), "{place} has no records to move");
-    Ok(all)
+    let children = instances.iter().flat_map(|(_, children)| children);
+    let wanted: HashSet<_> = named.iter().chain(children).cloned().collect();
+    all.retain(|id| wanted.contains(id) && id.class() != Class::Instance);
+    Ok(all.into_iter().map(|id| (id, Vec::new())).chain(instances).collect())
 }
 
 /// The record's claim, if it is one of `id` that may be moved.

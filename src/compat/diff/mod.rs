@@ -8,6 +8,7 @@ mod exposure;
 mod fields;
 mod finding;
 mod imports;
+mod instances;
 mod rehearsal;
 mod report;
 mod scene;

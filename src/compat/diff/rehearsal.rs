@@ -18,7 +18,7 @@ use super::{
 use crate::{
     engine::Engine,
     manifest::{Class, Mode, ObjectRef, ProviderSpec, stack::Stack},
-    runner::{Context, Goal, Run, load, preview::Preview},
+    runner::{Context, Goal, Run, load, preview::Preview, surroundings::Surroundings},
     source::{Origin, SourceError},
     status::Status,
     store::folder::Store,
@@ -68,12 +68,13 @@ struct Stage {
     cluster: Option<Arc<Preview>>,
     touched: BTreeSet<ObjectRef>,
     leftovers: BTreeSet<ObjectRef>,
+    around: Arc<Surroundings>,
 }
 
 impl Runner<'_> {
     pub async fn rehearse(&self, mut scene: Scene, upgrade: &Upgrade) -> Result<Rehearsal> {
         let touched = scene.narrow(upgrade);
-        let Scene { mut stack, store, mut cluster, written, leftovers, rereading } = scene;
+        let Scene { mut stack, store, mut cluster, written, leftovers, rereading, around } = scene;
         // A wrong path or namespace would pass any upgrade.
         ensure!(
             touched.iter().any(|id| id.class() == Class::Resource),
@@ -85,7 +86,7 @@ impl Runner<'_> {
             cluster.complete(&mut stack).await?;
         }
         let (provider, cluster) = (ObjectRef::provider(&upgrade.name), cluster.map(Arc::new));
-        let mut stage = Stage { provider, stack, store, cluster, touched, leftovers };
+        let mut stage = Stage { provider, stack, store, cluster, touched, leftovers, around: Arc::new(around) };
         let old = self.statuses(&stage, &upgrade.old).await?;
         for object in rereading.objects {
             if object.id.class() != Class::Resource || stage.stack.objects.contains_key(&object.id) {
@@ -152,7 +153,7 @@ impl Runner<'_> {
             reads: Arc::default(),
             digest_key: Default::default(),
             cluster: None,
-            surroundings: Arc::default(),
+            surroundings: stage.around.clone(),
         }
         .against(stage.cluster.clone())
     }

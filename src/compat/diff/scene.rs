@@ -12,6 +12,7 @@ use serde_json::json;
 use super::{finding::Sort, subjects::Upgrade};
 use crate::{
     engine::{Engine, RecordSummary},
+    install::modules::Fetcher,
     manifest::{
         Class, Input, ObjectRef, ProviderSpec, Spec,
         stack::{Object, Stack},
@@ -24,6 +25,7 @@ use crate::{
             terraform::{self, Pin, Root},
         },
         preview::{Preview, Source},
+        surroundings::Surroundings,
     },
     schema::names,
     source::{Lines, Origin, SourceError},
@@ -39,6 +41,7 @@ pub struct Sources {
     /// Its paths may be those of manifests too.
     pub root: Root,
     pub state: PathBuf,
+    pub fetcher: Fetcher,
     pub cluster: Option<Source>,
 }
 
@@ -51,6 +54,8 @@ pub struct Scene {
     /// Records without a manifest. The stack has one for each, made from the record.
     pub leftovers: BTreeSet<ObjectRef>,
     pub rereading: Rereading,
+    /// The instances in the files, and the Secrets that they write.
+    pub around: Surroundings,
 }
 
 /// What the new version makes of Terraform files, whose manifests depend on the schemas.
@@ -93,7 +98,7 @@ impl Scene {
     /// The pins are the old and the new version of one provider.
     pub async fn read(sources: &Sources, pins: [Pin<'_>; 2], engine: &Engine) -> Result<Self> {
         let provider = pins[0].name;
-        let Sources { root: Root { paths, variables, .. }, state, cluster } = sources;
+        let Sources { root: Root { paths, variables, .. }, state, cluster, .. } = sources;
         let (store, is_terraform) = (Store::new(state), terraform::is_named(paths));
         ensure!(is_terraform || variables.0.is_empty(), "--var and --var-file: only Terraform files have variables");
         ensure!(!is_terraform || cluster.is_none(), "a cluster takes manifests: run `tfbridge convert` first");
@@ -102,18 +107,21 @@ impl Scene {
             false => (load::load(paths, state, &terminal::warn).map_err(refusal)?, Rereading::default()),
         };
         let (stack, written, leftovers) = (Stack::new(objects).map_err(refusal)?, BTreeSet::new(), BTreeSet::new());
-        let mut scene = Self { stack, store, cluster: None, written, leftovers, rereading };
+        let mut scene =
+            Self { stack, store, cluster: None, written, leftovers, rereading, around: Surroundings::default() };
         match cluster {
             Some(source) => scene.add_cluster(source, provider).await?,
-            None => scene.add_state(provider)?,
+            None => scene.add_state(sources, pins[0], engine).await?,
         }
+        scene.set_instances_aside();
         Ok(scene)
     }
 
-    fn add_state(&mut self, provider: &str) -> Result<()> {
-        self.written.extend(self.stack.objects.keys().cloned());
+    async fn add_state(&mut self, sources: &Sources, old: Pin<'_>, engine: &Engine) -> Result<()> {
         converted_secrets::supply(&mut self.stack, &self.store).map_err(refusal)?;
-        for id in self.unmatched(self.store.list()?, provider) {
+        self.add_children(sources, old, engine).await?;
+        self.written.extend(self.stack.objects.keys().cloned());
+        for id in self.unmatched(self.store.list()?, old.name) {
             let record = self.store.read(&id).ok().flatten();
             self.add_leftover(id, record.as_deref());
         }
@@ -128,6 +136,7 @@ impl Scene {
         let mut recorded = Vec::from_iter(cluster.access.recorded().await?.0.into_keys());
         recorded.retain(|id| namespace.is_none_or(|only| id.namespace == only));
         cluster.add_live(&mut self.stack, namespace).await?;
+        self.switch_types_on(&cluster).await?;
         let wanted = ObjectRef::provider(provider);
         ensure!(self.stack.objects.contains_key(&wanted), "{} has no {wanted}", cluster.access.url);
         for id in self.unmatched(recorded, provider) {

@@ -58,6 +58,15 @@ impl<'a> Assembly<'a> {
         Run::new(self.context, self.stack, units)
     }
 
+    /// The files' objects and the children of their instances, each of which must expand.
+    pub async fn into_stack(mut self) -> anyhow::Result<Stack> {
+        self.expand_all(Purpose::Run).await?;
+        match self.instances.iter().filter_map(|(id, it)| Some((id, it.stop()?))).min_by_key(|(id, _)| *id) {
+            Some((id, stop)) => anyhow::bail!("{id} cannot be expanded: {}", stop.message),
+            None => Ok(self.stack),
+        }
+    }
+
     /// `written` is the goal of what is in the files, and `absent` that of the other records.
     pub async fn of_records(mut self, written: Goal, absent: Goal) -> anyhow::Result<Assembled> {
         if written == Goal::Converge {

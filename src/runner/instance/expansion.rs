@@ -13,6 +13,7 @@ use crate::{
     runner::{Context, expand::Expander, surroundings::Surroundings},
     schema::names,
     source::SourceError,
+    statefile::StateFile,
     status::{Problem, ProblemReason, Reason},
     terraform::{Facts, Fate, InstanceFacts, Lowered, Purpose},
     value::Value,
@@ -50,16 +51,30 @@ pub async fn expand(
     record: &InstanceRecord,
     purpose: Purpose,
 ) -> Result<Expansion, Stop> {
+    expand_from(context, offer, request, record, purpose, None).await
+}
+
+/// The objects of a state file take the place of the inventory's.
+pub async fn expand_from(
+    context: &Context,
+    offer: &Offer,
+    request: &Request,
+    record: &InstanceRecord,
+    purpose: Purpose,
+    state: Option<StateFile>,
+) -> Result<Expansion, Stop> {
     let (facts, mut warnings) = instance_facts(context, offer, request, purpose).await?;
     let mut around = Surroundings::clone(&context.surroundings);
     let providers = offer.providers(&context.engine, &|id| Some(context.surroundings.objects.get(id)?.object.clone()));
     around.objects.extend(providers.into_iter().map(|(id, provider)| (id, Related::of(provider))));
     let context = Context { surroundings: Arc::new(around), ..context.clone() };
-    let mut expander = Expander::new(&offer.configuration, context, purpose, None);
+    let mut existing = record.inventory.existing();
+    existing.extend(state.iter().flat_map(|state| &state.instances).map(|it| (it.address.clone(), None)));
+    let mut expander = Expander::new(&offer.configuration, context, purpose, state);
     let seed = Sha256::digest(format!("{} seed", record.key()));
     expander.facts = Facts {
         purpose,
-        existing: record.inventory.existing(),
+        existing,
         time: record.inventory.time.clone(),
         seed: std::array::from_fn(|at| seed[at]),
         is_applying: true,

@@ -60,6 +60,10 @@ impl Instance {
         self.expansion.as_ref()?.as_ref().ok()
     }
 
+    pub(super) fn stop(&self) -> Option<&Stop> {
+        self.record.as_ref().err().or(self.expansion.as_ref().and_then(|it| it.as_ref().err()))
+    }
+
     pub(super) fn listed(&self) -> &[Child] {
         self.record.as_ref().map_or(&[], |record| &record.inventory.children)
     }

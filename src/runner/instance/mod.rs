@@ -14,6 +14,7 @@ mod outputs;
 pub mod served;
 pub mod service;
 mod stages;
+pub mod take_over;
 
 use crate::{
     engine::{InstanceRecord, Stop, public_outputs},

@@ -1,6 +1,6 @@
 //! Reads manifests from YAML and JSON files, folders and standard input, and from `terraform` files.
 
-mod disk;
+pub mod disk;
 pub mod state;
 pub mod terraform;
 pub mod unquoted;

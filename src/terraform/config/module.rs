@@ -31,6 +31,8 @@ const SETTINGS: [&str; 7] =
 #[derive(Default)]
 pub struct Module {
     pub folder: PathBuf,
+    /// Those that it was read from.
+    pub files: Vec<PathBuf>,
     /// The entries of `required_providers`.
     pub requirements: BTreeMap<String, Arc<Item>>,
     /// Its `backend` or `cloud` block.
@@ -145,6 +147,7 @@ impl Module {
         let mut module = Self { folder: found.folder.clone(), ..Self::default() };
         let mut errors = Vec::new();
         for (path, overrides) in found.in_order() {
+            module.files.push(path.to_owned());
             match syntax::read(files, path) {
                 Ok(body) => errors.extend(body.items.iter().filter_map(|item| module.add(item, overrides).err())),
                 Err(error) => errors.push(error),

@@ -45,7 +45,7 @@ pub struct Branch {
     pub caller: Option<Caller>,
     pub children: BTreeMap<String, usize>,
     /// The folder of the package that it came in, out of which no local source may lead.
-    package: Option<PathBuf>,
+    pub package: Option<PathBuf>,
 }
 
 pub struct Caller {

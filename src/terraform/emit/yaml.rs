@@ -9,7 +9,9 @@ fn leading(path: &[&str]) -> &'static [&'static str] {
     match path {
         [] => &["apiVersion", "kind", "metadata"],
         ["metadata"] => &["name", "namespace", "labels"],
-        ["spec"] => &["source", "version", "providerConfigRef", "forProvider", "inputs", "expressions", "import"],
+        ["spec"] => {
+            &["source", "version", "providerConfigRef", "forProvider", "variables", "inputs", "expressions", "import"]
+        }
         ["spec", "forProvider"] => &["name"],
         ["spec", "inputs", _, "data"] => &["type", "providerConfigRef"],
         _ => &[],

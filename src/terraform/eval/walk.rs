@@ -204,7 +204,10 @@ impl<'a> Walk<'a> {
             return *maturity;
         }
         self.configs.insert(config, (Maturity::Final, None));
-        let (maturity, draft) = match self.attempt(|it| it.config_draft(config)) {
+        let sights = std::mem::take(&mut self.it.sights);
+        let draft = self.attempt(|it| it.config_draft(config));
+        self.it.sights = sights;
+        let (maturity, draft) = match draft {
             Some(None) => (Maturity::Final, None),
             draft => (self.with_needs(draft.as_ref().and_then(Option::as_ref)), draft.flatten().map(Rc::new)),
         };

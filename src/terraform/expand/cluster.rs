@@ -40,7 +40,7 @@ impl Emission<'_> {
             let paths = paths.into_iter().map(|path| format!("{path} is on this machine, and a cluster will lack it"));
             lowered.warnings.extend(excess.into_iter().chain(paths).map(warn));
         }
-        if !lowered.conditions.is_empty() {
+        if !lowered.conditions.is_empty() && !self.writer.facts.is_for_module {
             lowered
                 .warnings
                 .push("manifests have no conditions, so those that depend on resources are left out".into());

@@ -200,6 +200,7 @@ impl Emission<'_> {
             || rules.iter().any(|(_, rule)| rule.draft.is_provisional);
         lowered.warnings =
             [self.configuration.loader.warnings.clone(), Vec::from_iter(walk.it.warnings.clone()), warnings].concat();
+        lowered.sights.clone_from(&walk.it.sights);
         if purpose == Purpose::Convert {
             self.check_for_cluster(&mut lowered)?;
         }

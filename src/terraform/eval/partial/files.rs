@@ -14,7 +14,10 @@ use super::{
 use crate::{
     expression::types::convert,
     source::files::{FileKind, Files},
-    terraform::config::{syntax, tree::cleaned},
+    terraform::{
+        Sight,
+        config::{syntax, tree::cleaned},
+    },
     value::{Type, Value},
 };
 
@@ -46,6 +49,12 @@ impl Evaluator<'_> {
         let path = home
             .map_or_else(|| PathBuf::from(&texts[0]), |(rest, home)| cleaned(&home.join(rest.trim_start_matches('/'))));
         let shown = |path: &Path| Term::from(Value::String(path.display().to_string()));
+        self.sights.extend(match name {
+            "pathexpand" => home.map(|_| Sight::Place("pathexpand()")),
+            "abspath" => Some(Sight::Place("abspath()")),
+            "fileset" | "templatestring" => None,
+            _ => (environment.files.kind(&path) == Some(FileKind::Regular)).then(|| Sight::File(path.clone())),
+        });
         let result = match name {
             "pathexpand" => shown(&path),
             "abspath" => shown(&cleaned(&environment.working_folder.clone().map_err(failed)?.join(&texts[0]))),
@@ -113,6 +122,7 @@ impl Evaluator<'_> {
             let path = cleaned(&folder.join(&relative));
             match files.kind(&path) {
                 Some(FileKind::Regular) if matcher.is_match(&relative) => {
+                    self.sights.insert(Sight::File(path));
                     found.push(relative.display().to_string().as_str().into())
                 }
                 Some(FileKind::Folder) if relative.components().count() < depth => {

@@ -41,7 +41,12 @@ impl Evaluator<'_> {
     fn impure(&mut self, name: &str, text: String) -> Term {
         match self.facts.purpose {
             Purpose::Convert => {
-                self.warnings.insert(format!("{name}() is evaluated once, now: the manifests have its result"));
+                let effect = if self.facts.is_for_module {
+                    "for as long as an instance lives"
+                } else {
+                    "now: the manifests have its result"
+                };
+                self.warnings.insert(format!("{name}() is evaluated once, {effect}"));
                 Value::String(text).into()
             }
             _ if self.facts.is_applying => Value::String(text).into(),

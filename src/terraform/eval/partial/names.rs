@@ -6,6 +6,7 @@ use super::{Evaluator, Failure, Result, Scope, Term, block_set::BlockSet};
 use crate::{
     expression::tree::{Access, Node},
     statefile::address::Mode,
+    terraform::Sight,
     terraform::{config::module::Module, suggestion},
     value::Value,
 };
@@ -114,8 +115,14 @@ impl<'a> Evaluator<'a> {
             }
             ("path", Some("module")) => path(&self.module(scope.frame).folder),
             ("path", Some("root")) => path(self.loader.folder()),
-            ("path", Some("cwd")) => path(&environment.working_folder.clone().map_err(Failure::Refused)?),
-            ("terraform" | "tofu", Some("workspace")) => Value::String(environment.workspace.clone()).into(),
+            ("path", Some("cwd")) => {
+                self.sights.insert(Sight::Place("path.cwd"));
+                path(&environment.working_folder.clone().map_err(Failure::Refused)?)
+            }
+            ("terraform" | "tofu", Some("workspace")) => {
+                self.sights.insert(Sight::Workspace);
+                Value::String(environment.workspace.clone()).into()
+            }
             ("count", _) => return refuse("count.index needs a block that has count".into()),
             ("each", _) => return refuse("each.key and each.value need a block that has for_each".into()),
             ("self", _) => return refuse("self has a value only in a postcondition".into()),
