@@ -142,11 +142,49 @@ def test_round_trip(local, root):
     move_in(local, root)
     succeeds(local, "plan", "stack.yaml", "--detailed-exitcode")
     assert exported(local)["outputs"] == root.state["outputs"]
+    assert "the instance Shop/shop" in refusal(local, "apply", root.folder, "--yes")
     succeeds(local, "apply", "stack.yaml", "--yes")
     assert ids(move_out(local, root)) == ids(root.state)
     for name in ("shop", "twin"):
         state = root.folder / "terraform.tfstate"
-        assert "has a record already" in refusal(local, "convert", root.folder, "--as-module", name, "--from-state", state)
+        assert "has a record already" in refusal(
+            local, "convert", root.folder, "--as-module", name, "--from-state", state
+        )
+
+
+AWS = """
+data "aws_region" "west" { provider = aws.west }
+resource "aws_cloudwatch_log_group" "jobs" {
+  provider = aws.west
+  name     = "as-module-jobs"
+}
+resource "aws_ssm_parameter" "token" {
+  name  = "/as-module/token"
+  type  = "SecureString"
+  value = var.token
+  tags  = { Logs = aws_cloudwatch_log_group.jobs.arn, Region = data.aws_region.west.id }
+}
+variable "token" {}
+output "logs" { value = aws_cloudwatch_log_group.jobs.arn }
+"""
+
+
+def test_round_trip_with_two_aws_regions(local, tofu, moto):
+    def block(head, values):
+        lines = (
+            block(key, it[0]) if key == "endpoints" else f"{key} = {json.dumps(it)}\n" for key, it in values.items()
+        )
+        return f"{head} {{\n{''.join(lines)}}}\n"
+
+    settings = moto.terraform_settings()
+    west = settings | {"alias": "west", "region": "us-west-2"}
+    tofu.configure(block('provider "aws"', settings) + block('provider "aws"', west) + AWS)
+    tofu.write("terraform.tfvars", f'token = "{TOKEN}"\n')
+    before = tofu.apply()
+    move_in(local, tofu)
+    succeeds(local, "plan", "stack.yaml", "--detailed-exitcode")
+    succeeds(local, "apply", "stack.yaml", "--yes")
+    assert move_out(local, tofu)["outputs"] == before["outputs"]
 
 
 @pytest.mark.parametrize("rollout", ["Automatic", "Approve", "Approve another revision"])

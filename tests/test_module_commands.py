@@ -74,7 +74,10 @@ def test_crds_prints_what_an_api_server_takes(local, plane):
 def test_compat_diff_rehearses_the_children_and_the_readers(binary):
     main = instance(KENNEL, {"name": "rex"}, writeSecret={"name": "dog", "keys": {"pet": "self.pet"}})
     by_secret = {"inputs": {"it": {"secret": {"name": "dog"}}}, "expressions": {"keepers.pet": "it.pet"}}
-    readers = [manifest("random", "Pet", "a", **reads(main, prefix="it.pet")), manifest("random", "Pet", "b", **by_secret)]
+    readers = [
+        manifest("random", "Pet", "a", **reads(main, prefix="it.pet")),
+        manifest("random", "Pet", "b", **by_secret),
+    ]
     with Local([*PLUGINS, *OLD_PLUGINS]) as local:
         local.run("apply", [provider("random", "3.1.0"), KENNEL, main, *readers])
         assert local.last.returncode == 0, local.last.stderr

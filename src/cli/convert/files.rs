@@ -1,7 +1,7 @@
 //! The `files` of the Module that a root module becomes. Whole lines are taken out, and the rest stays as it was written.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -65,18 +65,18 @@ pub fn gather(
     }
     let read = sights.iter().filter_map(|sight| if let Sight::File(path) = sight { Some(path) } else { None });
     let read = read.filter(|path| !configuration.is_in_package(path));
-    let mut files = BTreeMap::new();
+    let mut files = BTreeMap::<String, String>::new();
     for path in modules.iter().flat_map(|module| module.files).chain(read) {
         let carried = place(path).ok_or_else(|| {
             "is read, but lies outside the folders of the root and its modules. Move it in, or pass its text as a variable"
                 .to_owned()
         });
         let carried = carried.and_then(|name| {
-            if !files.contains_key(&name) {
+            if let Entry::Vacant(free) = files.entry(name) {
                 let text = text_of(path)?;
                 let is_own = modules[0].files.contains(path);
-                let edit = if name.ends_with(".json") { Edits::json } else { Edits::native };
-                files.insert(name, if is_own { edit(&edits, &text)? } else { text });
+                let edit = if free.key().ends_with(".json") { Edits::json } else { Edits::native };
+                free.insert(if is_own { edit(&edits, &text)? } else { text });
             }
             Ok(())
         });

@@ -12,7 +12,7 @@ use super::{
     warnings,
 };
 use crate::{
-    manifest::stack::Stack,
+    manifest::{Class, stack::Stack},
     runner::{
         Goal, Run, View,
         action::{PlannedAction, Rest},
@@ -111,6 +111,11 @@ async fn rounds(command: &mut Command<'_>, rounds_done: &mut usize) -> Result<Ex
 fn check_where_state_is(command: &Command, configuration: &Configuration) -> Result<(), Failure> {
     let (options, file) = (command.options, configuration.folder().join("terraform.tfstate"));
     let store = Store::new(&options.state);
+    // The files would take the children for their own by their addresses, or else make them again.
+    if let Some(id) = [store.list()?, store.given_away()?].concat().iter().find(|id| id.class() == Class::Instance) {
+        let (folder, advice) = (options.state.display(), "Give its manifests, or for these files another --state");
+        return Err(anyhow::anyhow!("{folder} has the records of the instance {id} of a Module. {advice}").into());
+    }
     if !store.list()?.is_empty() || !store.given_away()?.is_empty() {
         return Ok(());
     }
