@@ -29,12 +29,15 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [tfbridge.dev]
-    resources: [providers]
+    resources: [providers, modules]
     verbs: [get, list, watch, patch]
   # Statuses are patched. During an upgrade, an older pod may still finish its changes with an update.
   - apiGroups: [tfbridge.dev]
     resources: [providers/status]
     verbs: [patch, update]
+  - apiGroups: [tfbridge.dev]
+    resources: [modules/status]
+    verbs: [patch]
   - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
     resources: [clusterproviderconfigs]
     verbs: [get, list, watch, patch]
@@ -61,12 +64,20 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Instances of Modules. The wildcard takes in their status.
+  - apiGroups: [modules.tfbridge.dev]
+    resources: ["*"]
+    verbs: [get, list, watch, patch]
   - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
     resources: ["*"]
     verbs: [get, list, watch, patch]
   - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
     resources: ["*/status"]
     verbs: [patch, update]
+  # The children of instances. Their kinds are known only once a Module is loaded.
+  - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
+    resources: ["*"]
+    verbs: [create, update, delete]
 ---
 # Source: tfbridge/templates/user-roles.yaml
 # Kinds are named one by one, because a wildcard would take in the provider configs.
@@ -312,6 +323,38 @@ spec:
                   items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
 
 ---
+# Source: tfbridge/templates/child-policy.yaml
+# RBAC cannot tell a child from another resource, or leave the provider configs out of a wildcard.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tfbridge.children.tfbridge.dev
+  labels:
+    app.kubernetes.io/name: tfbridge
+    app.kubernetes.io/instance: "tfbridge"
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev"]
+        apiVersions: ["*"]
+        resources: ["*"]
+        operations: [CREATE, DELETE]
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == "system:serviceaccount:tfbridge:tfbridge"
+  variables:
+    - name: metadata
+      expression: '(request.operation == "CREATE" ? object : oldObject).metadata'
+  validations:
+    - expression: '!(request.resource.resource in ["providerconfigs", "clusterproviderconfigs"])'
+      message: tfbridge may neither create nor delete a provider config
+    # Any one of its marks makes it a child, so an edit that removes another does not keep it from being deleted.
+    - expression: >-
+        "tfbridge.dev/instance" in variables.metadata.?labels.orValue({})
+        || "tfbridge.dev/held-by-instance" in variables.metadata.?finalizers.orValue([])
+        || variables.metadata.?ownerReferences.orValue([]).exists(it, it.apiVersion.startsWith("modules.tfbridge.dev/"))
+      message: tfbridge may create and delete only the children of instances
+---
 # Source: tfbridge/templates/crd-policy.yaml
 # RBAC can allow writing all CRDs or named ones, and the names of ours come from providers' schemas.
 apiVersion: admissionregistration.k8s.io/v1
@@ -332,8 +375,21 @@ spec:
     - name: controller
       expression: request.userInfo.username == "system:serviceaccount:tfbridge:tfbridge"
   validations:
-    - expression: object.spec.group in ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev","tfbridge.dev"]
-      message: tfbridge may write CRDs only for the providers in its chart's values
+    - expression: object.spec.group in ["aws.tfbridge.dev","google.tfbridge.dev","kubernetes.tfbridge.dev","postgresql.tfbridge.dev","random.tfbridge.dev","time.tfbridge.dev","tls.tfbridge.dev","modules.tfbridge.dev","tfbridge.dev"]
+      message: tfbridge may write CRDs only for the providers in its chart's values, and for Modules
+---
+# Source: tfbridge/templates/child-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tfbridge.children.tfbridge.dev
+  labels:
+    app.kubernetes.io/name: tfbridge
+    app.kubernetes.io/instance: "tfbridge"
+spec:
+  policyName: tfbridge.children.tfbridge.dev
+  validationActions: [Deny]
+
 ---
 # Source: tfbridge/templates/crd-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

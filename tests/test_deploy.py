@@ -27,13 +27,24 @@ from harness import (
     secret_values,
     wait,
 )
-from harness.chart import CHART, MANIFESTS, PROVIDER_CRD, TOKEN_FOLDER, Pod, helm, plain_manifests, provider_crd
+from harness.chart import (
+    ACCOUNT,
+    CHART,
+    CRDS,
+    MANIFESTS,
+    TOKEN_FOLDER,
+    can,
+    helm,
+    install_chart,
+    own_crd,
+    plain_manifests,
+    pod,
+)
 from harness.network import dead_address
 from harness.process import run
 
 EXAMPLE = ROOT / "examples/sidecar-client"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-ACCOUNT = "system:serviceaccount:tfbridge:tfbridge"
 IMAGE = {"image": {"repository": "localhost/tfbridge"}}
 TLS = provider("tls", resources=["tls_private_key"])
 VALUES = IMAGE | {"providers": {"tls": {"spec": TLS["spec"], "userResources": ["privatekeys"]}}}
@@ -43,6 +54,7 @@ EVERY_OPTION = VALUES | {
         "volume": {"persistentVolumeClaim": {"claimName": "providers"}},
         "initContainers": [{"name": "fill", "image": "localhost/providers", "command": ["cp", "-R", "/p/.", "/plugins"]}],
     },
+    "modules": {"allowSources": ["acme/*", "https://example.com/*"], "userResources": ["networks"]},
     "stateNamespace": "default",
     "replicas": 2,
     "watchNamespaces": ["default"],
@@ -81,25 +93,11 @@ def plane():
 
 
 def install(plane, **values):
-    flags = "--namespace=tfbridge", f"--kubeconfig={plane.kubeconfig}"
-    helm("upgrade", "--install", "tfbridge", CHART, *flags, values=VALUES | values)
-
-
-def pod(plane):
-    [deployment] = plane.items("tfbridge", "apps/v1", "Deployment")
-    return Pod("tfbridge-0", deployment["spec"]["template"]["spec"], plane.account_kubeconfig("tfbridge", "tfbridge"))
+    install_chart(plane, VALUES | values)
 
 
 def dry_run(plane, body):
     plane.request("POST", "/api/v1/namespaces/tfbridge/pods?dryRun=All&fieldValidation=Strict", body)
-
-
-def can(plane, user, verb, resource, namespace=""):
-    name, _, subresource = resource.partition("/")
-    plural, _, group = name.partition(".")
-    asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource, "namespace": namespace}
-    review = {"spec": {"user": user, "resourceAttributes": asked}}
-    return plane.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
 
 
 def follow_docs(plane, heading, **variables):
@@ -127,6 +125,9 @@ def test_the_chart_lints_and_names_mistakes_in_values():
         ({"providers": {"aws": {"userResources": ["*"]}}}, "userResources"),
         ({"providers": {"aws": {"userResources": ["providerconfigs"]}}}, "cannot hold provider configs"),
         ({"providers": {"aws": {"spec": {"version": 1.1}}}}, "version"),
+        ({"providers": {"modules": {}}}, "cannot be named modules"),
+        ({"modules": {"userResources": ["*"]}}, "userResources"),
+        ({"modules": {"allowSources": ["a/*,b/*"]}}, "allowSources"),
         ({"shards": [{"name": "a"}, {"name": "a"}]}, "two shards are named a"),
     ]:
         result = helm("template", CHART, values=IMAGE | values, check=False)
@@ -172,6 +173,7 @@ def test_pods_are_restricted_and_only_the_controller_has_the_token(plane):
         mounts = {one["name"]: [mount["mountPath"] for mount in one["volumeMounts"]] for one in containers}
         assert [name for name, paths in mounts.items() if TOKEN_FOLDER in paths] == ["controller"]
         assert spec["automountServiceAccountToken"] is False
+        assert "--allow-module=acme/*" in spec["initContainers"][-1]["args"]
         assert all(one["securityContext"]["readOnlyRootFilesystem"] for one in containers)
     with pytest.raises(ApiError, match="violates PodSecurity"):
         dry_run(plane, {"metadata": {"name": "probe"}, "spec": spec | {"securityContext": {}}})
@@ -206,13 +208,15 @@ def test_users_get_resources_but_no_provider_configs_or_records(plane, namespace
 
 
 def test_a_namespaced_installation_works_with_its_own_rights_and_has_no_more(binary, plane, namespace):
-    install(plane, shards=[{"name": "one", "watchNamespaces": [namespace]}])
+    providers = {"tls": VALUES["providers"]["tls"] | {"children": False}}
+    install(plane, providers=providers, shards=[{"name": "one", "watchNamespaces": [namespace]}])
     shared = manifest("tls", "ClusterProviderConfig", "shared", namespaceSelector={})
     other = manifest("tls", "PrivateKey", "other", {"algorithm": "ED25519"})
     other["spec"]["providerConfigRef"] = {"kind": "ClusterProviderConfig", "name": "shared"}
     with pod(plane) as running:
         plane.settled(None, TLS)
-        assert PROVIDER_CRD.read_text(encoding="utf-8") == provider_crd(plane), "run `make manifests`"
+        for plural, file in CRDS.items():
+            assert file.read_text(encoding="utf-8") == own_crd(plane, plural), "run `make manifests`"
         plane.apply(namespace, LOGIN, CONFIG, KEY, shared, other)
         for item, reason in [(KEY, "UpToDate"), (other, "UpToDate"), (CONFIG, "Valid"), (shared, "Valid")]:
             plane.settled(namespace, item, reason)
@@ -234,7 +238,7 @@ def test_a_namespaced_installation_works_with_its_own_rights_and_has_no_more(bin
         assert not can(plane, ACCOUNT, "get", "secrets", "default")
         assert not can(plane, ACCOUNT, "delete", "privatekeys.tls.tfbridge.dev", namespace)
         assert not can(plane, ACCOUNT, "delete", "customresourcedefinitions.apiextensions.k8s.io")
-        foreign = PROVIDER_CRD.read_text(encoding="utf-8").replace("tfbridge.dev", "example.com")
+        foreign = CRDS["providers"].read_text(encoding="utf-8").replace("tfbridge.dev", "example.com")
         with pytest.raises(AssertionError, match="may write CRDs only for the providers"):
             plane.kubectl("create", "--dry-run=server", f"--as={ACCOUNT}", "--filename=-", input=foreign)
 

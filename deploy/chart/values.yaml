@@ -14,6 +14,14 @@ providers: {}
 #    spec: {source: hashicorp/aws, version: 6.46.0, resources: ["aws_s3_*", aws_iam_role]}
 #    # The plurals that the built-in view, edit and admin roles gain.
 #    userResources: [s3buckets, iamroles]
+#    # Whether the controller may create and delete its resources, as the children of Modules' instances. Default: true.
+#    children: true
+
+modules:
+  # The sources that Modules may fetch, such as "terraform-aws-modules/*". Default: none, which leaves Modules with files.
+  allowSources: []
+  # The plurals of the Modules' kinds that the role `instances` allows, and that the built-in view, edit and admin roles gain.
+  userResources: []
 
 # Provider binaries, besides those in the image.
 plugins:
@@ -73,7 +81,9 @@ serviceAccount:
 rbac:
   # Refuses the controller's writes to CRDs outside tfbridge.dev, which RBAC cannot express.
   crdPolicy: true
-  # Adds the userResources of each provider to the built-in view, edit and admin roles.
+  # Lets the controller create and delete only children of instances, and no provider configs, which RBAC cannot express.
+  childPolicy: true
+  # Adds all userResources to the built-in view, edit and admin roles.
   aggregate: true
 
 podAnnotations: {}

@@ -17,7 +17,8 @@ from harness.process import Process, Scratch, run
 
 CHART = ROOT / "deploy/chart"
 MANIFESTS = ROOT / "deploy/manifests.yaml"
-PROVIDER_CRD = CHART / "crds/provider.yaml"
+CRDS = {"providers": CHART / "crds/provider.yaml", "modules": CHART / "crds/module.yaml"}
+ACCOUNT = "system:serviceaccount:tfbridge:tfbridge"
 HEADER = "# Written by `make manifests`. Do not edit.\n"
 TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -29,15 +30,31 @@ def helm(*words: object, values: Json | None = None, check: bool = True) -> subp
         return run(BIN / "helm", *words, *flags, env={"HOME": str(home.folder)}, check=check)
 
 
+def install_chart(plane: ControlPlane, values: Json) -> None:
+    """As the release `tfbridge`, in the namespace of that name."""
+    flags = "--namespace=tfbridge", f"--kubeconfig={plane.kubeconfig}"
+    helm("upgrade", "--install", "tfbridge", CHART, *flags, values=values)
+
+
+def can(plane: ControlPlane, user: str, verb: str, resource: str, namespace: str = "") -> bool:
+    name, _, subresource = resource.partition("/")
+    plural, _, group = name.partition(".")
+    asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource, "namespace": namespace}
+    review = {"spec": {"user": user, "resourceAttributes": asked}}
+    return bool(
+        plane.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+    )
+
+
 def plain_manifests() -> str:
     values = ROOT / "deploy/manifests.values.yaml"
     return HEADER + helm("template", "tfbridge", CHART, "--namespace=tfbridge", "--values", values).stdout
 
 
-def provider_crd(plane: ControlPlane) -> str:
-    """The Provider CRD, once a controller has written it."""
+def own_crd(plane: ControlPlane, plural: str) -> str:
+    """The CRD of Provider or Module, once a controller has written it."""
     crd: Json = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-    crd["metadata"] = {"name": "providers.tfbridge.dev"}
+    crd["metadata"] = {"name": f"{plural}.tfbridge.dev"}
     stored = plane.until(None, crd, "be written", lambda found: found["metadata"]["annotations"]["tfbridge.dev/digest"])
     crd["metadata"]["labels"] = stored["metadata"]["labels"]
     return HEADER + yaml.safe_dump(crd | {"spec": stored["spec"]}, width=120)
@@ -99,6 +116,12 @@ class Pod(Scratch):
 
     def output(self) -> str:
         return "".join(process.output() for process in self.processes)
+
+
+def pod(plane: ControlPlane) -> Pod:
+    """The pod of the installed chart, with its ServiceAccount's token. It is not started yet."""
+    [deployment] = plane.items("tfbridge", "apps/v1", "Deployment")
+    return Pod("tfbridge-0", deployment["spec"]["template"]["spec"], plane.account_kubeconfig("tfbridge", "tfbridge"))
 
 
 def _await_probe(process: Process, port: int, path: str) -> None:

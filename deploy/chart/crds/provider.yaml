@@ -134,6 +134,10 @@ spec:
                 items:
                   nullable: true
                   properties:
+                    address:
+                      description: 'In the status of an instance: the child that has it.'
+                      nullable: true
+                      type: string
                     field:
                       description: Its path in the manifest, if it has one.
                       nullable: true

@@ -11,6 +11,9 @@ args:
   {{- range .Values.plugins.allowSources }}
   - {{ printf "--allow-source=%s" . | quote }}
   {{- end }}
+  {{- range .Values.modules.allowSources }}
+  - {{ printf "--allow-module=%s" . | quote }}
+  {{- end }}
   {{- include "tfbridge.commonArgs" (list . .Values.sidecar) | nindent 2 }}
 env:
   - {name: HOME, value: /tmp}

@@ -33,7 +33,17 @@ capabilities: {drop: [ALL]}
 {{/* A JSON array of the providers' API groups. */}}
 {{- define "tfbridge.groups" -}}
 {{- $groups := list }}
+{{- if hasKey .Values.providers "modules" }}{{ fail "a provider cannot be named modules: that group holds the kinds of Modules" }}{{ end }}
 {{- range keys .Values.providers | sortAlpha }}{{ $groups = append $groups (printf "%s.tfbridge.dev" .) }}{{ end }}
+{{- toJson $groups }}
+{{- end }}
+
+{{/* A JSON array of the API groups whose resources may be children of instances. */}}
+{{- define "tfbridge.childGroups" -}}
+{{- $groups := list }}
+{{- range $name, $provider := .Values.providers }}
+  {{- if dig "children" true $provider }}{{ $groups = append $groups (printf "%s.tfbridge.dev" $name) }}{{ end }}
+{{- end }}
 {{- toJson $groups }}
 {{- end }}
 

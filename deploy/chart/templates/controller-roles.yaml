@@ -14,12 +14,15 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [tfbridge.dev]
-    resources: [providers]
+    resources: [providers, modules]
     verbs: [get, list, watch, patch]
   # Statuses are patched. During an upgrade, an older pod may still finish its changes with an update.
   - apiGroups: [tfbridge.dev]
     resources: [providers/status]
     verbs: [patch, update]
+  - apiGroups: [tfbridge.dev]
+    resources: [modules/status]
+    verbs: [patch]
   {{- if .Values.providers }}
   - apiGroups: {{ $groups }}
     resources: [clusterproviderconfigs]
@@ -48,6 +51,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Instances of Modules. The wildcard takes in their status.
+  - apiGroups: [modules.tfbridge.dev]
+    resources: ["*"]
+    verbs: [get, list, watch, patch]
   {{- if .Values.providers }}
   - apiGroups: {{ $groups }}
     resources: ["*"]
@@ -55,6 +62,12 @@ rules:
   - apiGroups: {{ $groups }}
     resources: ["*/status"]
     verbs: [patch, update]
+  {{- end }}
+  {{- with include "tfbridge.childGroups" . | fromJsonArray }}
+  # The children of instances. Their kinds are known only once a Module is loaded.
+  - apiGroups: {{ toJson . }}
+    resources: ["*"]
+    verbs: [create, update, delete]
   {{- end }}
 {{- range include "tfbridge.namespaces" . | fromJsonArray | default (list "") }}
 ---

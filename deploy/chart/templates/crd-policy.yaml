@@ -19,8 +19,8 @@ spec:
     - name: controller
       expression: request.userInfo.username == {{ quote $user }}
   validations:
-    - expression: object.spec.group in {{ append (include "tfbridge.groups" . | fromJsonArray) "tfbridge.dev" | toJson }}
-      message: tfbridge may write CRDs only for the providers in its chart's values
+    - expression: object.spec.group in {{ concat (include "tfbridge.groups" . | fromJsonArray) (list "modules.tfbridge.dev" "tfbridge.dev") | toJson }}
+      message: tfbridge may write CRDs only for the providers in its chart's values, and for Modules
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -26,6 +26,25 @@ rules:
     verbs: {{ toJson $verbs }}
   {{- end }}
   {{- end }}
+  {{- with $.Values.modules.userResources }}
+  - apiGroups: [modules.tfbridge.dev]
+    resources: {{ toJson . }}
+    verbs: {{ toJson $verbs }}
+  {{- end }}
+{{- end }}
+{{- with .Values.modules.userResources }}
+---
+# For a tenant who gets what Modules offer, and none of the providers' kinds. A wildcard would take in the status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "tfbridge.role" $ }}:instances
+  labels:
+    {{- include "tfbridge.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [modules.tfbridge.dev]
+    resources: {{ toJson . }}
+    verbs: {{ toJson $write }}
 {{- end }}
 {{- if .Values.providers }}
 ---
