@@ -96,3 +96,14 @@ def test_the_commands_print_what_the_page_shows(binary):
 def test_the_only_command_that_is_not_run_is_the_readmes_install():
     [(_, install)] = blocks("sh")
     assert install.strip() in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_guide_to_modules_has_a_file_that_runs(binary):
+    guide = (ROOT / "docs/guides/modules.md").read_text(encoding="utf-8")
+    [text] = re.findall(r"^```yaml\n(# litter.yaml\n.*?)^```", guide, re.S | re.M)
+    with Terminal(binary) as terminal:
+        terminal.write("litter.yaml", text)
+        assert "Done: 3 created." in terminal.enter("tfbridge apply litter.yaml --yes")
+        terminal.write("litter.yaml", text.replace(", fido", ""))
+        [plan_id] = set(re.findall(rf"--approve ({PLAN_ID})", terminal.enter("tfbridge apply litter.yaml --yes")))
+        assert "1 deleted" in terminal.enter(f"tfbridge apply litter.yaml --yes --approve {plan_id}")
