@@ -6,7 +6,7 @@ import time
 import pytest
 
 from fake_provider import FakeProvider
-from fake_provider.schema import COMMON, attribute
+from fake_provider.schema import HEIR
 from fake_provider.site import thing
 from fake_provider.tenant import TREE, Tenant
 from harness import (
@@ -34,7 +34,7 @@ PROTECTED = TREE.replace("value = var.value", "value = var.value\n lifecycle { p
 @pytest.fixture(scope="module")
 def fake():
     with FakeProvider() as installed:
-        installed.add_types(fake_heir={"attributes": [*COMMON, attribute("value")]})
+        installed.add_types(fake_heir=HEIR)
         yield installed
 
 
@@ -176,6 +176,17 @@ def test_a_gated_revision_waits_only_where_it_changes_something(tenant, fake):
     assert errors(tenant.settle(tree(tenant, first, "t", name="pinned", revision="0a"), "InvalidSpec"))[0]["field"] == "spec.revision"
 
 
+def test_a_pin_is_no_way_around_a_tightened_module(tenant):
+    loose = tenant.offer()["status"]["revision"]
+    tenant.settle(old := tree(tenant, tenant.offer(), name="old", revision=loose))
+    tight = tenant.offer(variables={"value": "fixed"})
+    [problem] = errors(tenant.settle(tree(tenant, tight, "s", revision=loose), "InvalidSpec"))
+    assert (problem["field"], problem["reason"], tenant.remote()) == ("spec.revision", "NotAllowed", {"r"})
+    assert tenant.settle(tree(tenant, tight, value="w", name="old", revision=loose))["revision"] == loose
+    tenant.offer(TREE + "# edited")
+    assert tenant.settle(tree(tenant, tight, "s", revision=loose))["revision"] == tenant.status(old)["revision"]
+
+
 @pytest.mark.parametrize("type_name", ["fake_thing", "fake_heir"])
 def test_a_move_changes_no_object(tenant, type_name):
     tenant.settle(main := tree(tenant, tenant.offer(), leaves="a"))
@@ -289,7 +300,7 @@ def test_a_deletion_needs_no_module_and_a_module_waits_for_its_instances(tenant)
     tenant.settle(instance(offered, {"nonsense": 1}), "InvalidSpec")
     plane.until(None, offered, "be in use", lambda it: it["metadata"]["finalizers"])
     plane.delete(None, offered, wait=False)
-    assert "1 instance" in message(plane.settled(None, offered, "WaitingForReaders")["status"])
+    assert "It has 1." in message(plane.settled(None, offered, "WaitingForReaders")["status"])
     plane.patch(None, offered, {"metadata": {"finalizers": None}})
     assert "Module" in message(tenant.status(main, "WaitingForDependency"))
     plane.delete(tenant.namespace, main)

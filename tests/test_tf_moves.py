@@ -6,14 +6,11 @@ import shutil
 import pytest
 
 from fake_provider import FakeProvider
-from fake_provider.schema import COMMON, attribute
+from fake_provider.schema import HEIR
 from harness import Local
 from harness.terraform import exported, ids, succeed
 
 CANARY = "canary-7c21e0"
-HEIR = {
-    "attributes": [*COMMON, attribute("value"), attribute("hidden"), attribute("token", optional=True, write_only=True)]
-}
 # Only the state says that `hidden` is secret.
 IGNORING = "lifecycle { ignore_changes = [hidden] }"
 

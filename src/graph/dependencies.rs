@@ -178,7 +178,12 @@ impl Dependencies {
         self.named.all_targets().chain(self.looked_up.all_targets()).chain(self.writes.all_targets())
     }
 
-    /// The objects whose own pass looks this one up.
+    /// The objects whose spec names this one.
+    pub fn namers<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.named.origins(key)
+    }
+
+    /// The objects whose own pass looks this one up. One that also names it comes twice.
     pub fn direct_dependents<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
         self.named.origins(key).chain(self.looked_up.origins(key))
     }

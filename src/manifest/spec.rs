@@ -351,6 +351,10 @@ impl ProviderSpec {
     }
 
     pub fn parse(provider: &Json) -> Result<Self, Vec<Problem>> {
+        if provider["metadata"]["name"].as_str() == names::label_of(names::MODULES_GROUP) {
+            let complaint = "the kinds of Modules have this API group; give the Provider another name";
+            return Err(vec![Problem::at(ProblemReason::NotAllowed, "metadata.name", complaint)]);
+        }
         parse_whole(&provider["spec"])
     }
 }

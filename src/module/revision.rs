@@ -133,6 +133,11 @@ impl Revision {
         revision
     }
 
+    /// Whether it fixes and exposes just what that spec does.
+    pub fn has_terms_of(&self, spec: &ModuleSpec) -> bool {
+        (&self.variables, &self.expose, &self.providers) == (&spec.variables, &spec.expose, &spec.providers)
+    }
+
     /// Files that come from no source.
     pub fn add_own(&mut self, package: Package) {
         let digest = format!("sha256:{}", hex::encode(Sha256::digest(serde_json::json!(package).to_string())));

@@ -29,7 +29,7 @@ impl Index {
     }
 
     fn instances_of_kind(&self, kind: Option<&str>) -> impl Iterator<Item = &ObjectRef> + use<'_> {
-        kind.map(ObjectRef::module_kind).map(|kind| self.dependencies.direct_dependents(&kind)).into_iter().flatten()
+        kind.map(ObjectRef::module_kind).map(|kind| self.dependencies.namers(&kind)).into_iter().flatten()
     }
 
     pub fn instances_of(&self, module: &ObjectRef) -> impl Iterator<Item = &ObjectRef> + use<'_> {

@@ -165,11 +165,9 @@ async fn gather(
     let unseen = children.iter().filter(|child| verb == Verb::Apply && is_unseen(child));
     stirring.extend(unseen.flat_map(|child| index.dependencies.readers(child)).cloned());
     stirring.extend(children.iter().filter(is_woken).map(|child| (*child).clone()));
-    for provider in index.all_of(names::PROVIDER) {
-        request
-            .related
-            .entry(provider.id.clone())
-            .or_insert(Related { object: provider.clone(), ..Related::default() });
+    let module = index.module_serving(&object.id.kind).filter(|_| object.spec.revision.is_some());
+    for shared in index.all_of(names::PROVIDER).chain(module) {
+        request.related.entry(shared.id.clone()).or_insert(Related { object: shared.clone(), ..Related::default() });
     }
     let (looked_up, shard_labels) = (&named | extra, context.shard.selector.keys());
     Ok(InstanceRequest { request, looked_up, strays, module: None, stirring, shard_labels })

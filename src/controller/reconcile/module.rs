@@ -134,7 +134,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef, is_due: bool) -> Resu
     }
     let has_dropped = count(context, key, &mut served);
     if module.is_deleting() && served.instances > 0 {
-        let message = format!("The deletion waits until its {} instances are deleted.", served.instances);
+        let message = format!("The deletion waits until its instances are deleted. It has {}.", served.instances);
         let since = module
             .status()
             .condition(ConditionType::Synced)

@@ -374,7 +374,9 @@ mod tests {
         let mut evicted = sample();
         evicted.as_object_mut().unwrap().remove("eviction");
         (evicted["replacing"], evicted["evicted"]) = (json!(true), json!("3b1f5a7c9e0d2468"));
-        for stored in [sample(), evicted] {
+        let mut instance = sample();
+        instance["inventory"] = serde_json::from_str(include_str!("samples/inventory-2.json")).unwrap();
+        for stored in [sample(), evicted, instance] {
             assert!(is_filled(&stored));
             let encoded = Record::decode(stored.to_string().as_bytes()).unwrap().encode();
             assert_eq!(serde_json::from_slice::<Json>(&encoded).unwrap(), stored);

@@ -14,13 +14,17 @@ use super::{
 use crate::{
     engine::{InstanceRecord, Next, Outcome, RecordChange, RecordSummary, Stop, Verb, readable_view, recorded_view},
     graph::{Forecast, first_of},
-    manifest::{APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, PAUSED_ANNOTATION, Rollout, with_needs_of_configs},
+    manifest::{
+        APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, PAUSED_ANNOTATION, Rollout, module::ModuleSpec,
+        with_needs_of_configs,
+    },
     module::{
         child::Parent,
         rollout::{self, Found, Goal, Situation, Step, Target},
     },
     plan::id::plan_id,
     runner::{Context, reporter::Silent, surroundings::Surroundings},
+    schema::names,
     status::{PlanSummary, Problem, ProblemReason, Readiness, Reason, Status},
     terraform::Purpose,
     value::Value,
@@ -159,7 +163,21 @@ fn of_kind(offer: Arc<Offer>, instance: &Manifest) -> Result<Arc<Offer>, Stop> {
 }
 
 impl Pass<'_> {
+    /// A pin may keep an instance where it is. It may not lead to a revision that allows what the Module no longer does.
+    fn check_pin(&self, offer: &Offer) -> Result<(), Stop> {
+        let id = ObjectRef::new(names::GROUP, names::MODULE, "", &offer.revision.module);
+        let Some(module) = self.around.objects.get(&id).map(|found| &found.object) else { return Ok(()) };
+        let is_present =
+            offer.id == self.record.inventory.revision || module.status().revision == Some(offer.id.clone());
+        if is_present || ModuleSpec::parse(module).is_ok_and(|spec| offer.revision.has_terms_of(&spec)) {
+            return Ok(());
+        }
+        let complaint = format!("{id} has changed its variables, expose or providers since this revision");
+        Err(Stop::invalid_spec(ProblemReason::NotAllowed, "spec.revision", complaint))
+    }
+
     async fn aim(&mut self, offer: &Offer) -> Result<Aim, Stop> {
+        self.check_pin(offer)?;
         let (instance, engine) = (self.instance, &self.service.engine);
         // A data source that comes after a resource may find something else once any child has changed.
         let serial = |id: ObjectRef| self.around.objects.get(&id)?.object.status().record_serial;

@@ -26,7 +26,7 @@ const CHECK_SHARE: f64 = 0.85;
 
 #[derive(Clone, Default)]
 pub struct InstanceRequest {
-    /// Its `related` has all Providers, the instance's needs, and its children and their Secrets.
+    /// Its `related` has all Providers, the instance's needs, its children and their Secrets, and the Module of a pin.
     pub request: Request,
     /// What was looked up, whether it exists or not.
     pub looked_up: BTreeSet<ObjectRef>,
