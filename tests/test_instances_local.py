@@ -58,7 +58,9 @@ def test_a_removal_takes_an_approval_or_prune_and_a_broken_instance_loses_nothin
 def test_a_gated_revision_and_a_move(site):
     site.run("apply", [OFFERED, tree(leaves="a")])
     text = TREE.replace('"root" {\n  name', '"top" {\n  name').replace("fake_thing.root", "fake_thing.top")
-    text = text.replace("value = var.value", 'value = "new"') + "moved {\n from = fake_thing.root\n to = fake_thing.top\n}"
+    text = (
+        text.replace("value = var.value", 'value = "new"') + "moved {\n from = fake_thing.root\n to = fake_thing.top\n}"
+    )
     revised = [module("tree", text, rollout="Approve"), tree(leaves="a")]
     status = site.run("apply", revised)["main"]
     assert (listed(status), site.read("r")["value"]) == ({"fake_thing.top": "Update"}, "v")

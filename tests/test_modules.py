@@ -65,7 +65,9 @@ def test_the_crd_has_the_exposed_variables_and_requires_nothing(tenant):
     offered = tenant.offer(text, variables={"value": "v"})
     name = f"{offered['status']['kind'].lower()}s.modules.tfbridge.dev"
     crds = tenant.plane.items(None, "apiextensions.k8s.io/v1", "CustomResourceDefinition")
-    [crd] = (it for it in crds if it["metadata"].get("labels", {}).get("tfbridge.dev/module") == offered["metadata"]["name"])
+    [crd] = (
+        it for it in crds if it["metadata"].get("labels", {}).get("tfbridge.dev/module") == offered["metadata"]["name"]
+    )
     schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
     variables = schema["spec"]["properties"]["variables"]["properties"]
     assert (crd["metadata"]["name"], set(variables)) == (name, {"name", "leaves", "o"})
@@ -101,7 +103,9 @@ def test_a_module_that_does_not_load_says_why(tenant, text, spec, said):
 def test_a_module_takes_the_providers_that_the_operator_has(tenant):
     required = 'terraform {\n required_providers {\n fake = { version = ">= 2" }\n }\n}\n'
     assert "needs hashicorp/fake >= 2" in message(refused(tenant, "ProviderUnavailable", required + TREE))
-    assert "Provider/time does not exist" in message(refused(tenant, "ProviderUnavailable", 'resource "time_static" "t" {}'))
+    assert "Provider/time does not exist" in message(
+        refused(tenant, "ProviderUnavailable", 'resource "time_static" "t" {}')
+    )
     tenant.plane.apply(None, provider("time"))
     tenant.settle(instance(tenant.plane.settled(None, tenant.module())))
     status = tenant.settle(manifest("time", "Static", "raw"), "InvalidSpec")
@@ -157,7 +161,8 @@ def test_a_revision_keeps_its_pins_and_needs_no_network_after_a_restart(tenant, 
     bridge.flags[-1] = str(bridge.folder / "empty")
     bridge.restart_sidecar()
     bridge.restart_controller()
-    assert tenant.settle(main := instance(offered))["outputs"] == {"word": "one"}
+    main = instance(offered)
+    assert tenant.settle(main)["outputs"] == {"word": "one"}
     tenant.offer(None, source=source, version="~> 1.0", variables={"a": "!"})
     tenant.plane.until(tenant.namespace, main, "follow", lambda it: it["status"]["outputs"] == {"word": "one!"})
     assert len(registry.requests) == asked
@@ -168,7 +173,9 @@ def test_a_revision_keeps_its_pins_and_needs_no_network_after_a_restart(tenant, 
 def test_a_module_sees_no_file_and_no_variable_of_the_machine(tenant, bridge):
     canary = bridge.write("canary", "canary-0815")
     files = {"terraform.tfvars": 'path = "terraform.tfvars"'}
-    offered = tenant.offer('variable "path" { default = "main.tf" }\noutput "text" { value = file(var.path) }', files=files)
+    offered = tenant.offer(
+        'variable "path" { default = "main.tf" }\noutput "text" { value = file(var.path) }', files=files
+    )
     assert tenant.settle(instance(offered))["outputs"]["text"].startswith("variable")
     for path in (str(canary), f"../..{canary}", "~/x"):
         status = tenant.settle(instance(offered, {"path": path}), "InvalidSpec")

@@ -55,6 +55,7 @@ def resources(protocol: int) -> dict[str, Json]:
         "fake_nesting": {"attributes": [*COMMON, *nested], "block_types": blocks},
     }
 
+
 # A type that a fake_thing can move to.
 HEIR = {
     "attributes": [*COMMON, attribute("value"), attribute("hidden"), attribute("token", optional=True, write_only=True)]

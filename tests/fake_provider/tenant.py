@@ -69,7 +69,9 @@ class Tenant:
         status = self.status(item, "ApprovalRequired")
         plan = status["plan"]["id"]
         self.plane.annotate(self.namespace, item, "tfbridge.dev/approve", plan)
-        self.plane.until(self.namespace, item, "go on", lambda it: it.get("status", {}).get("plan", {}).get("id") != plan)
+        self.plane.until(
+            self.namespace, item, "go on", lambda it: it.get("status", {}).get("plan", {}).get("id") != plan
+        )
         return listed(status)
 
     def children(self, kind: str = "Thing") -> dict[str, Json]:

@@ -186,14 +186,11 @@ async fn store_moved(context: &Context, child: &ObjectRef, record: &Bytes) -> Re
 /// Stops at the first write that the API server refuses, since later ones may depend on it, and returns why.
 async fn carry_out(context: &Context, writes: Vec<Write>) -> Result<Option<Problem>, ApiError> {
     for write in writes {
-        let (id, result) = match &write {
-            Write::Put(object) => {
-                let id = ObjectRef::of(object).unwrap_or_default();
-                let is_served = context.cluster.kind(&id.group, &id.kind).is_some();
-                let result = context.cluster.put(&id, object).await;
-                (id, result.map(|_| is_served))
-            }
-            Write::Delete(id, version) => (id.clone(), context.cluster.delete(id, version).await.map(|()| true)),
+        let id = write.target().unwrap_or_default();
+        let is_served = context.cluster.kind(&id.group, &id.kind).is_some();
+        let result = match &write {
+            Write::Put(object) => context.cluster.put(&id, object).await.map(|_| is_served),
+            Write::Delete(_, version) => context.cluster.delete(&id, version).await.map(|()| true),
         };
         let complaint = match result {
             Err(error) if error.is_passing() || error.is_conflict() => return Err(error),

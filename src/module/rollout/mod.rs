@@ -34,6 +34,15 @@ pub enum Write {
     Delete(ObjectRef, String),
 }
 
+impl Write {
+    pub fn target(&self) -> Option<ObjectRef> {
+        match self {
+            Self::Put(object) => ObjectRef::of(object),
+            Self::Delete(id, _) => Some(id.clone()),
+        }
+    }
+}
+
 /// What the instance should come to.
 #[derive(Default)]
 pub struct Target {

@@ -1,6 +1,8 @@
 //! Sums the children up in the instance's status.
 
-use super::{Goal, Member, Progress, Rollout, member::Course, petitions::Verdict};
+use std::collections::HashSet;
+
+use super::{Goal, Member, Progress, Rollout, Write, member::Course, petitions::Verdict};
 use crate::{
     module::approval::in_words,
     status::{ConditionType, Problem, ProblemReason, Reason, Tally},
@@ -56,7 +58,10 @@ impl Rollout<'_> {
         let is_whole = verdict.holds_writes || (!is_unheard && self.writes.is_empty());
         let plan = verdict.plan.as_ref().filter(|plan| is_whole || shown == Some(&plan.id));
         let was_at_rest = self.situation.parent.instance.is_settled();
+        let rewritten = HashSet::<_>::from_iter(self.writes.iter().filter_map(Write::target));
         let is_open = |member: &&Member| match member.wanted {
+            // Be it only the instance's lifecycle, the child has yet to take it in.
+            _ if rewritten.contains(member.id()) => true,
             // A wake-up that changes nothing must not show.
             Some(_) if was_at_rest => !member.is_written || !member.live().is_some_and(|live| live.is_settled()),
             Some(_) => !member.is_settled(),
