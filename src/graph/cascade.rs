@@ -10,7 +10,7 @@ use std::{
 
 use super::{Dependencies, Order, family};
 use crate::{
-    manifest::{Manifest, Mode, ObjectRef},
+    manifest::{Class, Manifest, Mode, ObjectRef},
     value::Value,
 };
 
@@ -139,6 +139,8 @@ impl Cascade {
         let forecast = forecast.unwrap_or_default();
         let (impact, is_automatic) = match forecast.effect {
             _ if reader.is_leaving => (Some(Impact::Leaving), true),
+            // It has no remote object to lose. Its children and its readers answer for themselves.
+            Effect::Unknown if object.class() == Class::Instance => (None, true),
             Effect::Unknown => (Some(Impact::AtRisk), false),
             Effect::Replaced { is_automatic, .. } if reader.manifest.spec.lifecycle.spares_remote() => {
                 (Some(Impact::AtRisk), is_automatic)
