@@ -6,8 +6,14 @@ use http::StatusCode;
 use serde_json::{Value as Json, json};
 use tokio::sync::mpsc;
 
-use super::{repository::GROUP, world::World};
+use super::{
+    judge,
+    repository::{GROUP, NAMESPACE},
+    world::World,
+};
 use crate::{
+    manifest::{Class, ObjectRef},
+    module::revision,
     store::envelope::{self, Envelope},
     system::Clock,
 };
@@ -99,6 +105,10 @@ impl ApiServer {
             return Err(StatusCode::CONFLICT);
         }
         let is_deleting = |object: &Json| object["metadata"]["deletionTimestamp"].is_string();
+        let finalizers = |object: &Json| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+        if is_deleting(&old) && finalizers(&new).iter().any(|it| !finalizers(&old).contains(it)) {
+            return Err(StatusCode::UNPROCESSABLE_ENTITY);
+        }
         let is_edited = new["spec"] != old["spec"] || is_deleting(&new) != is_deleting(&old);
         new["metadata"]["generation"] = (old["metadata"]["generation"].as_u64().unwrap() + u64::from(is_edited)).into();
         new["metadata"]["uid"] = old["metadata"]["uid"].clone();
@@ -134,10 +144,26 @@ pub fn is_resource(object: &Json) -> bool {
     object["apiVersion"].as_str().is_some_and(|version| version.starts_with(GROUP))
 }
 
+/// A resource, an instance or a Module.
+pub fn is_judged(object: &Json) -> bool {
+    is_resource(object) || ObjectRef::of(object).is_some_and(|id| matches!(id.class(), Class::Instance | Class::Module))
+}
+
 /// Keeps the judge informed.
 fn tell(world: &mut World, key: &Key, old: Option<&Json>, new: Option<&Json>) {
     let object = new.or(old).unwrap();
-    if is_resource(object) {
+    world.writes += u64::from(key.plural != "leases");
+    if key.namespace == NAMESPACE {
+        if new.is_some() {
+            world.in_namespace.insert(key.name.clone())
+        } else {
+            world.in_namespace.remove(&key.name)
+        };
+    }
+    if world.platform.is_some() && is_resource(object) {
+        judge::check_message(world, &object.to_string());
+    }
+    if is_judged(object) {
         let reason = |object: Option<&Json>| {
             object.and_then(|it| it["status"]["conditions"][1]["reason"].as_str()).map(str::to_owned)
         };
@@ -152,7 +178,7 @@ fn tell(world: &mut World, key: &Key, old: Option<&Json>, new: Option<&Json>) {
         };
     } else if key.plural == "secrets" {
         let envelope = Envelope { head: serde::Deserialize::deserialize(object).unwrap(), parts: Vec::new() };
-        if let Some(owner) = envelope::owner_of_head(&envelope.head.metadata) {
+        if let Some(owner) = envelope::owner_of_head(&envelope.head.metadata).filter(|it| it.kind != revision::KIND) {
             world.note_record(&owner.name, new.map(|_| envelope.open().unwrap()).as_deref());
         }
     }

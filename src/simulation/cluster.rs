@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    api_server::{ApiServer, Key, is_resource},
+    api_server::{ApiServer, Key, is_judged, is_resource},
     cloud::Kind,
     faults::{Process, Schedule},
     judge::Statuses,
@@ -21,7 +21,7 @@ use super::{
     repository::{NAMESPACE, number_of},
     story::Driver,
     transport,
-    world::Shared,
+    world::{Shared, World},
 };
 use crate::{
     controller::{self, Candidate, Monitor, Options, Shard},
@@ -87,6 +87,24 @@ fn key_of(manifest: &Json) -> Key {
     Key { plural: format!("{}s", id.kind.to_lowercase()), namespace: id.namespace, name: id.name }
 }
 
+fn is_served(server: &ApiServer, key: &Key) -> bool {
+    server.objects.keys().any(|crd| crd.name.starts_with(&format!("{}.", key.plural)))
+}
+
+/// Of a Module or an instance. One that is deleted is first given its last spec.
+fn apply(server: &mut ApiServer, world: &mut World, manifest: Json, is_deleted: bool) {
+    let key = key_of(&manifest);
+    let change = |object: &mut Json| {
+        object["metadata"]["annotations"] = manifest["metadata"]["annotations"].clone();
+        object["spec"] = manifest["spec"].clone();
+    };
+    match server.update(world, &key, change) {
+        Ok(_) if is_deleted => drop(server.delete(world, &key, &Json::Null)),
+        Err(_) if !is_deleted && is_served(server, &key) => drop(server.create(world, &key, manifest)),
+        _ => {}
+    }
+}
+
 impl Cluster {
     fn start_controller(&mut self, pod: &str, bridge: &Embedded) -> Running {
         let (process, stop) = (Process::new(&self.world, format!("controller {pod}")), CancellationToken::new());
@@ -145,6 +163,11 @@ impl Cluster {
     fn sync(&mut self) {
         let world = &mut *self.world.lock();
         let server = &mut *self.server.lock();
+        if let Some(platform) = &world.platform {
+            let instances = platform.instances.iter().map(|(name, it)| (platform.manifest(name), it.is_deleted));
+            let all = Vec::from_iter(instances.chain([(platform.module(), false)]));
+            return all.into_iter().for_each(|(manifest, is_deleted)| apply(server, world, manifest, is_deleted));
+        }
         let stored = server.objects.iter().filter(|(_, object)| is_resource(object)).map(|(key, _)| key.clone());
         let written = world.repository.written().map(|number| key_of(&world.repository.manifest(number)));
         let mut keys = Vec::from_iter(std::collections::BTreeSet::from_iter(stored.chain(written)));
@@ -152,8 +175,7 @@ impl Cluster {
         for key in keys {
             let manifest = world.repository.manifest(number_of(&key.name));
             if !server.objects.contains_key(&key) {
-                // A new CRD has to be served first.
-                if server.objects.keys().any(|crd| crd.name.starts_with(&format!("{}.", key.plural))) {
+                if is_served(server, &key) {
                     server.create(world, &key, manifest).unwrap();
                 }
                 continue;
@@ -182,12 +204,15 @@ impl Cluster {
 
 impl Driver for Cluster {
     type Backup = Arc<Json>;
+    const IS_LOCAL: bool = false;
 
     fn new(world: &Shared, mut rng: Rng) -> Self {
         let (server, pods, stopping) = Default::default();
         let mut cluster =
             Self { world: world.clone(), has_election: rng.bool(), rng, server, pods, stopping, pods_started: 0 };
-        let spec = json!({"resources": Kind::ALL.map(Kind::type_name)});
+        // A Module switches on the types that it uses.
+        let listed = Kind::ALL.into_iter().filter(|_| world.lock().platform.is_none()).map(Kind::type_name);
+        let spec = json!({"resources": Vec::from_iter(listed)});
         let provider = json!({"apiVersion": "tfbridge.dev/v1alpha1", "kind": "Provider", "metadata": {"name": "sim"}, "spec": spec});
         cluster.server.lock().create(&mut world.lock(), &key_of(&provider), provider).unwrap();
         for _ in 0..=usize::from(cluster.has_election) {
@@ -216,8 +241,33 @@ impl Driver for Cluster {
     fn statuses(&self) -> Statuses {
         let server = self.server.lock();
         let resources =
-            server.objects.values().filter(|object| is_resource(object)).map(|object| Manifest::from(object.clone()));
+            server.objects.values().filter(|object| is_judged(object)).map(|object| Manifest::from(object.clone()));
         resources.filter(Manifest::is_observed).map(|it| (it.id.name.clone(), Status::clone(it.status()))).collect()
+    }
+
+    fn meddle(&mut self) {
+        let (world, server) = (&mut *self.world.lock(), &mut *self.server.lock());
+        let is_child = |(key, object): &(&Key, &Arc<Json>)| {
+            key.namespace == NAMESPACE && (is_resource(object) || key.plural == "secrets")
+        };
+        let children = Vec::from_iter(server.objects.iter().filter(is_child).map(|(key, _)| key.clone()));
+        let Some(child) = self.rng.choice(&children) else { return };
+        world.platform.as_mut().unwrap().ledger.may_lag = true;
+        match self.rng.u8(..4) {
+            0 if child.plural != "secrets" => {
+                world.say(format!("user: edits the zone of {}", child.name));
+                server.update(world, child, |it| it["spec"]["forProvider"]["zone"] = "elsewhere".into()).unwrap();
+            }
+            // As the garbage collector does in a foreground deletion.
+            1 => {
+                world.say("user: deletes all children");
+                children.iter().for_each(|child| drop(server.delete(world, child, &Json::Null)));
+            }
+            _ => {
+                world.say(format!("user: deletes {} {}", child.plural, child.name));
+                server.delete(world, child, &Json::Null).unwrap();
+            }
+        }
     }
 
     fn back_up(&self, name: &str) -> Option<Arc<Json>> {

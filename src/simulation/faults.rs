@@ -66,6 +66,8 @@ pub struct Counts {
     pub at_writes: u64,
     pub changes: u64,
     pub edits: u64,
+    /// Of the plans of instances.
+    pub approvals: u64,
     pub hand_overs: u64,
 }
 
@@ -85,6 +87,7 @@ impl AddAssign for Counts {
         self.at_writes += other.at_writes;
         self.changes += other.changes;
         self.edits += other.edits;
+        self.approvals += other.approvals;
         self.hand_overs += other.hand_overs;
     }
 }

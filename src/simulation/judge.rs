@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     cloud::{Cloud, Fields, Kind},
+    instances,
     repository::{PASSWORD, Resource, Spec, number_of},
     world::{Stored, World},
 };
@@ -34,7 +35,7 @@ pub struct Consent {
     pub importers: BTreeSet<usize>,
 }
 
-fn fail(world: &mut World, violation: Option<String>) {
+pub fn fail(world: &mut World, violation: Option<String>) {
     if world.violation.is_none() {
         world.violation = violation;
     }
@@ -72,6 +73,9 @@ fn accountable(world: &World) -> impl Iterator<Item = &String> {
 }
 
 pub fn before_create(world: &mut World, kind: Kind, fields: &Fields) {
+    if world.platform.is_some() {
+        return instances::judge::before_create(world, fields);
+    }
     let number = number_of(&fields.label);
     let creators = Vec::from_iter(
         announcing(world, Action::Create).map(|(name, _)| name).filter(|name| number_of(name) == number),
@@ -91,7 +95,10 @@ pub fn before_create(world: &mut World, kind: Kind, fields: &Fields) {
     fail(world, violation);
 }
 
-pub fn before_update(world: &mut World, id: &str) {
+pub fn before_update(world: &mut World, id: &str, fields: &Fields) {
+    if world.platform.is_some() {
+        instances::judge::before_update(world, fields);
+    }
     // A deletion may begin with an update, which lifts a guard.
     let mut announced = announcing(world, Action::Update).chain(announcing(world, Action::Delete));
     let is_announced = announced.any(|(_, record)| record.ids().any(|own| own == id));
@@ -100,7 +107,9 @@ pub fn before_update(world: &mut World, id: &str) {
 }
 
 pub fn before_delete(world: &mut World, id: &str) {
-    if world.cloud.objects.contains_key(id) && world.cloud.refuses_deletion(id).is_none() {
+    if world.platform.is_some() {
+        instances::judge::before_delete(world, id);
+    } else if world.cloud.objects.contains_key(id) && world.cloud.refuses_deletion(id).is_none() {
         let violation = objection_to_deleting(world, id);
         fail(world, violation);
     }

@@ -1,4 +1,4 @@
-//! The real local runner, with its records in memory. Each step is one `apply --prune --yes`.
+//! The real local runner, with its records in memory. Each step is one `apply --yes`.
 
 use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ use crate::{
         stack::{Object, Stack},
     },
     runner::{
-        self, Cancellation, Context, Goal, Run,
+        self, Cancellation, Context, Goal,
         instance::{assembly::Assembly, catalogue::Catalogue},
         reporter::Silent,
         serials::Serials,
@@ -49,6 +49,7 @@ struct Folder {
 
 fn write(disk: &Disk, world: &mut World, id: &ObjectRef, record: Option<&[u8]>) {
     world.note_record(&id.name, record);
+    world.writes += 1;
     match record {
         Some(record) => disk.lock().insert(id.clone(), Bytes::copy_from_slice(record)),
         None => disk.lock().remove(id),
@@ -90,16 +91,33 @@ impl RecordStore for Folder {
 impl Local {
     fn stack(&self) -> Stack {
         let world = &mut *self.world.lock();
-        world.consent.leaving = world.records.keys().filter(|name| !world.repository.has(name)).cloned().collect();
+        let manifests: Vec<_> = match &world.platform {
+            Some(platform) => {
+                platform.written().map(|name| platform.manifest(name)).chain([platform.module()]).collect()
+            }
+            None => {
+                world.consent.leaving =
+                    world.records.keys().filter(|name| !world.repository.has(name)).cloned().collect();
+                world.repository.written().map(|number| world.repository.manifest(number)).collect()
+            }
+        };
         let origin = Arc::new(Origin { file: "stack.yaml".into(), lines: Lines::default() });
-        let manifests = world.repository.written().map(|number| world.repository.manifest(number));
-        let objects = manifests.map(|it| Object {
+        let objects = manifests.into_iter().map(|it| Object {
             id: ObjectRef::of(&it).unwrap(),
             manifest: it.into(),
             origin: origin.clone(),
             compiled: None,
         });
         Stack::new(objects.collect()).unwrap()
+    }
+
+    /// With instances, a run prunes only while one is being deleted, so that others ask before they delete a child.
+    fn goal_of_the_unwritten(&self) -> Goal {
+        let Some(platform) = &mut self.world.lock().platform else { return Goal::Delete };
+        platform.ledger.prunes = platform.instances.values().any(|instance| instance.is_deleted);
+        // A run has the last word on everything that was written before it.
+        platform.ledger.may_lag = false;
+        if platform.ledger.prunes { Goal::Delete } else { Goal::LeaveAlone }
     }
 
     fn id(&self, name: &str) -> Option<ObjectRef> {
@@ -109,6 +127,7 @@ impl Local {
 
 impl Driver for Local {
     type Backup = Bytes;
+    const IS_LOCAL: bool = true;
 
     fn new(world: &Shared, rng: Rng) -> Self {
         let (disk, serials, statuses) = Default::default();
@@ -120,7 +139,8 @@ impl Driver for Local {
         let (clock, approvals) = {
             let world = &mut *self.world.lock();
             world.say("apply");
-            (world.clock, world.repository.resources.iter().flat_map(|it| it.approvals.clone()).collect())
+            let own = world.repository.resources.iter().flat_map(|it| it.approvals.clone());
+            (world.clock, own.chain(world.platform.iter().flat_map(|it| it.approvals.clone())).collect())
         };
         let context = Context {
             engine: Engine::new(runner::POLICY, Arc::new(Simulated(process.clone())), Arc::new(clock)),
@@ -135,11 +155,10 @@ impl Driver for Local {
             cluster: None,
             surroundings: Arc::default(),
         };
-        let run = Assembly::new(context, self.stack(), &Catalogue::default())
-            .of_records(Goal::Converge, Goal::Delete)
-            .await
-            .unwrap()
-            .run;
+        let (mut stack, unwritten) = (self.stack(), self.goal_of_the_unwritten());
+        let (catalogue, errors) = Catalogue::read(&mut stack, &context.engine, None).await;
+        assert!(errors.is_empty(), "{errors:?}");
+        let run = Assembly::new(context, stack, &catalogue).of_records(Goal::Converge, unwritten).await.unwrap().run;
         self.serials.tell(&run);
         run.plan().await;
         if !process.is_dead() {

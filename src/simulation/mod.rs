@@ -8,6 +8,7 @@ mod cases;
 mod cloud;
 mod cluster;
 mod faults;
+mod instances;
 mod judge;
 mod local;
 mod provider;
@@ -24,7 +25,13 @@ use std::{
 
 use parking_lot::Mutex;
 
-use self::{cluster::Cluster, faults::Counts, local::Local, story::Story, world::Shared};
+use self::{
+    cluster::Cluster,
+    faults::{Counts, Schedule},
+    local::Local,
+    story::Story,
+    world::Shared,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,13 +51,16 @@ fn play(story: Story) -> Shared {
     if is_for_cluster(story.seed) { story.play::<Cluster>() } else { story.play::<Local>() }
 }
 
-/// Fails with the seed and the end of the trace.
 fn verdict(story: Story, lines: usize) -> Result<Counts, String> {
-    let world = play(story);
+    outcome(&play(story), story.seed, story.schedule, lines)
+}
+
+/// Fails with the seed and the end of the trace.
+fn outcome(world: &Shared, seed: u64, schedule: Schedule, lines: usize) -> Result<Counts, String> {
     let world = world.lock();
     let Some(violation) = &world.violation else { return Ok(world.counts) };
     let trace = world.trace[world.trace.len().saturating_sub(lines)..].join("\n");
-    Err(format!("seed {} with {:?} faults: {violation}\n{trace}", story.seed, story.schedule))
+    Err(format!("seed {seed} with {schedule:?} faults: {violation}\n{trace}"))
 }
 
 fn check(story: Story) -> Counts {
@@ -72,28 +82,39 @@ fn a_seed_always_takes_the_same_course() {
     }
 }
 
-/// `make simulate`. It goes on after a failure, to show how many kinds there are.
+/// `make simulate`.
 #[test]
 #[ignore = "takes minutes"]
 fn many_faults() {
-    let (first, wanted) = (setting("SEED").unwrap_or(0), setting("FAULTS").unwrap_or(0));
+    campaign("resources", 1, |seed, lines| verdict(Story::random(seed), lines));
+}
+
+fn in_parallel(work: impl Fn() + Sync) {
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().map_or(1, NonZero::get)).for_each(|_| drop(scope.spawn(&work)))
+    });
+}
+
+/// Plays seeds until it has had one in `divisor` of the faults that were asked for. It goes on after a failure, to show
+/// how many kinds there are.
+fn campaign(subject: &str, divisor: u64, verdict: impl Fn(u64, usize) -> Result<Counts, String> + Sync) {
+    let (first, wanted) = (setting("SEED").unwrap_or(0), setting("FAULTS").unwrap_or(0) / divisor);
     let (next, totals, failures) = (AtomicU64::new(first), Mutex::new([Counts::default(); 2]), Mutex::new(Vec::new()));
     let is_enough = || totals.lock().iter().map(Counts::faults).sum::<u64>() >= wanted || failures.lock().len() >= 50;
-    let work = || loop {
-        let seed = next.fetch_add(1, Ordering::Relaxed);
-        if seed > first && is_enough() {
-            return;
+    in_parallel(|| {
+        loop {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if seed > first && is_enough() {
+                return;
+            }
+            match verdict(seed, if wanted == 0 { usize::MAX } else { TRACE_LINES }) {
+                Ok(counts) => totals.lock()[usize::from(is_for_cluster(seed))] += counts,
+                Err(failure) => failures.lock().push(failure),
+            }
         }
-        match verdict(Story::random(seed), if wanted == 0 { usize::MAX } else { TRACE_LINES }) {
-            Ok(counts) => totals.lock()[usize::from(is_for_cluster(seed))] += counts,
-            Err(failure) => failures.lock().push(failure),
-        }
-    };
-    std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().map_or(1, NonZero::get)).for_each(|_| drop(scope.spawn(work)))
     });
     for (driver, counts) in ["local runner", "controller"].iter().zip(*totals.lock()) {
-        println!("{driver}: {} faults, {counts:?}", counts.faults());
+        println!("{subject}, {driver}: {} faults, {counts:?}", counts.faults());
     }
     assert!(failures.lock().is_empty(), "\n{}", failures.lock().join("\n\n"));
 }

@@ -160,7 +160,7 @@ fn change(world: &mut World, kind: Kind, prior: &Value, planned: &Value) -> Resu
         return Ok(instance(kind, &id, &fields));
     }
     world.say(format!("cloud: update {id} {}", shown.join(" ")));
-    judge::before_update(world, &id);
+    judge::before_update(world, &id, &fields);
     world.cloud.update(&id, &fields_of(prior), fields.clone()).map(|()| instance(kind, &id, &fields))
 }
 

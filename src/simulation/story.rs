@@ -16,13 +16,14 @@ use super::{
 const STEPS: usize = 50;
 const SCRIPT_STEP: Duration = Duration::from_secs(25);
 /// Longer than the longest back-off, and than a new object may stay invisible.
-const PATIENCE: Duration = Duration::from_secs(330);
+pub const PATIENCE: Duration = Duration::from_secs(330);
 /// Each may need one answer of the user's.
 const CALM_ROUNDS: usize = 40;
 
 /// The local runner or the controller.
 pub trait Driver {
     type Backup: Clone;
+    const IS_LOCAL: bool;
 
     fn new(world: &Shared, rng: Rng) -> Self;
 
@@ -35,6 +36,21 @@ pub trait Driver {
 
     /// Does nothing unless the driver knows the newest record's serial, since it could not notice the restore otherwise.
     fn restore(&mut self, name: &str, backup: Self::Backup) -> bool;
+
+    /// Deletes or edits children behind the back of their instance, if there is a place to do that.
+    fn meddle(&mut self) {}
+}
+
+/// The same seed always takes the same course.
+pub fn in_new_world(seed: u64, schedule: Schedule, play: impl AsyncFnOnce(&Shared, Rng)) -> Shared {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    fastrand::seed(seed);
+    runtime.block_on(async {
+        let mut rng = Rng::with_seed(seed);
+        let world = Arc::new(Mutex::new(World::new(Faults::new(schedule, rng.fork()))));
+        play(&world, rng).await;
+        world
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -50,17 +66,10 @@ impl Story {
         Self { seed, schedule: Schedule::Random, script: &[] }
     }
 
-    /// The same story always takes the same course.
     pub fn play<D: Driver>(self) -> Shared {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        fastrand::seed(self.seed);
-        runtime.block_on(async {
-            let mut rng = Rng::with_seed(self.seed);
-            let world = Arc::new(Mutex::new(World::new(Faults::new(self.schedule, rng.fork()))));
-            let (user, driver) = (User(rng.fork()), D::new(&world, rng.fork()));
-            let mut play = Play { world: world.clone(), user, driver, rng, backups: Vec::new() };
-            play.run(self.script).await;
-            world
+        in_new_world(self.seed, self.schedule, async |world, mut rng| {
+            let (user, driver) = (User(rng.fork()), D::new(world, rng.fork()));
+            Play { world: world.clone(), user, driver, rng, backups: Vec::new() }.run(self.script).await;
         })
     }
 }

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::{
     cloud::Cloud,
     faults::{Counts, Faults},
+    instances::platform::Platform,
     judge::Consent,
     repository::Repository,
 };
@@ -25,6 +26,12 @@ pub struct World {
     pub clock: PausedClock,
     pub cloud: Cloud,
     pub repository: Repository,
+    /// In a story about instances, it takes the place of the repository.
+    pub platform: Option<Platform>,
+    /// The names of the objects in the user's namespace.
+    pub in_namespace: BTreeSet<String>,
+    /// To the disk and to the API server, but for Leases.
+    pub writes: u64,
     /// As they are stored, by the name of their resource.
     pub records: BTreeMap<String, Stored>,
     pub consent: Consent,
@@ -40,8 +47,23 @@ pub struct World {
 impl World {
     pub fn new(faults: Faults) -> Self {
         let (cloud, repository, records, consent, refused, trace, violation) = Default::default();
+        let (platform, in_namespace, writes) = Default::default();
         let (clock, counts) = (PausedClock(Instant::now()), Counts { runs: 1, ..Counts::default() });
-        Self { clock, cloud, repository, records, consent, refused, faults, counts, trace, violation }
+        Self {
+            clock,
+            cloud,
+            repository,
+            platform,
+            in_namespace,
+            writes,
+            records,
+            consent,
+            refused,
+            faults,
+            counts,
+            trace,
+            violation,
+        }
     }
 
     pub fn say(&mut self, line: impl std::fmt::Display) {
@@ -89,6 +111,7 @@ pub struct Stored {
     pub deposed: Vec<StoredObject>,
     pub intent: Option<StoredIntent>,
     pub reserved: Option<String>,
+    pub inventory: Option<StoredInventory>,
     #[serde(default)]
     pub serial: u64,
     /// Its resource's deletion had been asked for when its intent was stored.
@@ -107,7 +130,14 @@ pub struct StoredObject {
 
 #[derive(Deserialize)]
 struct View {
+    /// An instance has its outputs here.
+    #[serde(default)]
     id: String,
+}
+
+#[derive(Deserialize)]
+pub struct StoredInventory {
+    pub children: Vec<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
