@@ -12,6 +12,7 @@ PYTEST_ARGS ?=
 SCALE_ARGS ?=
 SEED ?= 1
 COUNT ?= 200
+ROLLOUTS ?= 8
 FAULTS ?= 1000000
 
 .PHONY: build release bench scale demo test lint faults simulate cluster manifests compatibility lab-demo lab-test
@@ -36,7 +37,7 @@ lint: lab-test
 
 # Breaks the bridge COUNT times during changes, and counts remote objects against records.
 faults: build lab-test
-	PYTHONPATH=tests "$(VENV)/python" -m faults --seed $(SEED) --count $(COUNT)
+	PYTHONPATH=tests "$(VENV)/python" -m faults --seed $(SEED) --count $(COUNT) --rollouts $(ROLLOUTS)
 
 # The engine and the drivers against a cloud in memory.
 simulate:

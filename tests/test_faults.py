@@ -8,6 +8,7 @@ from faults.audit import come_to_rest, recorded_ids, violations
 from faults.campaign import Campaign, Fault
 from faults.cloud import Answer, Point
 from faults.rig import ACCESS_KEY, Rig
+from faults.rollout import FAULTS_IN_A_ROLLOUT, Rollout
 from faults.subjects import ROLE, VPC, Change, Subject
 from harness import condition, wait
 
@@ -64,6 +65,12 @@ def test_a_seeded_run_of_every_fault(rig):
     campaign.finish()
     assert set(campaign.tally.faults) == set(Fault)
     assert {remedy.split(",")[0] for remedy in campaign.tally.remedies} == {"import", "approve"}
+
+
+def test_an_instance_survives_a_fault_at_each_change_of_a_rollout(rig):
+    campaign = Campaign(rig, seed=1)
+    Rollout(campaign).run()
+    assert set(campaign.tally.faults) == set(Fault) and campaign.tally.faults.total() == FAULTS_IN_A_ROLLOUT
 
 
 def test_the_count_notices_a_lost_record_and_the_duplicate_that_follows(rig):

@@ -5,6 +5,7 @@ import time
 
 from faults.campaign import Campaign, Fault, Tally
 from faults.rig import Rig
+from faults.rollout import FAULTS_IN_A_ROLLOUT, Rollout
 from harness import ControlPlane
 from harness.network import isolate
 
@@ -24,7 +25,8 @@ def report(tally: Tally) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="faults")
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--count", type=int, required=True, help="how many faults to inject")
+    parser.add_argument("--count", type=int, required=True, help="how many faults to inject into single resources")
+    parser.add_argument("--rollouts", type=int, default=0, help=f"of an instance, with {FAULTS_IN_A_ROLLOUT} faults each")
     arguments = parser.parse_args()
     isolate()
     with ControlPlane() as plane, Rig(plane) as rig:
@@ -33,12 +35,15 @@ def main() -> None:
             for _ in range(arguments.count):
                 campaign.round()
             campaign.finish()
+            for _ in range(arguments.rollouts):
+                Rollout(campaign).run()
         except AssertionError:
             print(rig.sidecar.output()[-LOG_TAIL:], rig.controller.output()[-LOG_TAIL:], sep="\n")
             raise
         finally:
             report(campaign.tally)
-        print(f"\nNo guarantee was broken in {arguments.count} faults and {time.monotonic() - started:.0f} s.")
+        count = campaign.tally.faults.total()
+        print(f"\nNo guarantee was broken in {count} faults and {time.monotonic() - started:.0f} s.")
 
 
 main()

@@ -58,6 +58,25 @@ class Tally:
     remedies: Counter[str] = field(default_factory=Counter)
 
 
+def inject(rig: Rig, fault: Fault, traps: dict[str, Trap]) -> None:
+    """Breaks something while these calls are held, by the name of their subject, and mends it again."""
+    cuts, logged = fault in (Fault.API, Fault.API_AND_CONTROLLER), rig.controller.log.stat().st_size
+    if cuts:
+        rig.cable.cut()
+    elif fault is Fault.CONTROLLER:
+        rig.controller.stop()
+    elif fault in (Fault.SIDECAR, Fault.PROVIDER):
+        rig.kill_providers(with_sidecar=fault is Fault.SIDECAR)
+    for trap in traps.values():
+        trap.release(ANSWERS.get(fault, Answer.REAL))
+    if cuts:
+        # The controller now has results that it cannot store.
+        rig.await_complaints(set(traps), logged)
+    if fault is Fault.API_AND_CONTROLLER:
+        rig.controller.stop()
+    rig.restore()
+
+
 class Campaign:
     """Raises AssertionError at the first broken guarantee."""
 
@@ -66,17 +85,20 @@ class Campaign:
         self.subjects: list[Subject] = []
         self._deck: list[Fault] = []
 
-    def round(self) -> None:
-        # Dealt from a deck, so that even a short run has every fault.
+    def deal(self) -> Fault:
+        """From a deck, so that even a short run has every fault."""
         self._deck = self._deck or self.random.sample(list(Fault), len(Fault))
-        fault, flights = self._deck.pop(), list[Flight]()
+        return self._deck.pop()
+
+    def round(self) -> None:
+        fault, flights = self.deal(), list[Flight]()
         for _ in range(CHANGES_PER_FAULT):
             flights.append(self._take_off(fault, busy=[flight.subject for flight in flights]))
         print(f"{self.tally.faults.total() + 1}. {fault}: {'; '.join(map(str, flights))}", flush=True)
         for flight in flights:
             wait(f"the call to hold: {flight}", flight.trap.sprung.is_set)
         intents = {name: record["intent"]["action"] for name, record in self.rig.records().items() if record["intent"]}
-        self._inject(fault, flights)
+        inject(self.rig, fault, {flight.subject.name: flight.trap for flight in flights})
         stopped = [flight.subject for flight in flights if come_to_rest(self.rig, flight.subject)]
         self._audit(stopped)
         for subject in stopped:
@@ -121,24 +143,6 @@ class Campaign:
     def _suits(change: Change, subject: Subject) -> bool:
         # An imported object's first replacement takes an approval, fault or no fault.
         return change in (Change.UPDATE, Change.DELETE) or (change is not Change.CREATE and not subject.import_id)
-
-    def _inject(self, fault: Fault, flights: list[Flight]) -> None:
-        rig, cuts = self.rig, fault in (Fault.API, Fault.API_AND_CONTROLLER)
-        logged = rig.controller.log.stat().st_size
-        if cuts:
-            rig.cable.cut()
-        elif fault is Fault.CONTROLLER:
-            rig.controller.stop()
-        elif fault in (Fault.SIDECAR, Fault.PROVIDER):
-            rig.kill_providers(with_sidecar=fault is Fault.SIDECAR)
-        for flight in flights:
-            flight.trap.release(ANSWERS.get(fault, Answer.REAL))
-        if cuts:
-            # The controller now has results that it cannot store.
-            rig.await_complaints({flight.subject.name for flight in flights}, logged)
-        if fault is Fault.API_AND_CONTROLLER:
-            rig.controller.stop()
-        rig.restore()
 
     def _play_the_person(self, subject: Subject) -> None:
         """Does what the status says: looks for the object, then imports it or approves. Sometimes deletes first."""

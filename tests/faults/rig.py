@@ -88,12 +88,11 @@ class Rig(Bridge):
         return trap
 
     def record_secrets(self) -> dict[str, Json]:
-        """By the name of their subject."""
-        path = f"/api/v1/namespaces/{self.state_namespace}/secrets?labelSelector=tfbridge.dev/record"
+        """By the name of their subject. A child of an instance has that within its own."""
         return {
-            found["metadata"]["annotations"]["tfbridge.dev/owner"].rpartition("/")[2]: found
-            | {"apiVersion": "v1", "kind": "Secret"}
-            for found in self.plane.request("GET", path)["items"]
+            name: found
+            for found in self.plane.records(self.namespace, self.state_namespace)
+            for name in OWNER.findall(found["metadata"]["annotations"]["tfbridge.dev/owner"])
         }
 
     def records(self) -> dict[str, Json]:
