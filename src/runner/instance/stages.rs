@@ -7,7 +7,7 @@ use crate::{
     engine::{Done, RecordChange},
     graph::first_of,
     runner::{Goal, Run, Unit},
-    status::Reason,
+    status::{Action, Reason},
 };
 
 impl Run {
@@ -30,6 +30,10 @@ impl Run {
         {
             let mut state = child.state();
             state.confirmed = true;
+            // Only its status tells a question with no action from a plan that has nothing to do.
+            if state.status.action() == Action::None {
+                continue;
+            }
             self.set_synced(&mut state, Reason::ChangesPending, &format!("It is approved with {}.", unit.id));
             Arc::make_mut(&mut state.status).plan.iter_mut().for_each(|plan| plan.awaits_approval = false);
         }
