@@ -98,10 +98,12 @@ pub fn before_delete(world: &mut World, id: &str) {
     // A link does not keep its reader from a replacement, which it then follows by an update.
     let is_final = instance.is_deleted && !ledger.doomed.contains(&birth) && !is_half_made(world, id);
     let reads_it = |fields: &Fields| fields.parent == id || (is_final && fields.link == id);
-    // A known limit: a reader cannot be planned while another of its sources is replaced. It is listed, but not deleted first.
+    // A known limit: a reader that cannot be planned is listed, but not deleted first. A failed read may be the cause,
+    // or the replacement of another of its sources.
+    let has_read_failed = world.counts.faults() > world.counts.at_writes;
     let is_at_risk = |Object { fields, birth, .. }: &Object| {
         let is_link_replaced = world.cloud.objects.get(&fields.link).is_none_or(|it| ledger.doomed.contains(&it.birth));
-        !is_final && ledger.doomed.contains(birth) && !fields.link.is_empty() && is_link_replaced
+        !is_final && ledger.doomed.contains(birth) && (has_read_failed || (!fields.link.is_empty() && is_link_replaced))
     };
     let mut readers = world.cloud.objects.iter().filter(|(_, it)| reads_it(&it.fields) && !is_at_risk(it));
     let reader = readers.find(|(reader, _)| world.trackers(reader).next().is_some()).map(|(reader, _)| reader);
