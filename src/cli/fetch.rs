@@ -57,8 +57,10 @@ fn tell(line: &str) {
     terminal::tell(&format!("{}\n", terminal::harmless(line)));
 }
 
+type Voice = fn(&str);
+
 /// How progress and warnings are told.
-fn voices(setting: Setting) -> (fn(&str), fn(&str)) {
+fn voices(setting: Setting) -> (Voice, Voice) {
     match setting {
         Setting::Local | Setting::Preview => (tell, terminal::warn),
         Setting::Cluster => (

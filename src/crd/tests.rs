@@ -128,7 +128,7 @@ fn every_field_that_the_engine_knows_is_listed() {
     let change =
         Change { field: text(), before: value(), after: value(), sensitive, unknown, cause, forces_replacement };
     let drift = Drift { field: text(), value: value(), sensitive };
-    let problem = Problem::error(ProblemReason::Conflict, "x", "x").hint("x");
+    let problem = Problem { address: text(), ..Problem::error(ProblemReason::Conflict, "x", "x").hint("x") };
     let condition = json!({"type": "Ready", "status": "True", "reason": "x", "message": "x", "observedGeneration": 1});
     let status = Status {
         observed_generation: Some(1),

@@ -18,7 +18,7 @@ pub struct Problem {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub address: String,
     #[serde(skip)]
-    pub facts: ProblemFacts,
+    pub facts: Box<ProblemFacts>,
 }
 
 /// A status that was read back has lost its facts, and must still equal the one that was written.
@@ -109,7 +109,7 @@ impl Problem {
 
     /// An error whose message names its field somewhere.
     pub(super) fn naming(reason: ProblemReason, field: String, message: String) -> Self {
-        let facts = ProblemFacts { named_field: field.clone(), ..ProblemFacts::default() };
+        let facts = Box::new(ProblemFacts { named_field: field.clone(), ..ProblemFacts::default() });
         Self { facts, ..Self::error(reason, field, message) }
     }
 

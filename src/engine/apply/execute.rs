@@ -146,6 +146,7 @@ impl Operation {
         let succeeded = matches!(stop.reason, Reason::Applying | Reason::Deleted);
         if !succeeded && stop.reason != Reason::ProviderUnavailable {
             self.record.void_attempts();
+            self.record.doubt_eviction();
         }
         Finished { record: self.record, new_claims: self.new_claims, done: succeeded.then(|| self.change.done()), stop }
     }

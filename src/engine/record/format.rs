@@ -114,11 +114,13 @@ struct StoredIntent {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct StoredEviction {
     config: String,
     readers: Vec<Name>,
     leaving: Vec<Name>,
+    #[serde(default)]
+    is_partial: bool,
 }
 
 /// The stored twin of each of the API's choices. A new choice there does not compile until it is added here.
@@ -181,7 +183,7 @@ fn each_if_any<A, B: From<A>>(all: Option<Vec<A>>) -> Option<Vec<B>> {
 
 twins!(Name, manifest::ObjectRef, { group, kind, namespace, name });
 twins!(ConfigName, manifest::ConfigRef, { kind: Into::into, name });
-twins!(StoredEviction, Eviction, { config, readers: each, leaving: each });
+twins!(StoredEviction, Eviction, { config, readers: each, leaving: each, is_partial });
 
 /// A deletion has no use for triggers, so they are not stored.
 macro_rules! lifecycle_twins {

@@ -118,6 +118,8 @@ pub struct Eviction {
     pub readers: Vec<ObjectRef>,
     /// Readers that are being deleted anyway.
     pub leaving: Vec<ObjectRef>,
+    /// It leaves a reader standing that was only at risk.
+    pub is_partial: bool,
 }
 
 /// What `spec.import` named when it was last looked up.

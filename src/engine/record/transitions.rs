@@ -418,6 +418,13 @@ impl Record {
         }
     }
 
+    /// The old object's deletion has failed. A reader that could not be planned may be why, so all are asked again.
+    pub fn doubt_eviction(&mut self) {
+        if self.eviction().is_some_and(|eviction| eviction.is_partial) {
+            self.call_off_eviction();
+        }
+    }
+
     /// The attempt that this leaves on record is what lets the create for `wanted` go ahead with no second approval.
     pub fn old_object_deleted(&mut self, wanted: &AppliedConfig, time: i64) {
         let (config, applies) = (self.digest(&wanted.config), self.applies());

@@ -63,7 +63,9 @@ pub fn evict_readers(pass: &Pass, desired: &DesiredConfig, approved: bool, recor
     });
     let waiting = waiting_for(readers.iter().chain(&leaving));
     if waiting.is_err() {
-        record.begin_eviction(Eviction { config: record.digest(&desired.applied.config), readers, leaving }, approved);
+        let is_partial = pass.request.affected_readers.iter().any(|reader| reader.impact == Impact::AtRisk);
+        let config = record.digest(&desired.applied.config);
+        record.begin_eviction(Eviction { config, readers, leaving, is_partial }, approved);
     }
     waiting
 }

@@ -84,7 +84,7 @@ fn a_rollout_in_a_cluster_survives_a_fault_at_some_of_its_points() {
 #[test]
 fn random_local_stories_keep_the_rules() {
     let mut counts = Counts::default();
-    [2, 3].into_iter().for_each(|seed| counts += check(Story::random(seed)));
+    [1, 2, 3].into_iter().for_each(|seed| counts += check(Story::random(seed)));
     assert!(counts.crashes > 0 && counts.losses > 0 && counts.errors > 0 && counts.approvals > 0, "{counts:?}");
 }
 
