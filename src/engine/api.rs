@@ -114,6 +114,8 @@ pub struct Request {
     pub reviewed: Option<ReviewedPlan>,
     /// What the passes of one local run read and open only once. It does not travel to a sidecar.
     pub shared: Option<Arc<SharedReads>>,
+    /// A data source's answer is shared only among passes that have the same. It does not travel either.
+    pub read_epoch: String,
 }
 
 impl Request {

@@ -30,8 +30,14 @@ impl Run {
         self.context.engine.evaluate(self.request_to_evaluate(formula, view)).await
     }
 
-    pub async fn read_data(&self, formula: &Formula, input: &str, view: View) -> Result<Value, Vec<Problem>> {
-        self.context.engine.read_data(self.request_to_evaluate(formula, view), input).await
+    pub async fn read_data(
+        &self,
+        formula: &Formula,
+        input: &str,
+        view: View,
+        read_epoch: String,
+    ) -> Result<Value, Vec<Problem>> {
+        self.context.engine.read_data(Request { read_epoch, ..self.request_to_evaluate(formula, view) }, input).await
     }
 
     /// Whether it reads a resource that has no value to give, which that resource's own status explains.

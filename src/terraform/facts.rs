@@ -116,6 +116,8 @@ pub struct Read {
     /// Its one input, [`Self::INPUT`], is the data source. For a remote state, its fields are the arguments instead.
     pub reader: Formula,
     pub is_remote_state: bool,
+    /// The existing resources that it comes after. What it finds may change with them, though its arguments do not.
+    pub after: Vec<ObjectRef>,
 }
 
 impl Read {

@@ -73,16 +73,6 @@ impl Configuration {
         interface
     }
 
-    /// Whether a data source may come after a resource that none of its arguments reads.
-    pub fn has_ordered_data(&self) -> bool {
-        let (branches, has_order) =
-            (&self.loader.tree.branches, |block: &Block| block.body.get("depends_on").is_some());
-        let mut data =
-            branches.iter().flat_map(|it| it.module.resources.values()).filter(|it| it.mode == Mode::Data).peekable();
-        let is_call_ordered = branches.iter().flat_map(|branch| branch.module.calls.values()).any(has_order);
-        data.peek().is_some() && (is_call_ordered || data.any(|resource| has_order(&resource.block)))
-    }
-
     /// The version of the binary whose schemas it has for that provider.
     pub fn provider_version(&self, label: &str) -> Option<&str> {
         self.bindings.providers.get(label).map(|provider| provider.version.as_str())

@@ -4,7 +4,7 @@ fake_thing    `name` forces a replacement, and is its id, import ID and identity
 fake_nesting  a block in every nesting mode, and under protocol 6 a nested attribute in each as well
 fake_broken   has a schema that cannot be decoded; it exists only under the fault schemas=garbage
 fake_beta     exists only where FAKE_BETA is `true`
-fake_echo     a data source whose `id` is its `name`
+fake_echo     a data source whose `id` is its `name`, or a new one each time if that ends in `-volatile`
 fake_ticket   an ephemeral resource with a new `id` each time, which asks for renewals if `renew` is set
 """
 

@@ -153,7 +153,8 @@ def move(request: Any) -> Json:
 
 def read_data(request: Any) -> Json:
     config = decode(request.config)
-    return {"state": encode(config | {"id": config["name"]})}
+    is_volatile = config["name"].endswith("-volatile")
+    return {"state": encode(config | {"id": str(uuid.uuid4()) if is_volatile else config["name"]})}
 
 
 def open_(request: Any) -> Json:

@@ -136,7 +136,7 @@ pub async fn read(pass: &Pass<'_>, reading: Reading<'_>, inputs: &Inputs, notes:
                 Keeper { lease: lease.clone(), type_name: type_name.clone(), clock: pass.engine.clock.clone() };
             pass.reads.open(&key, keeper, lease.open(type_name, &schema, &arguments)).await
         } else {
-            pass.reads.read(&key, lease.read_data(type_name, &schema, &arguments)).await
+            pass.reads.read(&(key + &pass.request.read_epoch), lease.read_data(type_name, &schema, &arguments)).await
         };
         match accept(&reading, reply, &schema, notes) {
             // It may be looking for what another input is about to make.

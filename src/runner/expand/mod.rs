@@ -219,6 +219,15 @@ impl<'a> Expander<'a> {
         }
     }
 
+    /// Changes with the children that a data source comes after. If it changed with its readers too, one that never
+    /// gives the same answer would be read and applied for ever.
+    fn epoch_of(&self, read: &Read) -> String {
+        let serial = |id: &ObjectRef| {
+            Some(format!(" {id} {}", RecordSummary::of(self.context.surroundings.record(id)?).ok()?.serial))
+        };
+        read.after.iter().filter(|_| self.facts.instance.is_some()).filter_map(serial).collect()
+    }
+
     async fn read(&self, run: &Run, read: &Read, view: View) -> Result<Option<Value>> {
         let (block, object) = (&read.schema.block, &read.reader.object);
         let cached = if self.facts.purpose == Purpose::Convert { self.state.as_ref() } else { None };
@@ -236,7 +245,7 @@ impl<'a> Expander<'a> {
                     remote_state::read(&read.address, arguments, self.remote_states).map_err(failed)
                 }),
             false => run
-                .read_data(&read.reader, Read::INPUT, view)
+                .read_data(&read.reader, Read::INPUT, view, self.epoch_of(read))
                 .await
                 .map_err(|problems| located(object, &read.address, problems)),
         };

@@ -179,16 +179,11 @@ impl Pass<'_> {
     async fn aim(&mut self, offer: &Offer) -> Result<Aim, Stop> {
         self.check_pin(offer)?;
         let (instance, engine) = (self.instance, &self.service.engine);
-        // A data source that comes after a resource may find something else once any child has changed.
-        let serial = |id: ObjectRef| self.around.objects.get(&id)?.object.status().record_serial;
-        let serials =
-            offer.configuration.has_ordered_data().then(|| Vec::from_iter(self.record.inventory.objects().map(serial)));
         let basis = json!([
             instance.metadata.uid,
             instance.metadata.generation,
             instance.annotation(APPROVE_ANNOTATION),
-            offer.id,
-            serials
+            offer.id
         ]);
         let check = self.service.check(&instance.id, self.record.lifecycle.interval(), basis);
         let context = Context {

@@ -3,7 +3,12 @@
 use std::rc::Rc;
 
 use super::partial::{Evaluator, Failure, Name, Result, Term, gathered};
-use crate::{expression::tree::Node, statefile::address::Mode, terraform::Purpose};
+use crate::{
+    expression::tree::Node,
+    manifest::ObjectRef,
+    statefile::address::{Address, Mode},
+    terraform::Purpose,
+};
 
 impl Evaluator<'_> {
     /// The view of its result. `None` if it waits for the apply.
@@ -36,6 +41,19 @@ impl Evaluator<'_> {
         fields.expressions.iter_mut().zip(forced).for_each(|((_, node), value)| *node = Node::Literal(value));
         self.wants.reads.insert(instance, fields);
         Err(Failure::Pending)
+    }
+
+    /// The existing resources of the blocks that it comes after, also those that the blocks no longer have.
+    pub fn awaited_objects(&self, instance: usize) -> Vec<ObjectRef> {
+        let Some(Some((Ok(draft), _))) = self.drafts.get(&(instance, Name::Own)) else { return Vec::new() };
+        let is_awaited = |address: &Address| {
+            draft.awaited.iter().map(|&at| &self.blocks[at]).any(|block| {
+                (&block.resource.type_name, &block.resource.name) == (&address.type_name, &address.name)
+                    && self.frames[block.frame].path == address.module
+            })
+        };
+        let existing = self.facts.existing.iter().filter(|(address, _)| is_awaited(address));
+        existing.filter_map(|(_, object)| object.clone()).collect()
     }
 
     fn will_change(&mut self, instance: usize) -> Result<bool> {

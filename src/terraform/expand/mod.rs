@@ -142,7 +142,8 @@ impl Emission<'_> {
             } else {
                 self.writer.reader(Read::INPUT, &source)
             };
-            reads.push(Read { address: source.address, location, schema: schema.clone(), reader, is_remote_state });
+            let (schema, after) = (schema.clone(), it.awaited_objects(at));
+            reads.push(Read { address: source.address, location, schema, reader, is_remote_state, after });
         }
         let can_plan = it.wants.plans.iter().any(|at| self.walk.drafts[at].0 < Maturity::Pending);
         if let (Some(&at), false) = (
