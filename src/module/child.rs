@@ -66,6 +66,7 @@ impl Wanted {
             secret: self.secret.as_ref().map(|secret| secret.id.name.clone()),
             is_protected: text(PREVENT_DESTROY_ANNOTATION).is_some(),
             is_superseded: false,
+            is_forgotten: false,
         }
     }
 

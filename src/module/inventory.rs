@@ -34,6 +34,9 @@ pub struct Child {
     pub is_protected: bool,
     /// A move to another type has given its remote object to another child.
     pub is_superseded: bool,
+    /// A `removed` block spares its remote object. A deletion of the instance has no module to tell that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forgotten: bool,
 }
 
 /// What an approval of the instance allows for one resource, until that has happened.

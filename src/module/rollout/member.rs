@@ -63,11 +63,11 @@ pub fn all<'a>(situation: &Situation, inventory: &Inventory, goal: Goal<'a>) -> 
         // As in Terraform, the protection goes with the block.
         if target.is_some() && !matches!(fate, Some(Fate::Undecided(_))) {
             member.child.is_protected = matches!(fate, Some(Fate::Protected(_)));
+            member.child.is_forgotten = matches!(fate, Some(Fate::Forgotten));
         }
         member.course = match (goal, fate) {
             (Goal::Hold, _) | (_, Some(Fate::Undecided(_))) => Course::Stays,
-            _ if is_superseded => Course::Forgotten,
-            (_, Some(Fate::Forgotten)) => Course::Forgotten,
+            _ if is_superseded || member.child.is_forgotten => Course::Forgotten,
             _ => Course::Deleted,
         };
         member
@@ -114,9 +114,19 @@ impl<'a> Member<'a> {
         self.found.live.is_none() && self.found.recorded_spec.is_none()
     }
 
-    /// Its deletion is under way, and nothing can stop that.
+    /// It is being deleted, and free to delete its remote object.
     pub fn is_released(&self) -> bool {
         self.live().is_some_and(|live| live.is_deleting() && !live.has_finalizer(HELD_FINALIZER))
+    }
+
+    /// Deleting it now would delete its remote object too, because somebody has removed the finalizer.
+    pub fn is_loose(&self) -> bool {
+        self.live().is_some_and(|live| !live.is_deleting() && !live.has_finalizer(HELD_FINALIZER))
+    }
+
+    /// It is being deleted and held, but may still begin a change that it planned before. Its status will tell.
+    pub fn is_winding_down(&self) -> bool {
+        self.live().is_some_and(Manifest::is_deleting) && !self.is_released() && self.reason().is_none()
     }
 
     /// What its status says, if that is about the spec that it has.

@@ -83,6 +83,8 @@ pub struct Situation<'a> {
     pub found: &'a dyn Fn(&ObjectRef) -> Found,
     /// The readers of the instance may still use what it no longer wants.
     pub has_unmoved_readers: bool,
+    /// A child reads the instance, as through a provider config that logs in with its Secret.
+    pub is_read_by_child: bool,
     /// Nothing can be created in its namespace any more.
     pub is_namespace_leaving: bool,
 }

@@ -194,10 +194,12 @@ impl Rollout<'_> {
     }
 
     /// The unwanted children that a replacement would delete and then make again, and that should go before it instead.
-    /// None do if it takes others' objects along, which may lie in them.
+    /// If it takes others' objects along, which may lie in them, only those do whose remote objects are to stay.
     pub(super) fn in_the_way_of(&self, plan: &PlanSummary) -> Vec<&Member<'_>> {
-        let members: Option<Vec<_>> = followers(plan).map(|(kind, name)| self.member_named(kind, name)).collect();
-        members.into_iter().flatten().filter(|member| member.course != Course::Stays).collect()
+        let members = Vec::from_iter(followers(plan).map(|(kind, name)| self.member_named(kind, name)));
+        let are_all_own = members.iter().all(Option::is_some);
+        let goes_first = |it: &&Member| it.course == Course::Forgotten || (it.course == Course::Deleted && are_all_own);
+        members.into_iter().flatten().filter(goes_first).collect()
     }
 
     /// Whether the member's own replacement is approved, and only waits for unwanted readers to go.

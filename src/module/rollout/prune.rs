@@ -2,11 +2,18 @@
 
 use std::collections::HashSet;
 
-use super::{Goal, Member, Rollout, Write, member::Course, petitions::Verdict, write::put_if_changed};
+use serde_json::Value as Json;
+
+use super::{
+    Goal, Member, Rollout, Write,
+    member::Course,
+    petitions::Verdict,
+    write::{put_if_changed, without_finalizers},
+};
 use crate::{
     graph::family,
     manifest::{APPROVE_ANNOTATION, Manifest, PREVENT_DESTROY_ANNOTATION},
-    module::child::set,
+    module::child::{set, set_held},
     status::{Problem, ProblemReason, Reason},
 };
 
@@ -46,9 +53,12 @@ impl Rollout<'_> {
     /// Returns whether any has yet to get there.
     pub(super) fn freeze_superseded(&mut self) -> bool {
         let superseded = self.target().into_iter().flat_map(|target| &target.superseded);
-        let running = superseded.filter_map(|id| self.member(id)?.live()).filter(|live| !live.is_deleting());
-        self.writes = running.map(deletion).collect();
-        !self.writes.is_empty()
+        let superseded = Vec::from_iter(superseded.filter_map(|id| self.member(id)));
+        let held = superseded.iter().filter(|it| !it.is_loose()).filter_map(|it| it.live());
+        let writes = Vec::from_iter(held.filter(|live| !live.is_deleting()).map(deletion));
+        let is_pending = !writes.is_empty() || superseded.iter().any(|it| it.is_loose() || it.is_winding_down());
+        self.writes = writes;
+        is_pending
     }
 
     /// Every wanted child is in sync, or waits only for an unwanted one to go.
@@ -82,18 +92,37 @@ impl Rollout<'_> {
                 || early.contains(member.id())
                 || self.has_heir(member);
             let is_due = is_urgent || (is_resolved && !self.situation.has_unmoved_readers);
-            if member.is_released() || (is_due && is_whole && !verdict.holds_writes) {
+            // One that goes with no approval, because it has made nothing, must not make something after all.
+            let is_in_hand = !member.is_loose() && (member.is_made() || !member.is_winding_down());
+            if self.is_recalled(member) {
+                writes.extend(member.live().map(|live| Write::Put(without_finalizers(Json::clone(live.json())))));
+            } else if member.is_released() || (is_due && is_whole && is_in_hand && !verdict.holds_writes) {
                 writes.extend(self.let_go(member, verdict));
                 released.insert(member.id().clone());
             } else {
-                awaits_readers |= is_resolved && !member.is_gone();
-                let steered = member.live().map(|live| self.situation.parent.child(&member.child, None, Some(live)));
-                writes.extend(steered.and_then(|object| put_if_changed(object, member.live())));
+                awaits_readers |= is_resolved && is_in_hand && !member.is_gone();
+                writes.extend(self.steer(member));
             }
         }
         self.writes.extend(writes);
-        self.inventory.reads.retain(|child| !released.contains(child));
+        // The children that give the outputs outlive those that read them.
+        if !(is_deleting && self.situation.is_read_by_child) {
+            self.inventory.reads.retain(|child| !released.contains(child));
+        }
         awaits_readers
+    }
+
+    /// It was let go of and is wanted again, in time to keep its remote object.
+    fn is_recalled(&self, member: &Member) -> bool {
+        let is_in_time = member.reason() != Some(Reason::Applying) && !self.situation.is_namespace_leaving;
+        member.is_released() && member.wanted.is_some() && is_in_time
+    }
+
+    /// Until it is let go of, an unwanted child is held and follows the instance's lifecycle.
+    fn steer(&self, member: &Member) -> Option<Write> {
+        let mut object = self.situation.parent.child(&member.child, None, Some(member.live()?));
+        set_held(&mut object, true);
+        put_if_changed(object, member.live())
     }
 
     /// The deletion is asked for while the child is held. So it is released only as it will be deleted, never as it was.
@@ -103,7 +132,9 @@ impl Rollout<'_> {
             None => Some(Write::Put(parent.stand_in(&member.child, member.found.recorded_spec.as_ref()?))),
             Some(live) if !live.is_deleting() => Some(deletion(live)),
             Some(live) => {
-                let spares_remote = member.course == Course::Forgotten || member.child.is_superseded;
+                // What was let go of to be forgotten has no approval to be deleted, whatever has been edited since.
+                let was_spared = member.is_released() && live.spec.lifecycle.spares_remote();
+                let spares_remote = member.course == Course::Forgotten || member.child.is_superseded || was_spared;
                 let mut object = parent.released(&member.child, live, spares_remote);
                 if let Some(id) = verdict.approved.get(member.id()) {
                     set(&mut object["metadata"], "annotations", APPROVE_ANNOTATION, Some(id.as_str().into()));

@@ -15,6 +15,12 @@ pub fn put_if_changed(object: Json, live: Option<&Manifest>) -> Option<Write> {
     (!live.is_some_and(is_kept)).then_some(Write::Put(object))
 }
 
+/// A deletion cannot be taken back. So the resource goes without its remote object, and a new one finds the record.
+pub fn without_finalizers(mut object: Json) -> Json {
+    object["metadata"]["finalizers"] = Json::Array(Vec::new());
+    object
+}
+
 impl Rollout<'_> {
     /// Returns whether every child had the module's spec before this step.
     pub(super) fn write(&mut self, verdict: &Verdict) -> bool {
@@ -51,6 +57,14 @@ impl Rollout<'_> {
         self.members.iter().all(|member| !member.is_outdated())
     }
 
+    /// One that was called off before the child had used it would approve the same plan, should that ever come again.
+    fn standing_approval<'m>(&self, member: &'m Member) -> Option<&'m str> {
+        let live = member.live()?;
+        let spent = self.inventory.grants.iter().filter(|it| it.object == live.id).filter_map(|it| it.plan.as_ref());
+        let is_standing = spent.chain(member.plan().map(|plan| &plan.id)).any(|id| live.approvals().any(|it| it == id));
+        live.annotation(APPROVE_ANNOTATION).filter(|_| is_standing)
+    }
+
     fn writes_for(&self, member: &Member, is_held: bool, verdict: &Verdict) -> Vec<Write> {
         let (parent, live) = (self.situation.parent, member.live());
         let wanted = member.wanted.filter(|_| !is_held);
@@ -62,16 +76,14 @@ impl Rollout<'_> {
             self.inventory.children.iter().find(|it| it.object == *member.id()).filter(|_| verdict.holds_writes);
         let mut object = parent.child(listed.unwrap_or(&member.child), wanted.map(|wanted| &wanted.object), live);
         if live.is_some_and(Manifest::is_deleting) {
-            // A deletion cannot be taken back. So the resource goes without its remote object, and a new one finds the record.
             if wanted.is_some() && !self.situation.is_namespace_leaving {
-                object["metadata"]["finalizers"] = Json::Array(Vec::new());
+                object = without_finalizers(object);
             }
             return Vec::from_iter(put_if_changed(object, live));
         }
         set_held(&mut object, true);
-        if let Some(id) = verdict.approved.get(member.id()) {
-            set(&mut object["metadata"], "annotations", APPROVE_ANNOTATION, Some(id.as_str().into()));
-        }
+        let approval = verdict.approved.get(member.id()).map(String::as_str).or(self.standing_approval(member));
+        set(&mut object["metadata"], "annotations", APPROVE_ANNOTATION, approval.map(Json::from));
         let stored = member.secret.as_deref();
         let secret = wanted.and_then(|it| put_if_changed(parent.secret(it.secret.as_ref()?, stored), stored));
         secret.into_iter().chain(put_if_changed(object, live)).collect()

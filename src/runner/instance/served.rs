@@ -242,12 +242,16 @@ impl Pass<'_> {
         }
     }
 
+    fn is_child(&self, id: &ObjectRef) -> bool {
+        self.record.inventory.children.iter().any(|child| child.object == *id)
+    }
+
     /// Why a deletion may not begin.
     fn why_not_deleted(&self) -> Option<Stop> {
         if self.instance.may_mean_to_keep() {
             return Some(Stop::failed(Reason::InvalidSpec, self.instance.problems.clone()));
         }
-        let readers = first_of(&self.asked.request.readers)?;
+        let readers = first_of(self.asked.request.readers.iter().filter(|reader| !self.is_child(reader)))?;
         Some(Stop::new(Reason::WaitingForReaders, format!("The deletion waits for {readers}, which read this object.")))
     }
 
@@ -260,6 +264,7 @@ impl Pass<'_> {
             approvals: &request.approvals,
             found: &|id| self.found(id),
             has_unmoved_readers: request.keep_deposed,
+            is_read_by_child: request.readers.iter().any(|reader| self.is_child(reader)),
             is_namespace_leaving: namespace.is_some_and(|found| found.object.is_deleting()),
         };
         rollout::step(&situation, self.record.inventory.clone(), goal)
