@@ -26,7 +26,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="faults")
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--count", type=int, required=True, help="how many faults to inject into single resources")
-    parser.add_argument("--rollouts", type=int, default=0, help=f"of an instance, with {FAULTS_IN_A_ROLLOUT} faults each")
+    parser.add_argument(
+        "--rollouts", type=int, default=0, help=f"of an instance, with {FAULTS_IN_A_ROLLOUT} faults each"
+    )
     arguments = parser.parse_args()
     isolate()
     with ControlPlane() as plane, Rig(plane) as rig:
