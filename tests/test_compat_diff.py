@@ -166,7 +166,8 @@ def test_random_goes_up_but_not_down(laptop):
     }
     down = "random", RANDOM[2], RANDOM[1]
     report = diff(laptop, *down, "--resources", "random_pass*,random_bytes", code=1)
-    assert [subject["name"] for subject in report["schemas"]] == ["Bytes", "Password"]
+    ephemeral = "random_bytes", "random_password"
+    assert [subject["name"] for subject in report["schemas"]] == ["Bytes", "Password", *ephemeral]
     assert ("SchemaVersion", None, True) in changes(report, "Password")
 
     stack = [manifest("random", "Password", "login", {"length": 20, "number": True}), manifest("random", "Pet", "pet")]
