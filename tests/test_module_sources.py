@@ -157,3 +157,23 @@ def test_what_tofu_init_installed_is_used_in_place(user, registry, data_dir):
 def test_a_source_that_only_tofu_fetches_says_so(user, registry):
     user.write("main.tf", calling(f"oci://{registry.host}/words"))
     assert "tofu init" in refusal(user) and registry.requests == []
+
+
+def test_a_root_becomes_a_module_only_with_the_code_that_it_ran(user, registry):
+    def release(version, word):
+        text = f'resource "terraform_data" "it" {{ input = "{word}" }}\n' + module("${terraform_data.it.output}")
+        return publish(registry, version, {"main.tf": calling("./inner"), "inner/main.tf": text})
+
+    source = release("1.0.0", "one")
+    user.write("main.tf", calling(source, "~> 1.0"))
+    for words in (["init"], ["apply", "-auto-approve"]):
+        run(BIN / "tofu", *words, cwd=user.folder, env=os.environ | user.env)
+    release("1.1.0", "two")
+    convert = "convert", ".", "--as-module", "shop", "--from-state", "terraform.tfstate"
+    result = user.call(*convert)
+    assert (result.returncode, "module.m.module.m: the Module would fetch other code" in result.stderr) == (1, True)
+
+    user.write("main.tf", calling(source, "1.0.0"))
+    result = user.call(*convert)
+    assert (result.returncode, "--allow-module" in result.stderr) == (0, True), result.stderr
+    assert user.call("plan", user.write("out/stack.yaml", result.stdout), "--detailed-exitcode").returncode == 0

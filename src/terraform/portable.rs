@@ -6,11 +6,14 @@ use super::{
     Configuration, all,
     config::{
         module::text,
-        tree::{ROOT, cleaned},
+        tree::{Branch, ROOT, cleaned},
         variables::Variable,
     },
 };
-use crate::{source::SourceError, value::Value};
+use crate::{
+    source::{Location, SourceError},
+    value::Value,
+};
 
 /// Something that an expansion has seen of its environment.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +46,20 @@ impl Configuration {
     pub fn is_in_package(&self, path: &Path) -> bool {
         let mut packages = self.loader.tree.branches.iter().filter_map(|branch| branch.package.as_ref());
         packages.any(|package| cleaned(path).starts_with(cleaned(package)))
+    }
+
+    /// The calls of packaged modules whose files are not those that `other` has for the same call.
+    pub fn calls_unlike(&self, other: &Self) -> Vec<(String, Location)> {
+        let texts = |of: &Self, branch: &Branch| {
+            let read = |file: &PathBuf| of.loader.environment.files.read(file, u64::from(u32::MAX)).ok().flatten();
+            Vec::from_iter(branch.module.files.iter().map(read))
+        };
+        let differs = |branch: &&Branch| {
+            let twin = other.loader.tree.find(branch.path.iter().map(String::as_str));
+            branch.package.is_some() && twin.is_some_and(|twin| texts(other, twin) != texts(self, branch))
+        };
+        let call = |it: &Branch| Some((it.path.join(".module."), it.caller.as_ref()?.block.location.clone()));
+        self.loader.tree.branches.iter().filter(differs).filter_map(call).collect()
     }
 
     /// The root's variables that have a value.

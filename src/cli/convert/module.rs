@@ -86,6 +86,9 @@ pub async fn read(conversion: &Conversion, wanted: &AsModule, context: Context) 
     let mut stack = Stack::new(objects.clone())?;
     let (catalogue, errors) = Catalogue::read(&mut stack, &context.engine, Some(&wanted.fetcher)).await;
     let Some(offer) = catalogue.offers().next() else { return Err(errors) };
+    if state.is_some() {
+        check_packages(&configuration, offer)?;
+    }
     check_offer(offer)?;
     let manifest = Arc::new(stack.objects[&id].parse());
     let taken = take_over(context, &stack, offer, manifest, state.clone())
@@ -231,6 +234,17 @@ fn block_before(text: &str) -> Option<&str> {
     Some(text.lines().rfind(is_head)?.split('{').next()?.trim())
 }
 
+/// A Module resolves a loose version or a branch anew, and other code would change the objects.
+fn check_packages(installed: &Configuration, offer: &Offer) -> Result<()> {
+    let errors = Vec::from_iter(installed.calls_unlike(&offer.configuration).into_iter().map(|(call, location)| {
+        location.error(format!(
+            "module.{call}: the Module would fetch other code than is installed here. Give the call the exact version \
+            or commit that Terraform used, or run `tofu init -upgrade` and apply first"
+        ))
+    }));
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
 fn check_offer(offer: &Offer) -> Result<()> {
     let shows = |default: &Option<Value>| default.as_ref().is_some_and(|it| !it.is_null() && !it.is_blank());
     let shown = offer.interface.variables.iter().filter(|(_, it)| it.is_sensitive && shows(&it.default));
@@ -241,7 +255,7 @@ fn check_offer(offer: &Offer) -> Result<()> {
         let is_loose =
             |version: &&String| pin.constraint.as_deref().map(|it| it.trim_start_matches(['=', ' '])) != Some(version);
         let advice = pin.version.as_ref().filter(is_loose).map(|version| {
-            format!(". It takes the newest allowed version, so give the call the exact one that Terraform used (here: {version})")
+            format!(". It takes the newest allowed version, now {version}, so give the call the exact one that Terraform used")
         });
         terminal::note(&format!(
             "a cluster fetches {} itself, if --allow-module names it{}",
