@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from harness import Tofu, manifest, reads
+from harness.local import succeeds
 from harness.modules import instance, module
 from harness.terraform import exported, ids, write
 
@@ -82,12 +83,6 @@ def root():
         tofu.call("get")
         tofu.state = tofu.apply()
         yield tofu
-
-
-def succeeds(local, *words):
-    result = local.call(*words)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def refusal(local, *words):

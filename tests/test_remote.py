@@ -21,6 +21,7 @@ from harness import (
     secret,
     wait,
 )
+from harness.local import succeeds
 
 
 @pytest.fixture(scope="module")
@@ -53,12 +54,6 @@ def place(cluster, laptop, namespace):
 
 def pet(name, length=2, **spec):
     return manifest("random", "Pet", name, {"length": length}, **spec)
-
-
-def succeeds(laptop, *words):
-    result = laptop.call(*words)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def refusal(laptop, *words):

@@ -41,3 +41,10 @@ class Local(Scratch):
         if self.last.returncode not in (0, 1, 2) or not self.last.stdout:
             raise AssertionError(f"{verb} exited {self.last.returncode}:\n{self.last.stderr}")
         return {item["metadata"]["name"]: item.get("status", {}) for item in json.loads(self.last.stdout)["items"]}
+
+
+def succeeds(local: Local, *words: object) -> str:
+    """The standard output of a command that must exit 0."""
+    result = local.call(*words)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
