@@ -182,12 +182,16 @@ def test_a_gated_revision_waits_only_where_it_changes_something(tenant, fake):
     )
 
 
-def test_a_pin_is_no_way_around_a_tightened_module(tenant):
+def test_a_pin_is_no_way_around_a_tightened_module(tenant, fake):
     loose = tenant.offer()["status"]["revision"]
     tenant.settle(old := tree(tenant, tenant.offer(), name="old", revision=loose))
     tight = tenant.offer(variables={"value": "fixed"})
     [problem] = errors(tenant.settle(tree(tenant, tight, "s", revision=loose), "InvalidSpec"))
     assert (problem["field"], problem["reason"], tenant.remote()) == ("spec.revision", "NotAllowed", {"r"})
+    with Local([fake.plugins]) as laptop:
+        laptop.env["KUBECONFIG"] = str(tenant.plane.kubeconfig)
+        planned = laptop.run("plan", [tenant.module(variables={"value": "fixed"})], "--cluster")
+        assert (errors(planned["main"]), errors(planned["old"])) == ([problem], [])
     assert tenant.settle(tree(tenant, tight, value="w", name="old", revision=loose))["revision"] == loose
     tenant.offer(TREE + "# edited")
     assert tenant.settle(tree(tenant, tight, "s", revision=loose))["revision"] == tenant.status(old)["revision"]

@@ -8,6 +8,11 @@ from harness import errors, message, reads, reason
 from harness.modules import instance, listed, module
 
 OFFERED = module("tree", TREE)
+LATE = module(
+    "late",
+    'resource "terraform_data" "d" { input = "ab" }\n'
+    'resource "fake_thing" "t" {\n for_each = toset(split("", terraform_data.d.output))\n name = each.key\n}',
+)
 LEAF_A, LEAF_B = 'fake_thing.leaf["a"]', 'fake_thing.leaf["b"]'
 
 
@@ -69,9 +74,7 @@ def test_a_gated_revision_and_a_move(site):
 
 
 def test_keys_that_only_the_apply_knows_take_a_further_round(site):
-    text = 'resource "terraform_data" "d" { input = "ab" }\nresource "fake_thing" "t" {\n'
-    offered = module("late", text + ' for_each = toset(split("", terraform_data.d.output))\n name = each.key\n}')
-    assert site.run("apply", [offered, instance(offered)])["main"]["resources"] == {"total": 3, "ready": 3}
+    assert site.run("apply", [LATE, instance(LATE)])["main"]["resources"] == {"total": 3, "ready": 3}
     assert (site.local.last.returncode, site.remote()) == (0, {"a", "b"})
 
 
@@ -94,3 +97,73 @@ def test_mistakes_name_their_cause(site):
     assert reason(site.run("plan", [OFFERED, own])["main"]) == "DependencyCycle"
     result = site.local.call("plan", site.local.stack([module("tree", "resource {"), tree()]))
     assert (result.returncode, "Module/tree: main.tf:1" in result.stderr) == (1, True)
+
+
+def record_of(site, name="main"):
+    return site.local.state / "records/modules.tfbridge.dev/default/Tree" / name
+
+
+@pytest.mark.parametrize("damage", ["corrupt", "lost", "older"])
+def test_prune_spares_the_children_that_a_damaged_inventory_lacks(site, damage):
+    site.run("apply", [OFFERED, tree()])
+    older = record_of(site).read_bytes()
+    site.run("apply", [OFFERED, tree(leaves="a"), thing("stray")])
+    record_of(site).unlink()
+    if damage != "lost":
+        record_of(site).write_bytes(older if damage == "older" else b"{")
+    site.run("apply", [OFFERED, tree("r" if damage == "corrupt" else "r-bad", "a")], prune=True)
+    assert (site.local.last.returncode, site.fake.deleted()) == (1, ["stray"])
+    record_of(site).unlink(missing_ok=True)
+    site.run("apply", [OFFERED, tree(leaves="a")], prune=True)
+    assert (site.local.last.returncode, site.fake.deleted()) == (0, ["stray"])
+
+
+def test_a_renamed_instance_keeps_its_objects_also_while_it_is_broken(site):
+    site.run("apply", [OFFERED, tree(leaves="a")])
+    found = site.run("apply", [OFFERED, tree(leaves="a", name="other", providers={"nope": {"name": "x"}})], prune=True)
+    assert ("not pruned while Tree/other" in message(found["main"]), site.fake.deleted()) == (True, [])
+    site.run("apply", [OFFERED, tree(leaves="a", name="other")], prune=True)
+    assert (site.local.last.returncode, site.fake.deleted(), "main" in site.records()) == (0, [], False)
+
+
+def test_a_renamed_instance_keeps_the_objects_of_a_further_round(site):
+    site.run("apply", [LATE, instance(LATE)])
+    site.run("apply", [LATE, instance(LATE, name="other")], prune=True)
+    assert (site.local.last.returncode, site.fake.deleted(), "main" in site.records()) == (0, [], False)
+
+
+@pytest.mark.parametrize("is_protected", [True, False])
+def test_destroy_goes_by_the_prevent_destroy_in_the_files(site, is_protected):
+    protected = module("tree", TREE.replace("value = var.value", "lifecycle { prevent_destroy = true }"))
+    before, after = (OFFERED, protected) if is_protected else (protected, OFFERED)
+    site.run("apply", [before, tree(leaves="a")])
+    site.run("destroy", [after, tree(leaves="a")])
+    assert (site.local.last.returncode, site.remote()) == ((1, {"r", "r.a"}) if is_protected else (0, set()))
+
+
+def test_destroy_goes_by_the_lifecycle_in_the_files(site):
+    site.run("apply", [OFFERED, tree(leaves="a", lifecycle={"deletion": "Abandon"})])
+    paused = tree(leaves="a") | {"metadata": {"name": "main", "annotations": {"tfbridge.dev/paused": "true"}}}
+    assert {reason(status) for status in site.run("destroy", [paused]).values()} == {"Paused"}
+    gated = [tree(leaves="a", lifecycle={"mode": "Approve"})]
+    status = site.run("destroy", gated)["main"]
+    assert (listed(status), site.remote()) == ({"fake_thing.root": "Delete", LEAF_A: "Delete"}, {"r", "r.a"})
+    site.run("destroy", gated, status)
+    assert (site.local.last.returncode, site.remote(), site.records()) == (0, set(), {})
+
+
+def test_a_pruned_instance_in_mode_approve_takes_one_approval(site):
+    gated = [OFFERED, tree(leaves="a", lifecycle={"mode": "Approve"})]
+    site.run("apply", gated, site.run("plan", gated)["main"])
+    status = site.run("apply", [OFFERED], prune=True)["main"]
+    assert (reason(status), site.remote()) == ("ApprovalRequired", {"r", "r.a"})
+    site.run("apply", [OFFERED], status, prune=True)
+    assert (site.local.last.returncode, site.remote(), site.records()) == (0, set(), {})
+
+
+def test_what_waits_is_told_as_one_plan_and_not_as_done(site):
+    site.run("apply", [OFFERED, tree(leaves="ab")])
+    result = site.local.call("apply", site.local.stack([OFFERED, tree(leaves="a")]), "--yes")
+    assert ("updated" in result.stdout + result.stderr, "Not finished" in result.stdout) == (False, True)
+    text = site.local.call("plan", site.local.stack([OFFERED, tree("s")]), "-o", "markdown").stdout
+    assert " 1 waiting for approval." in text and "| to replace |  |" in text

@@ -2,6 +2,7 @@
 
 use super::Next;
 use crate::{
+    manifest::PAUSED_ANNOTATION,
     plugin::{PluginError, Reply},
     schema::Diagnostic,
     status::{Problem, ProblemReason, Reason, Secrets, clipped, diagnostics::Translator},
@@ -27,6 +28,10 @@ impl Stop {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         let (problems, import_formats) = Default::default();
         Self { reason, message: message.into(), problems, import_formats, next: None, discards_changes: false }
+    }
+
+    pub fn paused() -> Self {
+        Self::new(Reason::Paused, format!("Nothing is read, changed or deleted while {PAUSED_ANNOTATION} is \"true\"."))
     }
 
     /// Takes its message from the first error.

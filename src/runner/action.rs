@@ -102,7 +102,7 @@ pub fn plan_summary(units: &[&Unit], rest: &Rest) -> String {
     if verdicts.iter().all(|action| *action == PlannedAction::Unchanged) {
         return "No changes.".to_owned();
     }
-    let waiting = match units.iter().filter(|unit| unit.awaited_approval().is_some()).count() {
+    let waiting = match units.iter().filter(|unit| unit.own_approval().is_some()).count() {
         0 => String::new(),
         count => format!(" {count} waiting for approval."),
     };

@@ -23,6 +23,7 @@ impl Run {
         }
         self.each(&self.order, Direction::InputsFirst, Goal::Converge, Self::apply_one).await;
         self.spare_the_unresolved();
+        self.spare_for_partial_instances();
         self.delete().await;
         if self.units.iter().any(keeps_old) {
             let order = self.order_by(&self.dependencies);

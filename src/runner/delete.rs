@@ -18,6 +18,7 @@ impl Run {
         // A resource whose plan goes ahead will have let go of what only its record reads.
         let lets_go = |unit: &Unit| unit.goal == Goal::Converge && !is_blocked(unit) && may_go_ahead(unit);
         let dependencies = Arc::new(self.dependencies_by(|unit| !lets_go(unit)));
+        self.spare_for_stopped_instances();
         self.spare_namesakes();
         let plan = |run: Arc<Self>, at: usize| run.plan_deletion(at, dependencies.clone());
         self.each(&self.order_by(&dependencies), Direction::ReadersFirst, Goal::Delete, plan).await;

@@ -164,7 +164,7 @@ impl Preview {
 
     /// Warns of a waiting plan whose id would approve nothing in the cluster.
     pub fn flag_provisional_id(&self, unit: &Unit) {
-        let Some(id) = unit.awaited_approval().filter(|_| unit.state().parent.is_none()) else { return };
+        let Some(id) = unit.own_approval() else { return };
         let mut state = unit.state();
         let is_new = state.record.is_none() && self.found.get(&unit.id).is_none_or(|found| found.object.is_none());
         let expressions = &unit.manifest.raw_spec()["expressions"];

@@ -140,8 +140,12 @@ impl Unit {
     }
 
     pub fn abandoning(self) -> Self {
+        self.edited(|manifest| manifest["spec"]["lifecycle"]["deletion"] = "Abandon".into())
+    }
+
+    pub fn edited(self, edit: impl FnOnce(&mut serde_json::Value)) -> Self {
         let mut manifest = serde_json::Value::clone(self.manifest.json());
-        manifest["spec"]["lifecycle"]["deletion"] = "Abandon".into();
+        edit(&mut manifest);
         Self { manifest: Arc::new(Manifest::named(self.id.clone(), manifest.into())), ..self }
     }
 
@@ -217,6 +221,11 @@ impl Unit {
         let plan =
             status.plan.as_ref().filter(|plan| !plan.id.is_empty() && !plan.refused && awaits_person(&status))?;
         (plan.action != Action::Replace || self.lifecycle().replace != Replace::Never).then(|| plan.id.clone())
+    }
+
+    /// The same, unless it is a child, whose instance asks in its place.
+    pub fn own_approval(&self) -> Option<String> {
+        self.awaited_approval().filter(|_| self.state().parent.is_none())
     }
 
     pub fn is_approved(&self, plan_id: &str, approvals: &[String]) -> bool {

@@ -58,7 +58,7 @@ pub fn word(text: &str) -> String {
 }
 
 fn row(unit: &Unit) -> String {
-    let id = unit.awaited_approval().map(|id| format!("`{}`", word(&id))).unwrap_or_default();
+    let id = unit.own_approval().map(|id| format!("`{}`", word(&id))).unwrap_or_default();
     format!("| `{}` | {} | {id} |\n", word(&render::title(&unit.id)), PlannedAction::of(unit).phrase())
 }
 

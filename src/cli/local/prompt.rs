@@ -24,8 +24,7 @@ pub async fn ask(options: &RunOptions, units: &[&Unit]) -> anyhow::Result<()> {
     }
     terminal::tell("\n");
     for unit in units {
-        // Its instance is asked about instead.
-        if let Some(id) = unit.awaited_approval().filter(|_| unit.state().parent.is_none()) {
+        if let Some(id) = unit.own_approval() {
             let question =
                 format!("Approve plan {id}, {} {}?", PlannedAction::of(unit).phrase(), render::title(&unit.id));
             let confirmed = terminal::confirm(&question).await;

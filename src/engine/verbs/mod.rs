@@ -19,7 +19,7 @@ use super::{
     stop::{Step, Stop},
 };
 use crate::{
-    manifest::{Class, PAUSED_ANNOTATION},
+    manifest::Class,
     plan::id::plan_id,
     schema::names,
     statefile::address::ADDRESS_ANNOTATION,
@@ -52,8 +52,7 @@ pub async fn run(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let is_evicted = matches!(draft.record.replacement(), ReplacementState::Evicted { .. });
     let pass = &Pass { has_object: draft.record.present().is_some(), is_evicted, ..pass.clone() };
     if pass.manifest.is_paused() {
-        let message = format!("Nothing is read, changed or deleted while {PAUSED_ANNOTATION} is \"true\".");
-        return Ok(Stop::new(Reason::Paused, message));
+        return Ok(Stop::paused());
     }
     if pass.is_deleting() {
         return delete::delete(pass, draft).await;

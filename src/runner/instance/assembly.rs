@@ -17,7 +17,7 @@ use crate::{
         stack::{Object, Stack},
         with_needs_of_configs,
     },
-    module::child::Parent,
+    module::{child::Parent, inventory::Child},
     runner::{Context, Goal, Run, Unit, View, expand::overlay::Overlay, plan::PlanCache, surroundings::Surroundings},
     source::Location,
     status::{Problem, ProblemReason, Reason},
@@ -85,7 +85,7 @@ impl<'a> Assembly<'a> {
             let instance =
                 instance.unwrap_or_else(|| Arc::new(Instance::unexpanded(self.record(&unit.manifest, &unit.id))));
             for (child, course) in instance.leaving(unit.goal) {
-                let is_protected = child.is_protected || unit.manifest.prevents_destroy();
+                let is_protected = self.is_protected(&child, unit) || unit.manifest.prevents_destroy();
                 if let (Ok(address), Leaving::Deleted, true) = (child.address.parse(), course, is_protected) {
                     let location = unit.origin.as_ref().map_or(Location::named(&unit.id), |it| it.location(""));
                     protected.push(Orphan {
@@ -94,22 +94,33 @@ impl<'a> Assembly<'a> {
                         fate: Fate::Protected(location),
                     });
                 }
-                leaving.insert(child.object.clone(), course);
+                let (record, id) = (store.read(&child.object), child.object);
+                let left = match course {
+                    Leaving::Deleted => instance.bequeath(unit, Unit::recorded(record, id.clone(), Goal::Delete)),
+                    Leaving::Forgotten => {
+                        instance.bequeath(unit, Unit::recorded(record, id.clone(), Goal::Delete)).abandoning()
+                    }
+                    Leaving::Undecided => Unit::recorded(record, id.clone(), Goal::LeaveAlone),
+                };
+                leaving.insert(id, left);
             }
             unit.state().prunes = absent == Goal::Delete;
             unit.instance = Some(instance);
         }
-        others.extend(leaving.keys().filter(|id| !matches!(store.read(id), Ok(None))).cloned());
-        units.extend(others.into_iter().map(|id| match leaving.get(&id) {
-            Some(Leaving::Deleted) => Unit::recorded(store.read(&id), id, Goal::Delete),
-            Some(Leaving::Forgotten) => Unit::recorded(store.read(&id), id, Goal::Delete).abandoning(),
-            Some(Leaving::Undecided) => Unit::recorded(store.read(&id), id, Goal::LeaveAlone),
-            None => Unit::recorded(store.read(&id), id, absent),
-        }));
+        others.extend(leaving.iter().filter(|(_, child)| child.has_record()).map(|(id, _)| id.clone()));
+        let other = |id| leaving.remove(&id).unwrap_or_else(|| Unit::recorded(store.read(&id), id, absent));
+        units.extend(others.into_iter().map(other));
         let run = Run::new(self.context, self.stack, units)?;
         self.plans.lend(&run);
         run.take_in_instances();
         Ok(Assembled { run, protected, overlay: self.overlay })
+    }
+
+    /// A deletion expands nothing, but a Module in the files may have gained or lost a `prevent_destroy` since the apply.
+    fn is_protected(&self, child: &Child, parent: &Unit) -> bool {
+        let offer = self.catalogue.offer(&parent.manifest).ok().filter(|_| parent.goal == Goal::Delete);
+        let written = offer.and_then(|(offer, _)| offer.configuration.protection(&child.address.parse().ok()?));
+        written.map_or(child.is_protected, |protection| protection.is_some())
     }
 
     fn with_instance(&self, mut unit: Unit) -> Unit {
@@ -195,6 +206,9 @@ impl<'a> Assembly<'a> {
             (record, Err(stop)) => return Ok(Instance::stopped(record, stop)),
             (record, _) => return Ok(Instance::unexpanded(record)),
         };
+        if let Err(stop) = self.catalogue.check_pin(&offer, &record.inventory.revision) {
+            return Ok(Instance::stopped(Ok(record), stop));
+        }
         record.inventory.module.clone_from(&offer.revision.module);
         let context =
             Context { surroundings: Arc::new(self.surroundings(instance, purpose).await?), ..self.context.clone() };

@@ -1,6 +1,10 @@
 //! The Modules of a local run or a preview, loaded.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
 
 use super::offer::{self, Offer, Origins};
 use crate::{
@@ -8,7 +12,7 @@ use crate::{
     install::modules::Fetcher,
     manifest::{
         Class, Manifest, ObjectRef, Rollout,
-        module::{kind_of, rollout_of},
+        module::{ModuleSpec, kind_of, rollout_of},
         stack::{Object, Stack},
     },
     module::revision::Revision,
@@ -25,6 +29,8 @@ pub struct Catalogue {
     current: BTreeMap<String, (Arc<Offer>, Rollout)>,
     /// The older revisions that a cluster's instances pin, by kind and id.
     pinned: BTreeMap<(String, String), Arc<Offer>>,
+    /// The ids of those whose terms are no longer their Module's.
+    outdated: BTreeSet<String>,
 }
 
 fn of_class(stack: &Stack, class: Class) -> Vec<Object> {
@@ -83,8 +89,8 @@ impl Catalogue {
         for instance in &instances {
             let kind = &instance.id.kind;
             let Some(module) = live.iter().find(|live| live.manifest["status"]["kind"] == **kind) else { continue };
-            let is_written = written.iter().any(|it| it.id == module.id);
-            let Some(id) = instance.spec.revision.clone().or_else(|| (!is_written).then(|| served(module))) else {
+            let edited = written.iter().find(|it| it.id == module.id);
+            let Some(id) = instance.spec.revision.clone().or_else(|| edited.is_none().then(|| served(module))) else {
                 continue;
             };
             if catalogue.offer(instance).is_err()
@@ -92,7 +98,12 @@ impl Catalogue {
             {
                 match open(&encoded, module, stack, engine).await {
                     Ok(offer) if instance.spec.revision.is_some() => {
-                        drop(catalogue.pinned.insert((kind.clone(), id), offer))
+                        let spec = ModuleSpec::parse(&edited.unwrap_or(module).parse());
+                        let is_served = edited.is_none() && id == served(module);
+                        if !is_served && !spec.is_ok_and(|spec| offer.revision.has_terms_of(&spec)) {
+                            catalogue.outdated.insert(id.clone());
+                        }
+                        catalogue.pinned.insert((kind.clone(), id), offer);
                     }
                     Ok(offer) => drop(catalogue.current.insert(kind.clone(), (offer, rollout_of(&module.parse())))),
                     Err(stop) => errors.push(located(module, stop)),
@@ -128,6 +139,16 @@ impl Catalogue {
             ]),
             None => Ok(()),
         }
+    }
+
+    /// As in the cluster, an instance may stay on a revision with outdated terms, but not go to one.
+    pub(super) fn check_pin(&self, offer: &Offer, present: &str) -> Result<(), Stop> {
+        if offer.id == present || !self.outdated.contains(&offer.id) {
+            return Ok(());
+        }
+        let module = &offer.revision.module;
+        let complaint = format!("Module/{module} has changed its variables, expose or providers since this revision");
+        Err(Stop::invalid_spec(ProblemReason::NotAllowed, "spec.revision", complaint))
     }
 
     pub fn offers(&self) -> impl Iterator<Item = &Arc<Offer>> {

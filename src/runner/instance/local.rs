@@ -10,9 +10,10 @@ use super::{Report, expansion::Expansion, outputs};
 use crate::{
     engine::{Done, InstanceRecord, Next, Outcome, RecordChange, Request, Stop, Verb},
     graph::{Forecast, first_of},
-    manifest::ObjectRef,
+    manifest::{Mode, ObjectRef, PAUSED_ANNOTATION},
     module::{
         approval::{self, Petition},
+        child::set,
         inventory::Child,
     },
     runner::{Goal, Run, Unit, View},
@@ -87,6 +88,17 @@ impl Instance {
         wanted.chain(self.listed().iter().filter(|_| self.expansion().is_none()).map(|child| &child.object))
     }
 
+    /// The record of a child that leaves has the lifecycle of the last apply, and the files may have another.
+    pub(super) fn bequeath(&self, own: &Unit, child: Unit) -> Unit {
+        let Some(record) = self.record.as_ref().ok().filter(|_| own.origin.is_some()) else { return child };
+        child.edited(|manifest| {
+            set(&mut manifest["spec"], "lifecycle", "mode", Some(json!(record.lifecycle.mode)));
+            set(&mut manifest["spec"], "lifecycle", "deletion", Some(json!(record.lifecycle.deletion)));
+            let paused = own.manifest.is_paused().then(|| "true".into());
+            set(&mut manifest["metadata"], "annotations", PAUSED_ANNOTATION, paused);
+        })
+    }
+
     pub(super) fn leaving(&self, goal: Goal) -> Vec<(Child, Leaving)> {
         let spares_remote = self.record.as_ref().is_ok_and(|record| record.lifecycle.spares_remote());
         let (expansion, deleted) =
@@ -104,6 +116,11 @@ impl Instance {
         };
         self.listed().iter().filter_map(course).collect()
     }
+}
+
+/// The plan that was shown, if it still waits.
+fn unapproved_plan(unit: &Unit) -> Option<PlanSummary> {
+    unit.status().plan.clone().filter(|plan| plan.awaits_approval && !unit.state().confirmed)
 }
 
 impl Run {
@@ -130,8 +147,8 @@ impl Run {
             }
         };
         let (stop, plan) = match &instance.expansion {
-            _ if unit.manifest.is_paused() && verb != Verb::Validate => (Stop::new(Reason::Paused, ""), None),
-            None => self.delete_instance(unit, verb, request),
+            _ if unit.manifest.is_paused() && verb != Verb::Validate => (Stop::paused(), None),
+            None => self.delete_instance((unit, instance, &record), verb, request),
             Some(Err(stop)) => (stop.clone(), None),
             Some(Ok(it)) if verb == Verb::Validate => {
                 (Stop { problems: it.warnings.clone(), ..Stop::new(Reason::Valid, "") }, None)
@@ -149,7 +166,12 @@ impl Run {
         outcome
     }
 
-    fn delete_instance(&self, unit: &Unit, verb: Verb, request: &Request) -> (Stop, Option<PlanSummary>) {
+    fn delete_instance(
+        &self,
+        (unit, instance, record): (&Unit, &Instance, &InstanceRecord),
+        verb: Verb,
+        request: &Request,
+    ) -> (Stop, Option<PlanSummary>) {
         let plan = Some(PlanSummary { action: Action::Delete, ..PlanSummary::default() });
         match first_of(&request.readers) {
             _ if request.record.is_none() => (Stop::new(Reason::Deleted, ""), None),
@@ -164,10 +186,27 @@ impl Run {
                 plan,
             ),
             None => {
+                let asked = match verb {
+                    Verb::Delete => unapproved_plan(unit),
+                    _ if record.lifecycle.mode != Mode::Approve => None,
+                    _ => self.seek_approval(unit, instance, record, &Value::Unknown),
+                };
+                let plan = PlanSummary { action: Action::Delete, ..asked.unwrap_or_default() };
+                if plan.awaits_approval {
+                    return (self.approval_required(&plan), Some(plan));
+                }
                 unit.state().has_let_go = verb == Verb::Delete;
-                (Stop::new(Reason::ChangesPending, "Its record goes after those of its children."), plan)
+                (Stop::new(Reason::ChangesPending, "Its record goes after those of its children."), Some(plan))
             }
         }
+    }
+
+    fn approval_required(&self, plan: &PlanSummary) -> Stop {
+        let (steps, command) = (approval::in_words(plan), &self.context.command);
+        Stop::new(
+            Reason::ApprovalRequired,
+            format!("The plan is to {steps}. To go ahead: {command} --approve {}", plan.id),
+        )
     }
 
     async fn converge_instance(
@@ -183,7 +222,7 @@ impl Run {
         let values = self.outputs(&expansion.lowered, view, &mut problems).await;
         let waiting = match is_plan {
             true => self.seek_approval(unit, instance, record, &values),
-            false => unit.status().plan.clone().filter(|plan| plan.awaits_approval && !unit.state().confirmed),
+            false => unapproved_plan(unit),
         };
         let is_held = waiting.is_some() && instance.is_for_revision;
         let is_behind = |child: &&Unit| match is_plan {
@@ -203,10 +242,12 @@ impl Run {
         let is_sound = behind.is_none() && !problems.iter().any(Problem::is_error);
         if !is_plan && is_sound && !is_held && values.is_known() {
             record.outputs = Some(values.clone());
-            outcome.done = [(Action::Create, Done::Created), (Action::Update, Done::Updated)]
-                .into_iter()
-                .find(|it| it.0 == action)
-                .map(|it| it.1);
+            outcome.done = match action {
+                Action::Create => Some(Done::Created),
+                // Readers follow the new outputs at once, but the update is not done while a part of it waits.
+                Action::Update if waiting.is_none() => Some(Done::Updated),
+                _ => None,
+            };
         }
         if let Some((bytes, _)) = record.seal(None, self.context.engine.clock().now()) {
             outcome.record = RecordChange::Write(bytes);
@@ -220,13 +261,7 @@ impl Run {
         outcome.planned = (is_plan && is_sound).then(|| values.clone().into());
         let stop = match (&waiting, behind) {
             _ if problems.iter().any(Problem::is_error) => Stop::failed(Reason::InvalidSpec, problems.clone()),
-            (Some(plan), _) if plan.awaits_approval => {
-                let (steps, command) = (approval::in_words(plan), &self.context.command);
-                Stop::new(
-                    Reason::ApprovalRequired,
-                    format!("The plan is to {steps}. To go ahead: {command} --approve {}", plan.id),
-                )
-            }
+            (Some(plan), _) if plan.awaits_approval => self.approval_required(plan),
             (_, Some(child)) => Stop::waiting(format!("Waiting for {child}.")),
             _ if expansion.lowered.is_partial => {
                 Stop::new(Reason::ChangesPending, "The rest is planned in a further round.")
@@ -262,6 +297,7 @@ impl Run {
     ) -> Option<PlanSummary> {
         let address =
             |child: &Unit| child.address().map_or_else(|| child.id.to_string(), |address| address.to_string());
+        let asks_to_delete = !unit.state().prunes || record.lifecycle.mode == Mode::Approve;
         let petition = |child: &Unit| match (child.goal, child.status().plan.clone()) {
             (Goal::Converge, Some(plan))
                 if child.awaited_approval().is_some() || (instance.is_for_revision && child.has_changes()) =>
@@ -277,14 +313,12 @@ impl Run {
             {
                 Some(Petition::new(&child.id, &address(child), plan, String::new()))
             }
-            (Goal::Delete, _) if !unit.state().prunes && !child.lifecycle().spares_remote() => {
-                Some(Petition::of_action(
-                    &child.id,
-                    &address(child),
-                    Action::Delete,
-                    child.state().summary.serial.to_string(),
-                ))
-            }
+            (Goal::Delete, _) if asks_to_delete && !child.lifecycle().spares_remote() => Some(Petition::of_action(
+                &child.id,
+                &address(child),
+                Action::Delete,
+                child.state().summary.serial.to_string(),
+            )),
             _ => None,
         };
         let follower = |kind: &str, name: &str| {

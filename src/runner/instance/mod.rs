@@ -15,6 +15,7 @@ pub mod served;
 pub mod service;
 mod stages;
 pub mod take_over;
+mod unclaimed;
 
 use crate::{
     engine::{InstanceRecord, Stop, public_outputs},

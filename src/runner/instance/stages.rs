@@ -6,21 +6,24 @@ use super::local::Instance;
 use crate::{
     engine::{Done, RecordChange},
     graph::first_of,
+    manifest::Mode,
     runner::{Goal, Run, Unit},
     status::{Action, Reason},
 };
 
 impl Run {
-    fn instances(&self) -> impl Iterator<Item = (&Unit, &Instance)> {
+    pub(super) fn instances(&self) -> impl Iterator<Item = (&Unit, &Instance)> {
         self.units.iter().filter_map(|unit| Some((unit, unit.instance.as_deref()?)))
     }
 
     pub(super) fn take_in_instances(&self) {
         for (unit, instance) in self.instances() {
             instance.expansion().iter().for_each(|expansion| self.take_in(&expansion.lowered));
-            let children =
-                self.children(instance).filter(|child| child.goal != Goal::Delete && unit.goal == Goal::Converge);
-            children.for_each(|child| child.state().parent = Some(unit.id.clone()));
+            let is_covered = |child: &&Unit| match child.goal {
+                Goal::Delete => child.lifecycle().mode == Mode::Approve && !child.lifecycle().spares_remote(),
+                _ => unit.goal == Goal::Converge,
+            };
+            self.children(instance).filter(is_covered).for_each(|child| child.state().parent = Some(unit.id.clone()));
         }
     }
 
@@ -39,10 +42,10 @@ impl Run {
         }
     }
 
-    fn hold(&self, child: &Unit, message: &str) {
+    pub(super) fn hold(&self, child: &Unit, message: &str) {
         let mut state = child.state();
         (state.is_held, state.is_spared) = (true, true);
-        if !state.is_synced() {
+        if !state.is_synced() && !child.manifest.is_paused() {
             self.set_synced(&mut state, Reason::ChangesPending, message);
         }
     }

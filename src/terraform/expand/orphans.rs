@@ -4,10 +4,22 @@ use std::collections::BTreeMap;
 
 use super::Emission;
 use crate::{
-    source::SourceError,
+    source::{Location, SourceError},
     statefile::address::{Address, Mode},
     terraform::{Configuration, Fate, Orphan, all, config::module::flag},
 };
+
+impl Configuration {
+    /// Where the block of this address has `prevent_destroy`, if it has. `None` if there is no such block.
+    pub fn protection(&self, address: &Address) -> Option<Option<Location>> {
+        let key = format!("{}.{}", address.type_name, address.name);
+        let resource = self.loader.tree.find(address.module.names())?.module.resources.get(&key)?;
+        let lifecycle = resource.block.body.only_block("lifecycle").ok().flatten();
+        let is_set =
+            lifecycle.as_ref().is_some_and(|it| matches!(flag(it.body.get("prevent_destroy")), Ok(Some(true))));
+        Some(lifecycle.filter(|_| is_set).map(|it| it.location))
+    }
+}
 
 impl Emission<'_> {
     /// Its next object would be moved away too.
@@ -23,23 +35,9 @@ impl Emission<'_> {
     }
 
     pub fn orphans(&self, origins: &BTreeMap<Address, Address>) -> Vec<Orphan> {
-        let Configuration { loader, refactoring, .. } = self.configuration;
-        let protection = |address: &Address| {
-            let key = format!("{}.{}", address.type_name, address.name);
-            let lifecycle = loader
-                .tree
-                .find(address.module.names())?
-                .module
-                .resources
-                .get(&key)?
-                .block
-                .body
-                .only_block("lifecycle")
-                .ok()??;
-            flag(lifecycle.body.get("prevent_destroy")).ok()??.then_some(lifecycle.location)
-        };
+        let refactoring = &self.configuration.refactoring;
         let orphan = |(address, from): (&Address, &Address)| {
-            let fate = match (refactoring.removal_of(address), protection(address)) {
+            let fate = match (refactoring.removal_of(address), self.configuration.protection(address).flatten()) {
                 (_, protection) if self.walk.undecided.iter().any(|it| it.covers(address)) => {
                     Fate::Undecided(protection)
                 }
