@@ -164,7 +164,14 @@ def test_a_gated_revision_waits_only_where_it_changes_something(tenant, fake):
         planned = laptop.run("plan", [tenant.module(text, rollout="Approve")], "--cluster")
         assert (listed(planned["leafy"]), planned["bare"]["plan"]["action"]) == ({LEAF_A: "Update"}, "None")
         assert planned["pinned"]["plan"]["action"] == "None"
-        assert LEAF_A in laptop.call("plan", "stack.yaml", "--cluster", "-o", "markdown").stdout
+        shown = laptop.call("plan", "stack.yaml", "--cluster", "-o", "markdown").stdout
+        assert (LEAF_A in shown, "tfbridge apply" in shown, "<cluster>:0" in shown) == (True, False, False)
+        for edited, complaint in [
+            (tenant.module(kind="Other"), "it cannot change while the cluster has instances"),
+            (tenant.module(suffix="-twin", kind=bare["kind"]), "has this kind"),
+        ]:
+            result = laptop.call("plan", laptop.stack([edited]), "--cluster")
+            assert (result.returncode, complaint in result.stderr) == (1, True), result.stderr
     second = tenant.offer(text, rollout="Approve")
     revision = second["status"]["revision"]
     follows(tenant, bare, revision)

@@ -54,7 +54,11 @@ impl Origin {
             Some(*lines)
         });
         let lines = written.last().unwrap_or(&self.lines);
-        lines.file.as_ref().unwrap_or(&self.file).at(lines.line)
+        // An object that comes from no file has no lines.
+        Location {
+            file: lines.file.as_ref().unwrap_or(&self.file).clone(),
+            line: Some(lines.line).filter(|it| *it > 0),
+        }
     }
 
     /// An empty field stands for the whole object.

@@ -53,6 +53,28 @@ async fn open(encoded: &[u8], module: &Object, stack: &mut Stack, engine: &Engin
     Ok(Arc::new(offer))
 }
 
+/// The cluster would keep serving the Module as it is, so a plan of its instances would mislead.
+async fn why_not_this_kind(
+    module: &Object,
+    written: &[Object],
+    live: &[Object],
+    cluster: &Preview,
+) -> anyhow::Result<Option<String>> {
+    let kind = kind_of(&module.parse());
+    for other in live {
+        let Some(served) = other.manifest["status"]["kind"].as_str() else { continue };
+        if other.id == module.id && served != kind {
+            let instances = cluster.access.objects_of(&[names::MODULES_GROUP], |it| it.kind == served).await?;
+            if !instances.is_empty() {
+                return Ok(Some(format!("it cannot change while the cluster has instances of {served}")));
+            }
+        } else if served == kind && written.iter().all(|it| it.id != other.id) {
+            return Ok(Some(format!("the cluster's {} has this kind", other.id)));
+        }
+    }
+    Ok(None)
+}
+
 impl Catalogue {
     /// With every error. The Modules that have none are loaded all the same.
     pub async fn read(stack: &mut Stack, engine: &Engine, fetcher: Option<&Fetcher>) -> (Self, Vec<SourceError>) {
@@ -81,6 +103,9 @@ impl Catalogue {
         let instances = Vec::from_iter(of_class(stack, Class::Instance).iter().map(Object::parse));
         let served = |module: &Object| module.manifest["status"]["revision"].as_str().unwrap_or_default().to_owned();
         for module in &written {
+            if let Some(complaint) = why_not_this_kind(module, &written, &live, cluster).await? {
+                errors.push(vec![module.origin.error("spec.kind", complaint)]);
+            }
             let id = live.iter().find(|live| live.id == module.id).map(served).unwrap_or_default();
             let previous = cluster.revision(&module.id.name, &id).await?.and_then(|it| Revision::decode(&it).ok());
             let origins = Origins { fetcher: Some(fetcher), folder: None, previous: previous.as_ref() };

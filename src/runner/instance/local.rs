@@ -202,11 +202,10 @@ impl Run {
     }
 
     fn approval_required(&self, plan: &PlanSummary) -> Stop {
-        let (steps, command) = (approval::in_words(plan), &self.context.command);
-        Stop::new(
-            Reason::ApprovalRequired,
-            format!("The plan is to {steps}. To go ahead: {command} --approve {}", plan.id),
-        )
+        // A cluster makes its own plan, and an apply here would make the objects a second time.
+        let (command, is_local) = (&self.context.command, self.context.cluster.is_none());
+        let advice = if is_local { format!(" To go ahead: {command} --approve {}", plan.id) } else { String::new() };
+        Stop::new(Reason::ApprovalRequired, format!("The plan is to {}.{advice}", approval::in_words(plan)))
     }
 
     async fn converge_instance(
