@@ -1,5 +1,8 @@
 """Modules and their instances in the local runner."""
 
+import os
+import pty
+
 import pytest
 
 from fake_provider.site import thing
@@ -167,3 +170,22 @@ def test_what_waits_is_told_as_one_plan_and_not_as_done(site):
     assert ("updated" in result.stdout + result.stderr, "Not finished" in result.stdout) == (False, True)
     text = site.local.call("plan", site.local.stack([OFFERED, tree("s")]), "-o", "markdown").stdout
     assert " 1 waiting for approval." in text and "| to replace |  |" in text
+
+
+def test_a_plan_tells_another_instances_child_from_its_own(site):
+    second = instance(OFFERED, name="second", **reads(tree(), name='"${it.root}-2"'))
+    site.run("apply", [OFFERED, tree(), second])
+    [child] = site.records()["second"]["children"]
+    status = site.run("plan", [OFFERED, tree("s"), second])["main"]
+    assert listed(status) == {"fake_thing.root": "Replace", child["object"]: "Replace"}
+
+
+@pytest.mark.parametrize(("answer", "left"), [("no", {"r", "r.a"}), ("yes", set())])
+def test_the_prompt_asks_once_for_the_deletion_of_an_instance(site, answer, left):
+    site.run("apply", [OFFERED, tree(leaves="a")])
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\nyes\n".encode())
+    stack = site.local.stack([tree(leaves="a", lifecycle={"mode": "Approve"})])
+    result = site.local.call("destroy", stack, stdin=terminal, input=None, timeout=60)
+    [os.close(end) for end in (keyboard, terminal)]
+    assert (result.stderr.count("Approve plan"), site.remote()) == (1, left), result.stderr

@@ -323,10 +323,11 @@ impl Run {
         let follower = |kind: &str, name: &str| {
             let is_named =
                 |it: &&Unit| (&*it.id.kind, &*it.id.name, &it.id.namespace) == (kind, name, &unit.id.namespace);
-            self.units
-                .iter()
-                .find(is_named)
-                .map(|it| Petition::of_action(&it.id, &address(it), Action::Replace, String::new()))
+            let found = self.units.iter().find(is_named)?;
+            // Another instance's child may have the address of one of this one's.
+            let is_own = self.children(instance).any(|child| child.id == found.id);
+            let name = if is_own { address(found) } else { found.id.to_string() };
+            Some(Petition::of_action(&found.id, &name, Action::Replace, String::new()))
         };
         let petitions = approval::with_followers(self.children(instance).filter_map(petition).collect(), follower);
         let outputs =
