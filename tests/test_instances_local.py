@@ -155,11 +155,11 @@ def test_destroy_goes_by_the_lifecycle_in_the_files(site):
     assert (site.local.last.returncode, site.remote(), site.records()) == (0, set(), {})
 
 
-def test_a_pruned_instance_in_mode_approve_takes_one_approval(site):
-    gated = [OFFERED, tree(leaves="a", lifecycle={"mode": "Approve"})]
+def test_a_pruned_instance_in_mode_approve_waits(site):
+    gated = [OFFERED, tree(lifecycle={"mode": "Approve"})]
     site.run("apply", gated, site.run("plan", gated)["main"])
-    status = site.run("apply", [OFFERED], prune=True)["main"]
-    assert (reason(status), site.remote()) == ("ApprovalRequired", {"r", "r.a"})
+    [status] = [it for it in site.run("apply", [OFFERED], prune=True).values() if reason(it) == "ApprovalRequired"]
+    assert site.remote() == {"r"}
     site.run("apply", [OFFERED], status, prune=True)
     assert (site.local.last.returncode, site.remote(), site.records()) == (0, set(), {})
 

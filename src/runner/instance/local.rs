@@ -118,6 +118,11 @@ impl Instance {
     }
 }
 
+/// Whether an instance's plan has its children's deletions. What `--prune` deletes asks for itself, if it has to.
+pub(super) fn lists_deletions(unit: &Unit) -> bool {
+    !unit.state().prunes || (unit.goal == Goal::Delete && unit.origin.is_some())
+}
+
 /// The plan that was shown, if it still waits.
 fn unapproved_plan(unit: &Unit) -> Option<PlanSummary> {
     unit.status().plan.clone().filter(|plan| plan.awaits_approval && !unit.state().confirmed)
@@ -188,7 +193,7 @@ impl Run {
             None => {
                 let asked = match verb {
                     Verb::Delete => unapproved_plan(unit),
-                    _ if record.lifecycle.mode != Mode::Approve => None,
+                    _ if record.lifecycle.mode != Mode::Approve || !lists_deletions(unit) => None,
                     _ => self.seek_approval(unit, instance, record, &Value::Unknown),
                 };
                 let plan = PlanSummary { action: Action::Delete, ..asked.unwrap_or_default() };
@@ -296,7 +301,6 @@ impl Run {
     ) -> Option<PlanSummary> {
         let address =
             |child: &Unit| child.address().map_or_else(|| child.id.to_string(), |address| address.to_string());
-        let asks_to_delete = !unit.state().prunes || record.lifecycle.mode == Mode::Approve;
         let petition = |child: &Unit| match (child.goal, child.status().plan.clone()) {
             (Goal::Converge, Some(plan))
                 if child.awaited_approval().is_some() || (instance.is_for_revision && child.has_changes()) =>
@@ -312,12 +316,14 @@ impl Run {
             {
                 Some(Petition::new(&child.id, &address(child), plan, String::new()))
             }
-            (Goal::Delete, _) if asks_to_delete && !child.lifecycle().spares_remote() => Some(Petition::of_action(
-                &child.id,
-                &address(child),
-                Action::Delete,
-                child.state().summary.serial.to_string(),
-            )),
+            (Goal::Delete, _) if lists_deletions(unit) && !child.lifecycle().spares_remote() => {
+                Some(Petition::of_action(
+                    &child.id,
+                    &address(child),
+                    Action::Delete,
+                    child.state().summary.serial.to_string(),
+                ))
+            }
             _ => None,
         };
         let follower = |kind: &str, name: &str| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::local::Instance;
+use super::local::{Instance, lists_deletions};
 use crate::{
     engine::{Done, RecordChange},
     graph::first_of,
@@ -20,7 +20,11 @@ impl Run {
         for (unit, instance) in self.instances() {
             instance.expansion().iter().for_each(|expansion| self.take_in(&expansion.lowered));
             let is_covered = |child: &&Unit| match child.goal {
-                Goal::Delete => child.lifecycle().mode == Mode::Approve && !child.lifecycle().spares_remote(),
+                Goal::Delete => {
+                    lists_deletions(unit)
+                        && child.lifecycle().mode == Mode::Approve
+                        && !child.lifecycle().spares_remote()
+                }
                 _ => unit.goal == Goal::Converge,
             };
             self.children(instance).filter(is_covered).for_each(|child| child.state().parent = Some(unit.id.clone()));
