@@ -24,6 +24,8 @@ data:
           health = "Suspended"
         elseif failing then
           health = "Degraded"
+        elseif synced.reason == "Moved" then
+          health = "Healthy"
         elseif synced.status == "True" and conditions.Ready ~= nil and conditions.Ready.status == "True" then
           health = "Healthy"
         end

@@ -33,6 +33,7 @@ pub fn resource(for_provider: Json) -> Json {
     let own = [
         ("providerConfigRef", config_ref("The provider config to use. It never falls back to another.")),
         ("import", import()),
+        ("movedFrom", moved_from()),
         ("lifecycle", lifecycle()),
         ("writeSecret", write_secret()),
     ];
@@ -86,6 +87,7 @@ pub fn instance(variables: Json) -> Json {
                 map("HCL expressions over the inputs, by the path under variables that each sets.", text("")),
             ),
             ("providers", map(providers, config_ref(""))),
+            ("movedFrom", moved_from()),
             ("revision", text("Pins a revision of the Module. The newest, if absent.")),
             ("lifecycle", object("What the bridge may do to the remote objects.", lifecycle)),
             ("writeSecret", object("A Secret in this namespace to keep filled from the outputs.", secret)),
@@ -102,6 +104,18 @@ fn common(for_provider: Json) -> [(&'static str, Json); 3] {
             map("HCL expressions over the inputs, by the path under forProvider that each sets.", text("")),
         ),
     ]
+}
+
+fn moved_from() -> Json {
+    object(
+        "The object whose record this one takes over, with no remote change.",
+        [
+            ("name", text("Required. Its name.")),
+            ("kind", text("This object's own, if absent.")),
+            ("apiVersion", text("This object's own, if absent.")),
+            ("namespace", text("This object's own, if absent. Another needs tfbridge.dev/move-to on the source.")),
+        ],
+    )
 }
 
 fn config_ref(about: &str) -> Json {

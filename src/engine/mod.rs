@@ -32,6 +32,7 @@ pub use self::{
         export::export,
         inspect::{RecordedObject, is_imported, superseding, with_state_texts},
         instance::{InstanceRecord, public_outputs},
+        moving::Movable,
         summary::{RecordSummary, recorded_view},
     },
     resolve::{
@@ -39,6 +40,7 @@ pub use self::{
         write_secret::{contents as secret_contents, written_secret},
     },
     stop::Stop,
+    verbs::delete::RENAME_TIME,
 };
 use self::{
     apply::operations::Operations,

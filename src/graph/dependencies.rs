@@ -6,7 +6,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::edges::Edges;
-use crate::manifest::{self, Manifest, ObjectRef};
+use crate::{
+    manifest::{self, Manifest, ObjectRef},
+    status::Reason,
+};
 
 /// What one manifest says about others.
 #[derive(Clone, Default, PartialEq)]
@@ -17,12 +20,16 @@ pub struct Needs {
     pub is_deleting: bool,
     /// It is a provider config whose users cannot all be seen, so it counts as a reader itself.
     pub stands_in: bool,
+    pub moved_from: Option<ObjectRef>,
+    /// Another resource has taken its record over.
+    pub has_moved: bool,
 }
 
 impl Needs {
     pub fn of(manifest: &Manifest, is_deleting: bool) -> Self {
         let named = manifest.direct_needs().into_iter().collect();
-        Self { named, writes: manifest.secret_to_write(), is_deleting, stands_in: false }
+        let (moved_from, has_moved) = (manifest.moved_from(), manifest.status().reason() == Some(Reason::Moved));
+        Self { named, writes: manifest.secret_to_write(), is_deleting, stands_in: false, moved_from, has_moved }
     }
 }
 
@@ -56,6 +63,9 @@ pub struct Dependencies {
     writes: Edges,
     /// From a Secret to the resource that did write it.
     written_by: Edges,
+    /// From a resource to the one that its `movedFrom` names.
+    moved_from: Edges,
+    moved: HashSet<ObjectRef>,
     deleting: HashSet<ObjectRef>,
     stand_ins: HashSet<ObjectRef>,
 }
@@ -102,6 +112,8 @@ impl Dependencies {
             writes: self.writes.targets(key).first().cloned(),
             is_deleting: self.is_deleting(key),
             stands_in: self.stand_ins.contains(key),
+            moved_from: self.moved_from.targets(key).first().cloned(),
+            has_moved: self.moved.contains(key),
         }
     }
 
@@ -109,6 +121,8 @@ impl Dependencies {
     pub fn set_needs(&mut self, key: &ObjectRef, needs: Needs) {
         self.named.set(key, needs.named);
         self.writes.set(key, Vec::from_iter(needs.writes));
+        self.moved_from.set(key, Vec::from_iter(needs.moved_from));
+        flag(&mut self.moved, key, needs.has_moved);
         flag(&mut self.deleting, key, needs.is_deleting);
         flag(&mut self.stand_ins, key, needs.stands_in);
     }
@@ -154,7 +168,17 @@ impl Dependencies {
 
     /// Otherwise the name of a predecessor has been given to a new resource.
     fn has_left(&self, resource: &ObjectRef) -> bool {
-        !self.exists(resource) || self.is_deleting(resource)
+        !self.exists(resource) || self.is_deleting(resource) || self.moved.contains(resource)
+    }
+
+    /// The resources whose `movedFrom` names it.
+    pub fn takers<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.moved_from.origins(key)
+    }
+
+    /// The owners of the records that have its object.
+    pub fn heirs<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.predecessors.origins(key)
     }
 
     pub fn writer(&self, secret: &ObjectRef) -> Option<&ObjectRef> {

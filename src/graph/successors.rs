@@ -64,7 +64,9 @@ impl Successor {
             matches!(status.reason(), Some(Reason::ApplyFailed | Reason::InvalidSpec)) && !status.is_ready();
         let has_conflict = is_current && (has_failed || status.reason() == Some(Reason::Conflict));
         let has_own_way = !has_conflict && (status.is_ready() || plan.is_some());
-        Some(Self { object, fields, imports: spec.import.is_some(), has_conflict, has_own_way })
+        // Its movedFrom may be a typo for the resource that is leaving.
+        let imports = spec.import.is_some() || spec.moved_from.is_some();
+        Some(Self { object, fields, imports, has_conflict, has_own_way })
     }
 
     /// `name_fields` are those that name the object in `view`. There are none if the cloud chose its name,

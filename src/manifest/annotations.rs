@@ -11,13 +11,16 @@ use crate::{
 pub const APPROVE_ANNOTATION: &str = "tfbridge.dev/approve";
 pub const PREVENT_DESTROY_ANNOTATION: &str = "tfbridge.dev/prevent-destroy";
 pub const PAUSED_ANNOTATION: &str = "tfbridge.dev/paused";
+pub const MOVE_TO_ANNOTATION: &str = "tfbridge.dev/move-to";
 pub const PROVIDER_META_ANNOTATION: &str = "tfbridge.dev/provider-meta";
 const PREFIX: &str = "tfbridge.dev/";
 const FLAGS: [&str; 2] = [PREVENT_DESTROY_ANNOTATION, PAUSED_ANNOTATION];
 
 /// A warning for each annotation that looks like ours and has no effect.
 pub fn annotation_warnings(object: &Json) -> Vec<Problem> {
-    let known = || FLAGS.into_iter().chain([APPROVE_ANNOTATION, ADDRESS_ANNOTATION, PROVIDER_META_ANNOTATION]);
+    let known = || {
+        FLAGS.into_iter().chain([APPROVE_ANNOTATION, MOVE_TO_ANNOTATION, ADDRESS_ANNOTATION, PROVIDER_META_ANNOTATION])
+    };
     let warning = |(key, value): (&String, &Json)| {
         let name = key.strip_prefix(PREFIX)?;
         let field = format!("metadata.annotations[{key:?}]");

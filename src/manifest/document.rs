@@ -27,7 +27,7 @@ const SERVER_METADATA: [&str; 11] = [
     "uid",
 ];
 /// Text whatever the provider, so a number there is its own spelling. `*` is every key.
-const TEXT_FIELDS: [&str; 15] = [
+const TEXT_FIELDS: [&str; 16] = [
     "metadata.name",
     "metadata.namespace",
     "metadata.labels.*",
@@ -38,6 +38,7 @@ const TEXT_FIELDS: [&str; 15] = [
     "spec.revision",
     "spec.providers.*.name",
     "spec.import.id",
+    "spec.movedFrom.*",
     "spec.expressions.*",
     "spec.inputs.*.*.name",
     "spec.providerConfigRef.name",
@@ -160,7 +161,7 @@ fn spell_out(json: &mut Json, field: &str) {
 
 fn check_names(json: &Json, origin: &Origin) -> Result<(), SourceError> {
     let name = required(json, "metadata.name", origin)?;
-    if name.len() > 253 || !name.split('.').all(is_dns_word) {
+    if !is_subdomain(name) {
         let rule = "up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
         return Err(origin.error("metadata.name", format!("{name:?} is not a valid name: use {rule}")));
     }
@@ -175,6 +176,18 @@ fn check_names(json: &Json, origin: &Origin) -> Result<(), SourceError> {
 fn is_dns_word(text: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     !text.is_empty() && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+impl ObjectRef {
+    /// Each of its parts becomes a part of a path, in a URL or in the state folder.
+    pub fn has_valid_names(&self) -> bool {
+        let is_kind = !self.kind.is_empty() && self.kind.chars().all(|letter| letter.is_ascii_alphanumeric());
+        is_kind && is_subdomain(&self.group) && is_label(&self.namespace) && is_subdomain(&self.name)
+    }
+}
+
+fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_word)
 }
 
 fn is_label(text: &str) -> bool {

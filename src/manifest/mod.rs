@@ -8,6 +8,7 @@ pub mod fields;
 pub mod interface;
 pub mod limits;
 pub mod module;
+pub mod moved_from;
 pub mod object;
 pub mod references;
 pub mod spec;

@@ -87,6 +87,14 @@ impl ObjectRef {
         if self.group.is_empty() { "v1".to_owned() } else { format!("{}/{}", self.group, names::VERSION) }
     }
 
+    /// `Kind/name`, with its namespace if the other has another.
+    pub fn seen_from(&self, other: &Self) -> String {
+        match self.namespace == other.namespace {
+            true => self.to_string(),
+            false => format!("{self} in the namespace {}", self.namespace),
+        }
+    }
+
     pub fn is_config(&self) -> bool {
         matches!(self.class(), Class::ProviderConfig | Class::ClusterProviderConfig)
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 
-use super::{Class, Compiled, Expressions, ObjectRef, Trees, limits, module};
+use super::{Class, Compiled, Expressions, ObjectRef, Trees, limits, module, moved_from::MovedFrom};
 use crate::{
     schema::names,
     status::{Cause, Problem, ProblemReason},
@@ -25,6 +25,7 @@ pub struct Spec {
     pub input_names: Vec<String>,
     pub expressions: Expressions,
     pub import: Option<Import>,
+    pub moved_from: Option<MovedFrom>,
     pub lifecycle: Lifecycle,
     pub write_secret: Option<WriteSecret>,
     pub namespace_selector: Option<Selector>,
@@ -295,10 +296,26 @@ impl Spec {
         let allowed: &[&str] = match class {
             Class::ProviderConfig => &["forProvider", "inputs", "expressions"],
             Class::ClusterProviderConfig => &["forProvider", "inputs", "expressions", "namespaceSelector"],
-            Class::Instance => {
-                &["variables", "inputs", "expressions", "providers", "revision", "lifecycle", "writeSecret"]
-            }
-            _ => &["forProvider", "inputs", "expressions", "providerConfigRef", "import", "lifecycle", "writeSecret"],
+            Class::Instance => &[
+                "variables",
+                "inputs",
+                "expressions",
+                "providers",
+                "revision",
+                "lifecycle",
+                "writeSecret",
+                "movedFrom",
+            ],
+            _ => &[
+                "forProvider",
+                "inputs",
+                "expressions",
+                "providerConfigRef",
+                "import",
+                "lifecycle",
+                "writeSecret",
+                "movedFrom",
+            ],
         };
         let mut reader = Reader::default();
         let mut spec = Self { excess, ..Self::default() };
@@ -319,6 +336,7 @@ impl Spec {
                 }
                 "expressions" => spec.expressions = reader.read_each(value, &field),
                 "import" => spec.import = reader.read(value, &field),
+                "movedFrom" => spec.moved_from = reader.read(value, &field),
                 "lifecycle" => spec.lifecycle = reader.lifecycle(value),
                 "writeSecret" => spec.write_secret = reader.read(value, &field),
                 "namespaceSelector" => spec.namespace_selector = reader.read(value, &field),

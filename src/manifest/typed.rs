@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 
 use super::{
     APPROVE_ANNOTATION, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, Replace, Spec, Trees,
+    module::{HELD_FINALIZER, INSTANCE_LABEL},
 };
 use crate::status::{Problem, ProblemReason, Reason, Status};
 
@@ -73,11 +74,12 @@ impl Manifest {
     /// `trees` are those of an object that was generated from .tf files.
     pub(super) fn with_trees(id: ObjectRef, json: Arc<Json>, trees: Option<&Trees>) -> Self {
         let has_spec = id.has_record() || id.is_config();
-        let (spec, problems) = match trees {
+        let (spec, mut problems): (Spec, Vec<_>) = match trees {
             _ if !has_spec => Default::default(),
             Some(trees) => Spec::parse_generated(&json["spec"], id.class(), trees),
             None => Spec::parse(&json["spec"], id.class()),
         };
+        problems.extend(spec.moved_from.as_ref().and_then(|source| source.resolve(&id).err()));
         Self { metadata: Metadata::parse(&json["metadata"], &id), id, spec, problems, status: OnceLock::new(), json }
     }
 
@@ -138,6 +140,11 @@ impl Manifest {
 
     fn is_flagged(&self, key: &str) -> bool {
         self.annotation(key).is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    }
+
+    /// Whether an instance of a Module has made it.
+    pub fn is_child(&self) -> bool {
+        self.has_finalizer(HELD_FINALIZER) || self.metadata.labels.contains_key(INSTANCE_LABEL)
     }
 
     pub fn is_paused(&self) -> bool {

@@ -67,7 +67,9 @@ impl Run {
             unit.state().is_provisional = true;
         }
         for placement in lowered.placements.iter().filter(|it| it.from != it.to) {
-            self.unit(&placement.object).iter().for_each(|unit| unit.state().moved_from = Some(placement.from.clone()));
+            self.unit(&placement.object)
+                .iter()
+                .for_each(|unit| unit.state().moved_from = Some(placement.from.to_string()));
         }
         for condition in &lowered.conditions {
             let owner = condition.owner.as_ref().and_then(|id| self.unit(id));

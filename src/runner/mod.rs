@@ -10,6 +10,7 @@ pub mod evaluate;
 pub mod expand;
 pub mod instance;
 pub mod load;
+pub mod moves;
 pub mod plan;
 pub mod preview;
 pub mod protection;
@@ -224,6 +225,7 @@ impl Run {
         }
         for unit in self.units.iter().filter(|unit| unit.goal == Goal::Converge || unit.has_record()) {
             let mut needs = Needs::of(&unit.manifest, unit.goal == Goal::Delete);
+            needs.has_moved = unit.state().summary.has_moved;
             needs.named.extend(unit.instance.iter().flat_map(|instance| instance.sources().cloned()));
             dependencies.set_needs(&unit.id, needs);
             if with_record(unit) && unit.instance.is_none() {

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use super::Unit;
 use crate::{
     cluster::{self, Kind},
-    engine::{Policy, RecordSummary, Related},
+    engine::{Movable, Policy, RecordSummary, Related},
     manifest::{
         self, APPROVE_ANNOTATION, Class, Manifest, ObjectRef,
         stack::{Object, Stack},
@@ -143,6 +143,8 @@ impl Preview {
             }
             let config = |id: &ObjectRef| stack.objects.get(id).map(Object::parse);
             let named = resources.iter().flat_map(|id| stack.objects[id].parse().direct_needs()).chain(more(self));
+            let moved = resources.iter().filter_map(|id| Some((stack.objects[id].parse().moved_from()?, id)));
+            let named = named.chain(moved.flat_map(|(source, heir)| self.parties(source, heir)));
             let needs = manifest::with_needs_of_configs(named, config).into_iter();
             let is_at_hand = |id: &ObjectRef| {
                 stack.objects.contains_key(id) || stack.writers.contains_key(id) || self.found.contains_key(id)
@@ -150,6 +152,13 @@ impl Preview {
             wanted = needs.filter(|id| !is_at_hand(id)).collect();
         }
         Ok(())
+    }
+
+    /// The source of a move, and as far as its record is read, its children and those that they become.
+    fn parties(&self, source: ObjectRef, heir: &ObjectRef) -> Vec<ObjectRef> {
+        let record = self.read(&source).ok().flatten().and_then(|record| Movable::open(&record).ok());
+        let both = Vec::from_iter(record.into_iter().flat_map(|record| [record.renamed(heir), record]));
+        both.iter().flat_map(Movable::children).cloned().chain([source]).collect()
     }
 
     pub fn is_busy(&self, id: &ObjectRef) -> bool {

@@ -39,6 +39,12 @@ impl Run {
             self.fail(unit, Reason::InvalidRecord, ProblemReason::InvalidRecord, message);
             return None;
         }
+        let unmoved = unit.state().unmoved.clone();
+        if let Some(stop) = unmoved {
+            self.set_synced(&mut unit.state(), stop.reason, &stop.message);
+            Arc::make_mut(&mut unit.state().status).problems = stop.into_problems();
+            return None;
+        }
         let mut outcome = match &unit.instance {
             Some(instance) => Box::pin(self.answer_for_instance(unit, instance, verb, &request)).await,
             None => self.answer(at, verb, request).await,

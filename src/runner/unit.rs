@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::instance::local::Instance;
 use crate::{
-    engine::{Done, Outcome, RecordChange, RecordSummary, ReviewedPlan, WrittenSecret},
+    engine::{Done, Outcome, RecordChange, RecordSummary, ReviewedPlan, Stop, WrittenSecret},
     graph::{AffectedReader, Links},
     manifest::{Lifecycle, Manifest, ObjectRef, Replace, stack::Object},
     schema::ResourceSchema,
@@ -50,6 +50,7 @@ pub struct Summary {
     pub serial: u64,
     pub is_outdated: bool,
     pub is_pending: bool,
+    pub has_moved: bool,
     pub evicts: Vec<ObjectRef>,
     pub awaits: Vec<ObjectRef>,
 }
@@ -96,8 +97,10 @@ pub struct State {
     /// The plan as it was when the apply began.
     pub reviewed: ReviewedPlan,
     pub done: Vec<Done>,
-    /// Its record has this address, and the files give it another.
-    pub moved_from: Option<Address>,
+    /// The address or the resource that its record had before this run.
+    pub moved_from: Option<String>,
+    /// Why it has not got the record that its `movedFrom` asks for.
+    pub unmoved: Option<Stop>,
     /// Its spec has unknowns that only another expansion can fill, so it is planned and not applied.
     pub is_provisional: bool,
     pub conditions: Vec<Condition>,
@@ -264,8 +267,8 @@ impl State {
     pub fn set_record(&mut self, record: Option<Bytes>) {
         let summary = record.as_deref().and_then(|record| RecordSummary::of(record).ok());
         self.summary = summary.map_or_else(Summary::default, |found| {
-            let RecordSummary { links, serial, is_outdated, evicts, awaits, pending, .. } = found;
-            Summary { links, serial, is_outdated, is_pending: pending.is_some(), evicts, awaits }
+            let RecordSummary { links, serial, is_outdated, evicts, awaits, pending, has_moved, .. } = found;
+            Summary { links, serial, is_outdated, is_pending: pending.is_some(), has_moved, evicts, awaits }
         });
         (self.record, self.surveyed) = (record, None);
     }

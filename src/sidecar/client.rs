@@ -94,6 +94,12 @@ impl Client {
         Ok(response?.into_inner().try_into()?)
     }
 
+    pub async fn move_record(&self, request: &Request, source: Bytes) -> Result<Outcome, ClientError> {
+        let request = pb::MoveRequest { request: Some(request.into()), source_record: source.into() };
+        check_size(&request)?;
+        Ok(self.bridge().r#move(request).await?.into_inner().try_into()?)
+    }
+
     /// The inner error says why the Module does not load.
     pub async fn module(
         &self,

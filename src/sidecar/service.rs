@@ -133,6 +133,12 @@ impl Bridge for Service {
         reply(self.run(Verb::Delete, request.into_inner()).await?)
     }
 
+    async fn r#move(&self, request: Request<pb::MoveRequest>) -> Reply<pb::ResourceResponse> {
+        let pb::MoveRequest { request, source_record } = request.into_inner();
+        let request = request.ok_or_else(|| Malformed::new("request", "is required"))?.try_into()?;
+        reply(self.engine.move_record(request, &source_record).await)
+    }
+
     async fn read_data_source(&self, request: Request<pb::ReadDataSourceRequest>) -> Reply<pb::ReadDataSourceResponse> {
         let pb::ReadDataSourceRequest { request, input } = request.into_inner();
         let request = request.ok_or_else(|| Malformed::new("request", "is required"))?.try_into()?;

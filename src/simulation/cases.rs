@@ -8,7 +8,7 @@ use super::{
     play,
     repository::{Resource, Spec},
     story::Story,
-    user::rename,
+    user::{move_on, rename},
     world::World,
 };
 use crate::manifest::ReplaceOrder;
@@ -197,4 +197,35 @@ fn a_leaving_reader_that_comes_back_calls_the_replacement_off() {
             |world, _| world.repository.resources[1].is_written = true,
         ],
     );
+}
+
+const MOVE: Script = &[
+    |world, _| {
+        add(world, Kind::Network, ReplaceOrder::DestroyFirst, None);
+        add(world, Kind::Subnet, ReplaceOrder::DestroyFirst, Some(0));
+    },
+    |world, statuses| move_on(world, 0, statuses),
+];
+
+#[test]
+fn a_local_move_survives_any_fault() {
+    with_a_fault_at_each_point(LOCAL, &Fault::ALL, MOVE);
+}
+
+#[test]
+fn a_move_in_a_cluster_survives_a_crash() {
+    with_a_fault_at_each_point(
+        CLUSTER,
+        &[Fault::Crash],
+        &[|world, _| add(world, Kind::Network, ReplaceOrder::DestroyFirst, None), MOVE[1]],
+    );
+}
+
+#[test]
+fn a_move_is_reverted_whatever_became_of_it() {
+    const REVERT: fn(&mut World, &Statuses) = |world, _| {
+        let resource = &mut world.repository.resources[0];
+        (resource.renames, resource.moved_from) = (0, None);
+    };
+    with_a_fault_at_each_point(LOCAL, &Fault::ALL, &[MOVE[0], MOVE[1], REVERT]);
 }

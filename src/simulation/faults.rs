@@ -69,6 +69,7 @@ pub struct Counts {
     /// Of the plans of instances.
     pub approvals: u64,
     pub hand_overs: u64,
+    pub moves: u64,
 }
 
 impl Counts {
@@ -89,6 +90,7 @@ impl AddAssign for Counts {
         self.edits += other.edits;
         self.approvals += other.approvals;
         self.hand_overs += other.hand_overs;
+        self.moves += other.moves;
     }
 }
 

@@ -46,14 +46,15 @@ fn resource<'a>(world: &'a World, name: &str) -> &'a Resource {
 }
 
 fn announcing(world: &World, action: Action) -> impl Iterator<Item = (&String, &Stored)> {
-    world.records.iter().filter(move |(_, record)| record.announces(action))
+    world.records.iter().filter(move |(_, record)| record.announces(action) && !record.moves.is_arriving)
 }
 
 /// The resources that stay, and have this as their current object.
 fn owners<'a>(world: &'a World, id: &'a str) -> impl Iterator<Item = &'a String> {
-    world
-        .trackers(id)
-        .filter(move |name| !world.consent.leaving.contains(*name) && world.records[*name].current_id() == Some(id))
+    world.trackers(id).filter(move |name| {
+        let record = &world.records[*name];
+        !world.consent.leaving.contains(*name) && record.current_id() == Some(id) && !record.moves.is_arriving
+    })
 }
 
 /// The objects that no record has, unless the user is the cause.
@@ -160,8 +161,8 @@ pub fn check_message(world: &mut World, message: &str) {
 /// Holds at any moment.
 pub fn after_step(world: &mut World, statuses: &Statuses) {
     let is_expected = |id: &&String| {
-        announcing(world, Action::Create)
-            .any(|(name, _)| number_of(name) == number_of(&world.cloud.objects[*id].fields.label))
+        let number = number_of(&world.cloud.objects[*id].fields.label);
+        world.records.iter().any(|(name, record)| record.announces(Action::Create) && number_of(name) == number)
     };
     let lost = untracked(world).find(|id| !is_expected(id)).map(|id| format!("lost: no record has {id}"));
     let violation = lost.or_else(|| statuses.iter().find_map(|(name, status)| falsehood(world, name, status, false)));

@@ -21,7 +21,10 @@ use crate::{
     },
     runner::{
         self, Cancellation, Context, Goal,
-        instance::{assembly::Assembly, catalogue::Catalogue},
+        instance::{
+            assembly::{Assembled, Assembly},
+            catalogue::Catalogue,
+        },
         reporter::Silent,
         serials::Serials,
     },
@@ -158,13 +161,15 @@ impl Driver for Local {
         let (mut stack, unwritten) = (self.stack(), self.goal_of_the_unwritten());
         let (catalogue, errors) = Catalogue::read(&mut stack, &context.engine, None).await;
         assert!(errors.is_empty(), "{errors:?}");
-        let run = Assembly::new(context, stack, &catalogue).of_records(Goal::Converge, unwritten).await.unwrap().run;
+        let assembly = Assembly::new(context, stack, &catalogue);
+        let Assembled { run, overlay, .. } = assembly.of_records(Goal::Converge, unwritten).await.unwrap();
         self.serials.tell(&run);
         run.plan().await;
-        if !process.is_dead() {
+        let goes_on = !process.is_dead() && overlay.commit().is_ok();
+        if goes_on {
             run.apply().await;
         }
-        (self.statuses, self.is_informed) = (Statuses::new(), !process.is_dead());
+        (self.statuses, self.is_informed) = (Statuses::new(), goes_on && !process.is_dead());
         if self.is_informed {
             self.serials = self.serials.after(&run);
             let units = run.units.iter().filter(|unit| unit.status().reason() != Some(Reason::Deleted));

@@ -72,6 +72,7 @@ fn random_stories_keep_the_rules() {
     let mut counts = Counts::default();
     (0..8).for_each(|seed| counts += check(Story::random(seed)));
     assert!(counts.crashes > 0 && counts.losses > 0 && counts.errors > 0 && counts.hand_overs > 0, "{counts:?}");
+    assert!(counts.moves > 0, "{counts:?}");
 }
 
 #[test]

@@ -32,6 +32,7 @@ pub struct Resource {
     /// Only ever lifted, for the same reason.
     pub is_protected: bool,
     pub import: Option<String>,
+    pub moved_from: Option<String>,
     /// Every id stays, as it would in Git.
     pub approvals: Vec<String>,
 }
@@ -72,6 +73,7 @@ impl Resource {
             is_automatic,
             is_protected,
             import,
+            moved_from: None,
             approvals,
         }
     }
@@ -123,6 +125,9 @@ impl Repository {
         }
         if let Some(id) = &resource.import {
             spec["import"] = json!({"id": id});
+        }
+        if let Some(name) = &resource.moved_from {
+            spec["movedFrom"] = json!({"name": name});
         }
         let annotations = json!({APPROVE_ANNOTATION: resource.approvals.join(","), PREVENT_DESTROY_ANNOTATION: resource.is_protected.to_string()});
         json!({

@@ -51,7 +51,12 @@ impl User {
         let (number, choice) = (self.0.usize(..world.repository.resources.len()), self.0.u8(..16));
         let resource = world.repository.resources[number].clone();
         if resource.is_written && choice < 2 {
-            return rename(world, number, statuses);
+            let has_object = current_id(world, number).is_some();
+            return if has_object && self.0.bool() {
+                move_on(world, number, statuses)
+            } else {
+                rename(world, number, statuses)
+            };
         }
         world.consent.renamed.clear();
         world.refused.clear();
@@ -113,15 +118,39 @@ impl User {
     }
 }
 
-/// An object that the cloud named is found again only by an import.
-pub fn rename(world: &mut World, number: usize, statuses: &Statuses) {
-    let id =
-        world.records.get(&world.repository.name(number)).and_then(|record| record.current_id()).map(str::to_owned);
+fn current_id(world: &World, number: usize) -> Option<String> {
+    world.records.get(&world.repository.name(number))?.current_id().map(str::to_owned)
+}
+
+/// Gives the resource its next name, and returns the ID of its object.
+fn next_name(world: &mut World, number: usize, statuses: &Statuses) -> Option<String> {
+    let id = current_id(world, number);
     if judge::is_at_rest(world, statuses) {
         world.consent.renamed.extend(id.clone());
     }
+    world.repository.resources[number].renames += 1;
+    id
+}
+
+/// A rename with `movedFrom`.
+pub fn move_on(world: &mut World, number: usize, statuses: &Statuses) {
+    let old = world.repository.name(number);
+    next_name(world, number, statuses);
+    world.say(format!("user: moves {old} to {}", world.repository.name(number)));
+    world.repository.resources[number].moved_from = Some(old);
+    world.counts.moves += 1;
+}
+
+/// An object that the cloud named is found again only by an import.
+pub fn rename(world: &mut World, number: usize, statuses: &Statuses) {
+    if world.repository.resources[number].moved_from.is_some() && current_id(world, number).is_none() {
+        // The earlier move has not been made, so the same `movedFrom` serves the next name.
+        next_name(world, number, statuses);
+        return world.say(format!("user: moves r{number} to {} instead", world.repository.name(number)));
+    }
+    let id = next_name(world, number, statuses);
     let resource = &mut world.repository.resources[number];
-    resource.renames += 1;
+    resource.moved_from = None;
     let import = if resource.kind.is_named() { None } else { id };
     set_import(world, number, import);
     world.say(format!("user: renames r{number} to {}", world.repository.name(number)));
@@ -134,7 +163,15 @@ fn answer(world: &mut World, name: &str, status: &Status) {
     let made = judge::unclaimed(world, number).find(|id| world.cloud.objects[*id].fields.label == format!("r{number}"));
     let made = made.cloned();
     let is_lost = record.is_some_and(|record| record.announces(Action::Create));
+    let source = world.repository.resources[number].moved_from.as_ref().filter(|_| is_current_name);
+    let is_vacant = |name: &str| world.records.get(name).is_none_or(|it| it.current.is_none() && it.intent.is_none());
+    let waits_in_vain = source.is_some_and(|source| is_vacant(source) && is_vacant(name));
     match (status.reason(), made) {
+        (Some(Reason::WaitingForDependency), _) if waits_in_vain => {
+            world.say(format!("user: removes the movedFrom of r{number}"));
+            world.counts.edits += 1;
+            world.repository.resources[number].moved_from = None;
+        }
         (Some(reason), Some(id)) if is_lost && reason != Reason::Applying && reason != Reason::InvalidRecord => {
             if is_current_name && world.repository.has(name) {
                 return set_import(world, number, Some(id));

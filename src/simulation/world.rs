@@ -18,7 +18,7 @@ use super::{
     judge::Consent,
     repository::Repository,
 };
-use crate::{status::Action, system::Clock};
+use crate::{manifest::ObjectRef, status::Action, system::Clock};
 
 pub type Shared = Arc<Mutex<World>>;
 
@@ -113,6 +113,8 @@ pub struct Stored {
     pub reserved: Option<String>,
     pub inventory: Option<StoredInventory>,
     #[serde(default)]
+    pub moves: StoredMoves,
+    #[serde(default)]
     pub serial: u64,
     /// Its resource's deletion had been asked for when its intent was stored.
     #[serde(skip)]
@@ -138,6 +140,13 @@ struct View {
 #[derive(Deserialize)]
 pub struct StoredInventory {
     pub children: Vec<serde_json::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredMoves {
+    pub is_arriving: bool,
+    to: Option<ObjectRef>,
 }
 
 #[derive(Deserialize)]
@@ -174,6 +183,8 @@ impl std::fmt::Display for Stored {
         let taint = if self.current.as_ref().is_some_and(|object| object.tainted) { " (tainted)" } else { "" };
         write!(f, "{}{taint}", self.current_id().unwrap_or("no object"))?;
         self.deposed.iter().try_for_each(|old| write!(f, ", old {}", old.id()))?;
+        self.moves.to.iter().try_for_each(|heir| write!(f, ", moved to {}", heir.name))?;
+        f.write_str(if self.moves.is_arriving { ", arriving" } else { "" })?;
         self.intent.iter().try_for_each(|intent| write!(f, ", intent {:?}", intent.action))
     }
 }

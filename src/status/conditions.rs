@@ -39,6 +39,7 @@ pub enum Readiness {
     /// Its creation failed partway.
     Tainted,
     Missing,
+    Moved,
     Unknown,
 }
 
@@ -55,6 +56,8 @@ pub enum Reason {
     /// The object was created, and no read has found it yet.
     NotYetVisible,
     Deleted,
+    /// Another resource has taken its record over.
+    Moved,
     InvalidSpec,
     InvalidRecord,
     WaitingForDependency,
@@ -82,7 +85,7 @@ pub enum Reason {
 
 impl Reason {
     pub fn is_synced(self) -> bool {
-        matches!(self, Self::UpToDate | Self::Valid | Self::Deleted)
+        matches!(self, Self::UpToDate | Self::Valid | Self::Deleted | Self::Moved)
     }
 
     /// Whether only a person can help.

@@ -33,8 +33,8 @@ pub fn item(id: &ObjectRef, status: &Status) -> Json {
 pub fn unit_item(unit: &Unit) -> Json {
     let mut item = item(&unit.id, &unit.status());
     let moved_from = unit.state().moved_from.clone();
-    for (key, address) in [("address", unit.address()), ("movedFrom", moved_from)] {
-        address.into_iter().for_each(|address| item[key] = address.to_string().into());
+    for (key, address) in [("address", unit.address().map(|it| it.to_string())), ("movedFrom", moved_from)] {
+        address.into_iter().for_each(|address| item[key] = address.into());
     }
     item
 }

@@ -7,6 +7,7 @@ pub mod outputs;
 mod prompt;
 mod run;
 pub mod state;
+mod state_move;
 mod terraform;
 mod warnings;
 
@@ -20,7 +21,10 @@ use super::{
     convert::export::Export,
     remote::{self, transfer::Direction},
 };
-use crate::cli::{setting::Setting, variables::TerraformFlags};
+use crate::{
+    cli::{setting::Setting, variables::TerraformFlags},
+    store::folder::Store,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -94,6 +98,8 @@ pub enum StateCommand {
     Show(Selection),
     /// Forget a record, and an instance's children with it, and leave the remote objects. Keeps a backup
     Rm(Selection),
+    /// Give a record to another name, namespace or address. Changes no remote object, and keeps a backup
+    Mv(state_move::Move),
     /// Print the records as a Terraform state file, secrets included
     Export(Export),
     /// Move local records to a cluster, which then manages their objects
@@ -125,6 +131,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         Command::Destroy(Change { files, choices, yes }) => (Task::Apply { yes }, files, choices, true),
         Command::State(StateCommand::Push(transfer)) => return transfer.run(Direction::Push, common).await,
         Command::State(StateCommand::Pull(transfer)) => return transfer.run(Direction::Pull, common).await,
+        Command::State(StateCommand::Mv(moved)) => return moved.run(Store::new(&common.state), json).await,
         Command::State(StateCommand::List) => return state::list(&common.state, json),
         Command::State(StateCommand::Export(export)) => {
             return export.run(&common.state, &common.engine(Setting::Local)?).await;

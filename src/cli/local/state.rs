@@ -106,7 +106,7 @@ impl<'a> Wanted<'a> {
     }
 }
 
-fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
+pub(super) fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
     let all = BTreeSet::from_iter(store.list()?.into_iter().chain(store.given_away()?));
     let found = match wanted.parse::<Address>() {
         Ok(address) => {

@@ -161,7 +161,7 @@ impl Index {
         if can_be_in_use(key) && (entry.has_finalizer || self.is_in_use(key)) {
             wakes.push((Task::InUse(key.clone()), Priority::Urgent));
         }
-        wakes.extend(reconcile(&writer, priority));
+        wakes.extend(reconcile(writer.iter().chain(self.dependencies.takers(key)), priority));
         match entry.reason {
             Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
             _ => self.waiting.remove(key),

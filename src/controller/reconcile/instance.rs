@@ -12,7 +12,7 @@ use futures::future::try_join_all;
 use super::{
     handover,
     inputs::{Inputs, Source},
-    persist, readers, report, secret,
+    moves, persist, readers, report, secret,
 };
 use crate::{
     cluster::{
@@ -51,6 +51,9 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
         return Ok(context.cluster.set_finalizer(&object, FINALIZER, false).await.map(|_| Requeue::Never)?);
     }
     let mut stored = context.records.read(key).await?;
+    if let Some(requeue) = moves::attend(context, &object, stored.as_ref()).await? {
+        return Ok(requeue);
+    }
     let asked = async {
         let (mut request, mut answer) = ask(context, &object, stored.as_ref(), Verb::Apply, BTreeMap::new()).await?;
         let mut unmoved = None;

@@ -7,6 +7,7 @@ pub mod inputs;
 pub mod inquiry;
 pub mod instance;
 pub mod module;
+pub mod moves;
 pub mod persist;
 pub mod provider;
 pub mod readers;

@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     cluster::decode,
     controller::{context::Context, error::Error},
-    engine::{Done, Outcome},
+    engine::{Done, Outcome, Stop},
     manifest::{DEFAULT_NAMESPACE, Manifest, ObjectRef},
     status::{ConditionType, Problem, ProblemReason, Readiness, Reason, Status, clipped},
 };
@@ -77,6 +77,18 @@ pub fn set_unsynced(context: &Context, status: &mut Status, manifest: &Manifest,
 /// Says what the object waits for while the engine has no answer, and keeps the rest of its status.
 pub async fn waiting(context: &Context, object: &Arc<Manifest>, reason: Reason, message: &str) -> Result<(), Error> {
     status(context, object, interim(context, object, reason, message)).await.map(drop)
+}
+
+/// The same, with the problems of a step that comes before the engine.
+pub async fn stopped(context: &Context, object: &Arc<Manifest>, stop: Stop) -> Result<(), Error> {
+    let interim = interim(context, object, stop.reason, &stop.message);
+    status(context, object, Status { problems: stop.problems, ..interim }).await.map(drop)
+}
+
+pub async fn moved(context: &Context, object: &Manifest, source: &ObjectRef) {
+    let note = format!("Took over the record of {}", source.seen_from(&object.id));
+    tracing::info!("{note}");
+    event(context, object, false, "MovedFrom", &note).await;
 }
 
 fn interim(context: &Context, object: &Manifest, reason: Reason, message: &str) -> Status {

@@ -10,7 +10,7 @@ use super::report;
 use crate::{
     cluster::{ApiError, Objects},
     controller::{context::Context, error::Error, index::copies::SeenSecret, queue::Requeue, retry::LONG_BACK_OFF},
-    engine::{ClaimHolder, WrittenSecret},
+    engine::WrittenSecret,
     manifest::{Manifest, ObjectRef},
     status::{Problem, ProblemReason, Reason, Status},
     value::Value,
@@ -110,22 +110,26 @@ async fn swap(
     secrets(context, key).patch(&key.name, &patch).await
 }
 
-/// Whether its writer is gone, or goes as soon as the Secret's readers have another. Waiting for that would never end.
+/// Whether its writer is gone or has moved, or goes as soon as the Secret's readers have another. Waiting for that would never end.
 async fn is_given_up(context: &Context, key: &ObjectRef, secret: &Secret) -> Result<bool, Error> {
     let writer =
         controller_of(secret).and_then(|it| ObjectRef::resource(&it.api_version, &it.kind, &key.namespace, &it.name));
     let Some(writer) = writer else { return Ok(false) };
     Ok(context.cluster.get(&writer).await?.is_none_or(|writer| {
-        writer.is_deleting()
-            && writer.status().reason() == Some(Reason::WaitingForReaders)
-            && !writer.prevents_destroy()
+        let reason = writer.status().reason();
+        reason == Some(Reason::Moved)
+            || (writer.is_deleting() && reason == Some(Reason::WaitingForReaders) && !writer.prevents_destroy())
     }))
 }
 
 /// Gives the Secret to the resource that took the object over, before the garbage collector can see its owner go.
-pub async fn pass_on(context: &Context, resource: &Manifest, heirs: &[ClaimHolder]) -> Result<(), Error> {
+pub async fn pass_on(
+    context: &Context,
+    resource: &Manifest,
+    heirs: impl IntoIterator<Item = &ObjectRef>,
+) -> Result<(), Error> {
     let Some(key) = resource.secret_to_write() else { return Ok(()) };
-    for ClaimHolder { owner, .. } in heirs {
+    for owner in heirs {
         if let Some(heir) = context.cluster.get(owner).await?
             && heir.secret_to_write().as_ref() == Some(&key)
             && let Some(secret) = secrets(context, &key).get(&key.name).await?

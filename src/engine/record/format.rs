@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ConvergenceAttempts, Eviction, ImportCheck, InputChanges, Intent, OperationState, Record, RemoteObject,
-    ReplacementState, export::InTerraform,
+    ReplacementState, export::InTerraform, moving::Moves,
 };
 use crate::{manifest, module::inventory::Inventory, plan::changes::AppliedConfig, status, value::Path};
 
@@ -68,6 +68,8 @@ struct File {
     predecessors: Vec<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     inventory: Option<Inventory>,
+    #[serde(default, skip_serializing_if = "Moves::is_none")]
+    moves: Moves,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -283,6 +285,7 @@ impl From<File> for Record {
             validated: file.validated,
             terraform: file.terraform,
             inventory: file.inventory,
+            moves: file.moves,
         }
     }
 }
@@ -334,6 +337,7 @@ impl From<Record> for File {
             validated: record.validated,
             terraform: record.terraform,
             inventory: record.inventory,
+            moves: record.moves,
         }
     }
 }

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::{Record, RemoteObject};
 use crate::{
+    engine::Stop,
     graph::Links,
     manifest::{Deletion, Lifecycle, Manifest, ObjectRef},
     module::{inventory::Inventory, revision},
@@ -48,6 +49,14 @@ impl InstanceRecord {
         if self.inventory.time.is_empty() {
             now.clone_into(&mut self.inventory.time);
         }
+    }
+
+    pub fn hindrance(&self, instance: &Manifest, is_deleting: bool) -> Option<Stop> {
+        self.record.hindrance(instance, is_deleting)
+    }
+
+    pub fn has_moved(&self) -> bool {
+        self.record.went_to().is_some()
     }
 
     pub fn key(&self) -> &str {

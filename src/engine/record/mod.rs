@@ -7,6 +7,7 @@ pub mod export;
 mod format;
 pub mod inspect;
 pub mod instance;
+pub mod moving;
 pub mod object;
 pub mod summary;
 mod transitions;
@@ -73,6 +74,7 @@ pub struct Record {
     terraform: InTerraform,
     /// Only an instance of a Module has one.
     inventory: Option<Inventory>,
+    moves: moving::Moves,
 }
 
 /// Where the record stands with the one provider call that changes something.
@@ -251,7 +253,11 @@ impl Record {
 
     /// Whether there is nothing in it worth storing.
     pub fn is_empty(&self) -> bool {
-        !self.has_objects() && self.intent().is_none() && !self.is_replacing() && self.approved_attempts == 0
+        !self.has_objects()
+            && self.intent().is_none()
+            && !self.is_replacing()
+            && self.approved_attempts == 0
+            && self.went_to().is_none()
     }
 
     /// The fields that the spec has set, also by an update that did not succeed as a whole.
@@ -303,6 +309,7 @@ impl Record {
 
     pub fn readiness(&self) -> Readiness {
         match (self.present(), self.intent()) {
+            _ if self.went_to().is_some() => Readiness::Moved,
             (Some(object), _) if object.tainted => Readiness::Tainted,
             (Some(_), _) => Readiness::Available,
             (_, Some(intent)) if intent.action == Action::Create => Readiness::Creating,
@@ -333,7 +340,7 @@ impl Record {
     }
 
     pub fn claim(&self) -> Option<String> {
-        self.current()?.claims.id.clone()
+        self.current().filter(|_| !self.is_arriving())?.claims.id.clone()
     }
 
     /// The object on which it holds this claim.
@@ -347,7 +354,8 @@ impl Record {
     pub fn links(&self) -> Links {
         let mut claims = Vec::new();
         let of_objects = self.objects().flat_map(|object| object.claims.all());
-        for claim in of_objects.chain(&self.reserved).chain(&self.config_claim) {
+        // The source would take an arriving copy for an heir that has its object already.
+        for claim in of_objects.chain(&self.reserved).chain(&self.config_claim).filter(|_| !self.is_arriving()) {
             claims.extend((!claims.contains(claim)).then(|| claim.clone()));
         }
         let (reads, predecessors) = (self.reads.clone(), self.predecessors.clone());

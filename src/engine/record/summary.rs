@@ -34,6 +34,7 @@ pub struct RecordSummary {
     /// A manifest with the stored provider config and lifecycle: enough to delete with.
     pub manifest: Json,
     pub has_objects: bool,
+    pub has_moved: bool,
     pub deposed: usize,
     /// A change was started and its result is not in the record.
     pub pending: Option<Action>,
@@ -66,6 +67,7 @@ impl RecordSummary {
             lineage: record.digest(&"lineage".into()),
             is_outdated: record.current.as_ref().is_some_and(|stored| stored.claims.is_format_1),
             has_objects: record.has_objects(),
+            has_moved: record.went_to().is_some(),
             pending: record.intent().map(|intent| intent.action),
             evicts: record.eviction().map(|it| [&it.readers[..], &it.leaving].concat()).unwrap_or_default(),
             awaits: record.eviction().map(|it| it.leaving.clone()).unwrap_or_default(),

@@ -174,6 +174,9 @@ fn resource_input(reader: Reader, related: &Related) -> Result<Value, String> {
     use Reason::*;
     let record =
         Record::decode(related.record.as_ref().ok_or("is not Ready")?).map_err(|_| "has an unreadable record")?;
+    if let Some(heir) = record.went_to() {
+        return Err(format!("has moved to {}", heir.seen_from(record.object())));
+    }
     let (view, status) = (record.ready_view().ok_or("is not Ready")?, related.status());
     match status.reason() {
         _ if reader.reads_records => Ok(view),

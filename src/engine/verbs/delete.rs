@@ -25,7 +25,7 @@ use crate::{
 
 /// How long after its deletion was asked for an object waits for a successor to arrive. The two edits of a rename
 /// come in any order.
-const RENAME_TIME: Duration = Duration::from_secs(3);
+pub const RENAME_TIME: Duration = Duration::from_secs(3);
 
 pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     if let Some(stop) = settle_lost_create(pass, draft).await? {

@@ -54,6 +54,9 @@ pub async fn run(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     if pass.manifest.is_paused() {
         return Ok(Stop::paused());
     }
+    if let Some(stop) = draft.record.hindrance(pass.manifest, pass.is_deleting()) {
+        return Ok(stop);
+    }
     if pass.is_deleting() {
         return delete::delete(pass, draft).await;
     }

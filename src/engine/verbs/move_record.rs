@@ -1,4 +1,4 @@
-//! Makes a record from that of a resource of another type. The provider of the new type translates the state.
+//! Makes a record from that of another resource. If the type changes, the provider of the new one translates the state.
 
 use std::sync::Arc;
 
@@ -40,12 +40,16 @@ pub async fn move_record(pass: &Pass<'_>, draft: &mut Draft, source: &[u8]) -> S
         return refusal("it has no remote object");
     }
     source.objects().for_each(|object| notes.secrets.learn(&object.view()));
-    let target = Target::of(pass, record, notes).await?;
-    let mut objects = Vec::new();
-    for stored in source.objects() {
-        objects.push(moved(&target, &source, stored, notes).await?);
+    if (&source.object().group, &source.object().kind) == (&pass.id().group, &pass.id().kind) {
+        *record = source.renamed(pass.id());
+    } else {
+        let target = Target::of(pass, record, notes).await?;
+        let mut objects = Vec::new();
+        for stored in source.objects() {
+            objects.push(moved(&target, &source, stored, notes).await?);
+        }
+        record.move_from(&source, objects, target.block(), &pass.config_ref);
     }
-    record.move_from(&source, objects, target.block(), &pass.config_ref);
     remember_spec(pass, record);
     if let Some(uid) = &pass.manifest.metadata.uid {
         record.bind_to(uid);

@@ -18,15 +18,22 @@ pub struct Overlay {
     hides_base: bool,
     /// `None` stands for a removal.
     staged: Mutex<BTreeMap<ObjectRef, Option<Bytes>>>,
+    /// Writes whose order matters. `staged` has the last of each record too.
+    steps: Mutex<Vec<(ObjectRef, Bytes)>>,
 }
 
 impl Overlay {
     pub fn over(base: Arc<dyn RecordStore>, hides_base: bool) -> Self {
-        Self { base, hides_base, staged: Mutex::default() }
+        Self { base, hides_base, staged: Mutex::default(), steps: Mutex::default() }
     }
 
     pub fn stage(&self, id: ObjectRef, record: Option<Bytes>) {
         self.staged.lock().insert(id, record);
+    }
+
+    pub fn stage_step(&self, id: ObjectRef, record: Bytes) {
+        self.stage(id.clone(), Some(record.clone()));
+        self.steps.lock().push((id, record));
     }
 
     pub fn has_staged(&self, id: &ObjectRef) -> bool {
@@ -44,7 +51,14 @@ impl Overlay {
 
     /// Removals come last, so that a crash leaves an object in two records and never in none.
     pub fn commit(&self) -> io::Result<()> {
-        let mut changes = Vec::from_iter(std::mem::take(&mut *self.staged.lock()));
+        let (mut changes, steps) = (std::mem::take(&mut *self.staged.lock()), std::mem::take(&mut *self.steps.lock()));
+        for (id, record) in steps {
+            self.base.put(&id, Some(&record))?;
+            if changes.get(&id) == Some(&Some(record)) {
+                changes.remove(&id);
+            }
+        }
+        let mut changes = Vec::from_iter(changes);
         changes.sort_by_key(|(_, record)| record.is_none());
         changes.iter().try_for_each(|(id, record)| self.base.put(id, record.as_deref()))
     }

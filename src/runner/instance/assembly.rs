@@ -18,7 +18,13 @@ use crate::{
         with_needs_of_configs,
     },
     module::{child::Parent, inventory::Child},
-    runner::{Context, Goal, Run, Unit, View, expand::overlay::Overlay, plan::PlanCache, surroundings::Surroundings},
+    runner::{
+        Context, Goal, Run, Unit, View,
+        expand::overlay::Overlay,
+        moves::local::{self as moves, Arrivals},
+        plan::PlanCache,
+        surroundings::Surroundings,
+    },
     source::Location,
     status::{Problem, ProblemReason, Reason},
     terraform::{Fate, Orphan, Purpose},
@@ -33,21 +39,23 @@ pub struct Assembly<'a> {
     stack: Stack,
     instances: HashMap<ObjectRef, Arc<Instance>>,
     plans: PlanCache,
+    arrivals: Arrivals,
 }
 
 pub struct Assembled {
     pub run: Arc<Run>,
     /// The protected children that the run would delete.
     pub protected: Vec<Orphan>,
-    /// Has what moves to other types do to the records, to be committed when the apply begins.
+    /// Has what moves do to the records, to be committed when the apply begins.
     pub overlay: Arc<Overlay>,
 }
 
 impl<'a> Assembly<'a> {
     pub fn new(context: Context, stack: Stack, catalogue: &'a Catalogue) -> Self {
         let overlay = Arc::new(Overlay::over(context.store.clone(), false));
-        let (context, (instances, plans)) = (Context { store: overlay.clone(), ..context }, Default::default());
-        Self { context, overlay, catalogue, stack, instances, plans }
+        let (context, (instances, plans, arrivals)) =
+            (Context { store: overlay.clone(), ..context }, Default::default());
+        Self { context, overlay, catalogue, stack, instances, plans, arrivals }
     }
 
     /// For `validate`: the resources, instances and provider configs, without records.
@@ -69,6 +77,9 @@ impl<'a> Assembly<'a> {
 
     /// `written` is the goal of what is in the files, and `absent` that of the other records.
     pub async fn of_records(mut self, written: Goal, absent: Goal) -> anyhow::Result<Assembled> {
+        self.arrivals = moves::stage(&self.overlay, &self.stack, Some(&self.context), written).await?;
+        // The record that a failed move was meant to get may be any of the others.
+        let absent = if self.arrivals.values().all(Result::is_ok) { absent } else { Goal::LeaveAlone };
         if written == Goal::Converge {
             self.expand_all(Purpose::Run).await?;
         }
@@ -110,6 +121,13 @@ impl<'a> Assembly<'a> {
         others.extend(leaving.iter().filter(|(_, child)| child.has_record()).map(|(id, _)| id.clone()));
         let other = |id| leaving.remove(&id).unwrap_or_else(|| Unit::recorded(store.read(&id), id, absent));
         units.extend(others.into_iter().map(other));
+        for unit in &units {
+            match self.arrivals.remove(&unit.id) {
+                Some(Ok(source)) => unit.state().moved_from = Some(source.seen_from(&unit.id)),
+                Some(Err(stop)) => unit.state().unmoved = Some(stop),
+                None => {}
+            }
+        }
         let run = Run::new(self.context, self.stack, units)?;
         self.plans.lend(&run);
         run.take_in_instances();
@@ -200,8 +218,11 @@ impl<'a> Assembly<'a> {
     }
 
     async fn expand(&mut self, instance: &Arc<Manifest>, purpose: Purpose) -> anyhow::Result<Instance> {
-        let (mut record, (offer, rollout)) = match (self.record(instance, &instance.id), self.catalogue.offer(instance))
-        {
+        let record = self.record(instance, &instance.id);
+        let unmoved = self.arrivals.get(&instance.id).and_then(|arrival| arrival.clone().err());
+        let hindrance = || record.as_ref().ok()?.hindrance(instance, false).filter(|_| purpose == Purpose::Run);
+        let offer = unmoved.or_else(hindrance).map_or_else(|| self.catalogue.offer(instance), Err);
+        let (mut record, (offer, rollout)) = match (record, offer) {
             (Ok(record), Ok(found)) => (record, found),
             (record, Err(stop)) => return Ok(Instance::stopped(record, stop)),
             (record, _) => return Ok(Instance::unexpanded(record)),

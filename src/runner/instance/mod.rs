@@ -54,6 +54,7 @@ impl Report {
         };
         let readiness = match (&record.outputs, self.are_children_ready) {
             _ if reason == Reason::Deleted => Readiness::NotCreated,
+            _ if record.has_moved() => Readiness::Moved,
             (Some(_), true) => Readiness::Available,
             (None, _) if record.inventory.children.is_empty() => Readiness::NotCreated,
             _ if instance.is_deleting() => Readiness::Missing,

@@ -14,10 +14,7 @@ use super::{
 use crate::{
     engine::{InstanceRecord, Next, Outcome, RecordChange, RecordSummary, Stop, Verb, readable_view, recorded_view},
     graph::{Forecast, first_of},
-    manifest::{
-        APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, PAUSED_ANNOTATION, Rollout, module::ModuleSpec,
-        with_needs_of_configs,
-    },
+    manifest::{APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, Rollout, module::ModuleSpec, with_needs_of_configs},
     module::{
         child::Parent,
         rollout::{self, Found, Goal, Situation, Step, Target},
@@ -59,7 +56,8 @@ impl Service {
             Err(status) => return Outcome { status: *status, ..Outcome::default() }.into(),
         };
         let object = |id: &ObjectRef| Some(request.related.get(id)?.object.clone());
-        let offer = match self.why_no_offer(asked) {
+        let hindrance = record.hindrance(instance, instance.is_deleting()).filter(|_| !instance.is_paused());
+        let offer = match hindrance.or_else(|| self.why_no_offer(asked)) {
             Some(stop) => Err(stop),
             None => match self.find(&asked.module.clone().unwrap_or_default(), &object).await {
                 Some(offer) => offer.and_then(|offer| of_kind(offer, instance)),
@@ -138,10 +136,7 @@ impl Service {
     fn why_no_offer(&self, asked: &InstanceRequest) -> Option<Stop> {
         let instance = &asked.request.manifest;
         match &asked.module {
-            _ if instance.is_paused() => Some(Stop::new(
-                Reason::Paused,
-                format!("Nothing is read, changed or deleted while {PAUSED_ANNOTATION} is \"true\"."),
-            )),
+            _ if instance.is_paused() => Some(Stop::paused()),
             _ if instance.is_deleting() => Some(Stop::new(Reason::Deleted, "")),
             None => Some(Stop::waiting(format!("Waiting for a Module that serves the kind {}.", instance.id.kind))),
             Some(serving) if serving.revision.as_ref().is_some_and(|encoded| encoded.is_empty()) => {
@@ -248,6 +243,9 @@ impl Pass<'_> {
 
     /// Why a deletion may not begin.
     fn why_not_deleted(&self) -> Option<Stop> {
+        if self.record.has_moved() {
+            return None;
+        }
         if self.instance.may_mean_to_keep() {
             return Some(Stop::failed(Reason::InvalidSpec, self.instance.problems.clone()));
         }

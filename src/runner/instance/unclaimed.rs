@@ -24,7 +24,7 @@ impl Run {
 
     /// Before the deletions are planned.
     pub fn spare_for_stopped_instances(&self) {
-        for (unit, owner) in self.unclaimed(|instance| instance.stop().is_some()) {
+        for (unit, owner) in self.unclaimed(|instance| instance.stop().is_some_and(|it| it.reason != Reason::Moved)) {
             let message = format!("not pruned while {}, which may want it, cannot be expanded", owner.id);
             self.fail(unit, Reason::WaitingForReaders, ProblemReason::Conflict, message);
         }

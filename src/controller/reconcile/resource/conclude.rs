@@ -30,7 +30,8 @@ impl Reconciliation<'_> {
         let mut requeue = match outcome.next {
             Next::Gone => {
                 if outcome.done == Some(Done::HandedOver) {
-                    secret::pass_on(context, object, &request.claim_holders).await?;
+                    secret::pass_on(context, object, Vec::from_iter(request.claim_holders.iter().map(|it| &it.owner)))
+                        .await?;
                 }
                 context.cluster.set_finalizer(object, FINALIZER, false).await?;
                 return Ok(Some((Requeue::Never, None)));

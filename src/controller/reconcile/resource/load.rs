@@ -11,7 +11,7 @@ use crate::{
         reconcile::{
             handover,
             inputs::{Inputs, Source},
-            report,
+            moves, report,
         },
         retry::WHEN_LISTED,
     },
@@ -64,6 +64,9 @@ impl Reconciliation<'_> {
         if handover::is_busy(self.context, self.key, self.stored.as_ref()).await? {
             tracing::debug!("waiting for the replica that started a change");
             return Ok(Flow::Stop(handover::WHEN_FREE));
+        }
+        if let Some(requeue) = moves::attend(self.context, &self.object, self.stored.as_ref()).await? {
+            return Ok(Flow::Stop(requeue));
         }
         // Its own record decides this, since the index may not know yet that it is evicting.
         let is_evicting = self.stored.as_ref().is_some_and(|stored| stored.links.is_evicting);

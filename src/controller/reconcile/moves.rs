@@ -1,0 +1,159 @@
+//! Carries out `spec.movedFrom`. The heir's worker writes both records, whichever shard the source is in.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use super::{
+    handover,
+    inputs::{Inputs, Source},
+    report, secret,
+};
+use crate::{
+    controller::{
+        context::Context,
+        error::Error,
+        index::RECORD_WATCH,
+        queue::{Priority, Requeue, Task},
+        retry::{LONG_BACK_OFF, SHORT_BACK_OFF, WHEN_LISTED},
+    },
+    engine::{Movable, RENAME_TIME, RecordChange, Stop},
+    manifest::{Manifest, ObjectRef},
+    runner::moves::{self, Halt, Ledger, Party},
+    status::Reason,
+    store::{
+        envelope::Labels,
+        secrets::{self, StoredRecord},
+    },
+};
+
+struct Cluster<'a> {
+    context: &'a Context,
+    /// As last read or written.
+    stored: HashMap<ObjectRef, StoredRecord>,
+    has_written: bool,
+}
+
+impl Ledger for Cluster<'_> {
+    type Error = Error;
+
+    fn now(&self) -> Timestamp {
+        self.context.clock.now()
+    }
+
+    fn needs_consent(&self) -> bool {
+        true
+    }
+
+    async fn look_up(&mut self, id: &ObjectRef) -> Result<Party, Error> {
+        let context = self.context;
+        // The status comes first, so that the record is never older than it.
+        let manifest = context.cluster.get(id).await?;
+        let stored = match context.records.read(id).await {
+            Err(error @ secrets::Error::Unreadable(_)) => Err(error),
+            stored => Ok(stored?),
+        };
+        let party = Party::new(id, manifest, stored.as_ref().map(|it| it.as_ref().map(|it| &*it.record)));
+        let stored = stored.ok().flatten();
+        let is_own = stored.as_ref().and_then(StoredRecord::busy_worker) == Some(&context.workers.own());
+        let is_busy = is_own || handover::is_busy(context, id, stored.as_ref()).await?;
+        self.stored.remove(id);
+        self.stored.extend(stored.map(|stored| (id.clone(), stored)));
+        Ok(Party { is_busy, is_child: party.manifest.as_ref().is_some_and(|it| it.is_child()), ..party })
+    }
+
+    async fn swap(&mut self, record: &Movable) -> Result<(), Error> {
+        let (context, id, claim, links) = (self.context, record.id(), record.claim(), record.links());
+        let labels = Labels { claim: claim.as_deref(), links: Some(&links), ..Labels::default() };
+        // With no worker in its labels, the watch wakes the owner and its readers in every shard.
+        let stored = context.records.write(id, self.stored.get(id), &record.encode(), labels).await?;
+        self.stored.insert(id.clone(), stored);
+        self.has_written = true;
+        Ok(())
+    }
+
+    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Bytes, Halt<Error>> {
+        let request = Inputs::gather(self.context, heir.clone(), &[], Source::Live).await?.request;
+        let outcome = self.context.bridge.move_record(&request, source).await.map_err(Error::from)?;
+        match outcome.record {
+            RecordChange::Write(record) => Ok(record),
+            _ => Err(Halt::Stopped(Stop::failed(Reason::PlanFailed, outcome.status.problems))),
+        }
+    }
+}
+
+/// Comes before the engine is asked. `Some` ends the reconciliation.
+pub async fn attend(
+    context: &Context,
+    object: &Arc<Manifest>,
+    stored: Option<&StoredRecord>,
+) -> Result<Option<Requeue>, Error> {
+    let key = &object.id;
+    if object.is_child() || object.is_paused() {
+        return Ok(None);
+    }
+    // Until then, a name that has moved away would pass for a new one.
+    if stored.is_none() && !context.index.lock().is_listed(RECORD_WATCH) {
+        return Ok(Some(WHEN_LISTED));
+    }
+    let (heirs, takers) = {
+        let dependencies = &context.index.lock().dependencies;
+        (Vec::from_iter(dependencies.heirs(key).cloned()), Vec::from_iter(dependencies.takers(key).cloned()))
+    };
+    // Neither a tombstone nor an arriving copy has claims, so most records need not be opened.
+    if object.spec.moved_from.is_none() && !object.is_deleting() && stored.is_some_and(|it| !it.links.claims.is_empty())
+    {
+        return Ok(None);
+    }
+    let own = Party::new(key, Some(object.clone()), Ok::<_, ()>(stored.map(|it| &*it.record)));
+    let mut ledger = Cluster { context, stored: HashMap::new(), has_written: false };
+    if own.may_receive(!heirs.is_empty()) {
+        match moves::arrive(&mut ledger, key, &heirs).await {
+            Ok(Some(source)) => note_arrival(context, object, &source).await?,
+            Ok(None) => {}
+            Err(Halt::Stopped(stop)) => {
+                return report::stopped(context, object, stop).await.map(|()| Some(Requeue::BackOff(LONG_BACK_OFF)));
+            }
+            Err(Halt::Failed(error)) => return Err(error),
+        }
+    }
+    match ledger.has_written {
+        true => Ok(Some(Requeue::After(Duration::ZERO))),
+        false if object.is_deleting() => hold_deletion(&mut ledger, object, &own, &takers).await,
+        false => Ok(None),
+    }
+}
+
+async fn note_arrival(context: &Context, heir: &Manifest, source: &ObjectRef) -> Result<(), Error> {
+    report::moved(context, heir, source).await;
+    context.queue.wake([(Task::Reconcile(source.clone()), Priority::Urgent)]);
+    match context.cluster.get(source).await? {
+        Some(source) => secret::pass_on(context, &source, [&heir.id]).await,
+        None => Ok(()),
+    }
+}
+
+async fn hold_deletion(
+    ledger: &mut Cluster<'_>,
+    object: &Arc<Manifest>,
+    own: &Party,
+    takers: &[ObjectRef],
+) -> Result<Option<Requeue>, Error> {
+    let context = ledger.context;
+    let Some((stop, heir)) = moves::awaited_heir(ledger, own, takers).await? else {
+        // The engine gives that time to every object that a new resource could find by itself.
+        let elapsed =
+            object.metadata.deleted_at.and_then(|asked| context.clock.now().duration_since(asked).try_into().ok());
+        let left = elapsed.and_then(|elapsed| RENAME_TIME.checked_sub(elapsed));
+        return Ok(left.filter(|_| own.record.is_owner() && own.record.is_irreplaceable()).map(Requeue::After));
+    };
+    // The heir waits for a change that was started.
+    if context.workers.has_to_finish(&object.id) {
+        return handover::finish(context, &object.id).await.map(Some);
+    }
+    if object.status().reason() != Some(stop.reason) {
+        context.queue.wake(heir.map(|heir| (Task::Reconcile(heir), Priority::Urgent)));
+    }
+    report::stopped(context, object, stop).await.map(|()| Some(Requeue::BackOff(SHORT_BACK_OFF)))
+}

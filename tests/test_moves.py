@@ -1,0 +1,212 @@
+"""`spec.movedFrom` in a cluster."""
+
+import json
+
+import pytest
+
+from fake_provider import FakeProvider
+from fake_provider.schema import HEIR
+from fake_provider.site import thing
+from fake_provider.tenant import TREE, Tenant
+from harness import PLUGINS, Bridge, Local, manifest, provider, reads, wait
+from harness.modules import instance
+from harness.objects import annotated, condition, errors, message, secret, secret_values
+
+CANARY = "canary-51be07"
+SECRETIVE = TREE + 'resource "random_password" "it" { length = 20 }\n'
+SECRETIVE += 'output "password" {\n value = random_password.it.result\n sensitive = true\n}\n'
+
+
+@pytest.fixture(scope="module")
+def fake():
+    with FakeProvider() as installed:
+        installed.add_types(fake_heir=HEIR)
+        yield installed
+
+
+@pytest.fixture(scope="module")
+def bridge(binary, plane, fake):
+    with Bridge(plane, [fake.plugins, *PLUGINS]) as running:
+        running.start()
+        plane.install(provider("fake", "1.0.0", resources=["fake_thing", "fake_heir"]), "Thing", "Heir")
+        plane.install(provider("random", resources=["random_password"]), "Password")
+        yield running
+
+
+@pytest.fixture
+def tenant(plane, fake, bridge):
+    return Tenant(plane, fake)
+
+
+def password(name, source=None, **more):
+    moved = {"movedFrom": {"name": source, **more}} if source else {}
+    return manifest("random", "Password", name, {"length": 20}, writeSecret={"name": "out"}, **moved)
+
+
+def written(tenant):
+    return tenant.plane.until(tenant.namespace, secret("out"), "be written", lambda it: it["data"])
+
+
+def owner(tenant):
+    return written(tenant)["metadata"]["ownerReferences"][0]["name"]
+
+
+def box(tenant, name, source=None, **fields):
+    return thing(name, None, {"movedFrom": {"name": source}} if source else None, name=tenant.named("box"), **fields)
+
+
+def tree(tenant, of, name="main", **spec):
+    return instance(of, {"name": tenant.named("r"), "leaves": ["a"]}, name, writeSecret={"name": "out"}, **spec)
+
+
+def test_a_password_keeps_its_value_and_its_secret(tenant, bridge):
+    plane, namespace = tenant.plane, tenant.namespace
+    tenant.settle(old := password("old"))
+    before = written(tenant)
+    tenant.settle(password("new", "old"))
+    status = tenant.status(old, "Moved")
+    assert "Password/new" in message(status) and condition(status, "Ready") == ("False", "Moved")
+    plane.delete(namespace, old)
+    tenant.settle(password("new"))
+    after = written(tenant)
+    assert (after["data"], after["metadata"]["uid"], owner(tenant)) == (before["data"], before["metadata"]["uid"], "new")
+    assert len(plane.records(namespace)) == 1
+    events = plane.items(namespace, "v1", "Event")
+    assert "MovedFrom" in {event["reason"] for event in events}
+    shown = json.dumps([events, status, plane.get(namespace, password("new"))]) + bridge.output()
+    assert secret_values(after)["result"] not in shown
+
+
+@pytest.mark.parametrize("deletes_first", [False, True])
+def test_one_commit_and_its_revert(tenant, deletes_first):
+    tenant.settle(password("old"))
+    before = written(tenant)["data"]
+    for leaving, coming in [(password("old"), password("new", "old")), (password("new"), password("old"))]:
+        if not deletes_first:
+            tenant.plane.apply(tenant.namespace, coming)
+        tenant.plane.delete(tenant.namespace, leaving, wait=False)
+        tenant.settle(coming)
+        tenant.plane.gone(tenant.namespace, leaving)
+        assert (written(tenant)["data"], owner(tenant)) == (before, coming["metadata"]["name"])
+
+
+def test_a_chain_ends_at_its_last_resource_and_can_be_walked_back(tenant):
+    tenant.settle(a := box(tenant, "a"))
+    tenant.plane.apply(tenant.namespace, c := box(tenant, "c", "b", value="edited"), b := box(tenant, "b", "a"))
+    tenant.status(c)
+    assert "Thing/c" in message(tenant.status(b, "Moved"))
+    tenant.status(a, "Moved")
+    assert tenant.settle(box(tenant, "a", "c", value="edited"))["atProvider"]["value"] == "edited"
+    tenant.status(c, "Moved")
+    for spent in (b, c):
+        tenant.plane.delete(tenant.namespace, spent)
+    assert (tenant.remote(), tenant.deleted()) == ({"box"}, [])
+
+
+def test_a_reader_of_the_old_name_waits_and_still_holds_the_object(tenant):
+    plane, namespace = tenant.plane, tenant.namespace
+    tenant.settle(old := box(tenant, "old"))
+    tenant.settle(reader := thing("reader", None, reads(old, value="it.id"), name=tenant.named("x")))
+    tenant.settle(new := box(tenant, "new", "old"))
+    assert "has moved to Thing/new" in message(tenant.status(reader, "WaitingForDependency"))
+    plane.delete(namespace, old, wait=False)
+    plane.delete(namespace, new, wait=False)
+    tenant.status(new, "WaitingForReaders")
+    plane.delete(namespace, reader)
+    plane.gone(namespace, new)
+    plane.gone(namespace, old)
+    assert tenant.deleted() == ["x", "box"]
+
+
+def test_a_mistake_creates_nothing_and_deletes_nothing(tenant):
+    plane, namespace = tenant.plane, tenant.namespace
+    tenant.settle(old := password("old"))
+    before = written(tenant)["data"]
+    assert "no record" in message(tenant.settle(password("new", "odl"), "WaitingForDependency"))
+    plane.delete(namespace, old, wait=False)
+    tenant.status(old, "WaitingForSuccessor")
+    for bad in ["new", "../x"]:
+        assert errors(tenant.settle(password("new", bad), "InvalidSpec"))[0]["field"] == "spec.movedFrom"
+    tenant.settle(password("new", "old"))
+    plane.gone(namespace, old)
+    assert written(tenant)["data"] == before
+
+
+def test_two_objects_are_never_merged(tenant):
+    tenant.settle(old := box(tenant, "old"))
+    tenant.settle(thing("new", name=tenant.named("other")))
+    tenant.settle(thing("new", None, {"movedFrom": {"name": "old"}}, name=tenant.named("other")), "Conflict")
+    tenant.status(old)
+    assert tenant.remote() == {"box", "other"}
+
+
+def test_another_namespace_needs_consent_and_learns_nothing_without(tenant, plane, fake):
+    far = Tenant(plane, fake)
+    tenant.settle(old := password("old"))
+    before = written(tenant)["data"]
+    waits = [far.settle(password(it, it, namespace=tenant.namespace), "WaitingForDependency") for it in ("old", "non")]
+    assert message(waits[0]).replace("old", "non") == message(waits[1]) and "move-to" in message(waits[0])
+    tenant.settle(annotated(old, "move-to", "elsewhere"))
+    plane.delete(tenant.namespace, old, wait=False)
+    tenant.status(old, "WaitingForSuccessor")
+    far.status(old, "WaitingForDependency")
+    plane.annotate(tenant.namespace, old, "tfbridge.dev/move-to", far.namespace)
+    far.status(old)
+    plane.gone(tenant.namespace, old)
+    assert written(far)["data"] == before and not plane.records(tenant.namespace)
+
+
+def test_another_kind_goes_through_the_provider(tenant, bridge):
+    spec = {"movedFrom": {"kind": "Thing", "name": "it"}}
+    heir = manifest("fake", "Heir", "it", {"name": tenant.named("box")}, **spec)
+    tenant.settle(old := box(tenant, "it", value="immovable", secret=CANARY))
+    refusal = tenant.settle(heir, "PlanFailed")
+    tenant.settle(box(tenant, "it", value="v", secret=CANARY))
+    status = tenant.status(heir)
+    tenant.status(old, "Moved")
+    tenant.plane.delete(tenant.namespace, old)
+    assert (tenant.remote(), tenant.deleted(), status["atProvider"]["value"]) == ({"box"}, [], "v")
+    assert CANARY not in json.dumps([refusal, status]) + bridge.output()
+
+
+def test_an_instance_moves_with_its_children_and_back(tenant):
+    plane, namespace, offered = tenant.plane, tenant.namespace, tenant.offer(SECRETIVE)
+    tenant.settle(old := tree(tenant, offered))
+    before, applies = written(tenant)["data"], len(tenant.calls("apply"))
+    for leaving, coming in [(old, new := tree(tenant, offered, "next", movedFrom={"name": "main"})), (new, old)]:
+        plane.delete(namespace, leaving, wait=False)
+        tenant.settle(coming)
+        plane.gone(namespace, leaving)
+        name = coming["metadata"]["name"]
+        things = plane.items(namespace, "fake.tfbridge.dev/v1alpha1", "Thing")
+        assert [it["metadata"]["labels"]["tfbridge.dev/instance"] for it in things] == [name] * 2
+        assert (written(tenant)["data"], owner(tenant)) == (before, name)
+    assert (tenant.deleted(), len(tenant.calls("apply"))) == ([], applies)
+    plane.delete(namespace, old)
+    assert tenant.deleted() == ["r.a", "r"] and not plane.records(namespace)
+
+
+def test_an_instance_moves_to_another_namespace_and_module(tenant, plane, fake):
+    far, first, second = Tenant(plane, fake), tenant.offer(SECRETIVE), tenant.offer(SECRETIVE, "b")
+    tenant.settle(old := annotated(tree(tenant, first), "move-to", far.namespace))
+    before = written(tenant)["data"]
+    child = tenant.children()["fake_thing.root"]["metadata"]["name"]
+    tenant.settle(thief := box(tenant, "thief", child), "InvalidSpec")
+    plane.delete(tenant.namespace, thief)
+    far.settle(tree(tenant, second, movedFrom={"kind": old["kind"], "name": "main", "namespace": tenant.namespace}))
+    tenant.status(old, "Moved")
+    wait("the old children to go", lambda: not tenant.children())
+    plane.delete(tenant.namespace, old)
+    assert (written(far)["data"], tenant.deleted(), len(far.children())) == (before, [], 2)
+    assert not plane.records(tenant.namespace)
+
+
+def test_a_preview_shows_the_move_and_makes_none(tenant, fake):
+    tenant.settle(old := box(tenant, "old"))
+    with Local([fake.plugins], fake.folder / "cache") as local:
+        local.env = {"KUBECONFIG": str(tenant.plane.kubeconfig)}
+        statuses = local.run("plan", [box(tenant, "new", "old", value="w")], "--cluster", "-n", tenant.namespace)
+        assert statuses["new"]["plan"]["action"] == "Update"
+        assert json.loads(local.last.stdout)["items"][0]["movedFrom"] == "Thing/old"
+    tenant.status(old)
+    assert len(tenant.plane.records(tenant.namespace)) == 1
