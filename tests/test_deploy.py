@@ -1,5 +1,6 @@
 """The chart on a real API server, the procedures of docs/guides/operations.md, and the sidecar's example client."""
 
+import base64
 import json
 import os
 import re
@@ -56,6 +57,7 @@ EVERY_OPTION = VALUES | {
     },
     "modules": {"allowSources": ["acme/*", "https://example.com/*"], "userResources": ["networks"]},
     "stateNamespace": "default",
+    "encryption": {"secretName": "state-keys", "keys": ["new", "old"], "writePlain": True},
     "replicas": 2,
     "watchNamespaces": ["default"],
     "shards": [{"name": "a", "watchLabel": "tier in (a, b)"}, {"name": "b", "watchNamespaces": ["tfbridge"], "replicas": 0}],
@@ -261,6 +263,24 @@ def test_a_deletion_says_which_kind_the_controller_may_not_list(binary, plane, n
         assert "cannot list" in message(plane.settled(namespace, KEY, "WaitingForReaders")["status"])
         plane.kubectl("delete", "crds", "-l", "tfbridge.dev/provider=random")
         plane.gone(namespace, KEY)
+
+
+def test_the_controller_alone_gets_the_keys_and_writes_with_the_first(binary, plane, namespace):
+    install(plane, encryption={"secretName": "state-keys", "keys": ["new", "old"]})
+    running = pod(plane)
+    for name in ("new", "old"):
+        (running.volumes["state-keys"] / name).write_bytes(base64.b64encode(os.urandom(32)))
+    containers = running.spec["initContainers"] + running.spec["containers"]
+    assert [it["name"] for it in containers if "state-keys" in json.dumps(it)] == ["controller"]
+    with running:
+        plane.apply(namespace, LOGIN, CONFIG, KEY)
+        plane.settled(namespace, KEY)
+        words = "state", "rekey", "--cluster", "--kubeconfig", plane.kubeconfig, "-o", "json"
+        report = json.loads(run(BINARY, *words, "--state-key-file", running.volumes["state-keys"] / "new").stdout)
+        assert [it["metadata"]["labels"]["tfbridge.dev/key"] for it in plane.records(namespace)] == [report["key"]]
+        assert report["unchanged"] == 1
+        for item in (KEY, CONFIG):
+            plane.delete(namespace, item)
 
 
 def test_records_outlast_an_uninstall_and_come_back_from_a_backup(binary, plane, namespace):

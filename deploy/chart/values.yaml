@@ -34,6 +34,14 @@ plugins:
 
 # Where the records and Leases are kept. It must exist. Default: the release's namespace.
 stateNamespace: ""
+# Encrypts the records. Only the controller gets the keys.
+encryption:
+  # A Secret in the release's namespace. Each entry is a key: 32 bytes in base64.
+  secretName: ""
+  # The names of its entries. The first writes, and all read.
+  keys: []
+  # The keys only read. For the first step of turning encryption on or off.
+  writePlain: false
 # The namespaces that are served, and the only ones in which the controller gets rights. Default: all.
 watchNamespaces: []
 # Pods of each shard. One works and the others stand by.

@@ -27,6 +27,9 @@ pub struct Controller {
     /// Where the records are kept [default: the pod's own namespace, else tfbridge]
     #[arg(long, value_name = "NS", env = "TFBRIDGE_STATE_NAMESPACE")]
     state_namespace: Option<String>,
+    /// Write records without encryption. The keys still read, as replicas need while encryption is turned on or off
+    #[arg(long, env = "TFBRIDGE_WRITE_PLAIN")]
+    write_plain: bool,
     /// Serve only this namespace. Repeatable [default: all]
     #[arg(long = "watch-namespace", value_name = "NS", env = "TFBRIDGE_WATCH_NAMESPACE", value_delimiter = ',')]
     watch_namespaces: Vec<String>,
@@ -105,6 +108,7 @@ impl Controller {
                 .state_namespace
                 .or_else(own_namespace)
                 .unwrap_or_else(|| DEFAULT_STATE_NAMESPACE.into()),
+            keys: if self.write_plain { common.state.keys.only_reading() } else { common.state.keys.clone() },
             shard: Shard {
                 name: self.shard,
                 namespaces: self.watch_namespaces,

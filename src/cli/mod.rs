@@ -26,6 +26,11 @@ use anyhow::Context;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
 
+use crate::store::{
+    folder::{Folder, WORKSPACES},
+    keys::Key,
+};
+
 const CORES_PER_SERVER_THREAD: usize = 3;
 
 /// Drives unmodified Terraform providers from Kubernetes custom resources.
@@ -82,9 +87,13 @@ pub struct Common {
     /// The value of terraform.workspace. Each workspace has its own records
     #[arg(long, value_name = "NAME", global = true, default_value = DEFAULT_WORKSPACE, value_parser = workspace_name)]
     pub workspace: String,
-    /// The folder of that workspace's records.
+    /// Encrypt records with this key, 32 bytes in base64. Repeatable: the first writes, and all read
+    #[arg(long = "state-key-file", value_name = "FILE", global = true)]
+    #[arg(env = "TFBRIDGE_STATE_KEY_FILE", value_delimiter = ':')]
+    pub key_files: Vec<PathBuf>,
+    /// The folder of that workspace's records, and those keys.
     #[arg(skip)]
-    pub state: PathBuf,
+    pub state: Folder,
     /// The output format; markdown is for plan and compat, junit for compat
     #[arg(short, long, value_name = "FORMAT", global = true, default_value = "text")]
     pub output: Format,
@@ -110,9 +119,10 @@ fn workspace_name(name: &str) -> Result<String, &'static str> {
 }
 
 async fn dispatch(Cli { command, mut common }: Cli) -> anyhow::Result<ExitCode> {
-    common.state = common.named_state.clone().unwrap_or_else(|| DEFAULT_STATE.into());
+    common.state.keys = common.key_files.iter().map(|path| Key::read(path)).collect::<Result<_, _>>()?;
+    common.state.path = common.named_state.clone().unwrap_or_else(|| DEFAULT_STATE.into());
     if common.workspace != DEFAULT_WORKSPACE {
-        common.state.extend(["workspaces", &common.workspace]);
+        common.state.path.extend([WORKSPACES, &common.workspace]);
     }
     let is_plan = matches!(command, Command::Local(local::Command::Plan { .. }));
     let is_compat = matches!(command, Command::Compat(_));

@@ -13,6 +13,7 @@ use super::{
         Index, Wakes,
         claims::ClaimIndex,
         copies::{Copies, Seen},
+        keys::KeyCensus,
     },
     queue::{Queue, Task},
 };
@@ -29,6 +30,7 @@ pub struct Context {
     /// What each resource's last provider round was based on.
     pub seen: Mutex<HashMap<ObjectRef, Seen>>,
     pub copies: Copies,
+    pub key_census: KeyCensus,
     pub claims: ClaimIndex,
     pub shard: Shard,
     pub election: Option<Election>,

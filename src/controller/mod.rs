@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     context::Context,
     election::{Election, workers::Workers},
-    index::{Index, claims::ClaimIndex, copies::Copies},
+    index::{Index, claims::ClaimIndex, copies::Copies, keys::KeyCensus},
     queue::{Priority, Queue, Task},
     reconcile::{handover, provider},
     watch::{kinds, records},
@@ -39,7 +39,7 @@ pub use self::{
 use crate::{
     cluster::{self, Cluster, Kind, leases::Leases},
     sidecar,
-    store::secrets::Records,
+    store::{keys::Keys, secrets::Records},
     system::Clock,
 };
 
@@ -50,6 +50,7 @@ pub struct Options {
     pub client: kube::Client,
     pub clock: Arc<dyn Clock>,
     pub state_namespace: String,
+    pub keys: Keys,
     pub shard: Shard,
     /// `None` for a controller that runs alone.
     pub candidate: Option<Candidate>,
@@ -124,7 +125,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         identity,
         duration,
     });
-    let records = Records::new(&cluster, state_namespace.clone(), leases.clone());
+    let records = Records::new(&cluster, state_namespace.clone(), leases.clone(), options.keys);
     let digest_key = retry::persist(|| async { Ok(records.digest_key().await?) })
         .await
         .with_context(|| format!("cannot keep records in the namespace {state_namespace} (see --state-namespace)"))?;
@@ -138,6 +139,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         cluster,
         bridge,
         clock,
+        key_census: KeyCensus::new(records.keys()),
         records,
         digest_key,
         index: Mutex::new(Index::new(in_use_finalizer.clone(), shard.selector.clone())),

@@ -89,6 +89,11 @@ impl Collector for Running {
         ] {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&(value as i64))?;
         }
+        let help = "The records in the state namespace, by the id of the key that encrypts them.";
+        let mut records = encoder.encode_descriptor("tfbridge_records", help, None, MetricType::Gauge)?;
+        for (key, count) in context.key_census.counts() {
+            records.encode_family(&[("key", key)])?.encode_gauge(&count)?;
+        }
         let help = "The shard's managed resources, by the reason of Synced.";
         let mut objects = encoder.encode_descriptor("tfbridge_objects", help, None, MetricType::Gauge)?;
         // A standby reports none, so that a sum over all pods counts each object once.

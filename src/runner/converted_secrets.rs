@@ -17,7 +17,7 @@ use crate::{
         Class,
         stack::{Object, Stack},
     },
-    source::SourceError,
+    source::{Location, SourceError},
     store::folder::Store,
     terraform::emit::yaml::documents,
 };
@@ -33,9 +33,10 @@ pub fn supply(stack: &mut Stack, store: &Store) -> Result<(), Vec<SourceError>> 
 }
 
 fn kept(store: &Store) -> Result<Vec<Object>, Vec<SourceError>> {
-    let path = store.converted(KEPT);
-    // Warnings are about what a search of a folder skips, and this is one file.
-    let objects = if path.exists() { load::load(&[path], Path::new(""), &|_| {})? } else { Vec::new() };
+    let name = store.converted(KEPT).display().to_string();
+    let unreadable = |error| vec![Location::named(&name).error(format!("cannot read: {error}"))];
+    let Some(content) = store.read_converted(KEPT).map_err(unreadable)? else { return Ok(Vec::new()) };
+    let objects = load::parse(&name, &content)?;
     Ok(objects.into_iter().filter(|object| object.id.class() == Class::Secret).collect())
 }
 
@@ -80,7 +81,10 @@ impl SecretFile {
                 (path, written, "Give that file along with the manifests, and keep it out of Git.")
             }
             None => {
-                let advice = "Local runs with this state folder read that file. For a cluster, apply it.";
+                let advice = match store.keys().writing_id() {
+                    None => "Local runs with this state folder read that file. For a cluster, apply it.",
+                    Some(_) => "Local runs read that encrypted file. For a cluster, convert with --secrets.",
+                };
                 (store.converted(KEPT), store.keep_converted(KEPT, self.text.as_bytes()), advice)
             }
         };

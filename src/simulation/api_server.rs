@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use super::{
     judge,
     repository::{GROUP, NAMESPACE},
+    rotation,
     world::World,
 };
 use crate::{
@@ -179,7 +180,10 @@ fn tell(world: &mut World, key: &Key, old: Option<&Json>, new: Option<&Json>) {
     } else if key.plural == "secrets" {
         let envelope = Envelope { head: serde::Deserialize::deserialize(object).unwrap(), parts: Vec::new() };
         if let Some(owner) = envelope::owner_of_head(&envelope.head.metadata).filter(|it| it.kind != revision::KIND) {
-            world.note_record(&owner.name, new.map(|_| envelope.open().unwrap()).as_deref());
+            world.note_record(
+                &owner.name,
+                new.map(|_| envelope.open(&owner, &rotation::all_keys()).unwrap()).as_deref(),
+            );
         }
     }
 }

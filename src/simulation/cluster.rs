@@ -19,6 +19,7 @@ use super::{
     judge::Statuses,
     provider::Simulated,
     repository::{NAMESPACE, number_of},
+    rotation::Rotation,
     story::Driver,
     transport,
     world::{Shared, World},
@@ -32,7 +33,7 @@ use crate::{
     store::envelope,
 };
 
-const STATE_NAMESPACE: &str = "tfbridge";
+pub const STATE_NAMESPACE: &str = "tfbridge";
 /// Long, because renewals would otherwise be most of what is simulated.
 const LEASE: Duration = Duration::from_secs(90);
 /// How often the kubelet and the GitOps tool look.
@@ -47,6 +48,7 @@ pub struct Cluster {
     stopping: Vec<Pod>,
     has_election: bool,
     pods_started: usize,
+    rotation: Rotation,
 }
 
 struct Pod {
@@ -57,6 +59,8 @@ struct Pod {
 }
 
 struct Running {
+    /// That of the rotation, which gave it its keys.
+    stage: u8,
     process: Process,
     stop: CancellationToken,
     task: JoinHandle<anyhow::Result<()>>,
@@ -112,13 +116,15 @@ impl Cluster {
             client: transport::client(&process, &self.server),
             clock: Arc::new(self.world.lock().clock),
             state_namespace: STATE_NAMESPACE.into(),
+            keys: self.rotation.keys(),
             shard: Shard::default(),
             candidate: self.has_election.then(|| Candidate { identity: pod.into(), lease_duration: LEASE }),
             concurrency: self.rng.usize(2..9),
             max_applies: self.rng.usize(1..9),
         };
         let monitor = Arc::new(Monitor::new(&mut Registry::default()));
-        Running { task: tokio::spawn(controller::run(options, bridge.client(), monitor, stop.clone())), process, stop }
+        let task = tokio::spawn(controller::run(options, bridge.client(), monitor, stop.clone()));
+        Running { stage: self.rotation.stage(), task, process, stop }
     }
 
     fn start_pod(&mut self, name: Option<String>) -> Pod {
@@ -157,6 +163,15 @@ impl Cluster {
         old.controller.stop.cancel();
         self.stopping.push(old);
         self.pods.push(new);
+    }
+
+    /// Restarts a controller that has earlier keys, or else takes the rotation a step further.
+    fn rotate_keys(&mut self) {
+        let is_behind = |pod: &Pod| pod.controller.stage != self.rotation.stage();
+        match self.pods.iter().chain(&self.stopping).find(|pod| is_behind(pod)) {
+            Some(pod) => pod.controller.stop.cancel(),
+            None => self.rotation.advance(&self.world, &self.server),
+        }
     }
 
     /// Applies and prunes in any order, as a GitOps tool does.
@@ -207,9 +222,17 @@ impl Driver for Cluster {
     const IS_LOCAL: bool = false;
 
     fn new(world: &Shared, mut rng: Rng) -> Self {
-        let (server, pods, stopping) = Default::default();
-        let mut cluster =
-            Self { world: world.clone(), has_election: rng.bool(), rng, server, pods, stopping, pods_started: 0 };
+        let (server, pods, stopping, rotation) = Default::default();
+        let mut cluster = Self {
+            world: world.clone(),
+            has_election: rng.bool(),
+            rng,
+            server,
+            pods,
+            stopping,
+            pods_started: 0,
+            rotation,
+        };
         // A Module switches on the types that it uses.
         let listed = Kind::ALL.into_iter().filter(|_| world.lock().platform.is_none()).map(Kind::type_name);
         let spec = json!({"resources": Vec::from_iter(listed)});
@@ -226,6 +249,11 @@ impl Driver for Cluster {
         let is_calm = matches!(self.world.lock().faults.schedule, Schedule::Never);
         if self.has_election && self.rng.u8(..8) == 0 && !is_calm {
             self.replace_pod();
+        }
+        if is_calm {
+            self.rotation.interrupt();
+        } else if matches!(self.world.lock().faults.schedule, Schedule::Random) && self.rng.u8(..3) == 0 {
+            self.rotate_keys();
         }
         let end = Instant::now() + time;
         loop {
@@ -284,7 +312,8 @@ impl Driver for Cluster {
             *secret = Json::clone(&backup);
             secret["metadata"]["resourceVersion"] = version;
         };
-        statuses.get(name).is_some_and(|status| status.record_serial == serial)
+        self.rotation.may_restore(&backup)
+            && statuses.get(name).is_some_and(|status| status.record_serial == serial)
             && self.server.lock().update(world, &key, put_back).is_ok()
     }
 }

@@ -70,6 +70,8 @@ pub struct Counts {
     pub approvals: u64,
     pub hand_overs: u64,
     pub moves: u64,
+    /// Those that came as far as dropping the old key.
+    pub key_rotations: u64,
 }
 
 impl Counts {
@@ -91,6 +93,7 @@ impl AddAssign for Counts {
         self.approvals += other.approvals;
         self.hand_overs += other.hand_overs;
         self.moves += other.moves;
+        self.key_rotations += other.key_rotations;
     }
 }
 

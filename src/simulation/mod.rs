@@ -13,6 +13,7 @@ mod judge;
 mod local;
 mod provider;
 mod repository;
+mod rotation;
 mod story;
 mod transport;
 mod user;

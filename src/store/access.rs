@@ -23,6 +23,7 @@ use tokio::sync::Mutex;
 
 use super::{
     envelope::{self, Labels, RECORD_LABEL},
+    keys::Keys,
     secrets::{DEFAULT_STATE_NAMESPACE, Error, Records, StoredRecord},
 };
 use crate::{
@@ -49,6 +50,7 @@ pub struct Address {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub state_namespace: Option<String>,
+    pub keys: Keys,
 }
 
 pub struct Access {
@@ -94,8 +96,12 @@ impl Access {
         ensure!(cluster::is_name(namespace), "{namespace:?} cannot be the name of a namespace");
         let (url, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
         let cluster = Cluster::new(cluster::client_with(config)?);
-        let records = Records::new(&cluster, namespace.to_owned(), None);
+        let records = Records::new(&cluster, namespace.to_owned(), None, address.keys.clone());
         Ok(Self { url, default_namespace, cluster, records, discovered: Mutex::default() })
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.records
     }
 
     /// Fails unless a controller has run with this state namespace: in another, every record would seem absent.
@@ -252,7 +258,7 @@ impl Access {
         let identity = format!("push-{:08x}", fastrand::u32(..));
         let leases =
             Leases { objects: cluster.objects(&namespace), clock: Arc::new(SystemClock), identity, duration: TIMEOUT };
-        let records = Records::new(cluster, namespace, Some(leases));
+        let records = Records::new(cluster, namespace, Some(leases), self.records.keys().clone());
         let labels = Labels { claim, links: Some(links), ..Labels::default() };
         let write = async { records.write(id, old, record, labels).await.map(drop) };
         let result = match claim {

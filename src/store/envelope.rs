@@ -1,7 +1,8 @@
 //! How a record is laid out in Secrets.
 //!
-//! The record is gzipped and cut into pieces. The first is in the head Secret, which lists the Secrets that hold
-//! the others. Those are named after the contents and never change, so writing the head switches all at once.
+//! The record is gzipped, encrypted if there is a key, and cut into pieces. The first is in the head Secret, which lists
+//! the Secrets that hold the others. Those are named after the contents and never change,
+//! so writing the head switches all at once.
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -13,9 +14,11 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{ResourceExt, api::ObjectMeta};
 use sha2::{Digest, Sha256};
 
+use super::keys::{self, Keys, record_name as identity};
 use crate::{graph::Links, manifest::ObjectRef};
 
-const FORMAT: &str = "1";
+const PLAIN_FORMAT: &str = "1";
+const ENCRYPTED_FORMAT: &str = "2";
 /// A Secret holds 1 MiB.
 const PIECE: usize = 900 << 10;
 const KEY: &str = "record";
@@ -32,16 +35,14 @@ pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tfbridge"
 /// On the head and its parts: the name of the head.
 pub const RECORD_LABEL: &str = "tfbridge.dev/record";
 pub const KIND_LABEL: &str = "tfbridge.dev/kind";
+/// The id of the key, if the record is encrypted.
+const KEY_LABEL: &str = "tfbridge.dev/key";
 /// A digest of the claim by ID.
 pub const CLAIM_LABEL: &str = "tfbridge.dev/claim";
 
 /// Short enough for a name or a label.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..20])
-}
-
-fn identity(owner: &ObjectRef) -> String {
-    format!("{}/{}/{}/{}", owner.group, owner.kind, owner.namespace, owner.name)
 }
 
 /// It has no uid in it, so that an object restored from a backup finds its record.
@@ -64,10 +65,12 @@ pub struct Labels<'a> {
     pub unfinished: bool,
 }
 
-pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result<Envelope> {
+pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels, keys: &Keys) -> std::io::Result<Envelope> {
     let Labels { claim, links, worker, unfinished } = labels;
     let mut packed = Vec::new();
     GzEncoder::new(record, Compression::fast()).read_to_end(&mut packed)?;
+    let packed = keys.encrypt(&identity(owner), &packed);
+    let format = if keys.writing_id().is_some() { ENCRYPTED_FORMAT } else { PLAIN_FORMAT };
     let (head_name, contents) = (head_name(owner), digest(&packed));
     let secret = |name: &str, piece: &[u8]| {
         let labels = [
@@ -76,7 +79,7 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
             (KIND_LABEL, &owner.kind),
             (RECORD_LABEL, &head_name),
         ];
-        let annotations = texts([(FORMAT_ANNOTATION, FORMAT), (OWNER_ANNOTATION, &identity(owner))]);
+        let annotations = texts([(FORMAT_ANNOTATION, format), (OWNER_ANNOTATION, &identity(owner))]);
         Secret {
             metadata: ObjectMeta {
                 name: Some(name.into()),
@@ -94,6 +97,7 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels) -> std::io::Result
     let names = Vec::from_iter((1..=pieces.len()).map(|number| format!("{head_name}-{contents}-{number}")));
     let parts = names.iter().zip(pieces).map(|(name, piece)| secret(name, piece)).collect();
     head.labels_mut().extend(claim.map(|claim| (CLAIM_LABEL.into(), digest(claim))));
+    head.labels_mut().extend(keys.writing_id().map(|id| (KEY_LABEL.into(), id.to_owned())));
     let annotations = head.annotations_mut();
     if !names.is_empty() {
         annotations.insert(PARTS_ANNOTATION.into(), names.join(","));
@@ -158,6 +162,10 @@ pub fn is_unfinished(head: &ObjectMeta) -> bool {
     annotation(head, UNFINISHED_ANNOTATION).is_some()
 }
 
+pub fn key_id(head: &ObjectMeta) -> Option<&str> {
+    head.labels.as_ref()?.get(KEY_LABEL).map(String::as_str).filter(|id| keys::is_key_id(id))
+}
+
 pub fn worker(head: &ObjectMeta) -> Option<&str> {
     annotation(head, WORKER_ANNOTATION).filter(|worker| !worker.is_empty())
 }
@@ -176,17 +184,26 @@ pub fn owner_of_head(secret: &ObjectMeta) -> Option<ObjectRef> {
 }
 
 impl Envelope {
-    pub fn open(&self) -> Result<Vec<u8>, String> {
+    /// Says of the record what `old`, an earlier head of the very same record, says.
+    pub fn describe_as(&mut self, old: &ObjectMeta) {
+        let is_kept = |(key, _): &(String, String)| ![FORMAT_ANNOTATION, PARTS_ANNOTATION, KEY_LABEL].contains(&&**key);
+        self.head.labels_mut().extend(old.labels.clone().into_iter().flatten().filter(is_kept));
+        self.head.annotations_mut().extend(old.annotations.clone().into_iter().flatten().filter(is_kept));
+    }
+
+    pub fn open(&self, owner: &ObjectRef, keys: &Keys) -> Result<Vec<u8>, String> {
         match annotation(&self.head.metadata, FORMAT_ANNOTATION) {
-            Some(FORMAT) => {}
+            Some(PLAIN_FORMAT | ENCRYPTED_FORMAT) => {}
             other => {
-                return Err(format!("its format is {}, and this version reads {FORMAT}", other.unwrap_or("absent")));
+                let format = other.unwrap_or("absent");
+                return Err(format!("its format is {format}, and this version reads up to {ENCRYPTED_FORMAT}"));
             }
         }
         let mut packed = Vec::new();
         for secret in std::iter::once(&self.head).chain(&self.parts) {
             packed.extend(secret.data.iter().filter_map(|data| data.get(KEY)).flat_map(|piece| &piece.0));
         }
+        let packed = keys.decrypt(&identity(owner), packed).map_err(|error| error.to_string())?;
         let mut record = Vec::new();
         GzDecoder::new(&packed[..]).read_to_end(&mut record).map_err(|error| format!("it is damaged ({error})"))?;
         if record.is_empty() { Err("it is empty".into()) } else { Ok(record) }
@@ -211,7 +228,17 @@ mod tests {
         let head = json!({"metadata": {"name": head_name(&pet()), "labels": labels, "annotations": annotations}, "data": {"record": "H4sIAAAAAAAAA8svSCwsTQUAhnaLCAYAAAA="}});
         let head: Secret = serde_json::from_value(head).unwrap();
         assert!(owner_of_head(&head.metadata) == Some(pet()) && holds(&links(&head.metadata), "a claim"));
-        assert_eq!(Envelope { head, parts: Vec::new() }.open().unwrap(), b"opaque");
+        assert_eq!(Envelope { head, parts: Vec::new() }.open(&pet(), &keys::numbered(&[1])).unwrap(), b"opaque");
+    }
+
+    #[test]
+    fn a_stored_sample_of_format_2_opens_only_with_its_key_and_under_its_name() {
+        let head = serde_json::from_str(include_str!("samples/secret-2.json")).unwrap();
+        let (envelope, keys) = (Envelope { head, parts: Vec::new() }, keys::numbered(&[1]));
+        assert_eq!(key_id(&envelope.head.metadata), keys.writing_id());
+        assert_eq!(envelope.open(&pet(), &keys).unwrap(), b"opaque");
+        assert!(envelope.open(&pet(), &Keys::default()).is_err());
+        assert!(envelope.open(&ObjectRef { name: "dog".into(), ..pet() }, &keys).is_err());
     }
 
     #[test]
@@ -223,24 +250,31 @@ mod tests {
             is_evicting: true,
         };
         let labels = Labels { claim: Some("a"), links: Some(&sent), ..Labels::default() };
-        assert_eq!(links(&seal(&pet(), b"opaque", labels).unwrap().head.metadata), sent);
+        assert_eq!(links(&seal(&pet(), b"opaque", labels, &Keys::default()).unwrap().head.metadata), sent);
     }
 
     #[test]
     fn a_large_record_is_split_and_needs_every_part() {
         let mut record = vec![0; 2 * PIECE];
         fastrand::Rng::with_seed(1).fill(&mut record);
-        let mut envelope = seal(&pet(), &record, Labels::default()).unwrap();
-        assert_eq!((envelope.parts.len(), part_names(&envelope.head.metadata).len()), (2, 2));
-        assert!(envelope.open().unwrap() == record);
-        envelope.parts.pop();
-        assert!(envelope.open().unwrap_err().contains("damaged"));
+        for keys in [Keys::default(), keys::numbered(&[1])] {
+            let mut envelope = seal(&pet(), &record, Labels::default(), &keys).unwrap();
+            // Another try of the same write leaves no further parts behind.
+            assert!(seal(&pet(), &record, Labels::default(), &keys).unwrap().parts == envelope.parts);
+            assert_eq!((envelope.parts.len(), part_names(&envelope.head.metadata).len()), (2, 2));
+            assert!(envelope.open(&pet(), &keys).unwrap() == record);
+            envelope.parts.pop();
+            assert!(envelope.open(&pet(), &keys).unwrap_err().contains("damaged"));
+        }
     }
 
     #[test]
     fn a_newer_format_is_refused() {
-        let mut envelope = seal(&pet(), b"opaque", Labels::default()).unwrap();
-        envelope.head.annotations_mut().insert(FORMAT_ANNOTATION.into(), "2".into());
-        assert_eq!(envelope.open().unwrap_err(), "its format is 2, and this version reads 1");
+        let mut envelope = seal(&pet(), b"opaque", Labels::default(), &Keys::default()).unwrap();
+        envelope.head.annotations_mut().insert(FORMAT_ANNOTATION.into(), "3".into());
+        assert_eq!(
+            envelope.open(&pet(), &Keys::default()).unwrap_err(),
+            "its format is 3, and this version reads up to 2"
+        );
     }
 }

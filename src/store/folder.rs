@@ -1,10 +1,11 @@
 //! The state folder: `records/GROUP/NAMESPACE/KIND/NAME`, `pushed/`, `backups/`, `converted/` and `lock`.
 //!
 //! Every part of such a path is a checked Kubernetes name, so none needs escaping or starts with a dot.
+//! With keys, the files in `records/`, `backups/` and `converted/` are encrypted.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::{Arc, Weak},
@@ -14,17 +15,43 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::RecordStore;
-use crate::manifest::ObjectRef;
+use super::{
+    RecordStore,
+    keys::{self, Keys, record_name},
+};
+use crate::{engine::RecordSummary, manifest::ObjectRef};
 
 /// Names only what is ours, in case the folder is shared with other files.
 const GITIGNORE: &str = "# Records hold secrets.\n/.gitignore\n/backups/\n/converted/\n/lock\n/pushed/\n/records/\n";
 const CONVERTED: &str = "converted";
+pub const WORKSPACES: &str = "workspaces";
+
+/// Where a state folder is, and what opens its files.
+#[derive(Clone, Default)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub keys: Keys,
+}
+
+impl Folder {
+    pub fn plain(path: &Path) -> Self {
+        Self { path: path.to_owned(), keys: Keys::default() }
+    }
+}
+
+impl std::ops::Deref for Folder {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
+}
 
 /// Reading needs no lock, because a record is replaced whole. Writing needs a [`Lock`].
 #[derive(Clone)]
 pub struct Store {
     root: PathBuf,
+    keys: Keys,
     own_lock: Arc<Mutex<Weak<File>>>,
 }
 
@@ -34,8 +61,45 @@ pub struct Lock {
 }
 
 impl Store {
-    pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), own_lock: Arc::default() }
+    pub fn new(folder: &Folder) -> Self {
+        Self { root: folder.path.clone(), keys: folder.keys.clone(), own_lock: Arc::default() }
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The folder of the default workspace holds those of the others.
+    pub fn with_workspaces(self) -> anyhow::Result<Vec<Self>> {
+        let others = children(&self.root.join(WORKSPACES))?.into_iter().filter(|(_, path)| path.is_dir());
+        let others = Vec::from_iter(others.map(|(_, path)| Self::new(&Folder { path, keys: self.keys.clone() })));
+        Ok([self].into_iter().chain(others).collect())
+    }
+
+    /// Every file that the keys are for, with the name under which it is encrypted.
+    pub fn private_files(&self) -> anyhow::Result<Vec<(PathBuf, String)>> {
+        let backups = children(&self.root.join("backups"))?.into_iter().map(|(_, path)| path);
+        let mut files = Vec::new();
+        for folder in [self.root.join("records")].into_iter().chain(backups) {
+            files.extend(list_in(&folder)?.iter().map(|id| (folder.join(relative(id)), record_name(id))));
+        }
+        let converted = children(&self.root.join(CONVERTED))?;
+        files.extend(converted.into_iter().map(|(name, path)| (path, converted_name(&name))));
+        Ok(files)
+    }
+
+    fn read_private(&self, path: &Path, name: &str) -> io::Result<Vec<u8>> {
+        self.keys.decrypt(name, fs::read(path)?).map_err(io::Error::other)
+    }
+
+    /// Any other trouble with the record is left to whoever reads it.
+    fn check_key(&self, id: &ObjectRef) -> anyhow::Result<()> {
+        let (path, mut heading) = (self.path(id), Vec::new());
+        let read = File::open(&path).and_then(|file| file.take(keys::HEADING as u64).read_to_end(&mut heading));
+        if let (Ok(_), Ok(Some(key))) = (read, keys::key_id(&heading)) {
+            self.keys.find(key).with_context(|| format!("cannot read the record {}", path.display()))?;
+        }
+        Ok(())
     }
 
     pub fn lock(&self) -> anyhow::Result<Lock> {
@@ -65,22 +129,7 @@ impl Store {
     }
 
     pub fn given_away(&self) -> anyhow::Result<Vec<ObjectRef>> {
-        self.list_in("pushed")
-    }
-
-    fn list_in(&self, folder: &str) -> anyhow::Result<Vec<ObjectRef>> {
-        let mut found = Vec::new();
-        for (group, path) in children(&self.root.join(folder))? {
-            for (namespace, path) in children(&path)? {
-                for (kind, path) in children(&path)? {
-                    found.extend(
-                        children(&path)?.iter().map(|(name, _)| ObjectRef::new(&group, &kind, &namespace, name)),
-                    );
-                }
-            }
-        }
-        found.sort();
-        Ok(found)
+        list_in(&self.root.join("pushed"))
     }
 
     /// Writes records that do not exist yet: all of them, or none. Into a folder without records, that takes one
@@ -88,7 +137,7 @@ impl Store {
     pub fn add_all(&self, records: &[(ObjectRef, Bytes)]) -> io::Result<()> {
         let folder = self.root.join(CONVERTED);
         let staging = create_folder(&folder).and_then(|()| tempfile::tempdir_in(&folder))?;
-        let (staged, target) = (Self::new(staging.path()), self.root.join("records"));
+        let (staged, target) = (Self { root: staging.path().to_owned(), ..self.clone() }, self.root.join("records"));
         records.iter().try_for_each(|(id, record)| staged.put(id, Some(record)))?;
         if fs::rename(staged.root.join("records"), &target).is_ok() {
             return sync_parent(&target);
@@ -103,7 +152,14 @@ impl Store {
     }
 
     pub fn keep_converted(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        replace(&self.converted(name), content)
+        replace(&self.converted(name), &self.keys.encrypt(&converted_name(name), content))
+    }
+
+    pub fn read_converted(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        match self.read_private(&self.converted(name), &converted_name(name)) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            read => read.map(Some),
+        }
     }
 
     /// Writes a private file beside the records, and returns where it is.
@@ -124,7 +180,7 @@ impl Store {
     /// Keeps a copy of a record from anywhere in the backups.
     pub fn back_up(&self, id: &ObjectRef, record: &[u8]) -> io::Result<PathBuf> {
         let backup = self.backup_path(id);
-        replace(&backup, record).map(|()| backup)
+        replace(&backup, &self.keys.encrypt(&record_name(id), record)).map(|()| backup)
     }
 
     /// Retires a record that a cluster now has, and leaves a note in its place.
@@ -153,13 +209,16 @@ impl RecordStore for Store {
         self.root.join("records").join(relative(id))
     }
 
+    /// Fails if the key of a record is missing: a run would not know what that record has, and could make it again.
     fn list(&self) -> anyhow::Result<Vec<ObjectRef>> {
-        self.list_in("records")
+        let all = list_in(&self.root.join("records"))?;
+        all.iter().try_for_each(|id| self.check_key(id))?;
+        Ok(all)
     }
 
     /// A record that was given away is an error: taking it for absent would make its object twice.
     fn read(&self, id: &ObjectRef) -> io::Result<Option<Bytes>> {
-        match fs::read(self.path(id)) {
+        match self.read_private(&self.path(id), &record_name(id)) {
             Err(error) if error.kind() == ErrorKind::NotFound => match fs::read_to_string(self.note(id)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
                 note => Err(io::Error::other(format!(
@@ -174,7 +233,7 @@ impl RecordStore for Store {
     fn put(&self, id: &ObjectRef, record: Option<&[u8]>) -> io::Result<()> {
         let path = self.path(id);
         match record {
-            Some(record) => replace(&path, record),
+            Some(record) => replace(&path, &self.keys.encrypt(&record_name(id), record)),
             None => remove(&path),
         }
     }
@@ -185,6 +244,9 @@ impl RecordStore for Store {
     }
 
     fn rescue(&self, record: &[u8]) -> Option<PathBuf> {
+        // Encrypted as it would be in its place, to which a person moves it.
+        let owner = RecordSummary::of(record).map(|summary| summary.object).unwrap_or_default();
+        let record = &self.keys.encrypt(&record_name(&owner), record);
         let save = |folder: PathBuf| {
             let mut file = tempfile::Builder::new().prefix("tfbridge-rescued-").tempfile_in(folder).ok()?;
             file.write_all(record).and_then(|()| file.as_file().sync_all()).ok()?;
@@ -196,6 +258,23 @@ impl RecordStore for Store {
 
 fn relative(id: &ObjectRef) -> PathBuf {
     [&id.group, &id.namespace, &id.kind, &id.name].into_iter().collect()
+}
+
+fn converted_name(file: &str) -> String {
+    format!("{CONVERTED}/{file}")
+}
+
+fn list_in(folder: &Path) -> anyhow::Result<Vec<ObjectRef>> {
+    let mut found = Vec::new();
+    for (group, path) in children(folder)? {
+        for (namespace, path) in children(&path)? {
+            for (kind, path) in children(&path)? {
+                found.extend(children(&path)?.iter().map(|(name, _)| ObjectRef::new(&group, &kind, &namespace, name)));
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
 }
 
 fn children(folder: &Path) -> anyhow::Result<Vec<(String, PathBuf)>> {

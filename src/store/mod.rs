@@ -3,6 +3,8 @@
 pub mod access;
 pub mod envelope;
 pub mod folder;
+pub mod keys;
+pub mod rekey;
 pub mod secrets;
 
 use std::{io, path::PathBuf};

@@ -9,7 +9,10 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::envelope::{self, CLAIM_LABEL, Envelope, Labels, MANAGED_BY, RECORD_LABEL, UNFINISHED_ANNOTATION};
+use super::{
+    envelope::{self, CLAIM_LABEL, Envelope, Labels, MANAGED_BY, RECORD_LABEL, UNFINISHED_ANNOTATION},
+    keys::Keys,
+};
 use crate::{
     cluster::{
         ApiError, Cluster, Objects,
@@ -80,16 +83,21 @@ pub struct Records {
     secrets: Objects<Secret>,
     namespace: String,
     leases: Option<Leases>,
+    keys: Keys,
     adopting: Mutex<()>,
 }
 
 impl Records {
-    pub fn new(cluster: &Cluster, namespace: String, leases: Option<Leases>) -> Self {
-        Self { secrets: cluster.objects(&namespace), namespace, leases, adopting: Mutex::default() }
+    pub fn new(cluster: &Cluster, namespace: String, leases: Option<Leases>, keys: Keys) -> Self {
+        Self { secrets: cluster.objects(&namespace), namespace, leases, keys, adopting: Mutex::default() }
     }
 
     pub fn namespace(&self) -> &str {
         &self.namespace
+    }
+
+    pub fn keys(&self) -> &Keys {
+        &self.keys
     }
 
     fn unreadable(&self, name: &str, why: impl ToString) -> Error {
@@ -124,16 +132,25 @@ impl Records {
     }
 
     pub async fn read(&self, owner: &ObjectRef) -> Result<Option<StoredRecord>, Error> {
-        let name = envelope::head_name(owner);
-        let Some(head) = self.secrets.get(&name).await? else { return Ok(None) };
-        let mut parts = Vec::new();
+        let Some(head) = self.secrets.get(&envelope::head_name(owner)).await? else { return Ok(None) };
+        self.open(owner, head).await.map(Some)
+    }
+
+    async fn open(&self, owner: &ObjectRef, head: Secret) -> Result<StoredRecord, Error> {
+        let (name, mut parts) = (envelope::head_name(owner), Vec::new());
         for part in envelope::part_names(&head.metadata) {
             let found = self.secrets.get(&part).await?;
             parts.push(found.ok_or_else(|| self.unreadable(&name, format!("its part {part} is missing")))?);
         }
         let envelope = Envelope { head, parts };
-        let record = envelope.open().map_err(|why| self.unreadable(&name, why))?;
-        Ok(Some(StoredRecord::new(&envelope.head.metadata, record.into())))
+        let record = envelope.open(owner, &self.keys).map_err(|why| self.unreadable(&name, why))?;
+        Ok(StoredRecord::new(&envelope.head.metadata, record.into()))
+    }
+
+    /// Of every record, and of every revision of a Module.
+    pub async fn heads(&self) -> Result<Vec<(ObjectRef, ObjectMeta)>, Error> {
+        let secrets = self.secrets.list_metadata(RECORD_LABEL).await?;
+        Ok(secrets.into_iter().filter_map(|head| Some((envelope::owner_of_head(&head)?, head))).collect())
     }
 
     pub async fn owners_of_kind(&self, kind: &str) -> Result<Vec<ObjectRef>, Error> {
@@ -150,8 +167,7 @@ impl Records {
         labels: Labels<'_>,
     ) -> Result<StoredRecord, Error> {
         let name = envelope::head_name(owner);
-        let Envelope { mut head, parts } =
-            envelope::seal(owner, record, labels).map_err(|error| self.unreadable(&name, error))?;
+        let Envelope { mut head, parts } = self.seal(owner, record, labels)?;
         for part in &parts {
             self.ensure(part).await?;
         }
@@ -167,6 +183,14 @@ impl Records {
             match self.secrets.get(&name).await? {
                 // An earlier try went through, and only its answer was lost.
                 Some(current) if current.data == head.data => result = Ok(current),
+                // The same, and it has been given another key since.
+                Some(current) if envelope::key_id(&current.metadata) != self.keys.writing_id() => {
+                    match self.open(owner, current.clone()).await {
+                        Ok(found) if found.record == record => result = Ok(current),
+                        Err(Error::Api(error)) => return Err(error.into()),
+                        _ => {}
+                    }
+                }
                 // Somebody deleted the record during a change, and this is the only copy.
                 None if old.is_some() => result = self.secrets.create(&head).await,
                 _ => {}
@@ -174,12 +198,36 @@ impl Records {
         }
         head = result?;
         let stored = StoredRecord::new(&head.metadata, record.clone());
-        for part in old.iter().flat_map(|old| &old.parts).filter(|part| !stored.parts.contains(part)) {
+        self.delete_parts(old, &stored.parts).await;
+        Ok(stored)
+    }
+
+    fn seal(&self, owner: &ObjectRef, record: &[u8], labels: Labels) -> Result<Envelope, Error> {
+        let sealed = envelope::seal(owner, record, labels, &self.keys);
+        sealed.map_err(|error| self.unreadable(&envelope::head_name(owner), error))
+    }
+
+    async fn delete_parts(&self, old: Option<&StoredRecord>, kept: &[String]) {
+        for part in old.iter().flat_map(|old| &old.parts).filter(|part| !kept.contains(part)) {
             if let Err(error) = self.secrets.delete(part, None).await {
                 tracing::warn!(%error, "cannot delete {part}, a part of an earlier record");
             }
         }
-        Ok(stored)
+    }
+
+    /// Stores the same record with the first key, unless somebody has written since. Returns false if it is gone:
+    /// unlike [`Self::write`], this never brings a record back.
+    pub async fn rewrite(&self, owner: &ObjectRef, old: &StoredRecord) -> Result<bool, Error> {
+        let Some(current) = self.secrets.get(&envelope::head_name(owner)).await? else { return Ok(false) };
+        let mut envelope = self.seal(owner, &old.record, Labels::default())?;
+        envelope.describe_as(&current.metadata);
+        envelope.head.metadata.resource_version = Some(old.version.clone());
+        for part in &envelope.parts {
+            self.ensure(part).await?;
+        }
+        let head = self.secrets.replace(&envelope.head).await?;
+        self.delete_parts(Some(old), &envelope::part_names(&head.metadata)).await;
+        Ok(true)
     }
 
     pub async fn mark_finished(&self, owner: &ObjectRef, stored: &mut StoredRecord) -> Result<(), Error> {

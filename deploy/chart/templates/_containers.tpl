@@ -50,6 +50,12 @@ args:
   - controller
   - --bridge=unix:///run/tfbridge/bridge.sock
   - --state-namespace={{ include "tfbridge.stateNamespace" $root }}
+  {{- range $root.Values.encryption.keys }}
+  - --state-key-file=/var/run/secrets/tfbridge/{{ . }}
+  {{- end }}
+  {{- if $root.Values.encryption.writePlain }}
+  - --write-plain
+  {{- end }}
   {{- with $shard.name }}
   - --shard={{ . }}
   {{- end }}
@@ -67,6 +73,9 @@ env:
 volumeMounts:
   - {name: socket, mountPath: /run/tfbridge}
   - {name: kubernetes-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+  {{- if $root.Values.encryption.keys }}
+  - {name: state-keys, mountPath: /var/run/secrets/tfbridge, readOnly: true}
+  {{- end }}
   {{- with $root.Values.controller.volumeMounts }}{{ toYaml . | nindent 2 }}{{ end }}
 readinessProbe:
   httpGet: {path: /readyz, port: controller}

@@ -67,6 +67,17 @@ spec:
                   items: [{key: ca.crt, path: ca.crt}]
               - downwardAPI:
                   items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
+        {{- if or .Values.encryption.keys .Values.encryption.secretName }}
+        - name: state-keys
+          secret:
+            secretName: {{ required "encryption.keys needs encryption.secretName" .Values.encryption.secretName | quote }}
+            items:
+              {{- range .Values.encryption.keys }}
+              - {key: {{ quote . }}, path: {{ quote . }}}
+              {{- else }}
+              {{- fail "encryption.secretName needs encryption.keys" }}
+              {{- end }}
+        {{- end }}
         {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
 {{- end }}
 {{- end }}

@@ -16,7 +16,6 @@ use crate::{
     },
     plugin::PoolLimits,
     runner::preview::Source,
-    store::access::Address,
 };
 
 /// In the cache folder. No other command looks here, so trying a version does not make it the newest installed one.
@@ -72,7 +71,7 @@ impl Diff {
     fn options(self, common: &Common) -> Result<DiffOptions> {
         let Self { name, old, new, paths, resources, source, terraform, parallelism, cluster, namespace, records } =
             self;
-        let address = Address::from(records);
+        let address = records.address(common);
         let names_cluster = address.kubeconfig.is_some() || address.context.is_some();
         ensure!(cluster || !names_cluster, "--kubeconfig and --context need --cluster");
         ensure!(!paths.is_empty() || terraform.variables.0.is_empty(), "--var and --var-file need Terraform files");

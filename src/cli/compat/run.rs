@@ -52,7 +52,7 @@ impl Run {
             parallelism: self.parallelism.get(),
             work_dir: self.work_dir,
             plugin_dirs: plugins.supply.catalog.plugin_dirs().to_vec(),
-            state: common.state.clone(),
+            state: common.state.path.clone(),
             tofu: self.tofu.or(self.against.map(|Judge::Tofu| "tofu".into())),
         };
         run::execute(options, setting::engine(Policy { audits_providers: true, ..Setting::Local.policy() }, &plugins))

@@ -1,6 +1,6 @@
 //! `state export`.
 
-use std::{collections::BTreeMap, path::Path, process::ExitCode};
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
@@ -18,7 +18,7 @@ use crate::{
     manifest::{Class, ObjectRef},
     statefile::StateFile,
     store::RecordStore,
-    store::folder::Store,
+    store::folder::{Folder, Store},
     ui::{
         render,
         terminal::{self, harmless},
@@ -79,7 +79,7 @@ impl Export {
     }
 
     /// Prints all the records or none: Terraform would create again whatever the file lacked.
-    pub async fn run(&self, state: &Path, engine: &Engine) -> anyhow::Result<ExitCode> {
+    pub async fn run(&self, state: &Folder, engine: &Engine) -> anyhow::Result<ExitCode> {
         let store = Store::new(state);
         let (instance, resources) = self.choose(&store)?;
         let (mut records, mut unmade) = (Vec::new(), Vec::new());

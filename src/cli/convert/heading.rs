@@ -1,6 +1,6 @@
 //! The lineage, serial and outputs of a converted state file, kept for its export.
 
-use std::{collections::BTreeMap, fs, io::ErrorKind};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
@@ -32,10 +32,8 @@ fn file(instance: Option<&ObjectRef>) -> String {
 
 pub fn read(store: &Store, instance: Option<&ObjectRef>) -> anyhow::Result<Option<Kept>> {
     let path = store.converted(&file(instance));
-    let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => read.with_context(|| format!("cannot read {}", path.display()))?,
-    };
+    let bytes = store.read_converted(&file(instance)).with_context(|| format!("cannot read {}", path.display()))?;
+    let Some(bytes) = bytes else { return Ok(None) };
     match serde_json::from_slice(&bytes) {
         Ok(kept @ Kept { format: FORMAT, .. }) => Ok(Some(kept)),
         _ => bail!("{} is corrupt or from a newer tfbridge. Without it, an export has a new lineage", path.display()),
@@ -56,14 +54,17 @@ pub fn fresh() -> Kept {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
+    use crate::store::folder::Folder;
 
     const SAMPLE: &str = r#"{"format":1,"heading":{"lineage":"a-b","serial":7,"outputs":{"n":{"value":1,"type":"number"}}},"formulas":{"n":{"manifest":{"spec":{"forProvider":{"value":1}}},"secret":null}}}"#;
 
     #[test]
     fn format_1_is_read_and_written_the_same_and_another_is_refused() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::new(folder.path());
+        let store = Store::new(&Folder::plain(folder.path()));
         store.keep_converted(FILE, SAMPLE.as_bytes()).unwrap();
         write(&store, None, &read(&store, None).unwrap().unwrap()).unwrap();
         assert_eq!(fs::read_to_string(store.converted(FILE)).unwrap(), SAMPLE);

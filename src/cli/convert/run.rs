@@ -20,7 +20,7 @@ use crate::{
     },
     source::SourceError,
     statefile::StateFile,
-    store::folder::Store,
+    store::folder::{Folder, Store},
     terraform::{Lowered, Purpose, emit::yaml::documents},
     ui::{
         errors::report_errors,
@@ -32,7 +32,7 @@ use crate::{
 
 pub struct Conversion {
     pub root: Root,
-    pub state: PathBuf,
+    pub state: Folder,
     pub from_state: Option<PathBuf>,
     /// Where the Secrets go instead of the state folder.
     pub secrets: Option<PathBuf>,

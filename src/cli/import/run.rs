@@ -12,7 +12,7 @@ use crate::{
     schema::{ResourceSchema, names},
     status::{Action, Status},
     store::RecordStore,
-    store::folder::Store,
+    store::folder::{Folder, Store},
     ui::{
         progress::Progress,
         render,
@@ -35,7 +35,7 @@ pub struct ImportOptions {
     pub name: Option<String>,
     pub namespace: Option<String>,
     pub provider_config: String,
-    pub state: PathBuf,
+    pub state: Folder,
     pub json: bool,
 }
 

@@ -1,9 +1,6 @@
 //! The local commands on manifests.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context as _, ensure};
 use futures::future::OptionFuture;
@@ -28,7 +25,7 @@ use crate::{
         preview::Preview,
     },
     source::{Location, SourceError},
-    store::folder::Store,
+    store::folder::{Folder, Store},
     ui::{errors::report_errors, terminal},
 };
 
@@ -86,7 +83,7 @@ async fn read_local(options: &RunOptions, engine: &Engine) -> Read {
     if errors.is_empty() || options.destroy { Ok((stack, catalogue)) } else { Err(errors) }
 }
 
-pub async fn read_files(paths: &[PathBuf], state: &Path, engine: &Engine) -> Result<Stack, Vec<SourceError>> {
+pub async fn read_files(paths: &[PathBuf], state: &Folder, engine: &Engine) -> Result<Stack, Vec<SourceError>> {
     let mut stack = Stack::new(load::load(paths, state, &terminal::warn)?)?;
     converted_secrets::supply(&mut stack, &Store::new(state))?;
     load::settle_unquoted(&mut stack, engine).await?;

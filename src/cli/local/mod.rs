@@ -5,6 +5,7 @@ pub mod manifests;
 mod options;
 pub mod outputs;
 mod prompt;
+mod rekey;
 mod run;
 pub mod state;
 mod state_move;
@@ -106,6 +107,8 @@ pub enum StateCommand {
     Push(remote::Transfer),
     /// Copy a cluster's records here. Changes nothing in the cluster
     Pull(remote::Transfer),
+    /// Write every record again with the first --state-key-file
+    Rekey(rekey::Rekey),
 }
 
 #[derive(Args)]
@@ -124,7 +127,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
     let (task, files, choices, destroy) = match command {
         Command::Validate(files) => (Task::Validate, files, Choices::default(), false),
         Command::Plan { files, choices, destroy, detailed_exitcode, from_state, preview } => {
-            (cluster, state_file) = (preview.source()?, from_state);
+            (cluster, state_file) = (preview.source(common)?, from_state);
             (Task::Plan { detailed_exit_code: detailed_exitcode }, files, choices, destroy)
         }
         Command::Apply(Change { files, choices, yes }) => (Task::Apply { yes }, files, choices, false),
@@ -132,6 +135,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         Command::State(StateCommand::Push(transfer)) => return transfer.run(Direction::Push, common).await,
         Command::State(StateCommand::Pull(transfer)) => return transfer.run(Direction::Pull, common).await,
         Command::State(StateCommand::Mv(moved)) => return moved.run(Store::new(&common.state), json).await,
+        Command::State(StateCommand::Rekey(rekey)) => return rekey.run(common).await,
         Command::State(StateCommand::List) => return state::list(&common.state, json),
         Command::State(StateCommand::Export(export)) => {
             return export.run(&common.state, &common.engine(Setting::Local)?).await;
@@ -150,6 +154,7 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         from_state: state_file,
         named_state: common.named_state.clone(),
         state: common.state.clone(),
+        key_files: common.key_files.clone(),
         cache: common.cache()?,
         destroy,
         prune: choices.prune,

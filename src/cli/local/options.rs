@@ -6,6 +6,7 @@ use crate::{
     cli::DEFAULT_WORKSPACE,
     install::modules::Fetcher,
     runner::{Goal, load::terraform::Root, preview::Source},
+    store::folder::Folder,
     terraform::Assignment,
     ui::terminal,
 };
@@ -23,7 +24,8 @@ pub struct RunOptions {
     pub root: Root,
     /// A state file that takes the place of the records.
     pub from_state: Option<PathBuf>,
-    pub state: PathBuf,
+    pub state: Folder,
+    pub key_files: Vec<PathBuf>,
     /// As `--state` gave it.
     pub named_state: Option<PathBuf>,
     pub cache: PathBuf,
@@ -58,6 +60,7 @@ impl RunOptions {
                 .map(|(name, path)| format!("--remote-state {}", word(&format!("{name}={}", path.display()).into()))),
         );
         words.extend(self.named_state.iter().map(|state| format!("--state {}", word(state))));
+        words.extend(self.key_files.iter().map(|file| format!("--state-key-file {}", word(file))));
         words
             .extend((self.root.workspace != DEFAULT_WORKSPACE).then(|| format!("--workspace {}", self.root.workspace)));
         words.extend(self.prune.then(|| "--prune".to_owned()));

@@ -1,6 +1,6 @@
 //! `state list`, `state show` and `state rm`. They need no provider, and print no secret.
 
-use std::{collections::BTreeSet, path::Path, process::ExitCode};
+use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Context, bail};
 use serde_json::{Value as Json, json};
@@ -13,14 +13,14 @@ use crate::{
     statefile::address::Address,
     status::{ConditionType, Problem, ProblemReason, Status},
     store::RecordStore,
-    store::folder::Store,
+    store::folder::{Folder, Store},
     ui::{
         render,
         terminal::{self, harmless},
     },
 };
 
-pub fn list(state: &Path, json: bool) -> anyhow::Result<ExitCode> {
+pub fn list(state: &Folder, json: bool) -> anyhow::Result<ExitCode> {
     let store = Store::new(state);
     let families = Families::of(&store)?;
     let mut rows = vec![["NAMESPACE", "NAME", "PROVIDER", "STATE", "ID"].map(str::to_owned)];
@@ -44,7 +44,7 @@ pub fn list(state: &Path, json: bool) -> anyhow::Result<ExitCode> {
     Ok(code)
 }
 
-pub fn show(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
+pub fn show(state: &Folder, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
     let store = Store::new(state);
     let id = find(&store, wanted, namespace)?;
     let item = item(&id, &summary(&store, &id)?, &Families::of(&store)?);
@@ -52,7 +52,7 @@ pub fn show(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -> 
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn remove(state: &Path, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
+pub fn remove(state: &Folder, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
     let store = Store::new(state);
     let id = find(&store, wanted, namespace)?;
     let _lock = store.lock()?;

@@ -33,13 +33,37 @@ pub struct Records {
 
 impl From<Kube> for Address {
     fn from(Kube { kubeconfig, context }: Kube) -> Self {
-        Self { kubeconfig, context, state_namespace: None }
+        Self { kubeconfig, context, ..Self::default() }
     }
 }
 
-impl From<Records> for Address {
-    fn from(Records { kube, state_namespace }: Records) -> Self {
-        Self { state_namespace, ..kube.into() }
+impl Records {
+    pub fn address(self, common: &Common) -> Address {
+        Address { state_namespace: self.state_namespace, keys: common.state.keys.clone(), ..self.kube.into() }
+    }
+
+    /// `None` without `--cluster`.
+    fn address_if(self, cluster: bool, common: &Common) -> anyhow::Result<Option<Address>> {
+        let names_cluster = self.kube.kubeconfig.is_some() || self.kube.context.is_some();
+        anyhow::ensure!(cluster || !names_cluster, "--kubeconfig and --context need --cluster");
+        Ok(cluster.then(|| self.address(common)))
+    }
+}
+
+/// Whose records a command is about.
+#[derive(Args)]
+pub struct Place {
+    /// The records of a cluster, and not those in the state folder
+    #[arg(long, help_heading = "Cluster options")]
+    cluster: bool,
+    #[command(flatten)]
+    records: Records,
+}
+
+impl Place {
+    /// `None` for the state folder.
+    pub fn address(self, common: &Common) -> anyhow::Result<Option<Address>> {
+        self.records.address_if(self.cluster, common)
     }
 }
 
@@ -56,11 +80,9 @@ pub struct Preview {
 }
 
 impl Preview {
-    pub fn source(self) -> anyhow::Result<Option<Source>> {
-        let address = Address::from(self.records);
-        let names_cluster = address.kubeconfig.is_some() || address.context.is_some();
-        anyhow::ensure!(self.cluster || !names_cluster, "--kubeconfig and --context need --cluster");
-        Ok(self.cluster.then_some(Source { address, namespace: self.namespace }))
+    pub fn source(self, common: &Common) -> anyhow::Result<Option<Source>> {
+        let address = self.records.address_if(self.cluster, common)?;
+        Ok(address.map(|address| Source { address, namespace: self.namespace }))
     }
 }
 
@@ -82,7 +104,7 @@ pub struct Transfer {
 impl Transfer {
     pub async fn run(self, direction: Direction, common: &Common) -> anyhow::Result<ExitCode> {
         let Self { resource, namespace, overwrite, records } = self;
-        let (address, state, json) = (records.into(), common.state.clone(), common.output == Format::Json);
+        let (address, state, json) = (records.address(common), common.state.clone(), common.output == Format::Json);
         transfer::transfer(transfer::Transfer { direction, address, state, resource, namespace, overwrite, json }).await
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     store::RecordStore,
     store::{
         access::{Access, Address},
-        folder::Store,
+        folder::{Folder, Store},
         secrets::StoredRecord,
     },
     ui::{render, terminal},
@@ -33,7 +33,7 @@ pub enum Direction {
 pub struct Transfer {
     pub direction: Direction,
     pub address: Address,
-    pub state: PathBuf,
+    pub state: Folder,
     /// All, if absent.
     pub resource: Option<String>,
     pub namespace: Option<String>,

@@ -31,7 +31,7 @@ use crate::{
     source::{Lines, Origin, SourceError},
     status::Problem,
     store::RecordStore,
-    store::folder::Store,
+    store::folder::{Folder, Store},
     terraform::Purpose,
     ui::{errors::report_errors, progress::Progress, terminal},
 };
@@ -40,7 +40,7 @@ use crate::{
 pub struct Sources {
     /// Its paths may be those of manifests too.
     pub root: Root,
-    pub state: PathBuf,
+    pub state: Folder,
     pub fetcher: Fetcher,
     pub cluster: Option<Source>,
 }

@@ -28,7 +28,7 @@ use crate::{
     source::SourceError,
     status::Secrets,
     store::RecordStore,
-    store::folder::{Lock, Store},
+    store::folder::{Folder, Lock, Store},
     ui::{progress::Progress, terminal::shell_word},
 };
 
@@ -67,7 +67,7 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     pub fn open(shared: &'a Shared, scenario: &'a Scenario, folder: PathBuf) -> Result<Self> {
         go_on(&shared.stop)?;
-        let store = Store::new(&folder);
+        let store = Store::new(&Folder::plain(&folder));
         let lock = store.lock()?;
         store.keep(".gitignore", b"*\n")?;
         Ok(Self {

@@ -89,6 +89,10 @@ impl Copies {
         };
     }
 
+    pub fn knows_record(&self, secret: &str) -> bool {
+        self.record_versions.lock().contains_key(secret)
+    }
+
     /// For when the records are listed anew, because events were missed.
     pub fn forget_records(&self) {
         self.record_versions.lock().clear();

@@ -6,6 +6,7 @@
 pub mod claims;
 pub mod copies;
 pub mod families;
+pub mod keys;
 pub mod modules;
 
 use std::{

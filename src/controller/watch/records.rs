@@ -43,6 +43,7 @@ pub async fn follow(context: Arc<Context>) {
                 std::mem::take(&mut unlisted)
                     .into_iter()
                     .for_each(|owner| note_links(&context, &owner, &Links::default(), false, true));
+                context.key_census.retain(|head| context.copies.knows_record(head));
                 context.index.lock().set_listed(RECORD_WATCH, true);
                 continue;
             }
@@ -50,6 +51,7 @@ pub async fn follow(context: Arc<Context>) {
         let head = secret.metadata;
         context.copies.note_record(&head, exists);
         let Some(owner) = envelope::owner_of_head(&head) else { continue };
+        context.key_census.note(&head, exists);
         let links = if exists { envelope::links(&head) } else { Links::default() };
         note_links(&context, &owner, &links, envelope::is_unfinished(&head), !exists || priority == Priority::Routine);
         unlisted.remove(&owner);

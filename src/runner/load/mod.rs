@@ -39,9 +39,12 @@ pub struct Reading<T> {
     pub document: fn(Json, Origin, bool, Warn) -> Result<Option<T>, SourceError>,
 }
 
+const MANIFESTS: Reading<Object> =
+    Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest };
+
 /// Reads every path, and reports the errors of all. `state` is the one folder that is never searched.
 pub fn load(paths: &[PathBuf], state: &Path, warn: Warn) -> Result<Vec<Object>, Vec<SourceError>> {
-    read(paths, state, Reading { plural: "manifests", extensions: &["yaml", "yml", "json"], document: manifest }, warn)
+    read(paths, state, MANIFESTS, warn)
 }
 
 /// Like [`load`], for documents of any sort.
@@ -51,6 +54,14 @@ pub fn read<T>(paths: &[PathBuf], state: &Path, reading: Reading<T>, warn: Warn)
     for path in paths {
         loader.argument(path);
     }
+    if loader.errors.is_empty() { Ok(loader.objects) } else { Err(loader.errors) }
+}
+
+/// The manifests of a file that has been read already.
+pub fn parse(name: &str, content: &[u8]) -> Result<Vec<Object>, Vec<SourceError>> {
+    let (state, visited, objects, errors) = Default::default();
+    let mut loader = Loader { reading: MANIFESTS, warn: &|_| {}, state, visited, files: 0, objects, errors };
+    loader.source(name, content, true);
     if loader.errors.is_empty() { Ok(loader.objects) } else { Err(loader.errors) }
 }
 
