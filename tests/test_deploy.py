@@ -102,11 +102,12 @@ def dry_run(plane, body):
     plane.request("POST", "/api/v1/namespaces/tfbridge/pods?dryRun=All&fieldValidation=Strict", body)
 
 
-def follow_docs(plane, heading, **variables):
-    """Runs the first shell block under a heading of the operations page."""
-    page = (ROOT / "docs/guides/operations.md").read_text(encoding="utf-8")
+def follow_docs(plane, heading, guide="operations", **variables):
+    """Runs the first shell block under a heading of a guide."""
+    page = (ROOT / f"docs/guides/{guide}.md").read_text(encoding="utf-8")
     script = re.search(rf"^#+ {heading}\n.*?```sh\n(.*?)```", page, re.S | re.M)[1]
-    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(plane.folder), "KUBECONFIG": str(plane.kubeconfig)}
+    path = f"{BINARY.parent}:{BIN}:{os.environ['PATH']}"
+    env = {"PATH": path, "HOME": str(plane.folder), "KUBECONFIG": str(plane.kubeconfig)}
     run("bash", "-euc", script, env=env | variables, cwd=plane.folder)
 
 
@@ -289,7 +290,7 @@ def test_records_outlast_an_uninstall_and_come_back_from_a_backup(binary, plane,
         plane.apply(namespace, LOGIN, CONFIG, KEY)
         plane.settled(namespace, KEY)
         key = written_key(plane, namespace)
-        follow_docs(plane, "Back up")
+        follow_docs(plane, "Back up", "backups")
         assert running.terminate() == [0, 0]
         assert "forbidden" not in running.output().lower()
     follow_docs(plane, "Uninstall")
@@ -303,7 +304,7 @@ def test_records_outlast_an_uninstall_and_come_back_from_a_backup(binary, plane,
     plane.kubectl("delete", "secret", "key", "--ignore-not-found", "-n", namespace)
     plane.gone(None, namespace_object("tfbridge"))
 
-    follow_docs(plane, "Restore")
+    follow_docs(plane, "Restore", "backups")
     install(plane)
     with pod(plane) as running:
         plane.apply(namespace, KEY)

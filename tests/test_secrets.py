@@ -32,6 +32,11 @@ def applied(local, stack, *more):
     assert_hidden(result, *more)
     listed = local.call("state", "list", "-o", "json")
     assert_hidden(listed, *more)
+    (local.folder / "all.backup").unlink(missing_ok=True)
+    for words in (["backup", "all.backup"], ["restore", "all.backup", "stack.yaml", "--dry-run", "-o", "json"]):
+        result = local.call("state", *words)
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert_hidden(result, *more)
     return {item["metadata"]["name"]: item["status"] for item in json.loads(listed.stdout)["items"]}
 
 

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The IDs of types that have none.
-const NO_ID: [&str; 3] = ["", "-", "none"];
+pub const NO_ID: [&str; 3] = ["", "-", "none"];
 const MANIFEST_NAMES: [&str; 3] = ["manifest.kind", "manifest.metadata.name", "manifest.metadata.namespace"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,8 @@ use crate::manifest::{Class, Manifest, module::HELD_FINALIZER};
 
 /// Keeps a managed resource until its remote object is dealt with.
 pub const FINALIZER: &str = "tfbridge.dev/remote-object";
+/// A finalizer on what resources need. The state namespace comes after it, and a shard's name before it.
+pub const IN_USE_DOMAIN: &str = "in-use.tfbridge.dev/";
 
 /// Good for comparisons within this process only.
 pub fn fingerprint(parts: impl Hash) -> u64 {

@@ -51,6 +51,8 @@ pub fn approval_command(object: &ObjectRef, plan_id: &str) -> String {
     format!("kubectl annotate --overwrite -n {namespace} {kind}.{group}/{name} {APPROVE_ANNOTATION}={plan_id}")
 }
 
+pub const STATE_FLAGS: &str = " --cluster";
+
 pub fn client_with(mut config: kube::Config) -> anyhow::Result<kube::Client> {
     // As with kubectl, HTTPS_PROXY does not apply to loopback.
     if matches!(config.cluster_url.host(), Some("localhost" | "127.0.0.1" | "[::1]")) {

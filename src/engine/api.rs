@@ -48,6 +48,8 @@ pub struct Policy {
     pub audits_providers: bool,
     /// What a person runs to approve a plan id, unless the request has a `command`.
     pub approval_command: fn(&ObjectRef, &str) -> String,
+    /// The flags, each after a space, with which a `state` command finds the records.
+    pub state_flags: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +103,8 @@ pub struct Request {
     pub digest_key: Bytes,
     /// The command line that a waiting plan's message tells a person to repeat with `--approve`.
     pub command: Option<String>,
+    /// The flags, each after a space, with which a `state` command finds this record, besides those of the policy.
+    pub state_flags: String,
     /// Skips the back-off of an object that does not converge, because a person asked.
     pub retry_now: bool,
     /// Leaves the old object of a create-first replacement in the record, and the resources that the spec no longer

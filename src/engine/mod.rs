@@ -33,6 +33,7 @@ pub use self::{
         inspect::{RecordedObject, is_imported, superseding, with_state_texts},
         instance::{InstanceRecord, public_outputs},
         moving::Movable,
+        restoring::{Restorable, telling_id},
         summary::{RecordSummary, recorded_view},
     },
     resolve::{
@@ -40,7 +41,7 @@ pub use self::{
         write_secret::{contents as secret_contents, written_secret},
     },
     stop::Stop,
-    verbs::delete::RENAME_TIME,
+    verbs::{delete::RENAME_TIME, examine::Sighting},
 };
 use self::{
     apply::operations::Operations,
@@ -112,6 +113,18 @@ impl Engine {
         let mut draft = Draft::new(&pass);
         let (Ok(stop) | Err(stop)) = Box::pin(verbs::delete::survey(&pass, &mut draft)).await;
         conclude(pass, draft, stop).await
+    }
+
+    /// Reads the object of the request's record, or without one, the object that `spec.import` names. No status counts.
+    pub async fn examine(&self, request: Request) -> Sighting {
+        let (borrower, notes) = (Borrower::default(), &mut Notes::default());
+        let pass = Pass { reads_records: true, ..Pass::new(self, Verb::Plan, &request, &borrower) };
+        let sighting = match request.record {
+            Some(_) => Box::pin(verbs::examine::recorded(&pass, notes)).await,
+            None => Box::pin(verbs::examine::named(&pass, notes)).await,
+        };
+        pass.reads.release().await;
+        sighting.unwrap_or_else(|stop| Sighting::Unread(stop.message))
     }
 
     /// Returns the record, and as `planned` what the readers of this object should be given.

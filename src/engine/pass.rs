@@ -139,6 +139,11 @@ impl<'a> Pass<'a> {
         }
     }
 
+    pub fn removal_command(&self) -> String {
+        let (id, flags) = (self.id(), [self.engine.policy.state_flags, &self.request.state_flags].concat());
+        format!("tfbridge state rm {} -n {}{flags}", id.qualified(), id.namespace)
+    }
+
     /// What must not change between the call that prepares a change and the one that starts it.
     pub fn request_fingerprint(&self) -> serde_json::Value {
         let (may_start, metadata) = (self.may_act() && !self.request.join_only, &self.manifest.metadata);

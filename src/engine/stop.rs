@@ -69,7 +69,7 @@ impl Stop {
 
     pub fn invalid_record(complaint: impl Into<String>) -> Self {
         let problem = Problem::error(ProblemReason::InvalidRecord, "", complaint);
-        let hint = "The record is left as it is. Restore it from a backup, or remove it and import the object.";
+        let hint = "The record is left as it is. Remove it with `tfbridge state rm`, and then restore a backup or import the object.";
         Self::problem(Reason::InvalidRecord, problem.hint(hint))
     }
 

@@ -87,6 +87,11 @@ impl ObjectRef {
         if self.group.is_empty() { "v1".to_owned() } else { format!("{}/{}", self.group, names::VERSION) }
     }
 
+    /// `Kind.provider/name`, which the commands take whatever other providers have.
+    pub fn qualified(&self) -> String {
+        format!("{}.{}/{}", self.kind, names::label_of(&self.group).unwrap_or(&self.group), self.name)
+    }
+
     /// `Kind/name`, with its namespace if the other has another.
     pub fn seen_from(&self, other: &Self) -> String {
         match self.namespace == other.namespace {

@@ -20,6 +20,10 @@ pub struct Facts<'a> {
     /// It was imported or restored, and has not been replaced since.
     pub adopted: bool,
     pub tainted: bool,
+    /// What a person runs to remove the record of a tainted object.
+    pub removal_command: &'a str,
+    /// An instance writes its spec.
+    pub is_child: bool,
     /// The old object of this replacement is already deleted.
     pub replacing: bool,
     /// The deletion is that of an object from which the spec went back to its predecessor.
@@ -115,10 +119,15 @@ pub fn back_off(applies: u32) -> Duration {
     Duration::from_secs(10 * 6u64.pow(applies.clamp(1, 5) - 1)).min(Duration::from_secs(3600))
 }
 
-fn ways_to_keep(facts: Facts) -> &'static str {
+fn ways_to_keep(facts: Facts) -> String {
+    let import = if facts.is_child {
+        "import it into this child, as the guide to backups shows"
+    } else {
+        "name it in spec.import"
+    };
     match facts.tainted {
-        true => " To keep the object, remove its record and name it in spec.import.",
-        false => " To keep the object, make the spec match it or list the field in lifecycle.ignoreChanges.",
+        true => format!(" To keep the object, remove its record with `{}` and {import}.", facts.removal_command),
+        false => " To keep the object, make the spec match it or list the field in lifecycle.ignoreChanges.".into(),
     }
 }
 

@@ -26,17 +26,29 @@ const KEPT: &str = "secrets.yaml";
 
 /// Adds the Secrets in the state folder, except those that the files define or a resource writes.
 pub fn supply(stack: &mut Stack, store: &Store) -> Result<(), Vec<SourceError>> {
-    for secret in kept(store)?.into_iter().filter(|secret| !stack.writers.contains_key(&secret.id)) {
+    kept(store).map(|secrets| add(stack, secrets))
+}
+
+/// The same for those among the converted files of a backup.
+pub fn supply_from_backup(stack: &mut Stack, converted: &BTreeMap<String, String>) -> Result<(), Vec<SourceError>> {
+    converted.get(KEPT).map_or(Ok(()), |text| parse(KEPT, text.as_bytes()).map(|secrets| add(stack, secrets)))
+}
+
+fn add(stack: &mut Stack, secrets: Vec<Object>) {
+    for secret in secrets.into_iter().filter(|secret| !stack.writers.contains_key(&secret.id)) {
         stack.objects.entry(secret.id.clone()).or_insert(secret);
     }
-    Ok(())
 }
 
 fn kept(store: &Store) -> Result<Vec<Object>, Vec<SourceError>> {
     let name = store.converted(KEPT).display().to_string();
     let unreadable = |error| vec![Location::named(&name).error(format!("cannot read: {error}"))];
     let Some(content) = store.read_converted(KEPT).map_err(unreadable)? else { return Ok(Vec::new()) };
-    let objects = load::parse(&name, &content)?;
+    parse(&name, &content)
+}
+
+fn parse(name: &str, content: &[u8]) -> Result<Vec<Object>, Vec<SourceError>> {
+    let objects = load::parse(name, content)?;
     Ok(objects.into_iter().filter(|object| object.id.class() == Class::Secret).collect())
 }
 

@@ -16,6 +16,7 @@ pub mod preview;
 pub mod protection;
 pub mod readers;
 pub mod reporter;
+pub mod restore;
 pub mod serials;
 pub mod step;
 pub mod surroundings;
@@ -63,6 +64,7 @@ pub const POLICY: Policy = Policy {
     fits_status: false,
     audits_providers: false,
     approval_command: |_, plan_id| format!("tfbridge apply --approve {plan_id}"),
+    state_flags: "",
 };
 
 #[derive(Clone)]
@@ -75,6 +77,8 @@ pub struct Context {
     pub approvals: Vec<String>,
     /// What a person is told to run with `--approve`.
     pub command: String,
+    /// See [`Request::state_flags`].
+    pub state_flags: String,
     /// See [`Request::digest_key`]. Without one, a first plan's id takes a slow hash.
     pub digest_key: Bytes,
     /// It is also the `store`. Only for plans.
@@ -101,6 +105,7 @@ impl Context {
             parallelism: 10,
             approvals,
             command,
+            state_flags: String::new(),
             digest_key,
             reads,
             cluster,
@@ -305,6 +310,7 @@ impl Run {
             approvals: self.context.approvals.clone(),
             cycle: if unit.goal == Goal::Converge { unit.cycle.clone() } else { Vec::new() },
             command: self.context.cluster.is_none().then(|| self.context.command.clone()),
+            state_flags: self.context.state_flags.clone(),
             digest_key: self.context.digest_key.clone(),
             retry_now: true,
             shared: Some(self.context.reads.clone()),

@@ -37,6 +37,7 @@ pub const POLICY: Policy = Policy {
     has_implicit_objects: false,
     allows_any_data_source: false,
     approval_command: cluster::approval_command,
+    state_flags: cluster::STATE_FLAGS,
     ..super::POLICY
 };
 
@@ -79,19 +80,8 @@ impl Preview {
         self.recorded.get_or_try_init(|| self.access.recorded()).await
     }
 
-    /// Puts the objects where `kubectl apply` would.
-    pub fn place(&self, mut stack: Stack) -> Result<Stack, Vec<SourceError>> {
-        let placed = |mut object: Object| {
-            let is_unplaced = object.manifest["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
-            if is_unplaced && !object.id.namespace.is_empty() {
-                Arc::make_mut(&mut object.manifest)["metadata"]["namespace"] = self.namespace.as_str().into();
-                object.id.namespace.clone_from(&self.namespace);
-            }
-            object
-        };
-        let fresh = Stack::new(std::mem::take(&mut stack.objects).into_values().map(placed).collect())?;
-        (stack.objects, stack.writers) = (fresh.objects, fresh.writers);
-        Ok(stack)
+    pub fn place(&self, stack: Stack) -> Result<Stack, Vec<SourceError>> {
+        place(stack, &self.namespace)
     }
 
     /// Adds the cluster's resources, provider configs and Providers, except those that the files have.
@@ -209,6 +199,21 @@ impl RecordStore for Preview {
     }
 }
 
+/// Puts the objects where `kubectl apply` would.
+pub fn place(mut stack: Stack, namespace: &str) -> Result<Stack, Vec<SourceError>> {
+    let placed = |mut object: Object| {
+        let is_unplaced = object.manifest["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
+        if is_unplaced && !object.id.namespace.is_empty() {
+            Arc::make_mut(&mut object.manifest)["metadata"]["namespace"] = namespace.into();
+            namespace.clone_into(&mut object.id.namespace);
+        }
+        object
+    };
+    let fresh = Stack::new(std::mem::take(&mut stack.objects).into_values().map(placed).collect())?;
+    (stack.objects, stack.writers) = (fresh.objects, fresh.writers);
+    Ok(stack)
+}
+
 async fn look_up(access: &Access, id: ObjectRef) -> anyhow::Result<(ObjectRef, Found)> {
     // The status comes first, so that the record is never older than it.
     let object = access.object(&id).await?;
@@ -250,7 +255,7 @@ fn add(stack: &mut Stack, id: &ObjectRef, live: &Json) {
     insert(stack, id, live);
 }
 
-fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
+pub(super) fn insert(stack: &mut Stack, id: &ObjectRef, live: &Json) {
     let mut manifest = live.clone();
     if id.class() == Class::Provider && live["spec"].is_object() && live["status"]["version"].is_string() {
         manifest["spec"]["version"] = live["status"]["version"].clone();

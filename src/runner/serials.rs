@@ -15,7 +15,7 @@ use super::Run;
 use crate::{manifest::ObjectRef, store::folder};
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Serials(BTreeMap<ObjectRef, u64>);
+pub struct Serials(pub BTreeMap<ObjectRef, u64>);
 
 impl Serials {
     pub fn tell(&self, run: &Run) {
@@ -50,7 +50,12 @@ pub struct SerialFile {
 impl SerialFile {
     /// Like all else in the cache, the file may be lost at any time.
     pub fn read(cache: &Path, state: &Path) -> Self {
-        let folder = fs::canonicalize(state).unwrap_or_else(|_| state.to_owned());
+        // The folder itself may be lost.
+        let whole = std::path::absolute(state).unwrap_or_else(|_| state.to_owned());
+        let resolve = |level: &Path| {
+            Some(PathBuf::from_iter(fs::canonicalize(level).ok()?.iter().chain(whole.strip_prefix(level).ok()?)))
+        };
+        let folder = whole.ancestors().find_map(resolve).unwrap_or_else(|| whole.clone());
         let path =
             cache.join("serials").join(hex::encode(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..16]));
         let known: Vec<_> =

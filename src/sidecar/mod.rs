@@ -33,6 +33,7 @@ pub const POLICY: Policy = Policy {
     fits_status: true,
     audits_providers: false,
     approval_command: cluster::approval_command,
+    state_flags: cluster::STATE_FLAGS,
 };
 
 #[allow(clippy::all, reason = "generated")]

@@ -153,6 +153,7 @@ impl Driver for Local {
             parallelism: self.rng.usize(1..5),
             approvals,
             command: "tfbridge apply".into(),
+            state_flags: String::new(),
             digest_key: "key".into(),
             reads: Arc::default(),
             cluster: None,

@@ -1,7 +1,7 @@
 //! A cluster's objects and records, for commands that run outside the controller.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
     sync::Arc,
     time::Duration,
@@ -27,7 +27,7 @@ use super::{
     secrets::{DEFAULT_STATE_NAMESPACE, Error, Records, StoredRecord},
 };
 use crate::{
-    cluster::{self, ApiError, Cluster, Kind, decode, leases::Leases},
+    cluster::{self, ApiError, Cluster, Kind, decode, leases::Leases, meta::IN_USE_DOMAIN},
     graph::Links,
     manifest::{Manifest, ObjectRef},
     schema::names,
@@ -98,6 +98,39 @@ impl Access {
         let cluster = Cluster::new(cluster::client_with(config)?);
         let records = Records::new(&cluster, namespace.to_owned(), None, address.keys.clone());
         Ok(Self { url, default_namespace, cluster, records, discovered: Mutex::default() })
+    }
+
+    /// Connects to an installation that has run. If none is named and the default namespace has none, it is the only
+    /// one that holds a Provider.
+    pub async fn find(address: &Address) -> anyhow::Result<Self> {
+        let access = Self::connect(address).await?;
+        let Err(error) = access.digest_key().await else { return Ok(access) };
+        if address.state_namespace.is_some() {
+            return Err(error);
+        }
+        let providers = access.objects_of(&[names::GROUP], |it| it.kind == names::PROVIDER).await.unwrap_or_default();
+        let finalizers = providers.iter().filter_map(|it| it["metadata"]["finalizers"].as_array()).flatten();
+        let users = BTreeSet::from_iter(finalizers.filter_map(|it| Some(it.as_str()?.split_once(IN_USE_DOMAIN)?.1)));
+        let [only] = Vec::from_iter(users)[..] else { return Err(error) };
+        let access = Self::connect(&Address { state_namespace: Some(only.to_owned()), ..address.clone() }).await?;
+        access.digest_key().await?;
+        Ok(access)
+    }
+
+    /// The uid of `kube-system`, which lasts as long as the cluster does. `None` if it may not be read.
+    pub async fn identity(&self) -> Option<String> {
+        self.cluster.get(&ObjectRef::namespace("kube-system")).await.ok()??.metadata.uid.clone()
+    }
+
+    /// Makes the state namespace and its digest key, if they are lacking.
+    pub async fn reinstate(&self, digest_key: &[u8]) -> anyhow::Result<()> {
+        let id = ObjectRef::namespace(self.records.namespace());
+        // Whoever may not read namespaces may still write to one.
+        if let Ok(None) = self.cluster.get(&id).await {
+            let namespace = json!({"apiVersion": id.api_version(), "kind": id.kind, "metadata": {"name": id.name}});
+            self.cluster.put(&id, &namespace).await?;
+        }
+        Ok(self.records.offer_digest_key(digest_key).await?)
     }
 
     pub fn records(&self) -> &Records {

@@ -4,6 +4,7 @@
 //! With keys, the files in `records/`, `backups/` and `converted/` are encrypted.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
@@ -63,6 +64,14 @@ pub struct Lock {
 impl Store {
     pub fn new(folder: &Folder) -> Self {
         Self { root: folder.path.clone(), keys: folder.keys.clone(), own_lock: Arc::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn has(&self, id: &ObjectRef) -> bool {
+        self.path(id).exists()
     }
 
     pub fn keys(&self) -> &Keys {
@@ -130,6 +139,30 @@ impl Store {
 
     pub fn given_away(&self) -> anyhow::Result<Vec<ObjectRef>> {
         list_in(&self.root.join("pushed"))
+    }
+
+    /// The records that were given away, and the cluster that has each.
+    pub fn notes(&self) -> anyhow::Result<Vec<(ObjectRef, String)>> {
+        let read = |id: ObjectRef| Ok((id.clone(), fs::read_to_string(self.note(&id))?.trim().to_owned()));
+        self.given_away()?.into_iter().map(read).collect()
+    }
+
+    /// By the name of the file.
+    pub fn all_converted(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let read = |(name, path): (String, PathBuf)| {
+            let text = || anyhow::Ok(String::from_utf8(self.read_private(&path, &converted_name(&name))?)?);
+            Ok((name.clone(), text().with_context(|| format!("cannot read {}", path.display()))?))
+        };
+        children(&self.root.join(CONVERTED))?.into_iter().map(read).collect()
+    }
+
+    /// Writes what is lacking of [`Self::all_converted`] and [`Self::notes`].
+    pub fn reinstate(&self, converted: &BTreeMap<String, String>, notes: &[(ObjectRef, String)]) -> io::Result<()> {
+        for (name, text) in converted.iter().filter(|(name, _)| !self.converted(name).exists()) {
+            self.keep_converted(name, text.as_bytes())?;
+        }
+        let mut lacking = notes.iter().filter(|(id, _)| !self.has(id) && !self.note(id).exists());
+        lacking.try_for_each(|(id, cluster)| replace(&self.note(id), format!("{cluster}\n").as_bytes()))
     }
 
     /// Writes records that do not exist yet: all of them, or none. Into a folder without records, that takes one
@@ -309,11 +342,22 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+/// A file beside `path` that only its owner can read.
+fn stage(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     create_folder(parent(path))?;
     let mut file = tempfile::NamedTempFile::new_in(parent(path))?;
     file.write_all(content)?;
     file.as_file().sync_all()?;
-    file.persist(path)?;
+    Ok(file)
+}
+
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    stage(path, content)?.persist(path)?;
+    sync_parent(path)
+}
+
+/// Fails if anything has that name.
+pub fn create(path: &Path, content: &[u8]) -> io::Result<()> {
+    stage(path, content)?.persist_noclobber(path)?;
     sync_parent(path)
 }

@@ -1,11 +1,13 @@
 //! Where records are kept: in Secrets, or in a folder.
 
 pub mod access;
+pub mod backup;
 pub mod envelope;
 pub mod folder;
 pub mod keys;
 pub mod rekey;
 pub mod secrets;
+pub mod snapshot;
 
 use std::{io, path::PathBuf};
 

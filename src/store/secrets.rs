@@ -1,11 +1,13 @@
 //! The records, in the state namespace. No change goes by a copy: a stale one could make an object twice.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use k8s_openapi::{
     ByteString,
     api::{coordination::v1::Lease, core::v1::Secret},
 };
-use kube::api::ObjectMeta;
+use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::json;
 use tokio::sync::Mutex;
 
@@ -124,11 +126,16 @@ impl Records {
             if let Some(key) = self.existing_digest_key().await? {
                 return Ok(key);
             }
-            let (name, labels) = (Some(DIGEST_KEY_SECRET.into()), envelope::texts([MANAGED_BY]));
-            let metadata = ObjectMeta { name, labels, ..ObjectMeta::default() };
-            let data = Some([("key".into(), ByteString(system::random_bytes::<32>().into()))].into());
-            self.ensure(&Secret { metadata, data, immutable: Some(true), ..Secret::default() }).await?;
+            self.offer_digest_key(&system::random_bytes::<32>()).await?;
         }
+    }
+
+    /// Has no effect if there is one.
+    pub async fn offer_digest_key(&self, key: &[u8]) -> Result<(), Error> {
+        let (name, labels) = (Some(DIGEST_KEY_SECRET.into()), envelope::texts([MANAGED_BY]));
+        let metadata = ObjectMeta { name, labels, ..ObjectMeta::default() };
+        let data = Some([("key".into(), ByteString(key.into()))].into());
+        self.ensure(&Secret { metadata, data, immutable: Some(true), ..Secret::default() }).await
     }
 
     pub async fn read(&self, owner: &ObjectRef) -> Result<Option<StoredRecord>, Error> {
@@ -151,6 +158,32 @@ impl Records {
     pub async fn heads(&self) -> Result<Vec<(ObjectRef, ObjectMeta)>, Error> {
         let secrets = self.secrets.list_metadata(RECORD_LABEL).await?;
         Ok(secrets.into_iter().filter_map(|head| Some((envelope::owner_of_head(&head)?, head))).collect())
+    }
+
+    /// The same, whole and from one list, so that they are of one moment. Fails if the key of one is missing.
+    pub async fn envelopes(&self) -> Result<BTreeMap<ObjectRef, Envelope>, Error> {
+        let all = self.secrets.list(RECORD_LABEL).await?;
+        let (heads, parts): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| envelope::owner_of_head(&it.metadata).is_some());
+        let (mut parts, mut envelopes) =
+            (BTreeMap::from_iter(parts.into_iter().map(|it| (it.name_any(), it))), BTreeMap::new());
+        for head in heads {
+            if let Some(Err(error)) = envelope::key_id(&head.metadata).map(|id| self.keys.find(id)) {
+                return Err(self.unreadable(&head.name_any(), error));
+            }
+            let parts = envelope::part_names(&head.metadata).iter().filter_map(|name| parts.remove(name)).collect();
+            envelopes.extend(envelope::owner_of_head(&head.metadata).map(|owner| (owner, Envelope { head, parts })));
+        }
+        Ok(envelopes)
+    }
+
+    /// Deletes a record that need not be readable, unless somebody has written since.
+    pub async fn discard(&self, Envelope { head, parts }: &Envelope) -> Result<(), ApiError> {
+        self.secrets.delete(&head.name_any(), head.metadata.resource_version.as_deref()).await?;
+        for part in parts {
+            self.secrets.delete(&part.name_any(), None).await?;
+        }
+        Ok(())
     }
 
     pub async fn owners_of_kind(&self, kind: &str) -> Result<Vec<ObjectRef>, Error> {

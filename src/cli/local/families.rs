@@ -6,7 +6,7 @@ use crate::{
     engine::InstanceRecord,
     manifest::{Class, ObjectRef},
     module::inventory::Inventory,
-    store::{RecordStore, folder::Store},
+    store::RecordStore,
 };
 
 /// `None` unless it is the readable record of that instance.
@@ -18,7 +18,7 @@ pub fn inventory(id: &ObjectRef, record: &[u8]) -> Option<Inventory> {
 pub struct Families(pub BTreeMap<ObjectRef, Inventory>);
 
 impl Families {
-    pub fn of(store: &Store) -> anyhow::Result<Self> {
+    pub fn of(store: &impl RecordStore) -> anyhow::Result<Self> {
         let instances = store.list()?.into_iter().filter(|id| id.class() == Class::Instance);
         Ok(Self(instances.filter_map(|id| Some((id.clone(), inventory(&id, &store.read(&id).ok()??)?))).collect()))
     }

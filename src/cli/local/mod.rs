@@ -1,11 +1,13 @@
 //! The local runner's commands.
 
+mod backup;
 pub mod families;
 pub mod manifests;
 mod options;
 pub mod outputs;
 mod prompt;
 mod rekey;
+mod restore;
 mod run;
 pub mod state;
 mod state_move;
@@ -53,7 +55,7 @@ pub enum Command {
     Apply(Change),
     /// Plan, ask, and delete the resources in the manifests
     Destroy(Change),
-    /// List, show, forget and move records
+    /// List, show, forget, move, back up and restore records
     #[command(subcommand)]
     State(StateCommand),
 }
@@ -94,11 +96,11 @@ pub struct Change {
 #[derive(Subcommand)]
 pub enum StateCommand {
     /// List the records
-    List,
+    List(state::Listing),
     /// Show what a record knows, without its secrets
-    Show(Selection),
+    Show(state::Selection),
     /// Forget a record, and an instance's children with it, and leave the remote objects. Keeps a backup
-    Rm(Selection),
+    Rm(state::Selection),
     /// Give a record to another name, namespace or address. Changes no remote object, and keeps a backup
     Mv(state_move::Move),
     /// Print the records as a Terraform state file, secrets included
@@ -109,16 +111,10 @@ pub enum StateCommand {
     Pull(remote::Transfer),
     /// Write every record again with the first --state-key-file
     Rekey(rekey::Rekey),
-}
-
-#[derive(Args)]
-pub struct Selection {
-    /// The resource or its Terraform address; KIND.PROVIDER/NAME where two providers have that kind
-    #[arg(value_name = "KIND/NAME")]
-    resource: String,
-    /// Its namespace, where several have that name
-    #[arg(short, long)]
-    namespace: Option<String>,
+    /// Write all records to one file, which holds their secrets
+    Backup(backup::BackUp),
+    /// Compare a backup with the records and the cloud, and bring back the lost records that are safe
+    Restore(restore::Restore),
 }
 
 pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> {
@@ -136,15 +132,13 @@ pub async fn run(command: Command, common: &Common) -> anyhow::Result<ExitCode> 
         Command::State(StateCommand::Pull(transfer)) => return transfer.run(Direction::Pull, common).await,
         Command::State(StateCommand::Mv(moved)) => return moved.run(Store::new(&common.state), json).await,
         Command::State(StateCommand::Rekey(rekey)) => return rekey.run(common).await,
-        Command::State(StateCommand::List) => return state::list(&common.state, json),
+        Command::State(StateCommand::Backup(backup)) => return backup.run(common).await,
+        Command::State(StateCommand::Restore(restore)) => return restore.run(common).await,
+        Command::State(StateCommand::List(listing)) => return listing.run(common).await,
+        Command::State(StateCommand::Show(selection)) => return selection.show(common).await,
+        Command::State(StateCommand::Rm(selection)) => return selection.remove(common).await,
         Command::State(StateCommand::Export(export)) => {
             return export.run(&common.state, &common.engine(Setting::Local)?).await;
-        }
-        Command::State(StateCommand::Show(Selection { resource, namespace })) => {
-            return state::show(&common.state, &resource, namespace.as_deref(), json);
-        }
-        Command::State(StateCommand::Rm(Selection { resource, namespace })) => {
-            return state::remove(&common.state, &resource, namespace.as_deref(), json);
         }
     };
     let setting = if cluster.is_some() { Setting::Preview } else { Setting::Local };

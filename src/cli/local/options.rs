@@ -59,12 +59,17 @@ impl RunOptions {
                 .iter()
                 .map(|(name, path)| format!("--remote-state {}", word(&format!("{name}={}", path.display()).into()))),
         );
-        words.extend(self.named_state.iter().map(|state| format!("--state {}", word(state))));
-        words.extend(self.key_files.iter().map(|file| format!("--state-key-file {}", word(file))));
-        words
-            .extend((self.root.workspace != DEFAULT_WORKSPACE).then(|| format!("--workspace {}", self.root.workspace)));
-        words.extend(self.prune.then(|| "--prune".to_owned()));
-        words.join(" ")
+        words.join(" ") + &self.state_flags() + if self.prune { " --prune" } else { "" }
+    }
+
+    /// Those that say where the records are and what opens them, each after a space.
+    pub fn state_flags(&self) -> String {
+        let word = |path: &PathBuf| terminal::shell_word(path);
+        let state = self.named_state.iter().map(|state| format!(" --state {}", word(state)));
+        let keys = self.key_files.iter().map(|file| format!(" --state-key-file {}", word(file)));
+        let workspace =
+            (self.root.workspace != DEFAULT_WORKSPACE).then(|| format!(" --workspace {}", self.root.workspace));
+        state.chain(keys).chain(workspace).collect()
     }
 
     /// The goal of the records that have no manifest.

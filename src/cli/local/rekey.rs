@@ -36,11 +36,7 @@ impl Rekey {
             common.state.keys = common.state.keys.only_reading();
         }
         let all = match self.place.address(&common)? {
-            Some(address) => {
-                let access = Access::connect(&address).await?;
-                access.digest_key().await?;
-                rekey::cluster(access.records()).await?
-            }
+            Some(address) => rekey::cluster(Access::find(&address).await?.records()).await?,
             None => {
                 let root = &common.state.path;
                 // A wrong path must not pass for a folder whose old key can go.

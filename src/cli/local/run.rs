@@ -101,6 +101,7 @@ impl Command<'_> {
             parallelism: options.parallelism,
             approvals: options.approvals.clone(),
             command: options.command(),
+            state_flags: options.state_flags(),
             digest_key: Default::default(),
             cluster: None,
             surroundings: Arc::default(),

@@ -3,31 +3,97 @@
 use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Context, bail};
+use clap::Args;
 use serde_json::{Value as Json, json};
 
 use super::families::Families;
 use crate::{
+    cli::{
+        Common, Format,
+        remote::{Place, records::ClusterRecords},
+    },
     engine::RecordSummary,
     manifest::{Class, ObjectRef},
     schema::names,
     statefile::address::Address,
     status::{ConditionType, Problem, ProblemReason, Status},
     store::RecordStore,
-    store::folder::{Folder, Store},
+    store::folder::Store,
     ui::{
         render,
         terminal::{self, harmless},
     },
 };
 
-pub fn list(state: &Folder, json: bool) -> anyhow::Result<ExitCode> {
-    let store = Store::new(state);
-    let families = Families::of(&store)?;
+#[derive(Args)]
+pub struct Listing {
+    /// Only the records of this namespace
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// The resource or its Terraform address; KIND.PROVIDER/NAME where two providers have that kind
+    #[arg(value_name = "KIND/NAME")]
+    resource: String,
+    /// Its namespace, where several have that name
+    #[arg(short, long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Listing {
+    pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
+        let (namespace, json) = (self.namespace.as_deref(), common.output == Format::Json);
+        match self.place.address(common)? {
+            Some(address) => {
+                let snapshot = ClusterRecords::read(&address).await?.snapshot;
+                list(&snapshot, &snapshot.place, namespace, json)
+            }
+            None => list(&Store::new(&common.state), &common.state.display().to_string(), namespace, json),
+        }
+    }
+}
+
+impl Selection {
+    pub async fn show(self, common: &Common) -> anyhow::Result<ExitCode> {
+        let (wanted, namespace, json) = (&self.resource, self.namespace.as_deref(), common.output == Format::Json);
+        match self.place.address(common)? {
+            Some(address) => {
+                let snapshot = ClusterRecords::read(&address).await?.snapshot;
+                show(&snapshot, &find_among(&snapshot, Vec::new(), wanted, namespace)?, json)
+            }
+            None => {
+                let store = Store::new(&common.state);
+                show(&store, &find(&store, wanted, namespace)?, json)
+            }
+        }
+    }
+
+    pub async fn remove(self, common: &Common) -> anyhow::Result<ExitCode> {
+        let (wanted, namespace, json) = (&self.resource, self.namespace.as_deref(), common.output == Format::Json);
+        let store = Store::new(&common.state);
+        match self.place.address(common)? {
+            Some(address) => {
+                let cluster = ClusterRecords::read(&address).await?;
+                cluster.remove(&find_among(&cluster.snapshot, Vec::new(), wanted, namespace)?, &store, json).await
+            }
+            None => remove(&store, find(&store, wanted, namespace)?, json),
+        }
+    }
+}
+
+fn list(store: &impl RecordStore, place: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
+    let families = Families::of(store)?;
     let mut rows = vec![["NAMESPACE", "NAME", "PROVIDER", "STATE", "ID"].map(str::to_owned)];
     let mut items = Vec::new();
     let mut code = ExitCode::SUCCESS;
-    for id in store.list()? {
-        let summary = summary(&store, &id).map_err(|error| format!("{error:#}"));
+    for id in store.list()?.into_iter().filter(|id| namespace.is_none_or(|namespace| namespace == id.namespace)) {
+        let summary = summary(store, &id).map_err(|error| format!("{error:#}"));
         rows.push(row(&id, summary.as_ref().ok(), &families));
         items.push(summary.map(|summary| item(&id, &summary, &families)).unwrap_or_else(|why| {
             terminal::error(&why);
@@ -38,30 +104,36 @@ pub fn list(state: &Folder, json: bool) -> anyhow::Result<ExitCode> {
     }
     match items.len() {
         _ if json => terminal::print_list(items)?,
-        0 => terminal::tell(&harmless(&format!("No records in {}.\n", state.display()))),
+        0 => terminal::tell(&harmless(&format!("No records in {place}.\n"))),
         _ => terminal::print(&table(&rows))?,
     }
     Ok(code)
 }
 
-pub fn show(state: &Folder, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
-    let store = Store::new(state);
-    let id = find(&store, wanted, namespace)?;
-    let item = item(&id, &summary(&store, &id)?, &Families::of(&store)?);
+fn show(store: &impl RecordStore, id: &ObjectRef, json: bool) -> anyhow::Result<ExitCode> {
+    let item = item(id, &summary(store, id)?, &Families::of(store)?);
     if json { terminal::print_json(&item) } else { terminal::print(&harmless(&serde_saphyr::to_string(&item)?)) }?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn remove(state: &Folder, wanted: &str, namespace: Option<&str>, json: bool) -> anyhow::Result<ExitCode> {
-    let store = Store::new(state);
-    let id = find(&store, wanted, namespace)?;
+fn remove(store: &Store, id: ObjectRef, json: bool) -> anyhow::Result<ExitCode> {
     let _lock = store.lock()?;
     // Left behind, they would be records without a manifest, whose objects --prune deletes.
     let mut children = Vec::new();
-    for child in Families::of(&store)?.children(&id) {
-        children.extend(forget(&store, child)?.map(|backup| (child.clone(), backup)));
+    for child in Families::of(store)?.children(&id) {
+        children.extend(forget(store, child)?.map(|backup| (child.clone(), backup)));
     }
-    let backup = forget(&store, &id)?;
+    let backup = forget(store, &id)?;
+    report_forgotten(id, backup, children, json)
+}
+
+/// With where each backup is. There is none of a record that was pushed.
+pub fn report_forgotten(
+    id: ObjectRef,
+    backup: Option<String>,
+    children: Vec<(ObjectRef, String)>,
+    json: bool,
+) -> anyhow::Result<ExitCode> {
     if json {
         let mut item = render::item(&id, &Status::default());
         item["record"] = json!({"backup": backup});
@@ -107,7 +179,16 @@ impl<'a> Wanted<'a> {
 }
 
 pub(super) fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
-    let all = BTreeSet::from_iter(store.list()?.into_iter().chain(store.given_away()?));
+    find_among(store, store.given_away()?, wanted, namespace)
+}
+
+fn find_among(
+    store: &impl RecordStore,
+    others: Vec<ObjectRef>,
+    wanted: &str,
+    namespace: Option<&str>,
+) -> anyhow::Result<ObjectRef> {
+    let all = BTreeSet::from_iter(store.list()?.into_iter().chain(others));
     let found = match wanted.parse::<Address>() {
         Ok(address) => {
             let all = all.into_iter().filter(|id| namespace.is_none_or(|namespace| namespace == id.namespace));
@@ -134,19 +215,11 @@ fn only(mut found: Vec<ObjectRef>, wanted: &str) -> anyhow::Result<Option<Object
     if found.len() <= 1 {
         return Ok(found.pop());
     }
-    let choice = |id: &ObjectRef| {
-        format!(
-            "\n  {}.{}/{} --namespace {}",
-            id.kind,
-            names::label_of(&id.group).unwrap_or(&id.group),
-            id.name,
-            id.namespace
-        )
-    };
+    let choice = |id: &ObjectRef| format!("\n  {} --namespace {}", id.qualified(), id.namespace);
     bail!("{wanted} is ambiguous; choose one of:{}", found.iter().map(choice).collect::<String>())
 }
 
-fn summary(store: &Store, id: &ObjectRef) -> anyhow::Result<RecordSummary> {
+fn summary(store: &impl RecordStore, id: &ObjectRef) -> anyhow::Result<RecordSummary> {
     let read = || RecordSummary::of(&store.read(id)?.context("it is gone")?).map_err(anyhow::Error::msg);
     read().with_context(|| format!("cannot read the record {}", store.path(id).display()))
 }

@@ -1,6 +1,7 @@
 //! The commands that reach a cluster from outside.
 
 pub mod approve;
+pub mod records;
 pub mod transfer;
 
 use std::{path::PathBuf, process::ExitCode};

@@ -149,6 +149,7 @@ impl<'a> Bench<'a> {
             parallelism: PARALLELISM,
             approvals: Vec::new(),
             command: self.finish.clone(),
+            state_flags: format!(" --state {}", shell_word(self.store.root())),
             reads: Arc::default(),
             digest_key: Default::default(),
             cluster: None,

@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, str::FromStr, sync::LazyLock};
 use kube::core::{Expression, SelectorExt};
 use regex::Regex;
 
-use crate::{cluster::is_name, manifest::ObjectRef};
+use crate::{
+    cluster::{is_name, meta::IN_USE_DOMAIN},
+    manifest::ObjectRef,
+};
 
-const IN_USE_DOMAIN: &str = "in-use.tfbridge.dev/";
 const MAX_NAME: usize = 63;
 
 #[derive(Clone, Default)]

@@ -72,6 +72,11 @@ fn note_links(context: &Context, owner: &ObjectRef, links: &Links, is_unfinished
     });
 }
 
+fn is_staying(context: &Context, owner: &ObjectRef) -> bool {
+    let index = context.index.lock();
+    index.version(owner).is_some() && !index.dependencies.is_deleting(owner)
+}
+
 fn take_in(context: &Context, owner: ObjectRef, head: &ObjectMeta, priority: Priority, exists: bool) {
     let (worker, unfinished) = (envelope::worker(head), envelope::is_unfinished(head));
     context.workers.note(&owner, if unfinished && exists { worker } else { None });
@@ -84,6 +89,9 @@ fn take_in(context: &Context, owner: ObjectRef, head: &ObjectMeta, priority: Pri
     } else if !is_own && (exists || unfinished) {
         // A secret attribute changes the record and not the status.
         context.update(|index| index.wake_dependents(&owner, priority));
+        context.queue.wake([(Task::Reconcile(owner), priority)]);
+    } else if !exists && is_staying(context, &owner) {
+        // A person has removed it, perhaps to let an import take its place.
         context.queue.wake([(Task::Reconcile(owner), priority)]);
     }
 }

@@ -146,7 +146,9 @@ pub fn facts<'a>(pass: &Pass<'a>, record: &Record, target: &Target) -> Facts<'a>
 
 /// Stops unless the plan may go ahead, and then marks it as waiting or refused. Returns whether it was approved.
 pub fn check_gate(pass: &Pass, record: &Record, plan: &mut PlanSummary, facts: Facts) -> Step<bool> {
-    let facts = Facts { approved: pass.is_approved(plan), create_lost: record.create_is_lost(), ..facts };
+    let removal_command = &if facts.tainted { pass.removal_command() } else { String::new() };
+    let (approved, is_child) = (pass.is_approved(plan), pass.manifest.is_child());
+    let facts = Facts { approved, create_lost: record.create_is_lost(), removal_command, is_child, ..facts };
     let Some(blocked) = gate::check(plan, &pass.lifecycle, facts) else { return Ok(facts.approved) };
     plan.awaits_approval = blocked.approval.is_some();
     plan.refused = plan.action == Action::Replace && blocked.reason.is_stalled() && !plan.awaits_approval;

@@ -9,6 +9,7 @@ pub mod inspect;
 pub mod instance;
 pub mod moving;
 pub mod object;
+pub mod restoring;
 pub mod summary;
 mod transitions;
 

@@ -84,7 +84,7 @@ impl Record {
 
 /// A record, as far as a move is concerned.
 #[derive(Clone)]
-pub struct Movable(Record);
+pub struct Movable(pub(super) Record);
 
 impl Movable {
     pub fn open(bytes: &[u8]) -> Result<Self, String> {

@@ -3,6 +3,7 @@
 pub mod delete;
 mod deposed;
 mod eviction;
+pub mod examine;
 pub mod move_record;
 mod reconcile;
 pub mod take_over;
@@ -118,7 +119,7 @@ fn accept_absence(pass: &Pass) -> Step<()> {
         return Ok(());
     }
     let complaint = "the status speaks of a remote object, but its record is missing";
-    let hint = "Restore the record, or name the object in spec.import. \
+    let hint = "Restore the record with `tfbridge state restore`, or name the object in spec.import. \
         To make a new one, delete this resource and create it again.";
     let problem = Problem::error(ProblemReason::InvalidRecord, "", complaint).hint(hint);
     Err(Stop::problem(Reason::InvalidRecord, problem).then(Next::Retry))
@@ -135,8 +136,9 @@ fn accept_older(pass: &Pass, newest: u64, draft: &mut Draft) -> Step<()> {
     }
     let message = format!(
         "The record is older than the last change to this object, as after restoring a backup. Restore a newer \
-         one, or remove it and name the object in spec.import. To go on with this one, for which no earlier \
-         approval counts: {}",
+         one, or remove it with `{}` and name the object in spec.import. To go on with this one, for which no \
+         earlier approval counts: {}",
+        pass.removal_command(),
         pass.approval_command(&plan.id)
     );
     draft.findings.plan = Some(plan);

@@ -1,0 +1,490 @@
+//! What has become of each object since a backup, and whether its record may come back. No record is ever overwritten.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    engine::{Restorable, Sighting, telling_id},
+    manifest::{Class, Manifest, Mode, ObjectRef},
+    status::Status,
+};
+
+/// All that is known.
+#[derive(Default)]
+pub struct Scene {
+    pub saved: BTreeMap<ObjectRef, Restorable>,
+    /// The records that are there now.
+    pub stored: BTreeMap<ObjectRef, Result<Restorable, String>>,
+    /// The resources and instances of a cluster.
+    pub live: BTreeMap<ObjectRef, Arc<Manifest>>,
+    /// Those of the files.
+    pub written: BTreeMap<ObjectRef, Arc<Manifest>>,
+    /// What a local run has in the place of statuses.
+    pub serials: BTreeMap<ObjectRef, u64>,
+    /// It is the cluster of the backup, and has not lost its resources.
+    pub is_intact: bool,
+    /// The namespaces for which the files have every manifest. `None` stands for all.
+    pub covered: Option<BTreeSet<String>>,
+    /// Of the objects in the backup.
+    pub sightings: BTreeMap<ObjectRef, Sighting>,
+    /// Of the objects that the specs name.
+    pub named: BTreeMap<ObjectRef, Sighting>,
+    pub forced: BTreeSet<ObjectRef>,
+    pub skips_cloud: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Change {
+    None,
+    Created,
+    Replaced,
+    Deleted,
+    Moved,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Action {
+    Restore,
+    /// Its object is gone. The record comes back only so that the resource stops, and makes no second one.
+    Hold,
+    /// A record is there.
+    Keep,
+    Skip,
+}
+
+pub struct Finding {
+    pub change: Change,
+    pub action: Action,
+    pub needs_person: bool,
+    pub message: String,
+    /// Of the object that the resource has now, where that is another than in the backup.
+    pub remote_id: Option<String>,
+    /// What to write.
+    pub record: Option<Restorable>,
+}
+
+impl Finding {
+    pub fn new(change: Change, action: Action) -> Self {
+        Self { change, action, needs_person: false, message: String::new(), remote_id: None, record: None }
+    }
+
+    pub fn saying(self, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..self }
+    }
+
+    fn asking(self, message: impl Into<String>) -> Self {
+        Self { needs_person: true, ..self.saying(message) }
+    }
+}
+
+fn skipped(change: Change) -> Finding {
+    Finding::new(change, Action::Skip)
+}
+
+fn force(id: &ObjectRef) -> String {
+    format!("--force {}/{}", id.namespace, id.qualified())
+}
+
+/// It comes by its object with no record.
+pub fn finds_itself(manifest: &Manifest) -> bool {
+    manifest.spec.import.is_some() || manifest.spec.lifecycle.mode == Mode::Observe
+}
+
+struct Judge {
+    scene: Scene,
+    /// For a record of the backup that now has its heir's name: the name that it had.
+    origins: BTreeMap<ObjectRef, ObjectRef>,
+    /// For one that cannot be given that name: the heir.
+    heirs: BTreeMap<ObjectRef, ObjectRef>,
+    /// For one whose object a stored record has under another name: that name.
+    holders: BTreeMap<ObjectRef, ObjectRef>,
+    parents: BTreeMap<ObjectRef, ObjectRef>,
+}
+
+/// A resource about which there is nothing to say is left out.
+pub fn judge(scene: Scene, now: Timestamp) -> BTreeMap<ObjectRef, Finding> {
+    let (origins, heirs, holders, parents) = (BTreeMap::new(), BTreeMap::new(), scene.holders(), scene.parents());
+    let mut judge = Judge { scene, origins, heirs, holders, parents };
+    judge.follow_moves(now);
+    judge.parents = judge.scene.parents();
+    let Scene { saved, stored, live, written, .. } = &judge.scene;
+    let all = BTreeSet::from_iter(saved.keys().chain(stored.keys()).chain(live.keys()).chain(written.keys()));
+    let mut findings = BTreeMap::from_iter(all.into_iter().filter_map(|id| Some((id.clone(), judge.finding(id)?))));
+    for (old, holder) in &judge.holders {
+        if let Some(finding) = findings.get_mut(holder).filter(|it| it.change == Change::Created) {
+            *finding = Finding::new(Change::Moved, Action::Keep).saying(format!("It was {}.", old.seen_from(holder)));
+        }
+    }
+    let changed =
+        BTreeSet::from_iter(findings.iter().filter(|(_, it)| it.change != Change::None).map(|it| it.0.clone()));
+    for (id, finding) in findings.iter_mut().filter(|(_, it)| matches!(it.action, Action::Restore | Action::Hold)) {
+        let saved = &saved[id];
+        let is_as_it_was = judge.is_current(id, saved) && finding.action == Action::Restore;
+        // Readers must not be given the outputs of objects that have been replaced.
+        let keeps_outputs = !judge.is_behind(id, saved) && saved.record.children().all(|it| !changed.contains(it));
+        finding.record = Some(if is_as_it_was {
+            saved.clone()
+        } else {
+            saved.distrusted(judge.scene.last_serial(id), keeps_outputs)
+        });
+    }
+    findings
+}
+
+impl Scene {
+    pub fn manifest(&self, id: &ObjectRef) -> Option<&Arc<Manifest>> {
+        self.written.get(id).or(self.live.get(id))
+    }
+
+    fn status(&self, id: &ObjectRef) -> Option<&Status> {
+        self.live.get(id).map(|live| &**live.status())
+    }
+
+    fn last_serial(&self, id: &ObjectRef) -> Option<u64> {
+        self.status(id).and_then(|status| status.record_serial).or(self.serials.get(id).copied())
+    }
+
+    /// Whether its status shows that it had a record.
+    pub fn was_made(&self, id: &ObjectRef) -> bool {
+        self.status(id).is_some_and(Status::implies_record)
+    }
+
+    /// Of the object that it has now, by its status or else by the cloud.
+    fn present_id(&self, id: &ObjectRef) -> Option<&str> {
+        let found = if let Some(Sighting::Found(found)) = self.named.get(id) { found.as_deref() } else { None };
+        telling_id(self.status(id).and_then(|status| status.id.as_deref()).or(found))
+    }
+
+    fn parents(&self) -> BTreeMap<ObjectRef, ObjectRef> {
+        let owners = self.saved.iter().filter(|(_, saved)| saved.record.went_to().is_none());
+        owners.flat_map(|(id, saved)| saved.record.children().map(move |child| (child.clone(), id.clone()))).collect()
+    }
+
+    /// By lineage, which a move keeps, or by a claim. What two records already shared in the backup shows nothing.
+    fn holders(&self) -> BTreeMap<ObjectRef, ObjectRef> {
+        let marks = |it: &Restorable| {
+            Vec::from_iter(it.claims().map(|(claim, is_proof)| (claim.clone(), is_proof)).chain([(it.lineage(), true)]))
+        };
+        let mut gained = HashMap::<String, Vec<(&ObjectRef, bool)>>::new();
+        for (id, stored) in self.stored.iter().filter_map(|(id, stored)| Some((id, stored.as_ref().ok()?))) {
+            let is_alike = |saved: &&Restorable| saved.record.is_owner() == stored.record.is_owner();
+            let earlier = self.saved.get(id).filter(is_alike).map(marks).unwrap_or_default();
+            for (mark, is_proof) in marks(stored).into_iter().filter(|it| earlier.iter().all(|old| old.0 != it.0)) {
+                gained.entry(mark).or_default().push((id, is_proof));
+            }
+        }
+        let holder = |(id, saved): (&ObjectRef, &Restorable)| {
+            let found = marks(saved).into_iter().flat_map(|(mark, is_proof)| {
+                gained.get(&mark).into_iter().flatten().filter(move |it| is_proof || it.1).map(|it| it.0)
+            });
+            let other = found.filter(|other| *other != id).min_by_key(|other| self.went_to(other).is_some())?;
+            Some((id.clone(), self.went_to(other).unwrap_or(other).clone())).filter(|(id, holder)| id != holder)
+        };
+        let has_any = |(_, saved): &(&ObjectRef, &Restorable)| saved.record.went_to().is_none();
+        self.saved.iter().filter(has_any).filter_map(holder).collect()
+    }
+
+    fn went_to(&self, id: &ObjectRef) -> Option<&ObjectRef> {
+        self.stored.get(id)?.as_ref().ok()?.record.went_to()
+    }
+}
+
+impl Judge {
+    /// Whether its resource is known to have changed since.
+    fn is_behind(&self, id: &ObjectRef, saved: &Restorable) -> bool {
+        self.scene.last_serial(id) > Some(saved.record.serial())
+    }
+
+    /// Whether a status shows it to be the last record that its resource had.
+    fn is_current(&self, id: &ObjectRef, saved: &Restorable) -> bool {
+        self.scene.status(id).is_some_and(|it| it.record_serial == Some(saved.record.serial())) && !saved.is_pending()
+    }
+
+    /// Gives a record to the resource that took it over since, and has lost it too.
+    fn follow_moves(&mut self, now: Timestamp) {
+        let scene = &self.scene;
+        let is_vacant = |id: &&ObjectRef| {
+            !scene.stored.contains_key(id) && scene.saved.get(id).is_none_or(|it| !it.record.is_owner())
+        };
+        let takers =
+            scene.written.keys().chain(scene.live.keys()).filter(is_vacant).filter_map(|id| scene.manifest(id));
+        let takers = Vec::from_iter(takers.filter(|it| it.spec.lifecycle.mode != Mode::Observe && !it.is_child()));
+        let mut moves = Vec::<(ObjectRef, ObjectRef)>::new();
+        for (old, saved) in scene.saved.iter().filter(|(_, saved)| saved.record.is_owner()) {
+            if scene.stored.contains_key(old) || self.holders.contains_key(old) || self.parents.contains_key(old) {
+                continue;
+            }
+            let is_emptied = self.is_behind(old, saved) && scene.status(old).is_some_and(|status| status.id.is_none());
+            let is_heir = |heir: &&&Arc<Manifest>| {
+                let is_alike = ObjectRef { name: old.name.clone(), ..heir.id.clone() } == *old;
+                let has_it =
+                    is_alike && telling_id(saved.remote_id()).is_some_and(|id| scene.present_id(&heir.id) == Some(id));
+                let has_left = scene.manifest(old).is_none() || (is_emptied && scene.was_made(&heir.id));
+                has_left
+                    && (has_it || heir.moved_from().as_ref() == Some(old))
+                    && moves.iter().all(|it| it.1 != heir.id)
+            };
+            let heir = takers.iter().find(is_heir).map(|heir| (old.clone(), heir.id.clone()));
+            moves.extend(heir);
+        }
+        for (old, heir) in moves {
+            let scene = &self.scene;
+            let is_same_kind = (&old.group, &old.kind) == (&heir.group, &heir.kind) || old.class() == Class::Instance;
+            // Anybody can write a movedFrom that names another namespace.
+            let has_consent = old.namespace == heir.namespace
+                || scene.forced.contains(&old)
+                || scene.manifest(&old).is_some_and(|it| it.moves_to() == Some(&heir.namespace));
+            if is_same_kind && has_consent {
+                self.bequeath(&old, &heir, now);
+            } else {
+                self.heirs.insert(old, heir);
+            }
+        }
+    }
+
+    fn bequeath(&mut self, old: &ObjectRef, heir: &ObjectRef, now: Timestamp) {
+        let (source, scene) = (self.scene.saved[old].record.clone(), &mut self.scene);
+        let renamed = source.renamed(heir);
+        for (from, to) in source.children().zip(renamed.children()).chain([(old, heir)]) {
+            let Some(saved) = scene.saved.remove(from) else { continue };
+            scene.saved.insert(to.clone(), saved.record.renamed(to).following(&source, &renamed).into());
+            if scene.live.contains_key(from) {
+                scene.saved.insert(from.clone(), saved.record.tombstone(to, now).into());
+            }
+            if let Some(sighting) = scene.sightings.remove(from) {
+                scene.sightings.insert(to.clone(), sighting);
+            }
+            if scene.forced.contains(from) {
+                scene.forced.insert(to.clone());
+            }
+            self.origins.insert(to.clone(), from.clone());
+        }
+    }
+
+    fn finding(&self, id: &ObjectRef) -> Option<Finding> {
+        let kept = |change| Finding::new(change, Action::Keep);
+        Some(match (self.scene.saved.get(id), self.scene.stored.get(id)) {
+            (saved, Some(Err(why))) => {
+                let advice = if saved.is_some() { " Remove it with `state rm`, and restore again." } else { "" };
+                kept(Change::Unknown).asking(format!("Its record cannot be read: {why}.{advice}"))
+            }
+            (Some(saved), Some(Ok(stored))) => self.compare(id, saved, stored),
+            (None, Some(Ok(stored))) => kept(if stored.record.is_owner() { Change::Created } else { Change::None }),
+            (Some(saved), None) => self.lost(id, saved),
+            (None, None) => self.unrecorded(id)?,
+        })
+    }
+
+    /// For a resource that has a record.
+    fn compare(&self, id: &ObjectRef, saved: &Restorable, stored: &Restorable) -> Finding {
+        let (kept, is_akin) = (|change| Finding::new(change, Action::Keep), stored.record.is_akin(&saved.record));
+        let sighting = self.scene.sightings.get(id);
+        if is_akin && stored.record.serial() < saved.record.serial() {
+            let advice =
+                "Its record is older than the one in the backup. Remove it with `state rm`, and restore again.";
+            return kept(Change::Unknown).asking(advice);
+        }
+        let heir = stored.record.went_to().filter(|_| saved.record.is_owner());
+        if let Some(heir) = self.holders.get(id).filter(|_| !stored.has_object_of(saved)).or(heir) {
+            return kept(Change::Moved).saying(format!("It is now {}.", heir.seen_from(id)));
+        }
+        match (saved.has_object(), stored.has_object()) {
+            (false, false) => kept(Change::None),
+            (false, true) => kept(Change::Created),
+            (true, false) => kept(Change::Deleted),
+            _ if stored.has_object_of(saved) => kept(match sighting {
+                Some(Sighting::Gone) => Change::Deleted,
+                Some(Sighting::Reborn(_)) => Change::Replaced,
+                _ => Change::None,
+            }),
+            _ => {
+                let remote_id = telling_id(stored.remote_id()).map(str::to_owned);
+                let replaced = Finding { remote_id, ..kept(Change::Replaced) };
+                let left = match sighting {
+                    Some(Sighting::Found(_)) if saved.remote_id() != stored.remote_id() => {
+                        format!("{} still exists, and no record has it", described(saved.remote_id()))
+                    }
+                    _ if saved.is_logical() && !is_akin => "It was made anew, and the backup has another value".into(),
+                    _ => return replaced,
+                };
+                let way_back = format!("remove the record with `state rm`, and restore with {}", force(id));
+                replaced.asking(format!("{left}. To go back to that one, {way_back}."))
+            }
+        }
+    }
+
+    /// Whether its manifest is known to be gone.
+    fn is_removed(&self, id: &ObjectRef) -> bool {
+        let scene = &self.scene;
+        match self.parents.get(id) {
+            _ if scene.manifest(id).is_some() => false,
+            Some(parent) => self.is_removed(parent) || (scene.is_intact && scene.was_made(parent)),
+            None if self.heirs.contains_key(id) => false,
+            None => scene.is_intact || scene.covered.as_ref().is_none_or(|all| all.contains(&id.namespace)),
+        }
+    }
+
+    /// For a record of the backup whose resource has none.
+    fn lost(&self, id: &ObjectRef, saved: &Restorable) -> Finding {
+        if let Some(holder) = self.holders.get(id) {
+            let moved = format!("It is now {}.", holder.seen_from(id));
+            return match self.scene.manifest(id) {
+                Some(_) => {
+                    skipped(Change::Moved).asking(format!("{moved} Delete this resource, which touches nothing."))
+                }
+                None => skipped(Change::Moved).saying(moved),
+            };
+        }
+        let source = self.parents.get(id).unwrap_or(id);
+        if let Some(heir) = self.heirs.get(source).filter(|heir| self.scene.was_made(heir)) {
+            let advice = match heir.kind == source.kind || heir.class() == Class::Instance {
+                true => format!("If that is so, restore with {} to give it the record.", force(source)),
+                false => "Import the object there.".to_owned(),
+            };
+            let heir = heir.seen_from(id);
+            return skipped(Change::Moved).asking(format!("{heir} says that it has moved there. {advice}"));
+        }
+        let mut finding = self.weigh(id, saved);
+        if finding.action == Action::Skip && self.is_forced(id) {
+            finding = Finding::new(finding.change, Action::Restore).saying("Forced.");
+        }
+        match (finding.change, self.origins.get(id), saved.record.went_to()) {
+            (Change::None, Some(origin), _) => {
+                Finding { change: Change::Moved, ..finding }.saying(format!("It was {}.", origin.seen_from(id)))
+            }
+            (Change::None, _, Some(heir)) if self.origins.get(heir) == Some(id) => {
+                Finding { change: Change::Moved, ..finding }.saying(format!("It is now {}.", heir.seen_from(id)))
+            }
+            _ => finding,
+        }
+    }
+
+    /// The children of a removed instance come back with it.
+    fn is_forced(&self, id: &ObjectRef) -> bool {
+        let is_named = |id| self.scene.forced.contains(id);
+        is_named(id) || (self.is_removed(id) && self.parents.get(id).is_some_and(is_named))
+    }
+
+    fn weigh(&self, id: &ObjectRef, saved: &Restorable) -> Finding {
+        let (scene, sighting) = (&self.scene, self.scene.sightings.get(id));
+        let anyway = format!("To restore it all the same: {}", force(id));
+        if self.is_removed(id) {
+            let advice = format!("To manage it again, restore with its manifest, or with {}", force(id));
+            return match sighting {
+                Some(Sighting::Found(found)) => skipped(Change::Deleted).asking(format!(
+                    "It has no manifest. {} still exists, and no record has it. {advice}",
+                    described(found.as_deref())
+                )),
+                Some(Sighting::Gone | Sighting::Reborn(_)) => skipped(Change::Deleted),
+                _ => skipped(Change::Deleted).saying(format!("It has no manifest. {advice}")),
+            };
+        }
+        if self.is_behind(id, saved) {
+            let (status, shown) = (scene.status(id), scene.status(id).and_then(|status| status.id.as_deref()));
+            let is_read = |shown: &str| matches!(sighting, Some(Sighting::Found(Some(found))) if found == shown);
+            if !saved.has_object() && shown.is_some() {
+                return self.to_import(id, skipped(Change::Created), shown);
+            }
+            if telling_id(shown).is_some_and(|shown| Some(shown) != saved.remote_id() && !is_read(shown)) {
+                return self.to_import(id, skipped(Change::Replaced), shown);
+            }
+            let has_lost_object = saved.remote_id().is_some() && shown.is_none() && sighting != Some(&Sighting::Gone);
+            let children = || saved.record.children().filter(|_| saved.record.is_owner());
+            let has_lost_children = children().next().is_some() && children().all(|it| !scene.live.contains_key(it));
+            if status.is_some() && (has_lost_object || has_lost_children) {
+                let doubt = "Its status no longer shows what it had, which may have moved to another resource.";
+                return skipped(Change::Unknown).asking(format!("{doubt} {anyway}"));
+            }
+            if saved.is_logical() && telling_id(shown).is_none() {
+                let doubt = "It has changed since the backup, which may have an earlier value.";
+                return skipped(Change::Unknown).asking(format!("{doubt} Restore a newer one, or import it. {anyway}"));
+            }
+        }
+        match sighting {
+            Some(Sighting::Reborn(found)) => self.to_import(id, skipped(Change::Replaced), found.as_deref()),
+            Some(Sighting::Gone) => self.vanished(id),
+            Some(Sighting::Unread(why)) if !self.is_current(id, saved) && !scene.skips_cloud => {
+                let advice =
+                    "Give its Provider, provider config and credentials as files, or restore with --skip-cloud.";
+                let why = why.trim_end_matches('.');
+                skipped(Change::Unknown).asking(format!("Its object cannot be read: {why}. {advice}"))
+            }
+            Some(Sighting::Unread(_)) if !self.is_current(id, saved) => {
+                Finding::new(Change::Unknown, Action::Restore).saying("Its object was not read.")
+            }
+            _ => Finding::new(Change::None, Action::Restore),
+        }
+    }
+
+    fn vanished(&self, id: &ObjectRef) -> Finding {
+        let scene = &self.scene;
+        // The module no longer has it, since its other children are in the files.
+        let is_expanded = |parent| scene.saved[parent].record.children().any(|it| scene.written.contains_key(it));
+        if scene.manifest(id).is_none() && self.parents.get(id).is_some_and(is_expanded) {
+            return skipped(Change::Deleted);
+        }
+        let action = if scene.manifest(id).is_some_and(|it| finds_itself(it)) { Action::Skip } else { Action::Hold };
+        match scene.named.get(id) {
+            Some(Sighting::Found(found)) => {
+                self.to_import(id, Finding::new(Change::Replaced, action), found.as_deref())
+            }
+            _ if action == Action::Skip => skipped(Change::Deleted).saying("It goes by its own import."),
+            _ => Finding::new(Change::Deleted, action).asking(format!(
+                "Its object is gone, so the resource stops with RemoteMissing. If another object took its place, {}. \
+                 If not, approve making it again, or remove the record of a deleted resource with `state rm`.",
+                self.how_to_import(id, None)
+            )),
+        }
+    }
+
+    /// For a resource that has no record, in the backup or now.
+    fn unrecorded(&self, id: &ObjectRef) -> Option<Finding> {
+        let (scene, manifest) = (&self.scene, self.scene.manifest(id)?);
+        let is_instance = id.class() == Class::Instance;
+        if scene.was_made(id) && is_instance {
+            let advice = "Import its children, and then run the approval command in its status.";
+            return Some(skipped(Change::Created).asking(advice));
+        }
+        if scene.was_made(id) || matches!(scene.named.get(id), Some(Sighting::Found(_))) {
+            return Some(self.to_import(id, skipped(Change::Created), scene.present_id(id)));
+        }
+        // It waits for a move, and never creates.
+        let takes_over = manifest.moved_from().is_some_and(|source| scene.saved.contains_key(&source));
+        if scene.is_intact || takes_over || finds_itself(manifest) || scene.named.get(id) == Some(&Sighting::Gone) {
+            return None;
+        }
+        let how = if is_instance { "import its children".to_owned() } else { self.how_to_import(id, None) };
+        let advice = format!("It is not in the backup. If it was applied since, {how} first, or it is made twice.");
+        Some(skipped(Change::Unknown).asking(advice))
+    }
+
+    fn to_import(&self, id: &ObjectRef, finding: Finding, remote_id: Option<&str>) -> Finding {
+        let finding = Finding { remote_id: telling_id(remote_id).map(str::to_owned), ..finding };
+        match self.scene.manifest(id).is_some_and(|it| finds_itself(it)) {
+            true => finding.saying("It goes by its own import."),
+            false => {
+                finding.asking(format!("The backup lacks its present object: {}.", self.how_to_import(id, remote_id)))
+            }
+        }
+    }
+
+    fn how_to_import(&self, id: &ObjectRef, remote_id: Option<&str>) -> String {
+        let is_child = self.parents.contains_key(id) || self.scene.manifest(id).is_some_and(|it| it.is_child());
+        match (is_child, telling_id(remote_id)) {
+            (true, Some(remote_id)) => format!("import {remote_id:?} into this child, as the guide to backups shows"),
+            (true, None) => "import it into this child, as the guide to backups shows".to_owned(),
+            (false, Some(remote_id)) => format!("set spec.import.id to {remote_id:?}"),
+            (false, None) => "name it in spec.import".to_owned(),
+        }
+    }
+}
+
+fn described(remote_id: Option<&str>) -> String {
+    remote_id.map_or("The object in the backup".to_owned(), |id| format!("The object {id:?}"))
+}
