@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use kube::{
     ResourceExt,
-    api::{GetParams, ListParams, ObjectMeta, Patch},
+    api::{GetParams, ListParams, ObjectMeta, Patch, PostParams},
     core::Request,
 };
 use serde::{
@@ -61,6 +61,15 @@ impl<K: BuiltIn + Serialize + DeserializeOwned> Objects<K> {
 
     pub async fn create(&self, object: &K) -> Result<K> {
         send(&self.client, self.collection.create(&post_params(), body(object)?)).await
+    }
+
+    /// A dry run of [`Self::create`]. A name that is taken is no error, since the object is validated before that.
+    pub async fn try_create(&self, object: &K) -> Result<()> {
+        let params = PostParams { dry_run: true, ..post_params() };
+        match send::<IgnoredAny>(&self.client, self.collection.create(&params, body(object)?)).await {
+            Err(error) if error.is_conflict() => Ok(()),
+            other => other.map(drop),
+        }
     }
 
     /// A compare-and-swap on the object's resource version.

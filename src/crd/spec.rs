@@ -35,7 +35,7 @@ pub fn resource(for_provider: Json) -> Json {
         ("import", import()),
         ("movedFrom", moved_from()),
         ("lifecycle", lifecycle()),
-        ("writeSecret", write_secret()),
+        ("writeSecret", write_secret("the remote object", "attribute")),
     ];
     object(
         "What the remote object should be. The bridge never writes here.",
@@ -70,13 +70,6 @@ pub fn instance(variables: Json) -> Json {
     ];
     let providers = "The provider config for each of the module's providers, by aws or aws.west. \
                      The ProviderConfig named default, or after the alias, if absent.";
-    let secret = [
-        ("name", text("Required. Its name. A Secret that this object does not own is refused.")),
-        (
-            "keys",
-            map("HCL expressions over self, the outputs, by key. Without them, every sensitive output.", text("")),
-        ),
-    ];
     object(
         "What to make of the module. The bridge never writes here.",
         [
@@ -90,7 +83,7 @@ pub fn instance(variables: Json) -> Json {
             ("movedFrom", moved_from()),
             ("revision", text("Pins a revision of the Module. The newest, if absent.")),
             ("lifecycle", object("What the bridge may do to the remote objects.", lifecycle)),
-            ("writeSecret", object("A Secret in this namespace to keep filled from the outputs.", secret)),
+            ("writeSecret", write_secret("the outputs", "output")),
         ],
     )
 }
@@ -206,12 +199,16 @@ fn lifecycle() -> Json {
     )
 }
 
-fn write_secret() -> Json {
+fn write_secret(whole: &str, part: &str) -> Json {
+    let keys = format!("HCL expressions over self, {whole}, and the inputs. Without them, every sensitive {part}.");
     object(
-        "A Secret in this namespace to keep filled from the remote object.",
+        &format!("A Secret in this namespace to keep filled from {whole}."),
         [
             ("name", text("Required. Its name. A Secret that this object does not own is refused.")),
-            ("keys", map("HCL expressions over self, by key. Without them, every sensitive attribute.", text(""))),
+            ("keys", map(&keys, text(""))),
+            ("type", text("Such as kubernetes.io/tls. Opaque if absent. A change makes the Secret anew.")),
+            ("labels", map("Its labels, beside those that others set.", text(""))),
+            ("annotations", map("Its annotations, beside those that others set.", text(""))),
         ],
     )
 }

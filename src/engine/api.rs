@@ -230,9 +230,13 @@ pub enum Done {
     HandedOver,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct WrittenSecret {
     pub name: String,
     /// A map of strings, marked secret. Only a plan leaves unknowns in it.
     pub values: Arc<Value>,
+    /// Empty for `Opaque`.
+    pub type_name: String,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
 }

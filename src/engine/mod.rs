@@ -38,7 +38,7 @@ pub use self::{
     },
     resolve::{
         inputs::{as_recorded, readable_view},
-        write_secret::{contents as secret_contents, written_secret},
+        write_secret::{contents as secret_contents, follows_forecasts, recorded_inputs, written_secret},
     },
     stop::Stop,
     verbs::{delete::RENAME_TIME, examine::Sighting},
@@ -176,6 +176,18 @@ impl Engine {
             resolve::inputs::evaluated(&pass, &pass.manifest.raw_spec()["variables"], &mut Notes::default()).await;
         pass.reads.release().await;
         found.map(|(variables, inputs)| (variables.entries().cloned().unwrap_or_default(), Entries::clone(&inputs)))
+    }
+
+    /// The inputs that the keys of an instance's `writeSecret` read, after the request's forecasts.
+    pub async fn secret_inputs(&self, request: &Request) -> Entries {
+        let (spec, borrower) = (&request.manifest.spec, Borrower::new(request.rate_priority()));
+        if spec.inputs_of_secret().is_empty() {
+            return Entries::new();
+        }
+        let pass = Pass { reads_forecasts: true, ..Pass::new(self, Verb::Plan, request, &borrower) };
+        let inputs = Box::pin(resolve::inputs::gather(&pass, pass.id(), spec, &mut Notes::default())).await;
+        pass.reads.release().await;
+        inputs.for_secret(spec)
     }
 
     pub fn policy(&self) -> &Policy {

@@ -149,14 +149,16 @@ impl Draft {
         if matches!(stop.reason, Reason::Paused | Reason::Deleted | Reason::InvalidRecord | Reason::Conflict) {
             return None;
         }
-        let wanted = pass.manifest.spec.write_secret.as_ref()?;
+        pass.manifest.spec.write_secret.as_ref()?;
         let view = self.findings.planned.clone().or_else(|| self.record.ready_view())?;
         let failed = |problems| {
             if stop.reason == Reason::UpToDate {
                 *stop = Stop::failed(Reason::SecretNotWritten, problems);
             }
         };
-        write_secret::contents(wanted, view, &self.notes.work).map_err(failed).ok()
+        let recorded = pass.is_deleting().then(|| write_secret::recorded_inputs(pass.manifest, &pass.request.related));
+        let inputs = recorded.as_ref().unwrap_or(&self.notes.secret_inputs);
+        write_secret::contents(&pass.manifest.spec, view, inputs, &self.notes.work).map_err(failed).ok()?
     }
 
     fn status(&mut self, pass: &Pass, stop: Stop, record_serial: Option<u64>) -> Status {

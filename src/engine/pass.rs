@@ -12,6 +12,7 @@ use crate::{
     plugin::{Borrower, PluginError, Reply},
     schema::Block,
     status::{FOR_PROVIDER, PlanSummary, Problem, Reason, Secrets, diagnostics::Translator},
+    value::Entries,
 };
 
 /// One call to the engine. No step changes it: one that needs other values makes a copy for the steps below it.
@@ -50,6 +51,8 @@ pub struct Notes {
     pub warnings: Vec<Problem>,
     /// What the object's expressions have taken.
     pub work: Work,
+    /// The inputs that the keys of `writeSecret` read, once they are gathered.
+    pub secret_inputs: Entries,
     /// What was looked up although the manifest does not name it.
     pub looked_up: Vec<ObjectRef>,
     /// For [`super::Outcome::assumed_free`].

@@ -27,7 +27,7 @@ const SERVER_METADATA: [&str; 11] = [
     "uid",
 ];
 /// Text whatever the provider, so a number there is its own spelling. `*` is every key.
-const TEXT_FIELDS: [&str; 16] = [
+const TEXT_FIELDS: [&str; 19] = [
     "metadata.name",
     "metadata.namespace",
     "metadata.labels.*",
@@ -44,6 +44,8 @@ const TEXT_FIELDS: [&str; 16] = [
     "spec.providerConfigRef.name",
     "spec.writeSecret.name",
     "spec.writeSecret.keys.*",
+    "spec.writeSecret.labels.*",
+    "spec.writeSecret.annotations.*",
 ];
 
 /// The objects in a document, which may be empty, an array or a `List`.

@@ -14,6 +14,7 @@ pub mod references;
 pub mod spec;
 pub mod stack;
 pub mod typed;
+pub mod write_secret;
 
 pub use annotations::*;
 pub use compiled::{Compiled, Expressions, Trees};
@@ -21,3 +22,4 @@ pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation};
 pub use references::{config_needs, find_cycle, with_needs_of_configs, written_by};
 pub use spec::*;
 pub use typed::Manifest;
+pub use write_secret::WriteSecret;

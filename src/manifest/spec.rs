@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value as Json;
 
-use super::{Class, Compiled, Expressions, ObjectRef, Trees, limits, module, moved_from::MovedFrom};
+use super::{Class, Compiled, Expressions, ObjectRef, Trees, WriteSecret, limits, module, moved_from::MovedFrom};
 use crate::{
     schema::names,
     status::{Cause, Problem, ProblemReason},
@@ -208,14 +208,6 @@ impl Lifecycle {
     pub fn spares_remote(&self) -> bool {
         self.mode == Mode::Observe || self.deletion == Deletion::Abandon
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct WriteSecret {
-    pub name: String,
-    /// Expressions over `self`. Without them, every sensitive attribute is written.
-    pub keys: Option<Expressions>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

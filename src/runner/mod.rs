@@ -348,11 +348,17 @@ impl Run {
     }
 
     fn written_secret(&self, id: &ObjectRef, writer: &Unit, view: View) -> Option<Related> {
-        let state = writer.state();
         let secret = match view {
-            View::Recorded => engine::written_secret(&writer.manifest, state.record.as_ref()?)?,
-            _ if state.status.errors().next().is_some() => return None,
-            _ => state.secret.clone()?,
+            View::Recorded => {
+                // In a cycle, gathering its inputs would lead back here.
+                let reads_inputs = !writer.manifest.spec.inputs_of_secret().is_empty()
+                    && self.dependencies.cycle(&writer.id).is_empty();
+                let record = writer.state().record.clone()?;
+                let related = if reads_inputs { self.request(writer, view).related } else { Default::default() };
+                engine::written_secret(&writer.manifest, &record, &engine::recorded_inputs(&writer.manifest, &related))?
+            }
+            _ if writer.status().errors().next().is_some() => return None,
+            _ => writer.state().secret.clone()?,
         };
         let owners = manifest::written_by(&writer.id);
         let metadata = json!({"name": id.name, "namespace": id.namespace, "ownerReferences": owners});

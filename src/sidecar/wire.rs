@@ -212,7 +212,13 @@ impl From<Outcome> for pb::ResourceResponse {
 /// A Secret with a value that is not known yet must not be written at all.
 fn known_secret(secret: WrittenSecret) -> Option<pb::WrittenSecret> {
     let values = secret.values.entries()?.iter().map(|(key, value)| Some((key.clone(), value.to_text()?)));
-    Some(pb::WrittenSecret { values: values.collect::<Option<_>>()?, name: secret.name })
+    Some(pb::WrittenSecret {
+        values: values.collect::<Option<_>>()?,
+        name: secret.name,
+        r#type: secret.type_name,
+        labels: secret.labels.into_iter().collect(),
+        annotations: secret.annotations.into_iter().collect(),
+    })
 }
 
 impl TryFrom<pb::ResourceResponse> for Outcome {
@@ -245,7 +251,13 @@ impl TryFrom<pb::ResourceResponse> for Outcome {
         };
         let secret = response.secret.map(|secret| {
             let values = secret.values.into_iter().map(|(key, value)| (key, Value::String(value).secret()));
-            WrittenSecret { name: secret.name, values: Arc::new(Value::Map(values.collect())) }
+            WrittenSecret {
+                name: secret.name,
+                values: Arc::new(Value::Map(values.collect())),
+                type_name: secret.r#type,
+                labels: secret.labels.into_iter().collect(),
+                annotations: secret.annotations.into_iter().collect(),
+            }
         });
         Ok(Self {
             status: parse("status", &response.status)?,
@@ -320,7 +332,7 @@ mod tests {
             next: Next::Wait(Duration::from_secs(600)),
             operation: Some("op".to_owned()),
             done: Some(Done::DeletedOld),
-            secret: Some(WrittenSecret { name: "db".to_owned(), values: values.clone() }),
+            secret: Some(WrittenSecret { name: "db".to_owned(), values: values.clone(), ..WrittenSecret::default() }),
             claim: Some("claim".to_owned()),
             adopted: true,
             needs: [pet("a"), ObjectRef::provider("random")].into(),

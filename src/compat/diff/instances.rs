@@ -78,7 +78,7 @@ impl Scene {
             }
             let Some(record) = self.store.read(&id).ok().flatten() else { continue };
             let (manifest, planned) = (object.parse(), engine::recorded_view(&record).map(Arc::new));
-            if let Some(secret) = engine::written_secret(&manifest, &record) {
+            if let Some(secret) = engine::written_secret(&manifest, &record, &Default::default()) {
                 let own = ObjectRef::new("", "Secret", &id.namespace, &secret.name);
                 let related = Related { planned: Some(secret.values), ..Related::of(made_up(&own, json!({})).parse()) };
                 self.around.objects.insert(own, related);

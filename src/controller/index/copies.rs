@@ -40,7 +40,8 @@ impl SeenSecret {
         let content = |secret: &Secret| {
             let owners = secret.metadata.owner_references.iter().flatten().map(|it| (&it.uid, it.controller));
             let data = secret.data.iter().flatten().map(|(name, value)| (name, &value.0));
-            fingerprint((&secret.metadata.uid, Vec::from_iter(owners), Vec::from_iter(data)))
+            let ObjectMeta { uid, labels, annotations, .. } = &secret.metadata;
+            fingerprint((uid, labels, annotations, Vec::from_iter(owners), Vec::from_iter(data)))
         };
         Self { key: key.clone(), content: secret.map(content) }
     }

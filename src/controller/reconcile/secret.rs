@@ -3,20 +3,25 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::api::ObjectMeta;
-use serde_json::json;
+use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::{Value as Json, json};
 
 use super::report;
 use crate::{
     cluster::{ApiError, Objects},
-    controller::{context::Context, error::Error, index::copies::SeenSecret, queue::Requeue, retry::LONG_BACK_OFF},
-    engine::WrittenSecret,
+    controller::{
+        context::Context, election::shard::is_in_use_finalizer, error::Error, index::copies::SeenSecret,
+        queue::Requeue, retry::LONG_BACK_OFF,
+    },
+    engine::{ClaimHolder, WrittenSecret},
     manifest::{Manifest, ObjectRef},
     status::{Problem, ProblemReason, Reason, Status},
     value::Value,
 };
 
 const FIELD: &str = "spec.writeSecret.name";
+/// Lists the labels and annotations that came from the spec, so that they can go when it drops them.
+const WRITTEN_ANNOTATION: &str = "tfbridge.dev/written";
 
 type Data = BTreeMap<String, ByteString>;
 
@@ -51,34 +56,96 @@ fn data_of(values: &Value) -> Data {
     }))
 }
 
-/// Makes the Secret hold these values, or returns the problem that prevents it.
+fn whole(resource: &Manifest, wanted: &WrittenSecret) -> Secret {
+    let (labels, mut annotations) = (wanted.labels.clone(), wanted.annotations.clone());
+    if !labels.is_empty() || !annotations.is_empty() {
+        let keys = json!({"labels": Vec::from_iter(labels.keys()), "annotations": Vec::from_iter(annotations.keys())});
+        annotations.insert(WRITTEN_ANNOTATION.to_owned(), keys.to_string());
+    }
+    let metadata = ObjectMeta {
+        name: Some(wanted.name.clone()),
+        owner_references: Some(owned_by(resource)),
+        labels: Some(labels),
+        annotations: Some(annotations),
+        ..ObjectMeta::default()
+    };
+    let type_name = if wanted.type_name.is_empty() { "Opaque" } else { &wanted.type_name };
+    Secret { metadata, data: Some(data_of(&wanted.values)), type_: Some(type_name.to_owned()), ..Secret::default() }
+}
+
+/// A merge patch, which leaves other managers their labels and annotations. Empty if nothing differs.
+fn differences(found: &Secret, wanted: &Secret) -> Json {
+    let written = found.annotations().get(WRITTEN_ANNOTATION).and_then(|text| serde_json::from_str::<Json>(text).ok());
+    let was_written = |part: &str, key: &String| {
+        let keys = written.as_ref().and_then(|written| written[part].as_array());
+        key == WRITTEN_ANNOTATION || keys.is_some_and(|keys| keys.iter().any(|it| it == key))
+    };
+    let mut patch = json!({});
+    for (part, old, new) in
+        [("labels", found.labels(), wanted.labels()), ("annotations", found.annotations(), wanted.annotations())]
+    {
+        let keys = old.keys().filter(|key| was_written(part, key)).chain(new.keys());
+        for key in keys.filter(|key| old.get(*key) != new.get(*key)) {
+            patch["metadata"][part][key] = json!(new.get(key));
+        }
+    }
+    let value = |secret: &Secret, key: &String| json!(secret.data.as_ref().and_then(|data| data.get(key)));
+    for (key, _) in found.data.iter().chain(&wanted.data).flatten() {
+        if value(found, key) != value(wanted, key) {
+            patch["data"][key] = value(wanted, key);
+        }
+    }
+    patch
+}
+
+async fn update(
+    context: &Context,
+    key: &ObjectRef,
+    found: Secret,
+    wanted: &Secret,
+    heir: Option<&Manifest>,
+) -> Result<Secret, ApiError> {
+    if found.type_.is_some() && found.type_ != wanted.type_ {
+        return make_anew(context, key, &found, wanted).await;
+    }
+    let patch = differences(&found, wanted);
+    if patch == json!({}) && heir.is_none() { Ok(found) } else { swap(context, key, &found, patch, heir).await }
+}
+
+/// The type of a Secret cannot change. The old one stays if the API server would refuse the new one.
+async fn make_anew(context: &Context, key: &ObjectRef, old: &Secret, new: &Secret) -> Result<Secret, ApiError> {
+    let secrets = secrets(context, key);
+    secrets.try_create(new).await?;
+    secrets.delete(&key.name, old.metadata.resource_version.as_deref()).await?;
+    // The provider configs that use it get the new one.
+    if let Some(held) = secrets.get(&key.name).await?.filter(|held| held.uid() == old.uid()) {
+        let others = Vec::from_iter(held.finalizers().iter().filter(|name| !is_in_use_finalizer(name)));
+        swap(context, key, &held, json!({"metadata": {"finalizers": others}}), None).await?;
+    }
+    secrets.create(new).await
+}
+
+/// Makes the Secret what is wanted, or returns the problem that prevents it.
 pub async fn write(
     context: &Context,
     resource: &Manifest,
     wanted: &WrittenSecret,
 ) -> Result<(SeenSecret, Option<Problem>), Error> {
     let key = ObjectRef::new("", "Secret", &resource.id.namespace, &wanted.name);
-    let data = data_of(&wanted.values);
+    let wanted = whole(resource, wanted);
     let existing = secrets(context, &key).get(&key.name).await?;
     let untouched = SeenSecret::of(&key, existing.as_ref());
     let result = match existing {
-        Some(secret) if is_owned(resource, &secret) && secret.data.iter().flatten().eq(&data) => {
-            return Ok((untouched, None));
-        }
-        Some(secret) if is_owned(resource, &secret) => swap(context, &key, &secret, &data, None).await,
+        Some(secret) if is_owned(resource, &secret) => update(context, &key, secret, &wanted, None).await,
         Some(secret) if !resource.is_deleting() && is_given_up(context, &key, &secret).await? => {
-            swap(context, &key, &secret, &data, Some(resource)).await
+            update(context, &key, secret, &wanted, Some(resource)).await
         }
         Some(_) => {
             let complaint = format!("the Secret {} exists and does not belong to {}", key.name, resource.id);
             let problem = Problem::at(ProblemReason::Conflict, FIELD, complaint);
             return Ok((untouched, Some(problem.hint("Choose another name, or delete that Secret."))));
         }
-        None => {
-            let (name, owner_references) = (Some(key.name.clone()), Some(owned_by(resource)));
-            let metadata = ObjectMeta { name, owner_references, ..ObjectMeta::default() };
-            secrets(context, &key).create(&Secret { metadata, data: Some(data), ..Secret::default() }).await
-        }
+        None => secrets(context, &key).create(&wanted).await,
     };
     match result {
         Ok(secret) => Ok((SeenSecret::of(&key, Some(&secret)), None)),
@@ -93,17 +160,15 @@ pub fn report_refusal(context: &Context, status: &mut Status, resource: &Manifes
     Requeue::BackOff(LONG_BACK_OFF)
 }
 
-/// A patch, because a PUT would take from other managers their labels and annotations.
+/// Applies the patch to that version of the Secret.
 async fn swap(
     context: &Context,
     key: &ObjectRef,
     secret: &Secret,
-    data: &Data,
+    mut patch: Json,
     owner: Option<&Manifest>,
 ) -> Result<Secret, ApiError> {
-    let removed = secret.data.iter().flatten().map(|(name, _)| (name, None));
-    let data = BTreeMap::from_iter(removed.chain(data.iter().map(|(name, value)| (name, Some(value)))));
-    let mut patch = json!({"metadata": {"resourceVersion": secret.metadata.resource_version}, "data": data});
+    patch["metadata"]["resourceVersion"] = json!(secret.metadata.resource_version);
     if let Some(owner) = owner {
         patch["metadata"]["ownerReferences"] = json!(owned_by(owner));
     }
@@ -135,7 +200,7 @@ pub async fn pass_on(
             && let Some(secret) = secrets(context, &key).get(&key.name).await?
             && is_owned(resource, &secret)
         {
-            swap(context, &key, &secret, &secret.data.clone().unwrap_or_default(), Some(&heir)).await?;
+            swap(context, &key, &secret, json!({}), Some(&heir)).await?;
         }
     }
     Ok(())

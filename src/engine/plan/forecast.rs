@@ -20,8 +20,8 @@ use crate::{
 
 /// `view` is the object as it would be after that effect.
 pub fn of(pass: &Pass, effect: Effect, view: Value, record: &Record, notes: &Notes) -> Forecast {
-    let wanted = pass.manifest.spec.write_secret.as_ref();
-    let secret = wanted.and_then(|wanted| write_secret::contents(wanted, view.clone(), &notes.work).ok());
+    let secret = write_secret::contents(&pass.manifest.spec, view.clone(), &notes.secret_inputs, &notes.work);
+    let secret = secret.ok().flatten();
     let destroyed = if destroys(effect) { record.present() } else { None };
     Forecast {
         effect,
@@ -60,6 +60,8 @@ pub async fn foresee(pass: &Pass<'_>, record: &mut Record, notes: &mut Notes) ->
         (vec![Cause::Input], propose(pass, &target, &desired, None, record, notes).await?.view)
     } else if proposal.action == Action::Update {
         return Ok((Effect::Updated, proposal.view));
+    } else if write_secret::follows_forecasts(&pass.manifest.spec, &pass.request.forecasts) {
+        return Ok((Effect::Updated, observed.view));
     } else {
         return Ok((Effect::Unchanged, Value::Null));
     };

@@ -79,13 +79,11 @@ pub async fn evaluate(pass: &Pass<'_>, block: &Block, record: &mut Record, notes
     let (ignored, ignoring) = Ignored::parse(block, &pass.lifecycle.ignore_changes);
     let (ignoring, warnings): (Vec<_>, Vec<_>) = ignoring.into_iter().partition(Problem::is_error);
     notes.warnings.extend(warnings);
-    let keys = match &spec.write_secret {
-        // Tried on an object of unknowns, so that a mistyped key is found before anything is made.
-        Some(wanted) if !notes.work.is_past_limit() => {
-            write_secret::contents(wanted, block.unknown_view(), &notes.work).err()
-        }
-        _ => None,
-    };
+    notes.secret_inputs = inputs.for_secret(spec);
+    // Tried on an object of unknowns, so that a mistyped key is found before anything is made.
+    let keys = (spec.write_secret.is_some() && !notes.work.is_past_limit())
+        .then(|| write_secret::contents(spec, block.unknown_view(), &notes.secret_inputs, &notes.work).err())
+        .flatten();
     let mut applied = AppliedConfig::new(block, &written.value, kept_spec.as_ref().unwrap_or(manifest.raw_spec()));
     applied.triggers = triggers::to_keep(&triggers);
     applied.inherited = record.note_default_tags(block);

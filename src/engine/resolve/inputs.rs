@@ -38,6 +38,12 @@ pub fn field_of(input: &str) -> String {
 }
 
 impl Inputs {
+    /// Those that the keys of `writeSecret` read. None while any input cannot be had.
+    pub fn for_secret(&self, spec: &Spec) -> Entries {
+        let names = spec.inputs_of_secret().into_iter().filter(|_| self.blocked.is_none() && self.problems.is_empty());
+        names.filter_map(|name| Some((name.clone(), self.scope.get(&name)?.clone()))).collect()
+    }
+
     fn add(&mut self, name: &str, value: Step<Value>) {
         let value = value.unwrap_or_else(|stop| {
             match &mut self.blocked {
@@ -141,17 +147,22 @@ fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Valu
         notes.looked_up.push(writer.clone());
         object_input(pass, writer, notes)?;
     }
+    let (reads_records, has_object) = (pass.reads_records, pass.has_object);
+    let reader = Reader { reads_records, has_object, minds_errors: pass.engine.policy.blocks_on_input_errors };
+    value_of(reader, target, related).map_err(|why| waiting(&why))
+}
+
+/// What a deletion would be given.
+pub fn recorded(target: &ObjectRef, related: &Related) -> Option<Value> {
+    value_of(Reader { reads_records: true, ..Reader::default() }, target, related).ok()
+}
+
+fn value_of(reader: Reader, target: &ObjectRef, related: &Related) -> Result<Value, String> {
     let json = related.object.json();
     match (&related.planned, target.class()) {
         (Some(planned), _) => Ok(as_recorded(Value::clone(planned))),
-        (_, Class::Resource | Class::Instance) => {
-            let (reads_records, has_object) = (pass.reads_records, pass.has_object);
-            let reader = Reader { reads_records, has_object, minds_errors: pass.engine.policy.blocks_on_input_errors };
-            resource_input(reader, related).map_err(|why| waiting(&why))
-        }
-        (_, Class::Secret) => {
-            secret_entries(json).map(Value::Map).ok_or_else(|| waiting("has data that is not base64"))
-        }
+        (_, Class::Resource | Class::Instance) => resource_input(reader, related),
+        (_, Class::Secret) => secret_entries(json).map(Value::Map).ok_or_else(|| "has data that is not base64".into()),
         _ => Ok(Value::Map(texts(&json["data"]).map(|(key, text)| (key, Value::String(text))).collect())),
     }
 }

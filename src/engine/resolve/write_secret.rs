@@ -1,54 +1,66 @@
 //! What the Secret of `spec.writeSecret` holds.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use super::inputs;
 use crate::{
-    engine::{WrittenSecret, record::Record},
+    engine::{Related, WrittenSecret, record::Record},
     expression::Work,
+    graph::{Effect, Forecast},
     manifest::{
-        Manifest, WriteSecret,
+        Manifest, ObjectRef, Spec,
         fields::{Scope, evaluate},
+        write_secret::{SELF, field_of_key, is_key_char},
     },
     status::{Problem, ProblemReason},
     value::{Entries, Path, Step, Value},
 };
 
-const MAX_NAME: usize = 253;
+/// The API server parses the key of each of these types, and its complaint would quote the value.
+const JSON_KEYS: [(&str, &str); 2] =
+    [("kubernetes.io/dockerconfigjson", ".dockerconfigjson"), ("kubernetes.io/dockercfg", ".dockercfg")];
 
-/// What `spec.writeSecret` holds according to the record alone.
-pub fn written_secret(manifest: &Manifest, record: &[u8]) -> Option<WrittenSecret> {
-    let wanted = manifest.spec.write_secret.as_ref()?;
-    contents(wanted, Record::decode(record).ok()?.ready_view()?, &Work::default()).ok()
-}
-
-fn is_key_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "-._".contains(c)
-}
-
-/// `work` is that of the object's other expressions. It stays as it is, because a pass also tries the keys beforehand.
-pub fn contents(wanted: &WriteSecret, view: Value, work: &Work) -> Result<WrittenSecret, Vec<Problem>> {
-    let (mut values, mut problems) = (Entries::new(), Vec::new());
-    let is_name_char = |c: char| is_key_char(c) && c != '_' && !c.is_ascii_uppercase();
-    if wanted.name.is_empty() || wanted.name.len() > MAX_NAME || !wanted.name.chars().all(is_name_char) {
-        problems.push(Problem::at(
-            ProblemReason::InvalidValue,
-            "spec.writeSecret.name",
-            "a Secret's name has lower-case letters, digits, - and .",
-        ));
+/// What `spec.writeSecret` holds according to the records alone. A key whose input is lacking is left out.
+pub fn written_secret(manifest: &Manifest, record: &[u8], inputs: &Entries) -> Option<WrittenSecret> {
+    let mut spec = manifest.spec.clone();
+    if let Some(keys) = &mut spec.write_secret.as_mut()?.keys {
+        keys.retain(|_, key| manifest.spec.inputs_of_key(key).iter().all(|name| inputs.contains_key(name)));
     }
+    contents(&spec, Record::decode(record).ok()?.ready_view()?, inputs, &Work::default()).ok()?
+}
+
+/// The inputs that the keys read, as far as they can be had with no call to a provider.
+pub fn recorded_inputs(manifest: &Manifest, related: &BTreeMap<ObjectRef, Related>) -> Entries {
+    let value = |name: &String| {
+        let target = manifest.spec.inputs.get(name)?.target(&manifest.id).ok()??;
+        inputs::recorded(&target, related.get(&target)?)
+    };
+    manifest.spec.inputs_of_secret().into_iter().filter_map(|name| value(&name).map(|value| (name, value))).collect()
+}
+
+/// Whether these changes of its sources may change the Secret of an object that itself stays as it is.
+pub fn follows_forecasts(spec: &Spec, forecasts: &BTreeMap<ObjectRef, Forecast>) -> bool {
+    forecasts.values().any(|forecast| forecast.effect != Effect::Unchanged) && !spec.inputs_of_secret().is_empty()
+}
+
+/// `None` if no Secret is wanted, or if `inputs` lacks one that a key reads. The Secret then stays as it is.
+///
+/// `work` is that of the object's other expressions. It stays as it is, because a pass also tries the keys beforehand.
+pub fn contents(
+    spec: &Spec,
+    view: Value,
+    inputs: &Entries,
+    work: &Work,
+) -> Result<Option<WrittenSecret>, Vec<Problem>> {
+    let Some(wanted) = &spec.write_secret else { return Ok(None) };
+    let (mut values, mut problems) = (Entries::new(), wanted.problems(spec));
     if let Some(keys) = &wanted.keys {
-        let mut scope = Scope::from([("self".to_owned(), view)]);
+        let mut scope = Scope::default();
+        let input = |name: &String| (name.clone(), inputs.get(name).cloned().unwrap_or(Value::Unknown));
+        scope.extend(spec.input_names.iter().map(input).chain([(SELF.to_owned(), view)]));
         scope.work = work.fork();
         for (key, text) in keys {
-            let field = Path::default().child(key).under("spec.writeSecret.keys");
-            if key.is_empty() || key.len() > MAX_NAME || !key.chars().all(is_key_char) {
-                problems.push(Problem::at(
-                    ProblemReason::InvalidValue,
-                    &field,
-                    "a Secret's key has letters, digits, -, _ and .",
-                ));
-            }
-            match evaluate(text, &scope, &field) {
+            match evaluate(text, &scope, &field_of_key(key)) {
                 Ok(value) => values.extend(as_text(&value).map(|text| (key.clone(), text))),
                 Err(problem) => problems.push(problem),
             }
@@ -59,11 +71,22 @@ pub fn contents(wanted: &WriteSecret, view: Value, work: &Work) -> Result<Writte
     } else {
         values.extend(view.secret_paths().iter().filter_map(|path| Some((key_of(path), as_text(view.at(path)?)?))));
     }
-    if problems.is_empty() {
-        Ok(WrittenSecret { name: wanted.name.clone(), values: Arc::new(Value::Map(values)) })
-    } else {
-        Err(problems)
+    for (_, key) in JSON_KEYS.iter().filter(|(type_name, _)| *type_name == wanted.type_name) {
+        let text = values.get(*key).and_then(Value::as_str);
+        if text.is_some_and(|text| serde_json::from_str::<serde_json::Map<_, _>>(text).is_err()) {
+            problems.push(Problem::at(ProblemReason::InvalidValue, field_of_key(key), "expected a JSON object"));
+        }
     }
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    Ok(spec.inputs_of_secret().iter().all(|name| inputs.contains_key(name)).then(|| WrittenSecret {
+        name: wanted.name.clone(),
+        values: Arc::new(Value::Map(values)),
+        type_name: wanted.type_name.clone(),
+        labels: wanted.labels.clone(),
+        annotations: wanted.annotations.clone(),
+    }))
 }
 
 fn key_of(path: &Path) -> String {
@@ -90,13 +113,43 @@ mod tests {
 
     use super::*;
 
-    fn written(spec: Json) -> Result<Json, Vec<String>> {
+    /// Of its inputs, only `db` is at hand. Null stands for no Secret.
+    fn written(wanted: Json) -> Result<Json, Vec<String>> {
         let view = Value::from(&json!({"port": 1, "none": null, "password": "p", "auth": [{"keys": ["k"]}]}));
         let view = view.with_secrets(&["password", "auth[0].keys"].map(|path| path.parse().unwrap()));
-        let found = contents(&serde_json::from_value(spec).unwrap(), view, &Work::default());
-        found
-            .map(|secret| secret.values.reveal())
+        let object = json!({"configMap": {"name": "x"}});
+        let inputs = json!({"db": object, "late": object, "self": object, "once": {"ephemeral": {"type": "x_y"}}});
+        let (spec, _) =
+            Spec::parse(&json!({"inputs": inputs, "writeSecret": wanted}), crate::manifest::Class::Resource);
+        let inputs = Entries::from([("db".to_owned(), Value::from(&json!({"host": "h"})))]);
+        contents(&spec, view, &inputs, &Work::default())
+            .map(|secret| secret.map(|it| it.values.reveal()).unwrap_or_default())
             .map_err(|problems| problems.into_iter().map(|problem| problem.field).collect())
+    }
+
+    #[test]
+    fn keys_read_inputs_and_wait_for_those_that_are_lacking() {
+        let with = |key: &str| written(json!({"name": "s", "keys": {"url": key}}));
+        assert_eq!(with("\"${db.host}:${self.port}\""), Ok(json!({"url": "h:1"})));
+        assert_eq!(with("try(late.host, 1)"), Ok(Json::Null));
+        for wrong in ["db.gone", "once.id", "other.id"] {
+            assert_eq!(with(wrong).unwrap_err(), ["spec.writeSecret.keys.url"], "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_type_or_metadata_that_could_do_harm_is_refused() {
+        let docker = json!({"type": "kubernetes.io/dockerconfigjson", "keys": {".dockerconfigjson": "self.password"}});
+        for (mut wanted, field) in [
+            (json!({"type": "kubernetes.io/service-account-token"}), "type"),
+            (json!({"labels": {"tfbridge.dev/record": "x"}}), "labels[\"tfbridge.dev/record\"]"),
+            (json!({"labels": {"app": "two words"}}), "labels.app"),
+            (json!({"annotations": {"a/b/c": ""}}), "annotations[\"a/b/c\"]"),
+            (docker, "keys[\".dockerconfigjson\"]"),
+        ] {
+            wanted["name"] = "s".into();
+            assert_eq!(written(wanted).unwrap_err(), [format!("spec.writeSecret.{field}")]);
+        }
     }
 
     #[test]

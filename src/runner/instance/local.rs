@@ -257,8 +257,9 @@ impl Run {
             outcome.record = RecordChange::Write(bytes);
         }
         let shown = if is_plan { Some(&values) } else { record.outputs.as_ref() };
+        let inputs = self.context.engine.secret_inputs(&self.request(unit, view)).await;
         outcome.secret = shown
-            .map_or(Ok(None), |it| outputs::secret(&unit.manifest, it))
+            .map_or(Ok(None), |it| outputs::secret(&unit.manifest, it, &inputs))
             .map_err(|it| problems.extend(it))
             .ok()
             .flatten();
@@ -364,6 +365,7 @@ impl Run {
     ) -> Option<Forecast> {
         let stored = instance.record.as_ref().ok()?.outputs.as_ref();
         let values = self.foresee_outputs(&instance.expansion()?.lowered, stored, sources).await;
-        Some(outputs::forecast(&unit.manifest, stored, values))
+        let request = Request { forecasts: sources.clone(), ..self.request(unit, View::Recorded) };
+        Some(outputs::forecast(&request, stored, values, &self.context.engine.secret_inputs(&request).await))
     }
 }

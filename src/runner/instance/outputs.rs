@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    engine::{Request, WrittenSecret, secret_contents},
+    engine::{Request, WrittenSecret, follows_forecasts, secret_contents},
     graph::{Effect, Forecast},
     manifest::{Manifest, ObjectRef},
     runner::{Run, View},
@@ -44,20 +44,18 @@ pub fn changed(stored: Option<&Value>, next: &Value) -> Vec<String> {
         .collect()
 }
 
-pub fn secret(instance: &Manifest, outputs: &Value) -> Result<Option<WrittenSecret>, Vec<Problem>> {
-    instance
-        .spec
-        .write_secret
-        .as_ref()
-        .map(|wanted| secret_contents(wanted, outputs.clone(), &Default::default()))
-        .transpose()
+/// `inputs` are those that its keys read.
+pub fn secret(instance: &Manifest, outputs: &Value, inputs: &Entries) -> Result<Option<WrittenSecret>, Vec<Problem>> {
+    secret_contents(&instance.spec, outputs.clone(), inputs, &Default::default())
 }
 
-pub fn forecast(instance: &Manifest, stored: Option<&Value>, outputs: Value) -> Forecast {
-    let is_same = stored.is_some_and(|stored| outputs.is_known() && stored.reveal() == outputs.reveal());
+/// `request` has the instance, and the forecasts of its sources.
+pub fn forecast(request: &Request, stored: Option<&Value>, outputs: Value, inputs: &Entries) -> Forecast {
+    let is_same = stored.is_some_and(|stored| outputs.is_known() && stored.reveal() == outputs.reveal())
+        && !follows_forecasts(&request.manifest.spec, &request.forecasts);
     Forecast {
         effect: if is_same { Effect::Unchanged } else { Effect::Updated },
-        secret: secret(instance, &outputs).ok().flatten().map(|secret| (secret.name, secret.values)),
+        secret: secret(&request.manifest, &outputs, inputs).ok().flatten().map(|secret| (secret.name, secret.values)),
         view: Arc::new(outputs),
         destroyed: Vec::new(),
     }

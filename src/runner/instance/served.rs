@@ -12,7 +12,10 @@ use super::{
     service::{InstanceOutcome, InstanceRequest, Service},
 };
 use crate::{
-    engine::{InstanceRecord, Next, Outcome, RecordChange, RecordSummary, Stop, Verb, readable_view, recorded_view},
+    engine::{
+        InstanceRecord, Next, Outcome, RecordChange, RecordSummary, Request, Stop, Verb, readable_view,
+        recorded_inputs, recorded_view,
+    },
     graph::{Forecast, first_of},
     manifest::{APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, Rollout, module::ModuleSpec, with_needs_of_configs},
     module::{
@@ -24,7 +27,7 @@ use crate::{
     schema::names,
     status::{PlanSummary, Problem, ProblemReason, Readiness, Reason, Status},
     terraform::Purpose,
-    value::Value,
+    value::{Entries, Value},
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -34,6 +37,7 @@ struct Aim {
     expansion: Expansion,
     target: Target,
     outputs: Value,
+    secret_inputs: Entries,
     problems: Vec<Problem>,
 }
 
@@ -201,8 +205,11 @@ impl Pass<'_> {
         let (mut target, outputs) = expansion.target(&offer.id, &self.asked.stirring, &mut problems).await?;
         let unknown =
             Value::Object(offer.interface.outputs.keys().map(|name| (name.clone(), Value::Unknown)).collect());
+        let request = Request { shared: Some(context.reads.clone()), ..self.asked.request.clone() };
+        let secret_inputs = context.engine.secret_inputs(&request).await;
         // Tried on unknowns, so that a mistyped key is found before anything is made.
-        outputs::secret(self.instance, &unknown).map_err(|problems| Stop::failed(Reason::InvalidSpec, problems))?;
+        outputs::secret(self.instance, &unknown, &secret_inputs)
+            .map_err(|problems| Stop::failed(Reason::InvalidSpec, problems))?;
         let (current, rollout) = (&self.record.inventory.revision, self.asked.module.as_ref().map(|it| it.rollout));
         let is_for_revision = rollout == Some(Rollout::Approve)
             && self.instance.spec.revision.is_none()
@@ -211,17 +218,18 @@ impl Pass<'_> {
             let stored = is_for_revision.then_some(self.record.outputs.as_ref());
             target.forecast = Some(expansion.forecast(stored, &mut problems).await?);
         }
-        Ok(Aim { expansion, target, outputs, problems })
+        Ok(Aim { expansion, target, outputs, secret_inputs, problems })
     }
 
     async fn forecast(&self, aim: Option<&Aim>) -> Option<Forecast> {
-        let (Aim { expansion, outputs, .. }, stored, forecasts) =
-            (aim?, self.record.outputs.as_ref(), &self.asked.request.forecasts);
-        if forecasts.is_empty() {
-            return Some(outputs::forecast(self.instance, stored, outputs.clone()));
+        let (Aim { expansion, outputs, secret_inputs, .. }, stored, request) =
+            (aim?, self.record.outputs.as_ref(), &self.asked.request);
+        if request.forecasts.is_empty() {
+            return Some(outputs::forecast(request, stored, outputs.clone(), secret_inputs));
         }
         let run = expansion.viewed(|_, live| recorded_view(live.record.as_ref()?)).ok()?;
-        Some(outputs::forecast(self.instance, stored, run.foresee_outputs(&expansion.lowered, stored, forecasts).await))
+        let foreseen = run.foresee_outputs(&expansion.lowered, stored, &request.forecasts).await;
+        Some(outputs::forecast(request, stored, foreseen, secret_inputs))
     }
 
     fn found(&self, id: &ObjectRef) -> Found {
@@ -286,6 +294,11 @@ impl Pass<'_> {
             stop.message += &format!(" To go ahead: {}", (engine.policy().approval_command)(&instance.id, &plan.id));
         }
         let mut records = Vec::new();
+        let inputs = match &aim {
+            Some(aim) => aim.secret_inputs.clone(),
+            None if instance.is_deleting() => recorded_inputs(instance, &self.asked.request.related),
+            None => Entries::new(),
+        };
         if let Some(Aim { expansion, outputs, problems, .. }) = aim {
             self.record.outputs = publishes.then_some(outputs).or(self.record.outputs);
             records.extend(
@@ -301,12 +314,13 @@ impl Pass<'_> {
             stop.problems.extend(problems);
         }
         let stored = self.record.outputs.as_ref().filter(|_| !matches!(stop.reason, Reason::Paused | Reason::Deleted));
-        let secret = stored.map_or(Ok(None), |outputs| outputs::secret(instance, outputs)).unwrap_or_else(|problems| {
-            if stop.reason == Reason::UpToDate {
-                stop = Stop::failed(Reason::SecretNotWritten, problems);
-            }
-            None
-        });
+        let secret =
+            stored.map_or(Ok(None), |outputs| outputs::secret(instance, outputs, &inputs)).unwrap_or_else(|problems| {
+                if stop.reason == Reason::UpToDate {
+                    stop = Stop::failed(Reason::SecretNotWritten, problems);
+                }
+                None
+            });
         let next = stop.next.unwrap_or(match stop.reason {
             Reason::Deleted => Next::Gone,
             _ if progress.polls => Next::Wait(POLL),
