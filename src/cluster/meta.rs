@@ -40,6 +40,7 @@ pub fn content_fingerprint(object: &Manifest) -> u64 {
         Class::Secret => [&json["data"], &json["metadata"]["ownerReferences"]],
         Class::ConfigMap => [&json["data"], &json["binaryData"]],
         Class::Namespace => [&json["metadata"]["labels"], &Json::Null],
+        Class::InputGrant => [&json["items"], &Json::Null],
         Class::ProviderConfig | Class::ClusterProviderConfig | Class::Foreign => [&Json::Null; 2],
     };
     fingerprint((&object.metadata.uid, object.metadata.generation, content))

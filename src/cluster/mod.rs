@@ -13,12 +13,12 @@ use anyhow::Context;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Resource,
-    api::{GetParams, Patch, PatchParams},
+    api::{GetParams, ListParams, Patch, PatchParams},
     core::Request,
 };
 use parking_lot::RwLock;
 use serde::{
-    Serialize,
+    Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::{Value as Json, json, value::RawValue};
@@ -108,7 +108,24 @@ impl Cluster {
     }
 
     pub async fn get(&self, id: &ObjectRef) -> Result<Option<Arc<Manifest>>> {
+        if id.is_input_grants() {
+            return self.input_grants(id).await;
+        }
         self.call(id, |collection| collection.get(&id.name, &GetParams::default())).await
+    }
+
+    async fn input_grants(&self, id: &ObjectRef) -> Result<Option<Arc<Manifest>>> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Box<RawValue>>,
+        }
+        let Some(kind) = self.kind(&id.group, &id.kind).filter(|_| is_name(&id.namespace)) else { return Ok(None) };
+        let reply = send::<List>(&self.client, kind.collection(Some(&id.namespace)).list(&ListParams::default())).await;
+        Ok(found(reply)?.map(|list| {
+            let mut items = Vec::from_iter(list.items.iter().map(|raw| decode::object(raw)));
+            items.iter_mut().for_each(trim);
+            Arc::new(Manifest::of_input_grants(&id.namespace, items))
+        }))
     }
 
     /// Replaces the object that has this resource version, or creates one if it has none. `None` if its kind is not served.

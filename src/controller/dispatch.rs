@@ -12,7 +12,7 @@ use super::{
     error::Error,
     monitor::Monitor,
     queue::{QueuePermit, Requeue, Task, WorkItem},
-    reconcile::{config, in_use, instance, module, provider, report, resource},
+    reconcile::{config, in_use, instance, module, provider, report, resource, sharing},
     retry::{LONG_BACK_OFF, SHORT_BACK_OFF},
 };
 use crate::manifest::{Class, ObjectRef};
@@ -53,6 +53,7 @@ async fn attempt(context: &Context, item: &WorkItem<Task>, permit: QueuePermit<T
             Class::Instance => Box::pin(instance::reconcile(context, object)).await,
             Class::Module => Box::pin(module::reconcile(context, object, item.due)).await,
             Class::Provider => Box::pin(provider::reconcile(context, object)).await,
+            Class::InputGrant => Box::pin(sharing::reconcile(context, object)).await,
             _ => Box::pin(config::reconcile(context, object)).await,
         },
     }

@@ -131,8 +131,10 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         .with_context(|| format!("cannot keep records in the namespace {state_namespace} (see --state-namespace)"))?;
     retry::persist(|| provider::install_own_crds(&cluster))
         .await
-        .context("cannot install the CRDs of Provider and Module")?;
+        .context("cannot install the CRDs of Provider, Module and InputGrant")?;
     let in_use_finalizer = shard.in_use_finalizer(&state_namespace);
+    let mut index = Index::new(in_use_finalizer.clone(), shard.selector.clone());
+    index.dependencies.namespaces.clone_from(&shard.namespaces);
     Ok(Context {
         election: leases.clone().map(|leases| Election::new(leases, shard.lease())),
         workers: Workers::new(bridge.clone(), shard.lease(), leases),
@@ -142,7 +144,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         key_census: KeyCensus::new(records.keys()),
         records,
         digest_key,
-        index: Mutex::new(Index::new(in_use_finalizer.clone(), shard.selector.clone())),
+        index: Mutex::new(index),
         queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
         copies: Copies::default(),

@@ -53,6 +53,13 @@ pub fn provider_crd() -> Json {
     definition(names::GROUP, &KindName::own(names::PROVIDER), "Cluster", version)
 }
 
+pub fn input_grant_crd() -> Json {
+    let columns = vec![condition_column("Ready", "Ready", "status"), condition_column("Reason", "Synced", "reason")];
+    let about = "Lets other namespaces read resources and instances of this one as inputs.";
+    let version = version(about, spec::input_grant(), status::input_grant(), columns);
+    definition(names::GROUP, &KindName::own(names::INPUT_GRANT), "Namespaced", version)
+}
+
 /// The CRDs of ProviderConfig and ClusterProviderConfig, given the provider's settings.
 pub fn config_crds(origin: Origin, settings: &Block) -> [Json; 2] {
     let crd = |kind: &str, scope: &str, reach: &str, spec: fn(Json) -> Json| {

@@ -25,7 +25,8 @@ pub fn config(for_provider: Json) -> Json {
 }
 
 pub fn cluster_config(for_provider: Json) -> Json {
-    let fields = common(for_provider).into_iter().chain([("namespaceSelector", namespace_selector())]);
+    let selector = "The namespaces that may use this config. {} selects all of them; without a selector, none may.";
+    let fields = common(for_provider).into_iter().chain([("namespaceSelector", namespace_selector(selector))]);
     object("How to configure the provider, and for whom.", fields)
 }
 
@@ -40,6 +41,21 @@ pub fn resource(for_provider: Json) -> Json {
     object(
         "What the remote object should be. The bridge never writes here.",
         common(for_provider).into_iter().chain(own),
+    )
+}
+
+pub fn input_grant() -> Json {
+    let shared = [
+        ("apiVersion", text("Required. Such as aws.tfbridge.dev/v1alpha1.")),
+        ("kind", text("Required. That of a managed resource, or of a Module's instances.")),
+        ("name", text("All of the kind, if absent.")),
+    ];
+    object(
+        "What of this namespace is shared, and with whom.",
+        [
+            ("namespaceSelector", namespace_selector("Required. The namespaces that may read. {} selects all of them.")),
+            ("resources", list("What their inputs may name. Secret fields are never shared.", object("", shared))),
+        ],
     )
 }
 
@@ -124,7 +140,7 @@ fn input() -> Json {
         ("apiVersion", text("This object's own, if absent.")),
         ("kind", text("Required. Its kind.")),
         name(),
-        namespace(),
+        ("namespace", text("This object's own, if absent. Another takes an InputGrant there. Required in a ClusterProviderConfig.")),
     ];
     let query = |type_name| {
         [
@@ -213,14 +229,14 @@ fn write_secret(whole: &str, part: &str) -> Json {
     )
 }
 
-fn namespace_selector() -> Json {
+fn namespace_selector(about: &str) -> Json {
     let requirement = [
         ("key", text("Required. The label.")),
         ("operator", choice(&["In", "NotIn", "Exists", "DoesNotExist"], "Required. How to test it.")),
         ("values", list("The values, for In and NotIn.", text(""))),
     ];
     object(
-        "The namespaces that may use this config. {} selects all of them; without a selector, none may.",
+        about,
         [
             ("matchLabels", map("Labels that the namespace must have.", text(""))),
             ("matchExpressions", list("Tests that its labels must all pass.", object("", requirement))),

@@ -55,6 +55,10 @@ pub fn instance(outputs: Json) -> Json {
     object("What the bridge last saw and did. Nothing here is secret.", common().into_iter().chain(own))
 }
 
+pub fn input_grant() -> Json {
+    object("Whether the spec is valid. If it is not, it shares nothing.", common())
+}
+
 pub fn config() -> Json {
     object("Whether the provider accepts these settings.", common())
 }

@@ -68,7 +68,7 @@ fn fields_are_typed_as_a_manifest_writes_them() {
 
 #[test]
 fn nothing_is_pruned_or_required_and_only_a_missing_status_is_defaulted() {
-    let crds = config_crds(ORIGIN, &pool().block).into_iter().chain([crd_of(&pool().block), provider_crd()]);
+    let crds = config_crds(ORIGIN, &pool().block).into_iter().chain([crd_of(&pool().block), provider_crd(), input_grant_crd()]);
     for mut crd in crds {
         let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status").unwrap();
         assert_eq!(status.as_object_mut().unwrap().remove("default"), Some(json!({"observedGeneration": -1})));

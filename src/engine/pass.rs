@@ -124,6 +124,12 @@ impl<'a> Pass<'a> {
         self.manifest.needs(|id| self.related(id)).into_iter().filter_map(resource).collect()
     }
 
+    /// What the spec or its provider configs name in other namespaces, whether that is granted or not.
+    pub fn foreign_sources(&self) -> Vec<ObjectRef> {
+        let configs = self.request.related.values().map(|found| &*found.object).filter(|it| it.id.is_config());
+        configs.chain([self.manifest]).flat_map(Manifest::foreign_inputs).collect()
+    }
+
     /// The serial of the newest record that the caller has seen.
     pub fn last_serial(&self) -> Option<u64> {
         self.manifest.status().record_serial.max(self.request.last_serial)

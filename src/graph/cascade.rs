@@ -54,6 +54,8 @@ pub struct AffectedReader {
     pub impact: Impact,
     pub is_protected: bool,
     pub is_automatic: bool,
+    /// It has a record, and is one of [`Dependencies::guests`].
+    pub is_guest: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +85,7 @@ pub struct Cascade {
     /// The readers with no record, and whether each imports its object.
     newcomers: Vec<(AffectedReader, bool)>,
     affected_readers: Vec<AffectedReader>,
+    guests: BTreeSet<ObjectRef>,
 }
 
 impl Cascade {
@@ -106,7 +109,9 @@ impl Cascade {
         }
         waves.reverse();
         let changed = BTreeMap::from([(source.clone(), forecast)]);
-        Self { waves, changed, destroyed: BTreeMap::new(), newcomers: Vec::new(), affected_readers: Vec::new() }
+        let (guests, (destroyed, newcomers, affected_readers)) =
+            (dependencies.guests(source).cloned().collect(), Default::default());
+        Self { waves, changed, destroyed, newcomers, affected_readers, guests }
     }
 
     /// The readers to look at next, each with the forecasts of its sources that change. Give each to [`Self::note`].
@@ -133,7 +138,7 @@ impl Cascade {
         if !reader.has_record {
             let (is_protected, imports) = (reader.manifest.is_protected(), reader.manifest.spec.import.is_some());
             self.newcomers
-                .push((AffectedReader { object, impact: Impact::AtRisk, is_protected, is_automatic: false }, imports));
+                .push((AffectedReader { object, impact: Impact::AtRisk, is_protected, is_automatic: false, is_guest: false }, imports));
             return;
         }
         let forecast = forecast.unwrap_or_default();
@@ -159,6 +164,7 @@ impl Cascade {
             impact,
             is_protected,
             is_automatic,
+            is_guest: self.guests.contains(&object),
         }));
         self.changed.insert(object, forecast);
     }

@@ -2,10 +2,11 @@
 //!
 //! A resource reads another if its spec leads there, directly, through provider configs or through a Secret that the
 //! other writes. It also does so for as long as its record says that its remote object was made from the other.
+//! From another namespace, either counts only while an InputGrant allows it.
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::edges::Edges;
+use super::{Links, edges::Edges, sharing::Sharing};
 use crate::{
     manifest::{self, Manifest, ObjectRef},
     status::Reason,
@@ -57,6 +58,8 @@ pub struct Dependencies {
     /// What the engine looked up besides, such as the provider config in a record.
     looked_up: Edges,
     applied: Edges,
+    /// Those of `applied` that take an InputGrant.
+    granted: Edges,
     /// From a resource to those that handed their objects over to it, which other records may still name.
     predecessors: Edges,
     /// From a resource to the Secret that its spec says to write.
@@ -68,6 +71,9 @@ pub struct Dependencies {
     moved: HashSet<ObjectRef>,
     deleting: HashSet<ObjectRef>,
     stand_ins: HashSet<ObjectRef>,
+    pub sharing: Sharing,
+    /// The namespaces whose manifests are known, or empty for all. Of the others there are only records.
+    pub namespaces: Vec<String>,
 }
 
 /// What `step` reaches from `start`, going on only from what `passes`. Lazy, so that a search can stop early.
@@ -144,8 +150,13 @@ impl Dependencies {
     }
 
     /// They count only while the resource exists: a record that was left behind holds nothing up.
-    pub fn set_applied(&mut self, key: &ObjectRef, reads: Vec<ObjectRef>) {
-        self.applied.set(key, reads);
+    pub fn set_applied(&mut self, key: &ObjectRef, links: &Links) {
+        self.applied.set(key, links.reads.clone());
+        self.granted.set(key, links.granted_reads.clone());
+    }
+
+    pub fn has_applied(&self, key: &ObjectRef, links: &Links) -> bool {
+        self.applied(key) == links.reads && self.granted.targets(key) == links.granted_reads
     }
 
     /// The owners of the records that name it, whether they exist or not.
@@ -197,6 +208,10 @@ impl Dependencies {
         self.deleting.contains(key)
     }
 
+    pub fn deleting(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.deleting.iter()
+    }
+
     /// Everything that some object looks up or writes, whether it exists or not.
     pub fn needed(&self) -> impl Iterator<Item = &ObjectRef> {
         self.named.all_targets().chain(self.looked_up.all_targets()).chain(self.writes.all_targets())
@@ -222,22 +237,47 @@ impl Dependencies {
         reach(key, |at| self.named.targets(at).iter().chain(self.looked_up.targets(at)), ObjectRef::is_config)
     }
 
-    fn step_up<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
-        let renamed = self.applied(at).iter().filter(|source| self.has_left(source));
-        let heirs = renamed.flat_map(|source| self.predecessors.origins(source));
-        [&self.named, &self.applied, &self.written_by].map(|edges| edges.targets(at)).into_iter().flatten().chain(heirs)
+    /// What its spec names and may read.
+    fn allowed<'a>(&'a self, at: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        self.named(at).iter().filter(move |source| self.sharing.allows(at, source))
     }
 
-    fn step_down<'a>(&'a self, at: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+    /// For a `name` in the reader's record, whose object `source` has now.
+    fn still_reads(&self, reader: &ObjectRef, name: &ObjectRef, source: &ObjectRef) -> bool {
+        !self.granted.targets(reader).contains(name)
+            || self.sharing.allows(reader, name)
+            || self.sharing.allows(reader, source)
+    }
+
+    /// Where manifests are not known, a record stands for its resource if it reads by a grant, or reads one that does.
+    fn may_exist(&self, reader: &ObjectRef, name: &ObjectRef) -> bool {
+        let is_unknown = || !self.namespaces.is_empty() && !self.namespaces.contains(&reader.namespace);
+        self.exists(reader)
+            || is_unknown() && (reader.namespace == name.namespace || self.granted.targets(reader).contains(name))
+    }
+
+    fn step_up<'a>(&'a self, at: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        let applied = self.applied(at).iter().filter(move |source| self.still_reads(at, source, source));
+        let renamed = self.applied(at).iter().filter(|name| self.has_left(name));
+        let heirs = renamed.flat_map(move |name| {
+            self.predecessors.origins(name).filter(move |heir| self.still_reads(at, name, heir))
+        });
+        self.allowed(at).chain(applied).chain(self.written_by.targets(at)).chain(heirs)
+    }
+
+    fn step_down<'a>(&'a self, at: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
         let former = self.predecessors(at).iter().filter(|name| self.has_left(name));
-        let applied = self.applied.origins(at).chain(former.flat_map(|name| self.applied.origins(name)));
-        let applied = applied.filter(|reader| self.exists(reader));
-        self.named.origins(at).chain(applied).chain(self.written_by.origins(at))
+        let applied = std::iter::once(at).chain(former).flat_map(move |name| {
+            let counts = move |reader: &&ObjectRef| self.may_exist(reader, name) && self.still_reads(reader, name, at);
+            self.applied.origins(name).filter(counts)
+        });
+        let namers = self.named.origins(at).filter(move |reader| self.sharing.allows(reader, at));
+        namers.chain(applied).chain(self.written_by.origins(at))
     }
 
     /// The resources that its spec leads to, which have to be applied before it.
     pub fn inputs<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
-        let step = |at| self.named.targets(at).iter().chain(self.written_by.targets(at));
+        let step = |at| self.allowed(at).chain(self.written_by.targets(at));
         reach(key, step, |at| !is_resource(at)).filter(|at| is_resource(at))
     }
 
@@ -268,6 +308,32 @@ impl Dependencies {
         Vec::from_iter(BTreeSet::from_iter(standing.cloned()))
     }
 
+    /// Those of [`Self::downstream`] that InputGrants lead to, and that are in another namespace.
+    pub fn guests<'a>(&'a self, key: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
+        let step = move |at: &'a ObjectRef| {
+            self.step_down(at).filter(move |reader| {
+                let is_meant = |name: &ObjectRef| name == at || self.predecessors(at).contains(name);
+                reader.namespace == at.namespace
+                    || (reader.needs_grant_for(at) && self.named(reader).contains(at))
+                    || self.granted.targets(reader).iter().any(is_meant)
+            })
+        };
+        reach(key, step, |_| true).filter(move |at| key.needs_grant_for(at))
+    }
+
+    /// The readers in other namespaces that make way for `source` before this one of its own does. They take approvals
+    /// of their own, and it should not be down while those are awaited.
+    pub fn foreign_ahead_of(&self, reader: &ObjectRef, source: &ObjectRef) -> Vec<ObjectRef> {
+        if reader.namespace != source.namespace {
+            return Vec::new();
+        }
+        let mut foreign = self.standing_downstream(source);
+        foreign.retain(|other| other.namespace != source.namespace);
+        // That one would wait for it in turn.
+        let reads_one = !foreign.is_empty() && self.upstream(reader).any(|at| foreign.contains(at));
+        if reads_one { Vec::new() } else { foreign }
+    }
+
     /// The readers that its deletion waits for. Where two that are being deleted read each other, neither waits.
     pub fn blocking_readers(&self, key: &ObjectRef) -> Vec<ObjectRef> {
         let upstream: HashSet<_> = self.upstream(key).collect();
@@ -282,7 +348,7 @@ impl Dependencies {
     /// The shortest chain of specs that leads from `key` back to it. A Secret need not exist to be part of one.
     pub fn cycle(&self, key: &ObjectRef) -> Vec<ObjectRef> {
         manifest::find_cycle(key, |at| {
-            self.named(at).iter().chain(self.writes.origins(at)).cloned().collect::<Vec<_>>()
+            self.allowed(at).chain(self.writes.origins(at)).cloned().collect::<Vec<_>>()
         })
     }
 }
@@ -295,6 +361,7 @@ pub(super) mod tests {
         match name {
             "secret" => ObjectRef::new("", "Secret", "", name),
             "config" => ObjectRef::new("a.tfbridge.dev", "ProviderConfig", "", name),
+            _ if name.starts_with("guest") => ObjectRef::new("a.tfbridge.dev", "Db", "guest", name),
             _ => ObjectRef::new("a.tfbridge.dev", "Db", "", name),
         }
     }
@@ -327,11 +394,50 @@ pub(super) mod tests {
     #[test]
     fn what_was_applied_counts_while_the_reader_exists() {
         let mut graph = graph(&[("left", ""), ("right", ""), ("app", "right")]);
-        graph.set_applied(&key("app"), keys("left"));
+        graph.set_applied(&key("app"), &Links { reads: keys("left"), ..Links::default() });
         assert_eq!(graph.blocking_readers(&key("left")), keys("app"));
         assert_eq!(Vec::from_iter(graph.inputs(&key("app")).cloned()), keys("right"));
         graph.set_needs(&key("app"), Needs::default());
         assert_eq!(graph.blocking_readers(&key("left")), []);
+    }
+
+    fn share(graph: &mut Dependencies, name: Option<&str>) {
+        let resources = [serde_json::json!({"apiVersion": "a.tfbridge.dev/v1alpha1", "kind": "Db", "name": name})];
+        let grant = Manifest::from(serde_json::json!({"spec": {"namespaceSelector": {}, "resources": resources}}));
+        graph.sharing.set(&ObjectRef::new("tfbridge.dev", "InputGrant", "", "g"), name.and(Some(&grant)));
+    }
+
+    fn granted(names: &str) -> Links {
+        Links { reads: keys(names), granted_reads: keys(names), ..Links::default() }
+    }
+
+    #[test]
+    fn another_namespace_reads_only_while_it_is_granted() {
+        let mut graph = graph(&[("db", ""), ("guest-new", "db"), ("guest-moved", ""), ("guest-far", "guest-new")]);
+        graph.set_applied(&key("guest-moved"), &granted("db"));
+        for (shared, readers) in [(None, ""), (Some("db"), "guest-moved guest-new"), (Some("other"), "")] {
+            share(&mut graph, shared);
+            assert_eq!(graph.blocking_readers(&key("db")), keys(readers));
+            assert_eq!(graph.guests(&key("db")).count(), if readers.is_empty() { 0 } else { 3 });
+            assert_eq!(graph.upstream(&key("guest-far")).any(|it| *it == key("db")), !readers.is_empty());
+        }
+    }
+
+    #[test]
+    fn what_a_cluster_config_once_led_to_takes_no_grant() {
+        let mut graph = graph(&[("db", ""), ("guest", "")]);
+        graph.set_applied(&key("guest"), &Links { reads: keys("db"), ..Links::default() });
+        assert_eq!((graph.blocking_readers(&key("db")), graph.guests(&key("db")).count()), (keys("guest"), 0));
+    }
+
+    #[test]
+    fn a_record_stands_for_a_guest_only_where_manifests_are_not_known() {
+        let mut graph = graph(&[("db", "")]);
+        share(&mut graph, Some("db"));
+        graph.set_applied(&key("guest"), &granted("db"));
+        assert_eq!(graph.blocking_readers(&key("db")), []);
+        graph.namespaces = vec!["default".into()];
+        assert_eq!(graph.blocking_readers(&key("db")), keys("guest"));
     }
 
     #[test]

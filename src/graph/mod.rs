@@ -6,6 +6,7 @@ mod dependencies;
 mod edges;
 mod order;
 mod owners;
+mod sharing;
 mod successors;
 
 pub use cascade::{AffectedReader, Cascade, Effect, Forecast, Impact, Reader};
@@ -23,6 +24,8 @@ pub struct Links {
     pub claims: Vec<String>,
     /// The resources that its remote objects were made from. Empty while it has none.
     pub reads: Vec<ObjectRef>,
+    /// Those of `reads` that it has by an InputGrant. They count only while there is one.
+    pub granted_reads: Vec<ObjectRef>,
     /// The resources that handed its object over to it. Whoever read one of those reads it.
     pub predecessors: Vec<ObjectRef>,
     /// It has begun a replacement that deletes its readers first.
@@ -31,10 +34,19 @@ pub struct Links {
 
 /// `Pet/a and 2 more`. `None` for no objects.
 pub fn first_of<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Option<String> {
-    let mut objects = objects.into_iter();
-    let first = objects.next()?;
-    Some(match objects.count() {
-        0 => first.to_string(),
+    first_and_count(objects.into_iter().map(ToString::to_string))
+}
+
+/// The same, with the namespace of the first unless it is that of `own`.
+pub fn first_seen_from<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>, own: &ObjectRef) -> Option<String> {
+    let title = |it: &ObjectRef| if it.namespace.is_empty() { it.to_string() } else { it.seen_from(own) };
+    first_and_count(objects.into_iter().map(title))
+}
+
+fn first_and_count(mut titles: impl Iterator<Item = String>) -> Option<String> {
+    let first = titles.next()?;
+    Some(match titles.count() {
+        0 => first,
         more => format!("{first} and {more} more"),
     })
 }

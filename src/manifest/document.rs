@@ -27,7 +27,7 @@ const SERVER_METADATA: [&str; 11] = [
     "uid",
 ];
 /// Text whatever the provider, so a number there is its own spelling. `*` is every key.
-const TEXT_FIELDS: [&str; 19] = [
+const TEXT_FIELDS: [&str; 18] = [
     "metadata.name",
     "metadata.namespace",
     "metadata.labels.*",
@@ -80,7 +80,7 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, SourceE
     }
     if group == names::GROUP && class == Class::Foreign {
         let complaint = format!(
-            "{api_version} has only Provider and Module; a {kind} belongs in {}",
+            "{api_version} has only Provider, Module and InputGrant; a {kind} belongs in {}",
             names::api_version("PROVIDER")
         );
         return Err(origin.error("apiVersion", complaint));
@@ -99,6 +99,10 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, SourceE
     known_keys(&json["metadata"], "metadata", &[&METADATA[..], &SERVER_METADATA].concat(), &origin)?;
     tidy(&mut json);
     check_names(&json, &origin)?;
+    // It has no status in which a run could say this.
+    if let (Class::InputGrant, Some(problems)) = (class, (class == Class::InputGrant).then(|| InputGrant::parse(&json).err()).flatten()) {
+        return Err(origin.error(&problems[0].field, &problems[0].message));
+    }
     Ok(ObjectRef::of(&json).map(|id| Object { id, manifest: Arc::new(json), origin: Arc::new(origin), compiled: None }))
 }
 
@@ -121,7 +125,7 @@ fn is_meant_for_us(api_version: &str, json: &Json) -> bool {
 fn intended(api_version: &str, kind: &str) -> String {
     let first = api_version.split(['.', '/']).next().unwrap_or_default().to_lowercase();
     match kind {
-        names::PROVIDER | names::MODULE => format!("{}/{}", names::GROUP, names::VERSION),
+        names::PROVIDER | names::MODULE | names::INPUT_GRANT => format!("{}/{}", names::GROUP, names::VERSION),
         _ if is_label(&first) && api_version.matches('.').count() >= 2 => names::api_version(&first),
         _ => names::api_version("PROVIDER"),
     }

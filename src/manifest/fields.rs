@@ -1,7 +1,7 @@
 //! Puts the results of `expressions` among the literal fields.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::{Deref, DerefMut},
 };
 
@@ -23,11 +23,13 @@ const MAX_RESULTS_MIB: usize = 16;
 pub struct Scope {
     values: Entries,
     pub work: Work,
+    /// The inputs from other namespaces.
+    pub foreign: BTreeSet<String>,
 }
 
 impl<const N: usize> From<[(String, Value); N]> for Scope {
     fn from(values: [(String, Value); N]) -> Self {
-        Self { values: values.into(), work: Work::default() }
+        Self { values: values.into(), ..Self::default() }
     }
 }
 
@@ -103,7 +105,13 @@ pub fn evaluate(compiled: &Compiled, scope: &Scope, field: &str) -> Result<Value
             .hint(hint)
             .did_you_mean(names::nearest(name, names())));
     }
-    expression.evaluate_within(scope, &scope.work).map_err(|error| invalid(error.to_string()))
+    expression.evaluate_within(scope, &scope.work).map_err(|error| {
+        let problem = invalid(error.to_string());
+        match expression.variables().into_iter().find(|name| scope.foreign.contains(name)) {
+            Some(name) => problem.hint(format!("{name} is in another namespace, so its secret fields are not shared.")),
+            None => problem,
+        }
+    })
 }
 
 fn place(into: &mut Value, path: &[Step], value: Value) -> Result<(), &'static str> {

@@ -5,6 +5,7 @@ pub mod compiled;
 pub mod config;
 pub mod document;
 pub mod fields;
+pub mod input_grant;
 pub mod interface;
 pub mod limits;
 pub mod module;

@@ -28,6 +28,7 @@ pub enum Class {
     Module,
     /// Of the kind that a Module offers.
     Instance,
+    InputGrant,
     Secret,
     ConfigMap,
     Namespace,
@@ -116,6 +117,7 @@ impl ObjectRef {
             ("", "Namespace") => Class::Namespace,
             (names::GROUP, names::PROVIDER) => Class::Provider,
             (names::GROUP, names::MODULE) => Class::Module,
+            (names::GROUP, names::INPUT_GRANT) => Class::InputGrant,
             (names::MODULES_GROUP, _) => Class::Instance,
             _ if self.provider_name().is_none() => Class::Foreign,
             (_, names::PROVIDER_CONFIG) => Class::ProviderConfig,

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::{Class, DataInput, Input, Manifest, ObjectRef, Spec, object::group_of};
+use super::{Class, DataInput, Input, Manifest, ObjectRef, Spec, input_grant::is_granted, object::group_of};
 
 impl Input {
     /// The object that this input names, or why the reader may not name it. A query names none.
@@ -28,8 +28,10 @@ impl Input {
                 return Err("an input of a ClusterProviderConfig must name its namespace");
             }
             (Class::ClusterProviderConfig, Some(named)) => named,
+            (_, Some(named)) if named.is_empty() => return Err("the namespace is empty"),
+            (_, Some(named)) if matches!(self, Self::Resource(_)) => named,
             (_, Some(named)) if *named != reader.namespace => {
-                return Err("an input can come only from the object's own namespace");
+                return Err("a Secret or a ConfigMap can come only from the object's own namespace");
             }
             _ => &reader.namespace,
         };
@@ -77,7 +79,14 @@ impl Manifest {
         self.id.has_record().then(|| ObjectRef::new("", "Secret", &self.id.namespace, name))
     }
 
-    /// What a resource, an instance or a provider config names itself: inputs, provider configs and Providers.
+    /// The inputs that it can read only by an InputGrant.
+    pub fn foreign_inputs(&self) -> impl Iterator<Item = ObjectRef> {
+        let targets = self.spec.inputs.values().filter_map(|input| input.target(&self.id).ok().flatten());
+        targets.filter(|target| self.id.needs_grant_for(target))
+    }
+
+    /// What a resource, an instance or a provider config names itself: inputs, provider configs and Providers, and what it
+    /// takes to tell whether it may read them.
     pub fn direct_needs(&self) -> BTreeSet<ObjectRef> {
         let Self { id, spec, .. } = self;
         if !id.has_record() && !id.is_config() {
@@ -89,6 +98,9 @@ impl Manifest {
         let data_configs = spec.inputs.values().filter_map(Input::query).map(|query| query.config(id, spec));
         let mut needed = BTreeSet::from_iter(spec.inputs.values().filter_map(|input| input.target(id).ok().flatten()));
         needed.extend(own_config.into_iter().chain(data_configs).flat_map(|config| config_needs(config, id)));
+        for source in self.foreign_inputs() {
+            needed.extend([ObjectRef::input_grants(&source.namespace), ObjectRef::namespace(&id.namespace)]);
+        }
         needed.insert(match id.class() {
             Class::Instance => ObjectRef::module_kind(&id.kind),
             _ => ObjectRef::provider(provider),
@@ -96,10 +108,17 @@ impl Manifest {
         needed
     }
 
+    /// Without the inputs that no InputGrant at hand shares with it. Those are not even looked up.
+    pub fn granted_needs<M: Borrow<Self>>(&self, object: impl Fn(&ObjectRef) -> Option<M>) -> BTreeSet<ObjectRef> {
+        let mut needed = self.direct_needs();
+        needed.retain(|need| !self.id.needs_grant_for(need) || is_granted(&self.id, need, &object));
+        needed
+    }
+
     /// Everything that the engine looks up for it: what it names, and what its provider configs name.
-    /// `config` gives a provider config, if it is at hand.
-    pub fn needs<M: Borrow<Self>>(&self, config: impl Fn(&ObjectRef) -> Option<M>) -> BTreeSet<ObjectRef> {
-        with_needs_of_configs(self.direct_needs(), config)
+    /// `object` gives a provider config, a Namespace or the InputGrants of one, if that is at hand.
+    pub fn needs<M: Borrow<Self>>(&self, object: impl Fn(&ObjectRef) -> Option<M>) -> BTreeSet<ObjectRef> {
+        with_needs_of_configs(self.granted_needs(&object), object)
     }
 }
 
@@ -114,12 +133,12 @@ pub fn config_needs(config: ObjectRef, user: &ObjectRef) -> impl Iterator<Item =
 /// These objects, and all that the provider configs among them need.
 pub fn with_needs_of_configs<M: Borrow<Manifest>>(
     named: impl IntoIterator<Item = ObjectRef>,
-    config: impl Fn(&ObjectRef) -> Option<M>,
+    object: impl Fn(&ObjectRef) -> Option<M>,
 ) -> BTreeSet<ObjectRef> {
     let (mut needed, mut pending) = (BTreeSet::new(), Vec::from_iter(named));
     while let Some(next) = pending.pop() {
         if needed.insert(next.clone()) && next.is_config() {
-            pending.extend(config(&next).iter().flat_map(|found| found.borrow().direct_needs()));
+            pending.extend(object(&next).iter().flat_map(|found| found.borrow().granted_needs(&object)));
         }
     }
     needed
@@ -161,10 +180,11 @@ mod tests {
     }
 
     #[test]
-    fn needs_follow_provider_configs_and_never_leave_the_namespace() {
+    fn needs_follow_provider_configs_and_never_leave_the_namespace_without_a_grant() {
         let inputs = json!({
             "own": {"configMap": {"name": "site"}},
             "foreign": {"secret": {"name": "theirs", "namespace": "other"}},
+            "unshared": {"resource": {"kind": "Vpc", "name": "theirs", "namespace": "other"}},
             "cert": {"data": {"type": "tls_certificate"}},
         });
         let manifest = object(
@@ -183,6 +203,7 @@ mod tests {
             ":Namespace/team",
             "admin:Secret/key",
             ":ClusterProviderConfig/x",
+            "other:InputGrant/",
             ":Provider/aws",
             ":Provider/tls",
             "team:ProviderConfig/default",

@@ -235,6 +235,14 @@ enum Operator {
 }
 
 impl Selector {
+    /// Every namespace has a label with its name, which a file need not say.
+    pub fn selects_namespace(&self, name: &str, labels: &BTreeMap<String, String>) -> bool {
+        self.matches(|key| match key {
+            "kubernetes.io/metadata.name" => Some(name),
+            _ => labels.get(key).map(String::as_str),
+        })
+    }
+
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         let meets = |Requirement { key, operator, values }: &Requirement| {
             let listed = label(key).is_some_and(|value| values.iter().any(|wanted| wanted == value));

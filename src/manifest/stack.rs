@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::{Manifest, ObjectRef, Trees};
+use super::{Manifest, ObjectRef, Trees, input_grant};
 use crate::source::{Origin, SourceError};
 
 /// The name of a ConfigMap that the runner supplies to generated objects: unknown in a plan, and known in an apply.
@@ -63,6 +63,19 @@ impl Stack {
             }
         }
         if errors.is_empty() { Ok(stack) } else { Err(errors) }
+    }
+
+    /// One object for each namespace that has any.
+    pub fn input_grants(&self) -> Vec<Manifest> {
+        input_grant::gathered(self.objects.iter().map(|(id, object)| (id, &object.manifest)))
+    }
+
+    /// The object that one of [`Manifest::needs`] stands for.
+    pub fn needed(&self, id: &ObjectRef) -> Option<Manifest> {
+        match id.is_input_grants() {
+            true => self.input_grants().into_iter().find(|grants| grants.id == *id),
+            false => self.objects.get(id).map(Object::parse),
+        }
     }
 }
 

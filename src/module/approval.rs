@@ -8,7 +8,7 @@ use super::inventory::Grant;
 use crate::{
     manifest::ObjectRef,
     plan::{gate, id::plan_id, reviewed::ReviewedPlan},
-    status::{Action, Cause, PlanSummary, PlannedResource},
+    status::{Action, AlsoReplaced, Cause, PlanSummary, PlannedResource},
 };
 
 /// A change that takes an approval.
@@ -31,6 +31,16 @@ impl Petition {
 
     pub fn of_action(object: &ObjectRef, address: &str, action: Action, basis: String) -> Self {
         Self::new(object, address, PlanSummary { action, ..PlanSummary::default() }, basis)
+    }
+
+    /// For a reader that a replacement takes along, and that is no child of the instance.
+    pub fn of_outsider(object: &ObjectRef, instance: &ObjectRef) -> Self {
+        let note = match object.namespace == instance.namespace {
+            true => "It is no child of this instance, and reads it.",
+            false => "This approval does not cover it: its own namespace decides when it is replaced.",
+        };
+        let petition = Self::of_action(object, &object.seen_from(instance), Action::Replace, String::new());
+        Self { note: Some(note.to_owned()), ..petition }
     }
 
     pub fn is_covered_by(&self, grant: &Grant) -> bool {
@@ -70,16 +80,16 @@ impl Petition {
     }
 }
 
-/// Those that the replacement of `source` takes along.
-pub fn followers(source: &PlanSummary) -> impl Iterator<Item = (&str, &str)> {
-    source.also_replaces.iter().map(|reader| (reader.kind.as_str(), reader.name.as_str()))
+/// A plan names the readers that it takes along without their API group.
+pub fn is_named(object: &ObjectRef, follower: &AlsoReplaced) -> bool {
+    (&object.name, &object.kind, &object.namespace) == (&follower.name, &follower.kind, &follower.namespace)
 }
 
-/// Adds what each replacement takes along. `follower` makes the petition for a reader of that kind and name.
-pub fn with_followers(own: Vec<Petition>, follower: impl Fn(&str, &str) -> Option<Petition>) -> Vec<Petition> {
+/// Adds what each replacement takes along. `follower` makes the petition for such a reader.
+pub fn with_followers(own: Vec<Petition>, follower: impl Fn(&AlsoReplaced) -> Option<Petition>) -> Vec<Petition> {
     let mut all = BTreeMap::from_iter(own.iter().map(|petition| (petition.object.clone(), petition.clone())));
     for source in &own {
-        for found in followers(&source.plan).filter_map(|(kind, name)| follower(kind, name)) {
+        for found in source.plan.also_replaces.iter().filter_map(&follower) {
             let petition = all.entry(found.object.clone()).or_insert(found);
             petition.plan.action = Action::Replace;
             petition.source.get_or_insert_with(|| source.address.clone());

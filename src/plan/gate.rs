@@ -161,10 +161,11 @@ fn replacement(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Optio
 }
 
 fn listed_readers(facts: Facts, is_meant: impl Fn(&AffectedReader) -> bool) -> String {
-    listed(
-        facts.affected_readers.iter().filter(|it| is_meant(it)).map(|reader| reader.object.to_string()).collect(),
-        ", ",
-    )
+    let title = |AffectedReader { object, is_guest, .. }: &AffectedReader| match is_guest {
+        true => format!("{object} in the namespace {}", object.namespace),
+        false => object.to_string(),
+    };
+    listed(facts.affected_readers.iter().filter(|it| is_meant(it)).map(title).collect(), ", ")
 }
 
 /// The sentences that say what goes with a replacement, each with a space before it.
@@ -173,7 +174,9 @@ pub fn also_replaces(facts: Facts) -> String {
         let readers = listed_readers(facts, |reader| reader.impact == impact);
         if readers.is_empty() { readers } else { format!(" {lead} {readers}.") }
     };
+    let has_guests = facts.affected_readers.iter().any(|it| it.is_guest && it.impact == Impact::Replaced);
     [(Impact::Replaced, "That also replaces"), (Impact::AtRisk, "It may also take with it")].map(sentence).concat()
+        + if has_guests { " A reader in another namespace is replaced only with that one's consent." } else { "" }
 }
 
 pub fn forcing(plan: &PlanSummary) -> impl Iterator<Item = &Change> {
@@ -313,7 +316,7 @@ mod tests {
             (json!({"replace": "Auto", "replaceOrder": "ReadersFirst"}), "", (false, true), None),
             (json!({"replaceOrder": "ReadersFirst"}), "approved", (false, false), None),
         ] {
-            let reader = AffectedReader { object: Default::default(), impact: Impact::Replaced, is_protected, is_automatic };
+            let reader = AffectedReader { object: Default::default(), impact: Impact::Replaced, is_protected, is_automatic, is_guest: false };
             let facts = Facts { affected_readers: &[reader], ..facts(words) };
             let found = check(&plan(Action::Replace, Cause::Spec), &serde_json::from_value(lifecycle.clone()).unwrap(), facts);
             assert_eq!(found.map(|blocked| blocked.approval.is_some()), expected, "{lifecycle} {words}");

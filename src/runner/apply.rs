@@ -34,8 +34,10 @@ impl Run {
         self.conclude_instances().await;
     }
 
+    /// A reader whose InputGrant is gone holds nothing up, but where both are deleted it still goes first.
     pub fn order_by(&self, dependencies: &graph::Dependencies) -> Order {
-        Order::new(self.units.iter().map(|unit| self.numbers(dependencies.sources(&unit.id))).collect())
+        let sources = |unit: &Unit| self.numbers(dependencies.sources(&unit.id).chain(dependencies.applied(&unit.id)));
+        Order::new(self.units.iter().map(sources).collect())
     }
 
     async fn apply_one(self: Arc<Self>, at: usize) {
@@ -87,7 +89,7 @@ impl Run {
             }
             let mut state = unit.state();
             if state.is_synced() && state.has_deposed {
-                self.set_synced(&mut state, Reason::WaitingForReaders, &graph::old_object_stays(&reader.id));
+                self.set_synced(&mut state, Reason::WaitingForReaders, &graph::old_object_stays(reader.id.seen_from(&unit.id)));
             }
             return;
         }

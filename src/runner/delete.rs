@@ -43,7 +43,7 @@ impl Run {
             self.set_synced(
                 &mut state,
                 Reason::WaitingForReaders,
-                &format!("{reader} reads this object and is not being deleted."),
+                &format!("{} reads this object and is not being deleted.", reader.seen_from(&unit.id)),
             );
         }
         drop(state);

@@ -197,9 +197,10 @@ impl Run {
     fn new(context: Context, stack: Stack, mut units: Vec<Unit>) -> anyhow::Result<Arc<Self>> {
         let index: HashMap<_, _> = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
         let others = stack.objects.values().filter(|it| !it.id.has_record() || !index.contains_key(&it.id));
-        let configs = context.surroundings.objects.iter().filter(|(id, _)| id.is_config());
-        let configs = configs.map(|(id, found)| (id.clone(), found.object.clone()));
-        let others: HashMap<_, _> = configs.chain(others.map(|it| (it.id.clone(), Arc::new(it.parse())))).collect();
+        let others = others.map(Object::parse).chain(stack.input_grants()).map(|it| (it.id.clone(), Arc::new(it)));
+        let decides_needs = |id: &ObjectRef| id.is_config() || matches!(id.class(), Class::InputGrant | Class::Namespace);
+        let around = context.surroundings.objects.iter().filter(|(id, _)| decides_needs(id));
+        let others: HashMap<_, _> = around.map(|(id, found)| (id.clone(), found.object.clone())).chain(others).collect();
         for unit in &mut units {
             unit.needs = unit.manifest.needs(|id| others.get(id).cloned());
         }
@@ -225,6 +226,10 @@ impl Run {
         for config in self.others.values().filter(|object| object.id.is_config()) {
             dependencies.set_needs(&config.id, Needs::of(config, false));
         }
+        for (id, object) in self.others.iter().filter(|(id, _)| !id.is_input_grants()) {
+            dependencies.sharing.set(id, Some(object));
+        }
+        self.stack.objects.keys().for_each(|id| dependencies.sharing.imply_namespace(&id.namespace));
         for (secret, writer) in &self.stack.writers {
             dependencies.set_writer(secret, Some(writer.clone()));
         }
@@ -234,7 +239,7 @@ impl Run {
             needs.named.extend(unit.instance.iter().flat_map(|instance| instance.sources().cloned()));
             dependencies.set_needs(&unit.id, needs);
             if with_record(unit) && unit.instance.is_none() {
-                dependencies.set_applied(&unit.id, unit.state().summary.links.reads.clone());
+                dependencies.set_applied(&unit.id, &unit.state().summary.links);
             }
             dependencies.set_predecessors(&unit.id, unit.state().summary.links.predecessors.clone());
         }

@@ -95,7 +95,7 @@ impl Preview {
 
     /// Adds the cluster's Providers and its instances of these kinds, except those that the files have. Returns its Modules.
     pub async fn add_for_modules(&self, stack: &mut Stack, kinds: &[String]) -> anyhow::Result<Vec<Object>> {
-        let is_wanted = |kind: &Kind| kind.group == names::GROUP || kinds.contains(&kind.kind);
+        let is_wanted = |kind: &Kind| (kind.group == names::GROUP && !kind.namespaced) || kinds.contains(&kind.kind);
         let mut modules = Vec::new();
         for live in self.access.objects_of(&[names::GROUP, names::MODULES_GROUP], is_wanted).await? {
             match ObjectRef::of(&live) {
@@ -131,11 +131,10 @@ impl Preview {
                 found.object.iter().for_each(|object| merge(stack, &id, object.json()));
                 self.found.insert(id, found);
             }
-            let config = |id: &ObjectRef| stack.objects.get(id).map(Object::parse);
             let named = resources.iter().flat_map(|id| stack.objects[id].parse().direct_needs()).chain(more(self));
             let moved = resources.iter().filter_map(|id| Some((stack.objects[id].parse().moved_from()?, id)));
             let named = named.chain(moved.flat_map(|(source, heir)| self.parties(source, heir)));
-            let needs = manifest::with_needs_of_configs(named, config).into_iter();
+            let needs = manifest::with_needs_of_configs(named, |id| stack.needed(id)).into_iter();
             let is_at_hand = |id: &ObjectRef| {
                 stack.objects.contains_key(id) || stack.writers.contains_key(id) || self.found.contains_key(id)
             };
@@ -239,6 +238,12 @@ fn merge(stack: &mut Stack, id: &ObjectRef, live: &Json) {
             && (annotations.is_null() || annotations.is_object() && annotations[APPROVE_ANNOTATION].is_null())
         {
             annotations[APPROVE_ANNOTATION] = approval.into();
+        }
+    } else if id.is_input_grants() {
+        for grant in live["items"].as_array().into_iter().flatten() {
+            if let Some(id) = ObjectRef::of(grant).filter(|id| !stack.objects.contains_key(id)) {
+                insert(stack, &id, grant);
+            }
         }
     } else if !id.has_record() {
         insert(stack, id, live);

@@ -105,7 +105,8 @@ impl Run {
             let replaced = state.affected_readers.iter().filter(|reader| reader.impact != Impact::AtRisk);
             let readers = Vec::from_iter(replaced.map(|reader| &reader.object).chain(&state.summary.evicts).cloned());
             drop(state);
-            for reader in readers.iter().filter_map(|id| self.unit(id)) {
+            let covered = readers.iter().filter(|id| id.namespace == unit.id.namespace);
+            for reader in covered.filter_map(|id| self.unit(id)) {
                 reader.state().evicted_by = Some(unit.id.clone());
             }
         }
@@ -136,6 +137,7 @@ impl Run {
             let state = unit.state();
             (state.reviewed.clone(), state.affected_readers.clone(), state.evicted_by.clone())
         };
+        let ahead = Vec::from_iter(source.iter().flat_map(|source| self.dependencies.foreign_ahead_of(&unit.id, source)));
         let source = source.and_then(|id| self.related(&id, View::Applied));
         let is_involved = source.is_some() || unit.state().summary.links.is_evicting;
         let downstream = is_involved.then(|| self.dependencies.downstream(&unit.id)).into_iter().flatten();
@@ -146,7 +148,7 @@ impl Run {
             reviewed: Some(reviewed),
             affected_readers,
             evicting: Vec::from_iter(source),
-            readers: downstream.filter(is_standing).cloned().collect(),
+            readers: downstream.chain(&ahead).filter(is_standing).cloned().collect(),
             ..self.request(unit, View::Applied)
         }
     }
@@ -159,20 +161,24 @@ impl Run {
         if readers.is_empty() {
             readers.clone_from(&evicts);
         }
-        for at in self.numbers(&readers).into_iter().rev() {
+        readers.reverse();
+        readers.sort_by_cached_key(|reader| !self.dependencies.foreign_ahead_of(reader, &source.id).is_empty());
+        for at in self.numbers(&readers) {
             let unit = &self.units[at];
             let _alone = unit.making_way.lock().await;
-            if unit.goal == Goal::Delete {
+            if unit.goal == Goal::Delete && (gate::evicts_readers(source.lifecycle()) || evicts.contains(&unit.id)) {
                 self.delete_one(at, &self.dependencies_by(|_| true)).await;
             } else if evicts.contains(&unit.id) {
-                {
-                    let mut state = unit.state();
-                    state.evicted_by = Some(source.id.clone());
-                    state.reviewed = ReviewedPlan { action: Action::Create, ..ReviewedPlan::default() };
-                }
+                unit.state().evicted_by = Some(source.id.clone());
                 let mut request = self.request_to_apply(unit);
                 request.related = self.request(unit, View::Recorded).related;
+                let made_again = ReviewedPlan { action: Action::Create, ..ReviewedPlan::default() };
+                // In another namespace, it goes by the approval of its own plan.
+                if unit.id.namespace == source.id.namespace {
+                    request.reviewed = Some(made_again.clone());
+                }
                 self.drive(at, Verb::Apply, request).await;
+                unit.state().reviewed = made_again;
             }
         }
     }

@@ -6,6 +6,7 @@ pub const GROUP: &str = "tfbridge.dev";
 pub const VERSION: &str = "v1alpha1";
 pub const PROVIDER: &str = "Provider";
 pub const MODULE: &str = "Module";
+pub const INPUT_GRANT: &str = "InputGrant";
 /// The API group of the kinds that Modules offer. No provider can have this name.
 pub const MODULES_GROUP: &str = "modules.tfbridge.dev";
 pub const PROVIDER_CONFIG: &str = "ProviderConfig";

@@ -11,7 +11,7 @@ use crate::{
     engine::{Done, Next, Outcome, RecordChange, Related, Request, WrittenSecret},
     graph::Links,
     install::Binary,
-    manifest::{Manifest, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef, input_grant},
     value::Value,
 };
 
@@ -85,7 +85,7 @@ impl From<&Request> for pb::ResourceRequest {
         Self {
             manifest: text(request.manifest.json()),
             record: request.record.clone().unwrap_or_default().into(),
-            related: request.related.iter().map(|(reference, related)| related_object(reference, related)).collect(),
+            related: request.related.iter().flat_map(|(reference, related)| unfolded(reference, related)).collect(),
             approvals: request.approvals.clone(),
             cycle: request.cycle.iter().map(Into::into).collect(),
             readers: request.readers.iter().map(Into::into).collect(),
@@ -106,6 +106,21 @@ impl From<&Request> for pb::ResourceRequest {
             only_listed_types: request.only_listed_types,
         }
     }
+}
+
+/// InputGrants travel one by one, as a caller has them.
+fn unfolded(reference: &ObjectRef, related: &Related) -> Vec<pb::RelatedObject> {
+    let grant = |item: &Json| pb::RelatedObject { object: text(item), record: Vec::new() };
+    match reference.is_input_grants() {
+        true => related.object.items().iter().map(grant).collect(),
+        false => vec![related_object(reference, related)],
+    }
+}
+
+fn folded(mut related: Vec<(ObjectRef, Related)>) -> BTreeMap<ObjectRef, Related> {
+    let grants = input_grant::gathered(related.iter().map(|(id, found)| (id, found.object.json())));
+    related.retain(|(id, _)| id.class() != Class::InputGrant);
+    related.into_iter().chain(grants.into_iter().map(|all| (all.id.clone(), Related::of(all)))).collect()
 }
 
 fn related_object(reference: &ObjectRef, related: &Related) -> pb::RelatedObject {
@@ -139,7 +154,7 @@ impl TryFrom<pb::ResourceRequest> for Request {
         Ok(Self {
             manifest: object("manifest", &request.manifest)?,
             record: record(request.record),
-            related: related_objects("related", request.related)?.into_iter().collect(),
+            related: folded(related_objects("related", request.related)?),
             approvals: request.approvals,
             cycle: request.cycle.into_iter().map(Into::into).collect(),
             readers: request.readers.into_iter().map(Into::into).collect(),
@@ -201,6 +216,7 @@ impl From<Outcome> for pb::ResourceResponse {
             predecessors: outcome.links.predecessors.iter().map(Into::into).collect(),
             claims: outcome.links.claims,
             reads: outcome.links.reads.iter().map(Into::into).collect(),
+            granted_reads: outcome.links.granted_reads.iter().map(Into::into).collect(),
             is_evicting: outcome.links.is_evicting,
             assumed_free: outcome.assumed_free,
             forecast: outcome.forecast.as_ref().map(Into::into),
@@ -275,6 +291,7 @@ impl TryFrom<pb::ResourceResponse> for Outcome {
             links: Links {
                 claims: response.claims,
                 reads: response.reads.into_iter().map(Into::into).collect(),
+                granted_reads: response.granted_reads.into_iter().map(Into::into).collect(),
                 predecessors: response.predecessors.into_iter().map(Into::into).collect(),
                 is_evicting: response.is_evicting,
             },

@@ -56,13 +56,13 @@ impl From<pb::Successor> for Successor {
 }
 
 impl From<&AffectedReader> for pb::AffectedReader {
-    fn from(&AffectedReader { ref object, impact, is_protected, is_automatic }: &AffectedReader) -> Self {
+    fn from(&AffectedReader { ref object, impact, is_protected, is_automatic, is_guest }: &AffectedReader) -> Self {
         let impact = match impact {
             Impact::AtRisk => pb::Impact::AtRisk,
             Impact::Replaced => pb::Impact::Replaced,
             Impact::Leaving => pb::Impact::Leaving,
         };
-        Self { object: Some(object.into()), impact: impact.into(), is_protected, is_automatic }
+        Self { object: Some(object.into()), impact: impact.into(), is_protected, is_automatic, is_guest }
     }
 }
 
@@ -73,8 +73,8 @@ impl From<pb::AffectedReader> for AffectedReader {
             pb::Impact::Replaced => Impact::Replaced,
             pb::Impact::Leaving => Impact::Leaving,
         };
-        let pb::AffectedReader { object, is_protected, is_automatic, .. } = affected;
-        Self { object: named(object), impact, is_protected, is_automatic }
+        let pb::AffectedReader { object, is_protected, is_automatic, is_guest, .. } = affected;
+        Self { object: named(object), impact, is_protected, is_automatic, is_guest }
     }
 }
 

@@ -216,7 +216,7 @@ impl Access {
                     self.kinds(&group.name)
                         .await?
                         .into_iter()
-                        .filter(|kind| kind.kind != names::MODULE || kind.namespaced),
+                        .filter(|kind| kind.group != names::GROUP || kind.kind == names::PROVIDER),
                 );
             }
         }

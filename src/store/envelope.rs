@@ -29,6 +29,7 @@ const WORKER_ANNOTATION: &str = "tfbridge.dev/worker";
 const OWNER_ANNOTATION: &str = "tfbridge.dev/owner";
 const CLAIMS_ANNOTATION: &str = "tfbridge.dev/claims";
 const READS_ANNOTATION: &str = "tfbridge.dev/reads";
+const GRANTED_READS_ANNOTATION: &str = "tfbridge.dev/granted-reads";
 const PREDECESSORS_ANNOTATION: &str = "tfbridge.dev/predecessors";
 const EVICTING_ANNOTATION: &str = "tfbridge.dev/evicting";
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "tfbridge");
@@ -106,12 +107,13 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels, keys: &Keys) -> st
     if unfinished {
         annotations.insert(UNFINISHED_ANNOTATION.into(), "true".into());
     }
-    if let Some(Links { claims, reads, predecessors, is_evicting }) = links {
-        let [reads, predecessors] = [reads, predecessors].map(|all| Vec::from_iter(all.iter().map(identity)).join(","));
+    if let Some(Links { claims, reads, granted_reads, predecessors, is_evicting }) = links {
+        let [reads, granted_reads, predecessors] = [reads, granted_reads, predecessors].map(|all| Vec::from_iter(all.iter().map(identity)).join(","));
         let evicting = if *is_evicting { "true" } else { "" }.to_owned();
         let all = [
             (CLAIMS_ANNOTATION, claims.join(",")),
             (READS_ANNOTATION, reads),
+            (GRANTED_READS_ANNOTATION, granted_reads),
             (PREDECESSORS_ANNOTATION, predecessors),
             (EVICTING_ANNOTATION, evicting),
         ];
@@ -143,6 +145,7 @@ pub fn links(head: &ObjectMeta) -> Links {
     Links {
         claims: list(head, CLAIMS_ANNOTATION).chain(label).map(str::to_owned).collect(),
         reads: list(head, READS_ANNOTATION).filter_map(named).collect(),
+        granted_reads: list(head, GRANTED_READS_ANNOTATION).filter_map(named).collect(),
         predecessors: list(head, PREDECESSORS_ANNOTATION).filter_map(named).collect(),
         is_evicting: annotation(head, EVICTING_ANNOTATION).is_some(),
     }
@@ -246,6 +249,7 @@ mod tests {
         let sent = Links {
             claims: vec!["a".into(), "b".into()],
             reads: vec![pet()],
+            granted_reads: vec![pet()],
             predecessors: vec![pet()],
             is_evicting: true,
         };

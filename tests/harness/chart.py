@@ -17,7 +17,7 @@ from harness.process import Process, Scratch, run
 
 CHART = ROOT / "deploy/chart"
 MANIFESTS = ROOT / "deploy/manifests.yaml"
-CRDS = {"providers": CHART / "crds/provider.yaml", "modules": CHART / "crds/module.yaml"}
+CRDS = {f"{kind}s": CHART / f"crds/{kind}.yaml" for kind in ("provider", "module", "inputgrant")}
 ACCOUNT = "system:serviceaccount:tfbridge:tfbridge"
 HEADER = "# Written by `make manifests`. Do not edit.\n"
 TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -52,7 +52,7 @@ def plain_manifests() -> str:
 
 
 def own_crd(plane: ControlPlane, plural: str) -> str:
-    """The CRD of Provider or Module, once a controller has written it."""
+    """The CRD of Provider, Module or InputGrant, once a controller has written it."""
     crd: Json = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
     crd["metadata"] = {"name": f"{plural}.tfbridge.dev"}
     stored = plane.until(None, crd, "be written", lambda found: found["metadata"]["annotations"]["tfbridge.dev/digest"])

@@ -9,9 +9,13 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch, create, patch]
-  # Their labels decide who may use a ClusterProviderConfig.
+  # Their labels decide who may use a ClusterProviderConfig, and whom an InputGrant selects.
   - apiGroups: [""]
     resources: [namespaces]
+    verbs: [get, list, watch]
+  # An input may name any namespace, and only its InputGrants say whether the rest may be read.
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants]
     verbs: [get, list, watch]
   - apiGroups: [tfbridge.dev]
     resources: [providers, modules]
@@ -51,6 +55,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants/status]
+    verbs: [patch]
   # Instances of Modules. The wildcard takes in their status.
   - apiGroups: [modules.tfbridge.dev]
     resources: ["*"]

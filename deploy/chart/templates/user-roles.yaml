@@ -16,6 +16,9 @@ rules:
   - apiGroups: [tfbridge.dev]
     resources: [providers]
     verbs: {{ toJson $read }}
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants]
+    verbs: {{ toJson $verbs }}
   {{- range $name, $provider := $.Values.providers }}
   {{- with $provider.userResources }}
   {{- if or (has "providerconfigs" .) (has "clusterproviderconfigs" .) }}

@@ -187,7 +187,7 @@ impl Subject<'_> {
 
     async fn plan(&self, manifest: Json, draft: &Draft) -> Outcome {
         let manifest = Manifest::from(manifest);
-        let object = |id: &ObjectRef| self.stack.objects.get(id).map(|found| Arc::new(found.parse()));
+        let object = |id: &ObjectRef| self.stack.needed(id).map(Arc::new);
         let related = |id: ObjectRef| {
             let record = Store::new(&self.options.state).read(&id).ok().flatten();
             let status = record.as_ref().and_then(|record| Some(Arc::new(RecordSummary::of(record).ok()?.status)));

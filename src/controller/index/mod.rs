@@ -8,6 +8,7 @@ pub mod copies;
 pub mod families;
 pub mod keys;
 pub mod modules;
+mod sharing;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -63,7 +64,7 @@ pub const CRD_WATCH: &str = "CustomResourceDefinition";
 pub const RECORD_WATCH: &str = "the records";
 
 fn has_status(object: &ObjectRef) -> bool {
-    object.is_config() || object.has_record() || matches!(object.class(), Class::Provider | Class::Module)
+    object.is_config() || object.has_record() || matches!(object.class(), Class::Provider | Class::Module | Class::InputGrant)
 }
 
 pub fn is_kept_whole(object: &ObjectRef) -> bool {
@@ -126,10 +127,10 @@ impl Index {
             class == Class::ClusterProviderConfig && object.metadata.finalizers.iter().any(is_of_other_shard);
         let needs = Needs { stands_in, ..Needs::of(object, has_status(key) && object.is_deleting()) };
         let writer = if class == Class::Secret { object.metadata.writer.clone() } else { None };
-        let mut wakes = Wakes::new();
+        let mut wakes = self.reshare(key, Some(object), priority);
         if class == Class::Resource {
             let successor = if needs.is_deleting { None } else { Successor::of(object, object.status()) };
-            wakes = reconcile(&self.families.put(key, successor, needs.is_deleting), Priority::Urgent);
+            wakes.extend(reconcile(&self.families.put(key, successor, needs.is_deleting), Priority::Urgent));
         }
         let entry = Entry {
             version: meta::version(object),
@@ -185,6 +186,7 @@ impl Index {
         wakes.extend(has_status(key).then(|| (Task::Reconcile(key.clone()), Priority::Urgent)));
         wakes.extend(reconcile(&self.families.put(key, None, false), Priority::Urgent));
         wakes.extend(self.wakes_without(key));
+        wakes.extend(self.reshare(key, None, Priority::Urgent));
         self.entries.remove(key);
         self.waiting.remove(key);
         wakes.extend(self.relink(key, |dependencies| {
@@ -198,8 +200,8 @@ impl Index {
     /// Takes in what the Secret of a record says. The default is for a record that is gone.
     pub fn put_record(&mut self, owner: &ObjectRef, links: &Links) -> Wakes {
         let mut wakes = Wakes::new();
-        if self.dependencies.applied(owner) != links.reads {
-            wakes = self.relink(owner, |dependencies| dependencies.set_applied(owner, links.reads.clone()));
+        if !self.dependencies.has_applied(owner, links) {
+            wakes = self.relink(owner, |dependencies| dependencies.set_applied(owner, links));
             wakes.extend(self.wake_module_of(owner));
         }
         self.dependencies.set_predecessors(owner, links.predecessors.clone());

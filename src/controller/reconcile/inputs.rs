@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::try_join_all;
 
-use super::{in_use, module};
+use super::{in_use, module, sharing};
 use crate::{
     cluster::meta,
     controller::{context::Context, error::Error, index::is_kept_whole},
@@ -63,15 +63,19 @@ impl Inputs {
         let (key, deleting) = (&manifest.id, manifest.is_deleting());
         let sources = context.index.lock().evicting_upstream(key);
         let evicting = try_join_all(sources.iter().map(|source| look_up(context, source, Source::Live))).await?;
+        let readers = if deleting { context.index.lock().dependencies.blocking_readers(key) } else { Vec::new() };
+        let readers = sharing::confirmed(context, key, readers).await?;
+        // A successor would wait for the replacement, which waits for this deletion. But no approval in another
+        // namespace may turn a rename into a deletion.
+        let may_hand_over = deleting && sources.iter().all(|source| source.namespace != key.namespace);
         let index = context.index.lock();
         let may_be_read = !deleting && (!index.is_complete() || index.has_readers(key));
         let request = Request {
             manifest: manifest.clone(),
             related,
             cycle: index.dependencies.cycle(key),
-            readers: if deleting { index.dependencies.blocking_readers(key) } else { Vec::new() },
-            // A successor would wait for the replacement, which waits for this deletion.
-            successors: if deleting && sources.is_empty() { index.families.successors(key) } else { Vec::new() },
+            readers,
+            successors: if may_hand_over { index.families.successors(key) } else { Vec::new() },
             evicting: evicting.into_iter().flatten().collect(),
             keep_deposed: may_be_read,
             wants_forecast: may_be_read,

@@ -14,4 +14,5 @@ pub mod readers;
 pub mod report;
 pub mod resource;
 pub mod secret;
+pub mod sharing;
 pub mod slow;

@@ -26,6 +26,7 @@ const SERVING_PATIENCE: Duration = Duration::from_secs(20);
 
 pub async fn install_own_crds(cluster: &Cluster) -> Result<(), Error> {
     install(cluster, crd::provider_crd()).await?;
+    install(cluster, crd::input_grant_crd()).await?;
     Ok(install(cluster, crd::module_crd()).await?)
 }
 

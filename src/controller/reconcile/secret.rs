@@ -13,7 +13,7 @@ use crate::{
         context::Context, election::shard::is_in_use_finalizer, error::Error, index::copies::SeenSecret,
         queue::Requeue, retry::LONG_BACK_OFF,
     },
-    engine::{ClaimHolder, WrittenSecret},
+    engine::WrittenSecret,
     manifest::{Manifest, ObjectRef},
     status::{Problem, ProblemReason, Reason, Status},
     value::Value,

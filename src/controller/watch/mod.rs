@@ -96,7 +96,9 @@ fn has_expired(error: &watcher::Error) -> bool {
 
 /// Watches a kind in every namespace that this controller serves. Of core kinds, only metadata is sent.
 pub fn start(context: &Arc<Context>, kind: &Kind, tasks: &mut JoinSet<()>) {
-    let namespaces = match kind.namespaced && !context.shard.namespaces.is_empty() {
+    // Those of another shard's namespaces say what this one's may read.
+    let is_for_all = kind.includes(&ObjectRef::input_grants(""));
+    let namespaces = match kind.namespaced && !is_for_all && !context.shard.namespaces.is_empty() {
         true => context.shard.namespaces.iter().cloned().map(Some).collect(),
         false => vec![None],
     };

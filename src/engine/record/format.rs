@@ -66,6 +66,8 @@ struct File {
     deletion_tried: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     predecessors: Vec<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    granted_reads: Vec<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     inventory: Option<Inventory>,
     #[serde(default, skip_serializing_if = "Moves::is_none")]
@@ -266,6 +268,7 @@ impl From<File> for Record {
             provider_config: file.provider_config.into(),
             lifecycle: file.lifecycle.into(),
             reads: each(file.reads),
+            granted_reads: each(file.granted_reads),
             predecessors: each(file.predecessors),
             type_name: file.type_name,
             key: file.key,
@@ -318,6 +321,7 @@ impl From<Record> for File {
             provider_config: record.provider_config.into(),
             lifecycle: record.lifecycle.into(),
             reads: each(record.reads),
+            granted_reads: each(record.granted_reads),
             predecessors: each(record.predecessors),
             type_name: record.type_name,
             key: record.key,

@@ -55,6 +55,8 @@ pub struct Record {
     lifecycle: Lifecycle,
     /// The resources that its remote objects were made from, whatever the spec has named since.
     reads: Vec<ObjectRef>,
+    /// Those of them that it has by an InputGrant.
+    granted_reads: Vec<ObjectRef>,
     /// The resources that handed its object over, the latest last.
     predecessors: Vec<ObjectRef>,
     /// The claim by name of the object that a change under way will make.
@@ -360,7 +362,7 @@ impl Record {
             claims.extend((!claims.contains(claim)).then(|| claim.clone()));
         }
         let (reads, predecessors) = (self.reads.clone(), self.predecessors.clone());
-        Links { claims, reads, predecessors, is_evicting: self.eviction().is_some() }
+        Links { claims, reads, granted_reads: self.granted_reads.clone(), predecessors, is_evicting: self.eviction().is_some() }
     }
 
     /// Those of the old objects that the current one does not share.

@@ -90,6 +90,7 @@ impl Record {
         if self.intent().is_none() && !self.has_objects() {
             self.reads.clear();
         }
+        self.granted_reads.retain(|source| self.reads.contains(source));
         if self.present().is_none_or(|object| object.claims.id.is_none()) {
             self.config_claim = None;
         }
@@ -166,6 +167,7 @@ impl Record {
     /// Its serial passes the predecessor's, for [`Self::cmp_recency`].
     pub fn succeed(&mut self, predecessor: &Self) {
         self.keep_serial(predecessor.serial + 1);
+        self.add_granted_reads(&predecessor.granted_reads);
         self.predecessors = [&predecessor.predecessors[..], std::slice::from_ref(&predecessor.object)].concat();
         self.predecessors.retain(|name| *name != self.object);
         self.predecessors.drain(..self.predecessors.len().saturating_sub(MAX_PREDECESSORS));
@@ -241,6 +243,13 @@ impl Record {
         self.reads.extend_from_slice(reads);
         self.reads.sort();
         self.reads.dedup();
+    }
+
+    /// [`Self::tidy`] keeps those that have become reads.
+    pub fn add_granted_reads(&mut self, sources: &[ObjectRef]) {
+        self.granted_reads.extend_from_slice(sources);
+        self.granted_reads.sort();
+        self.granted_reads.dedup();
     }
 
     /// For when the current object is made from `reads` alone. An old object still holds on to its own sources.

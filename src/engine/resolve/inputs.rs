@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{
     data::{self, Reading, Unread},
-    evaluate_fields,
+    evaluate_fields, shared,
 };
 use crate::{
     engine::{
@@ -17,7 +17,7 @@ use crate::{
         stop::{Step, Stop, check},
     },
     graph::Effect,
-    manifest::{Class, Input, ObjectRef, Spec, fields::Scope},
+    manifest::{Class, Input, ObjectRef, Spec, fields::Scope, input_grant::is_granted},
     status::{Problem, ProblemReason, Reason},
     value::{Entries, Path, Value},
 };
@@ -72,7 +72,12 @@ pub async fn gather(pass: &Pass<'_>, reader: &ObjectRef, spec: &Spec, notes: &mu
                 if foreseen(pass, &target).is_some() || pass.request.related.get(&target).is_some_and(is_pending) {
                     inputs.pending.insert(name.clone());
                 }
-                inputs.add(name, object_input(pass, &target, notes));
+                if reader.needs_grant_for(&target) {
+                    inputs.scope.foreign.insert(name.clone());
+                    inputs.add(name, foreign_input(pass, reader, &target, notes));
+                } else {
+                    inputs.add(name, object_input(pass, &target, &target.to_string(), notes));
+                }
             }
             (_, Err(why)) => inputs.add(name, Err(Stop::invalid_spec(ProblemReason::NotAllowed, field_of(name), why))),
         }
@@ -128,8 +133,15 @@ fn foreseen<'a>(pass: &Pass<'a>, target: &ObjectRef) -> Option<&'a Value> {
     }
 }
 
-fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Value> {
-    let waiting = |why: &str| Stop::waiting(format!("Waiting for {target}, which {why}."));
+fn foreign_input(pass: &Pass, reader: &ObjectRef, source: &ObjectRef, notes: &mut Notes) -> Step<Value> {
+    if pass.verb != Verb::Validate {
+        shared::check_grant(pass, reader, source)?;
+    }
+    object_input(pass, source, &source.seen_from(reader), notes).map(|view| shared::part_of(source, view))
+}
+
+fn object_input(pass: &Pass, target: &ObjectRef, title: &str, notes: &mut Notes) -> Step<Value> {
+    let waiting = |why: &str| Stop::waiting(format!("Waiting for {title}, which {why}."));
     let related = pass.request.related.get(target);
     if pass.verb == Verb::Validate {
         return Ok(match target.class() {
@@ -145,7 +157,7 @@ fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Valu
     let writer = related.object.metadata.writer.as_ref().filter(|_| target.class() == Class::Secret);
     if let (true, None, Some(writer)) = (pass.is_evicted, &related.planned, writer) {
         notes.looked_up.push(writer.clone());
-        object_input(pass, writer, notes)?;
+        object_input(pass, writer, &writer.to_string(), notes)?;
     }
     let (reads_records, has_object) = (pass.reads_records, pass.has_object);
     let reader = Reader { reads_records, has_object, minds_errors: pass.engine.policy.blocks_on_input_errors };
@@ -153,8 +165,12 @@ fn object_input(pass: &Pass, target: &ObjectRef, notes: &mut Notes) -> Step<Valu
 }
 
 /// What a deletion would be given.
-pub fn recorded(target: &ObjectRef, related: &Related) -> Option<Value> {
-    value_of(Reader { reads_records: true, ..Reader::default() }, target, related).ok()
+pub fn recorded(reader: &ObjectRef, target: &ObjectRef, related: &BTreeMap<ObjectRef, Related>) -> Option<Value> {
+    let view = value_of(Reader { reads_records: true, ..Reader::default() }, target, related.get(target)?).ok()?;
+    if !reader.needs_grant_for(target) {
+        return Some(view);
+    }
+    is_granted(reader, target, |id| Some(&*related.get(id)?.object)).then(|| shared::part_of(target, view))
 }
 
 fn value_of(reader: Reader, target: &ObjectRef, related: &Related) -> Result<Value, String> {

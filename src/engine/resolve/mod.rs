@@ -6,6 +6,7 @@ mod ephemeral;
 pub mod inputs;
 pub mod provider;
 pub mod settings;
+mod shared;
 pub mod target;
 mod triggers;
 pub mod write_secret;

@@ -33,7 +33,7 @@ pub fn written_secret(manifest: &Manifest, record: &[u8], inputs: &Entries) -> O
 pub fn recorded_inputs(manifest: &Manifest, related: &BTreeMap<ObjectRef, Related>) -> Entries {
     let value = |name: &String| {
         let target = manifest.spec.inputs.get(name)?.target(&manifest.id).ok()??;
-        inputs::recorded(&target, related.get(&target)?)
+        inputs::recorded(&manifest.id, &target, related)
     };
     manifest.spec.inputs_of_secret().into_iter().filter_map(|name| value(&name).map(|value| (name, value))).collect()
 }

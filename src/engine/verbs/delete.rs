@@ -17,7 +17,7 @@ use crate::{
         resolve::{desired, target::Target},
         stop::{Step, Stop},
     },
-    graph::{Successor, first_of},
+    graph::{Successor, first_of, first_seen_from},
     manifest::PREVENT_DESTROY_ANNOTATION,
     plan::gate::Facts,
     status::{PlanSummary, ProblemReason, Reason},
@@ -51,7 +51,7 @@ pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     if let Some(stop) = conclude_hand_over(pass, keeper, draft) {
         return Ok(stop);
     }
-    if let (Some(readers), true) = (first_of(&pass.request.readers), pass.may_act()) {
+    if let (Some(readers), true) = (first_seen_from(&pass.request.readers, pass.id()), pass.may_act()) {
         let message = format!("The deletion waits for {readers}, which read this object.");
         return Ok(Stop::new(Reason::WaitingForReaders, message));
     }

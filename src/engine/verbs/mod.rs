@@ -50,6 +50,7 @@ pub async fn run(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
         return Ok(Stop::new(Reason::ChangesPending, "No change is under way."));
     }
     remember_spec(pass, &mut draft.record);
+    draft.record.add_granted_reads(&pass.foreign_sources());
     let is_evicted = matches!(draft.record.replacement(), ReplacementState::Evicted { .. });
     let pass = &Pass { has_object: draft.record.present().is_some(), is_evicted, ..pass.clone() };
     if pass.manifest.is_paused() {

@@ -162,9 +162,8 @@ impl<'a> Rollout<'a> {
         self.positions.get(id).map(|&at| &self.members[at])
     }
 
-    /// A plan names the readers that it takes along by kind and name alone.
-    fn member_named(&self, kind: &str, name: &str) -> Option<&Member<'a>> {
-        self.members.iter().find(|member| member.id().name == name && member.id().kind == kind)
+    fn member_named(&self, follower: &crate::status::AlsoReplaced) -> Option<&Member<'a>> {
+        self.members.iter().find(|member| super::approval::is_named(member.id(), follower))
     }
 
     fn publish(&mut self, is_applied: bool) -> bool {

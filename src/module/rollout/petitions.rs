@@ -8,11 +8,11 @@ use super::{Goal, Member, Rollout, member::Course};
 use crate::{
     manifest::{Mode, ObjectRef},
     module::{
-        approval::{self, Petition, followers},
+        approval::{self, Petition, is_named},
         inventory::Grant,
     },
     plan::id::digest,
-    status::{Action, ConditionType, PlanSummary, Reason},
+    status::{Action, AlsoReplaced, ConditionType, PlanSummary, Reason},
 };
 
 #[derive(Default)]
@@ -57,17 +57,14 @@ impl Rollout<'_> {
     }
 
     /// `None` for a child that is to be deleted anyway.
-    fn of_follower(&self, kind: &str, name: &str) -> Option<Petition> {
-        match self.member_named(kind, name) {
+    fn of_follower(&self, follower: &AlsoReplaced) -> Option<Petition> {
+        match self.member_named(follower) {
             Some(member) if member.course != Course::Stays => None,
             Some(it) => Some(Petition::of_action(it.id(), &it.child.address, Action::Replace, self.basis(it))),
             None => {
-                let object = ObjectRef { kind: kind.to_owned(), name: name.to_owned(), ..ObjectRef::default() };
-                let note = Some("It is no child of this instance, and reads it.".to_owned());
-                Some(Petition {
-                    note,
-                    ..Petition::of_action(&object, &object.to_string(), Action::Replace, String::new())
-                })
+                let AlsoReplaced { kind, name, namespace } = follower.clone();
+                let object = ObjectRef { kind, name, namespace, ..ObjectRef::default() };
+                Some(Petition::of_outsider(&object, &self.situation.parent.instance.id))
             }
         }
     }
@@ -81,7 +78,7 @@ impl Rollout<'_> {
             });
             member.waiting_plan().map(|plan| self.of_waiting_plan(member, plan)).or(foreseen)
         });
-        let mut all = approval::with_followers(own.collect(), |kind, name| self.of_follower(kind, name));
+        let mut all = approval::with_followers(own.collect(), |follower| self.of_follower(follower));
         all.extend(self.members.iter().filter(|it| !self.is_refused(it)).filter_map(|it| self.of_deletion(it)));
         all
     }
@@ -170,18 +167,19 @@ impl Rollout<'_> {
     fn spend_grants(&mut self, petitions: &[Petition], deletable: &HashSet<ObjectRef>) -> HashMap<ObjectRef, String> {
         // Their sources replace them. An approval of their own would replace them in the old source first.
         let replacing = self.members.iter().filter_map(Member::plan).filter(|plan| plan.action == Action::Replace);
-        let taken_along = HashSet::<(&str, &str)>::from_iter(replacing.flat_map(followers));
-        let may_follow = |(kind, name): (&str, &str)| match self.member_named(kind, name) {
+        let followers = replacing.flat_map(|plan| &plan.also_replaces);
+        let taken_along = HashSet::<_>::from_iter(followers.filter_map(|it| self.member_named(it)).map(Member::id));
+        let may_follow = |follower: &AlsoReplaced| match self.member_named(follower) {
             // Its deletion comes first, and changes the plan. Unless others read it, which only a replacement can move.
             Some(member) if member.course != Course::Stays => deletable.contains(member.id()),
             Some(member) if member.is_outdated() || member.is_unheard() => false,
-            _ => petitions.iter().any(|it| it.object.kind == kind && it.object.name == name && self.is_covered(it)),
+            _ => petitions.iter().any(|it| is_named(&it.object, follower) && self.is_covered(it)),
         };
         let mut approved = HashMap::new();
         for petition in petitions.iter().filter(|it| !it.plan.id.is_empty() && self.is_covered(it)) {
             let Some(member) = self.member(&petition.object).filter(|member| !member.is_unheard()) else { continue };
-            if !taken_along.contains(&(member.id().kind.as_str(), member.id().name.as_str()))
-                && followers(&petition.plan).all(may_follow)
+            if !taken_along.contains(member.id())
+                && petition.plan.also_replaces.iter().all(may_follow)
                 && self.in_the_way_of(&petition.plan).is_empty()
             {
                 approved.insert(petition.object.clone(), petition.plan.id.clone());
@@ -196,7 +194,7 @@ impl Rollout<'_> {
     /// The unwanted children that a replacement would delete and then make again, and that should go before it instead.
     /// If it takes others' objects along, which may lie in them, only those do whose remote objects are to stay.
     pub(super) fn in_the_way_of(&self, plan: &PlanSummary) -> Vec<&Member<'_>> {
-        let members = Vec::from_iter(followers(plan).map(|(kind, name)| self.member_named(kind, name)));
+        let members = Vec::from_iter(plan.also_replaces.iter().map(|follower| self.member_named(follower)));
         let are_all_own = members.iter().all(Option::is_some);
         let goes_first = |it: &&Member| it.course == Course::Forgotten || (it.course == Course::Deleted && are_all_own);
         members.into_iter().flatten().filter(goes_first).collect()

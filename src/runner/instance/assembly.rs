@@ -158,9 +158,8 @@ impl<'a> Assembly<'a> {
     /// What the instance's own pass looks up.
     fn needs(&self, instance: &Manifest) -> BTreeSet<ObjectRef> {
         let configs = self.catalogue.offer(instance).map(|(offer, _)| offer.needs(instance)).unwrap_or_default();
-        with_needs_of_configs(instance.direct_needs().into_iter().chain(configs), |id| {
-            self.stack.objects.get(id).map(Object::parse)
-        })
+        let object = |id: &ObjectRef| self.stack.needed(id);
+        with_needs_of_configs(instance.granted_needs(object).into_iter().chain(configs), object)
     }
 
     /// All that has to be planned before the instance can be expanded, and all that those need.
@@ -170,7 +169,8 @@ impl<'a> Assembly<'a> {
             if found.insert(id.clone()) {
                 pending.extend(self.stack.writers.get(&id).cloned());
                 pending.extend(self.instances.get(&id).iter().flat_map(|instance| instance.sources().cloned()));
-                pending.extend(self.stack.objects.get(&id).iter().flat_map(|object| object.parse().direct_needs()));
+                let object = self.stack.objects.get(&id).map(Object::parse);
+                pending.extend(object.iter().flat_map(|object| object.granted_needs(|id| self.stack.needed(id))));
             }
         }
         found
@@ -204,6 +204,8 @@ impl<'a> Assembly<'a> {
     async fn surroundings(&mut self, instance: &Manifest, purpose: Purpose) -> anyhow::Result<Surroundings> {
         let (upstream, mut stack) = (self.upstream(instance), Stack::default());
         stack.objects.extend(upstream.iter().filter_map(|id| Some((id.clone(), self.stack.objects.get(id)?.clone()))));
+        let grants = self.stack.objects.iter().filter(|(id, _)| id.class() == Class::InputGrant);
+        stack.objects.extend(grants.map(|(id, grant)| (id.clone(), grant.clone())));
         stack.writers.extend(upstream.iter().filter_map(|id| Some((id.clone(), self.stack.writers.get(id)?.clone()))));
         let objects = stack.objects.values().filter(|object| object.id.has_record());
         let units =

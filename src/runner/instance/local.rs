@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Report, expansion::Expansion, outputs};
 use crate::{
     engine::{Done, InstanceRecord, Next, Outcome, RecordChange, Request, Stop, Verb},
-    graph::{Forecast, first_of},
+    graph::{Forecast, first_of, first_seen_from},
     manifest::{Mode, ObjectRef, PAUSED_ANNOTATION},
     module::{
         approval::{self, Petition},
@@ -17,7 +17,7 @@ use crate::{
         inventory::Child,
     },
     runner::{Goal, Run, Unit, View},
-    status::{Action, ConditionType, PlanSummary, Problem, Reason, Status, Tally},
+    status::{Action, AlsoReplaced, ConditionType, PlanSummary, Problem, Reason, Status, Tally},
     terraform::Fate,
     value::Value,
 };
@@ -178,7 +178,7 @@ impl Run {
         request: &Request,
     ) -> (Stop, Option<PlanSummary>) {
         let plan = Some(PlanSummary { action: Action::Delete, ..PlanSummary::default() });
-        match first_of(&request.readers) {
+        match first_seen_from(&request.readers, &unit.id) {
             _ if request.record.is_none() => (Stop::new(Reason::Deleted, ""), None),
             _ if unit.manifest.may_mean_to_keep() => {
                 (Stop::failed(Reason::InvalidSpec, unit.manifest.problems.clone()), None)
@@ -327,14 +327,13 @@ impl Run {
             }
             _ => None,
         };
-        let follower = |kind: &str, name: &str| {
-            let is_named =
-                |it: &&Unit| (&*it.id.kind, &*it.id.name, &it.id.namespace) == (kind, name, &unit.id.namespace);
-            let found = self.units.iter().find(is_named)?;
+        let follower = |named: &AlsoReplaced| {
+            let found = self.units.iter().find(|it| approval::is_named(&it.id, named))?;
             // Another instance's child may have the address of one of this one's.
-            let is_own = self.children(instance).any(|child| child.id == found.id);
-            let name = if is_own { address(found) } else { found.id.to_string() };
-            Some(Petition::of_action(&found.id, &name, Action::Replace, String::new()))
+            Some(match self.children(instance).any(|child| child.id == found.id) {
+                true => Petition::of_action(&found.id, &address(found), Action::Replace, String::new()),
+                false => Petition::of_outsider(&found.id, &unit.id),
+            })
         };
         let petitions = approval::with_followers(self.children(instance).filter_map(petition).collect(), follower);
         let outputs =

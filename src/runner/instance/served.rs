@@ -16,7 +16,7 @@ use crate::{
         InstanceRecord, Next, Outcome, RecordChange, RecordSummary, Request, Stop, Verb, readable_view,
         recorded_inputs, recorded_view,
     },
-    graph::{Forecast, first_of},
+    graph::{Forecast, first_seen_from},
     manifest::{APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, Rollout, module::ModuleSpec, with_needs_of_configs},
     module::{
         child::Parent,
@@ -68,13 +68,13 @@ impl Service {
                 None => return InstanceOutcome { wants_revision: true, ..InstanceOutcome::default() },
             },
         };
-        let named = instance.direct_needs().into_iter().chain(offer.iter().flat_map(|offer| offer.needs(instance)));
+        let named = instance.granted_needs(object).into_iter().chain(offer.iter().flat_map(|offer| offer.needs(instance)));
         let mut needs: BTreeSet<_> =
             with_needs_of_configs(named, object).into_iter().chain(record.inventory.objects()).collect();
         if !needs.is_subset(&asked.looked_up) {
             return Outcome { needs, ..Outcome::default() }.into();
         }
-        let around = Arc::new(Surroundings { objects: request.related.clone(), strays: asked.strays.clone() });
+        let around = Arc::new(surroundings(asked, &record));
         let wait = record.lifecycle.interval();
         let mut pass = Pass { service: self, asked, instance, around, record, wait };
         let aim = match offer {
@@ -153,6 +153,19 @@ impl Service {
             Some(_) => None,
         }
     }
+}
+
+/// While another namespace waits for children to make way, its sources cannot be read. Those children need the approval
+/// of their instance, which therefore goes by the records. Each child still waits for its own inputs.
+fn surroundings(asked: &InstanceRequest, record: &InstanceRecord) -> Surroundings {
+    let (request, mut objects) = (&asked.request, asked.request.related.clone());
+    if request.evicting.iter().any(|source| source.object.id.namespace != request.manifest.id.namespace) {
+        let is_child = |id: &ObjectRef| record.inventory.children.iter().any(|child| child.object == *id);
+        for (_, source) in objects.iter_mut().filter(|(id, _)| !is_child(id)) {
+            source.planned = source.record.as_deref().and_then(recorded_view).map(Arc::new);
+        }
+    }
+    Surroundings { objects, strays: asked.strays.clone() }
 }
 
 fn of_kind(offer: Arc<Offer>, instance: &Manifest) -> Result<Arc<Offer>, Stop> {
@@ -257,7 +270,8 @@ impl Pass<'_> {
         if self.instance.may_mean_to_keep() {
             return Some(Stop::failed(Reason::InvalidSpec, self.instance.problems.clone()));
         }
-        let readers = first_of(self.asked.request.readers.iter().filter(|reader| !self.is_child(reader)))?;
+        let others = self.asked.request.readers.iter().filter(|reader| !self.is_child(reader));
+        let readers = first_seen_from(others, &self.instance.id)?;
         Some(Stop::new(Reason::WaitingForReaders, format!("The deletion waits for {readers}, which read this object.")))
     }
 

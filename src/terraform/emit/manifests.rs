@@ -359,6 +359,9 @@ fn resource_input(reader: &ObjectRef, target: &ObjectRef) -> Json {
     if target.group != reader.group {
         input["apiVersion"] = target.api_version().into();
     }
+    if target.namespace != reader.namespace {
+        input["namespace"] = target.namespace.as_str().into();
+    }
     json!({"resource": input})
 }
 

@@ -7,8 +7,8 @@ use crate::{
         error::Error,
         index::copies::Seen,
         queue::Requeue,
-        reconcile::{inputs::Inputs, persist, readers, report, secret},
-        retry::LONG_BACK_OFF,
+        reconcile::{inputs::Inputs, persist, readers, report, secret, sharing},
+        retry::{LONG_BACK_OFF, SHORT_BACK_OFF},
     },
     engine::{Done, Next, Outcome, Verb},
     graph::{self, Impact},
@@ -39,6 +39,9 @@ impl Reconciliation<'_> {
             // A reader that could not be planned may well be next time.
             Next::Wait(_) if request.affected_readers.iter().any(|it| it.impact == Impact::AtRisk) => {
                 Requeue::BackOff(LONG_BACK_OFF)
+            }
+            Next::Wait(_) if sharing::awaits_another_shard(context, self.key, &outcome.status) => {
+                Requeue::BackOff(SHORT_BACK_OFF)
             }
             Next::Wait(interval) => Requeue::After(interval),
             Next::Retry | Next::Continue => Requeue::BackOff(LONG_BACK_OFF),
@@ -86,6 +89,6 @@ impl Reconciliation<'_> {
         }
         Ok(readers::unmoved_reader(self.context, &self.object, old_names)
             .await?
-            .map(|reader| message(reader.to_string())))
+            .map(|reader| message(reader.seen_from(self.key))))
     }
 }

@@ -1,6 +1,6 @@
 //! Reads what one round needs.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{Flow, Reconciliation};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
         reconcile::{
             handover,
             inputs::{Inputs, Source},
-            moves, report,
+            moves, report, sharing,
         },
         retry::WHEN_LISTED,
     },
@@ -74,7 +74,13 @@ impl Reconciliation<'_> {
             if !self.context.index.lock().is_complete() {
                 return self.wait_for_lists(&self.object).await;
             }
-            inputs.request.readers = self.context.index.lock().dependencies.standing_downstream(self.key);
+            let readers = {
+                let dependencies = &self.context.index.lock().dependencies;
+                let sources = inputs.request.evicting.iter();
+                let ahead = sources.flat_map(|source| dependencies.foreign_ahead_of(self.key, &source.object.id));
+                Vec::from_iter(BTreeSet::from_iter(ahead.chain(dependencies.standing_downstream(self.key))))
+            };
+            inputs.request.readers = sharing::confirmed(self.context, self.key, readers).await?;
         }
         Ok(Flow::Go(inputs))
     }
