@@ -94,6 +94,13 @@ rbac:
   # Adds all userResources to the built-in view, edit and admin roles.
   aggregate: true
 
+# Admission policies for those who write resources and instances.
+policies:
+  # Approving a plan, or doing away with the need to, takes the verb `approve`. The role `approve` has it.
+  approval: false
+  # Refuses to delete an object that has tfbridge.dev/prevent-destroy.
+  preventDestroy: false
+
 podAnnotations: {}
 podLabels: {}
 podSecurityContext:

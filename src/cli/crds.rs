@@ -76,7 +76,7 @@ fn print(crds: impl Iterator<Item = anyhow::Result<Json>>, format: Format) -> an
     let mut out = BufWriter::new(io::stdout().lock());
     for (index, crd) in crds.enumerate() {
         match (format, index) {
-            (Format::Text | Format::Markdown | Format::Junit, _) => {
+            (Format::Text | Format::Markdown | Format::Junit | Format::Dot | Format::Mermaid, _) => {
                 write!(out, "---\n{}", serde_saphyr::to_string(&crd?)?)?
             }
             (Format::Json, 0) => write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{}", crd?)?,

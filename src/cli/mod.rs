@@ -9,6 +9,7 @@ pub mod explain;
 pub mod fetch;
 pub mod http;
 pub mod import;
+pub mod inspect;
 pub mod local;
 pub mod logging;
 pub mod offers;
@@ -49,8 +50,16 @@ enum Command {
     Local(local::Command),
     /// Print Terraform files as manifests, and take over their state
     Convert(convert::Convert),
-    /// Show a plan that waits in a cluster, ask, and approve it
-    Approve(remote::Approve),
+    /// Show what is failing, waiting or drifted in a cluster. Exits 1 if anything needs a person
+    Status(remote::status::Status),
+    /// Show an object's inputs, readers and children, with their health
+    Tree(inspect::Target),
+    /// Show the last twenty changes to an object, with their causes and approvals
+    History(inspect::Target),
+    /// Show the plans that wait in a cluster, ask, and approve them
+    Approve(remote::approve::Approve),
+    /// Have a cluster check an object now
+    Reconcile(remote::reconcile::Reconcile),
     /// Print the smallest manifest that matches an existing object. Writes no record
     Import(import::Import),
     /// Print the CRDs of a provider's config kinds and resource types, or those of Modules
@@ -94,7 +103,7 @@ pub struct Common {
     /// The folder of that workspace's records, and those keys.
     #[arg(skip)]
     pub state: Folder,
-    /// The output format; markdown is for plan and compat, junit for compat
+    /// The output format; markdown is for plan and compat, junit for compat, dot and mermaid for tree
     #[arg(short, long, value_name = "FORMAT", global = true, default_value = "text")]
     pub output: Format,
     #[command(flatten)]
@@ -107,6 +116,8 @@ pub enum Format {
     Json,
     Markdown,
     Junit,
+    Dot,
+    Mermaid,
 }
 
 const DEFAULT_STATE: &str = ".tfbridge";
@@ -128,10 +139,16 @@ async fn dispatch(Cli { command, mut common }: Cli) -> anyhow::Result<ExitCode> 
     let is_compat = matches!(command, Command::Compat(_));
     anyhow::ensure!(is_plan || is_compat || common.output != Format::Markdown, "only plan and compat take -o markdown");
     anyhow::ensure!(is_compat || common.output != Format::Junit, "only compat takes -o junit");
+    let is_drawing = matches!(common.output, Format::Dot | Format::Mermaid);
+    anyhow::ensure!(!is_drawing || matches!(command, Command::Tree(_)), "only tree takes -o dot and -o mermaid");
     match command {
         Command::Local(command) => local::run(command, &common).await,
         Command::Convert(convert) => convert.run(&common).await,
         Command::Approve(approve) => approve.run(&common).await,
+        Command::Status(status) => status.run(&common).await,
+        Command::Tree(target) => inspect::tree::run(target, &common).await,
+        Command::History(target) => inspect::history::run(target, &common).await,
+        Command::Reconcile(reconcile) => reconcile.run(&common).await,
         Command::Import(import) => import.run(&common).await,
         Command::Crds(crds) => crds.run(&common).await,
         Command::Explain(explain) => explain.run(&common).await,

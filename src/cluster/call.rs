@@ -5,10 +5,9 @@ use std::time::Duration;
 use kube::api::{DeleteParams, PatchParams, PostParams, Preconditions};
 use serde::de::DeserializeOwned;
 
-use crate::telemetry::causes;
+use crate::{manifest::FIELD_MANAGER, telemetry::causes};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const FIELD_MANAGER: &str = "tfbridge";
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -25,6 +24,14 @@ impl ApiError {
 
     pub fn is_conflict(&self) -> bool {
         self.code == 409
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
     }
 
     /// Whether the same call may succeed with nobody's help.

@@ -32,14 +32,16 @@ use self::{
     call::{Built, Result, delete_params, found, patch_params, post_params, send},
     kinds::BuiltIn,
 };
-use crate::manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef};
+use crate::manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef, approver::approvers_only};
 
 const MAX_CONFLICTS: usize = 8;
 
 /// Drops what is large and of no use here. The last applied configuration of a Secret also holds its values.
 pub fn trim(object: &mut Json) {
     let Some(metadata) = object.get_mut("metadata").and_then(Json::as_object_mut) else { return };
-    metadata.remove("managedFields");
+    if let Some(approvers) = metadata.remove("managedFields").as_ref().and_then(approvers_only) {
+        metadata.insert("managedFields".to_owned(), approvers);
+    }
     if let Some(annotations) = metadata.get_mut("annotations").and_then(Json::as_object_mut) {
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
@@ -130,6 +132,9 @@ impl Cluster {
 
     /// Replaces the object that has this resource version, or creates one if it has none. `None` if its kind is not served.
     pub async fn put(&self, id: &ObjectRef, object: &Json) -> Result<Option<Arc<Manifest>>> {
+        // What `trim` has left of them must not take the place of the whole.
+        let mut object = object.clone();
+        object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
         let (body, is_new) = (object.to_string().into_bytes(), object["metadata"]["resourceVersion"].is_null());
         let build = |all: Request| {
             if is_new { all.create(&post_params(), body) } else { all.replace(&id.name, &post_params(), body) }
@@ -145,6 +150,11 @@ impl Cluster {
     /// A merge patch, and a compare-and-swap if it has a resource version. `None` if the object is gone.
     pub async fn patch(&self, id: &ObjectRef, patch: &Json) -> Result<Option<Arc<Manifest>>> {
         self.call(id, |collection| collection.patch(&id.name, &patch_params(), &Patch::Merge(patch))).await
+    }
+
+    /// The same, for a person, under that field manager.
+    pub async fn patch_as(&self, manager: &str, id: &ObjectRef, patch: &Json) -> Result<Option<Arc<Manifest>>> {
+        self.call(id, |collection| collection.patch(&id.name, &PatchParams::apply(manager), &Patch::Merge(patch))).await
     }
 
     /// Sets the field at `pointer` to what `change` makes of the object, if anything, and touches no other.

@@ -17,7 +17,14 @@ use super::{
     },
     queue::{Queue, Task},
 };
-use crate::{cluster::Cluster, manifest::ObjectRef, sidecar, store::secrets::Records, system::Clock};
+use crate::{
+    cluster::Cluster,
+    manifest::ObjectRef,
+    sidecar,
+    status::{Cause, audit::AuditResult},
+    store::secrets::Records,
+    system::Clock,
+};
 
 pub struct Context {
     pub cluster: Cluster,
@@ -31,6 +38,8 @@ pub struct Context {
     pub seen: Mutex<HashMap<ObjectRef, Seen>>,
     pub copies: Copies,
     pub key_census: KeyCensus,
+    /// How many changes this replica has made.
+    pub changes: Mutex<HashMap<(AuditResult, Cause), u64>>,
     pub claims: ClaimIndex,
     pub shard: Shard,
     pub election: Option<Election>,

@@ -148,6 +148,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
         copies: Copies::default(),
+        changes: Mutex::default(),
         claims: ClaimIndex::default(),
         shard,
         in_use_finalizer,

@@ -8,7 +8,7 @@ use std::{
 
 use prometheus_client::{
     collector::Collector,
-    encoding::DescriptorEncoder,
+    encoding::{DescriptorEncoder, NoLabelSet},
     metrics::{
         MetricType,
         counter::Counter,
@@ -19,6 +19,7 @@ use prometheus_client::{
 };
 
 use super::{context::Context, error::Error, queue::Requeue};
+use crate::status::{Cause, audit::AuditResult};
 
 pub struct Monitor {
     reconciles: Family<[(&'static str, &'static str); 1], Counter>,
@@ -102,6 +103,33 @@ impl Collector for Running {
             let reason = reason.map_or_else(|| "Unknown".to_owned(), |reason| format!("{reason:?}"));
             objects.encode_family(&[("group", group), ("kind", kind), ("reason", reason)])?.encode_gauge(&count)?;
         }
-        Ok(())
+        encode_drift(context, &mut encoder)?;
+        encode_changes(context, &mut encoder)
     }
+}
+
+fn encode_drift(context: &Context, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let help = "The shard's managed resources whose remote objects have drifted.";
+    let mut drifted = encoder.encode_descriptor("tfbridge_drifted_objects", help, None, MetricType::Gauge)?;
+    let census = if context.leads() { context.index.lock().drift_census() } else { Default::default() };
+    for ((group, kind, state), count) in census {
+        drifted.encode_family(&[("group", &*group), ("kind", &*kind), ("state", state)])?.encode_gauge(&count)?;
+    }
+    Ok(())
+}
+
+/// Every series is there from the start, since a rate needs the zero.
+fn encode_changes(context: &Context, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    use AuditResult::*;
+    let help = "Changes to remote objects. Those with the cause Remote undo drift.";
+    let mut changes = encoder.encode_descriptor("tfbridge_changes", help, None, MetricType::Counter)?;
+    let counts = context.changes.lock().clone();
+    for result in [Created, Updated, Deleted, DeletedOld, Failed, Unknown] {
+        for cause in [Cause::Spec, Cause::Input, Cause::Remote, Cause::Provider] {
+            let labels = [("result", format!("{result:?}")), ("cause", format!("{cause:?}"))];
+            let count = counts.get(&(result, cause)).unwrap_or(&0);
+            changes.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(count, None)?;
+        }
+    }
+    Ok(())
 }

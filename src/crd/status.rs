@@ -50,9 +50,8 @@ pub fn instance(outputs: Json) -> Json {
         ("outputs", outputs),
         ("resources", object("How many children it has.", tally)),
         ("plan", object("What waits for an approval.", plan)),
-        ("recordSerial", typed("integer", "Of the newest record. An older one, as from a backup, stops the object.")),
     ];
-    object("What the bridge last saw and did. Nothing here is secret.", common().into_iter().chain(own))
+    managed(own)
 }
 
 pub fn input_grant() -> Json {
@@ -79,9 +78,19 @@ pub fn resource(at_provider: Json) -> Json {
             list("Fields never set in the spec, left alone though Terraform would reset them.", object("", drift)),
         ),
         ("import", object("Help with spec.import.", [formats])),
-        ("recordSerial", typed("integer", "Of the newest record. An older one, as from a backup, stops the object.")),
     ];
-    object("What the bridge last saw and did. Nothing here is secret.", common().into_iter().chain(own))
+    managed(own)
+}
+
+/// That of a resource or an instance.
+fn managed(own: impl IntoIterator<Item = (&'static str, Json)>) -> Json {
+    let awaited = object("", ["apiVersion", "kind", "namespace", "name"].map(|name| (name, text(""))));
+    let shared = [
+        ("waitingFor", list("Up to ten of the objects that it waits for.", awaited)),
+        ("recordSerial", typed("integer", "Of the newest record. An older one, as from a backup, stops the object.")),
+        ("lastHandledReconcileAt", text("The annotation tfbridge.dev/reconcile-at as it was at the last check.")),
+    ];
+    object("What the bridge last saw and did. Nothing here is secret.", common().into_iter().chain(own).chain(shared))
 }
 
 fn common() -> [(&'static str, Json); 3] {

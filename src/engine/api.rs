@@ -27,7 +27,10 @@ use crate::{
     manifest::{Manifest, ObjectRef},
     plan::reviewed::ReviewedPlan,
     plugin::RatePriority,
-    status::Status,
+    status::{
+        Status,
+        audit::{Approval, AuditEntry},
+    },
     value::Value,
 };
 
@@ -116,6 +119,8 @@ pub struct Request {
     pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.
     pub reviewed: Option<ReviewedPlan>,
+    /// The approval of its instance that covers its change, for the audit. In a cluster an annotation has it.
+    pub granted: Option<Approval>,
     /// What the passes of one local run read and open only once. It does not travel to a sidecar.
     pub shared: Option<Arc<SharedReads>>,
     /// A data source's answer is shared only among passes that have the same. It does not travel either.
@@ -170,6 +175,8 @@ pub struct Outcome {
     pub operation: Option<String>,
     /// What this call did to the remote object or the record.
     pub done: Option<Done>,
+    /// The entries that this call adds to the history, to be published once `record` is stored.
+    pub audit: Vec<AuditEntry>,
     /// What the Secret of `spec.writeSecret` should hold.
     pub secret: Option<WrittenSecret>,
     /// Names by its ID the remote object that the record manages.

@@ -30,6 +30,7 @@ pub use self::{
     reads::SharedReads,
     record::{
         export::export,
+        history::history_of,
         inspect::{RecordedObject, is_imported, superseding, with_state_texts},
         instance::{InstanceRecord, public_outputs},
         moving::Movable,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Done, Next, Outcome, RecordChange, Verb, WrittenSecret,
+    apply::audit,
     pass::{Notes, Pass},
     record::{Progress, Record},
     resolve::write_secret,
@@ -80,7 +81,9 @@ impl Draft {
             let stored = pass.request.record.as_deref().and_then(|bytes| Record::decode(bytes).ok());
             self.record = stored.unwrap_or_else(|| Record::new(pass.id().clone()));
             (self.is_open, self.findings.done, self.findings.adopted) = (false, None, false);
+            self.notes.audit.clear();
         }
+        self.audit_custody(pass);
         let secret = self.secret(pass, &mut stop);
         let next = stop.next.unwrap_or_else(|| next_after(pass, stop.reason));
         self.record.tidy();
@@ -111,6 +114,7 @@ impl Draft {
             next,
             operation: findings.operation,
             done: findings.done,
+            audit: notes.audit,
             secret,
             claim: kept.claim,
             adopted: findings.adopted,
@@ -124,6 +128,18 @@ impl Draft {
             old_names: record.old_names(),
             has_former_sources: findings.has_former_sources,
         }
+    }
+
+    /// An operation makes its own entry.
+    fn audit_custody(&mut self, pass: &Pass) {
+        let Some(done) = self.findings.done.filter(|_| self.findings.operation.is_none()) else { return };
+        let id = match done {
+            Done::Abandoned | Done::HandedOver => self.stored.ids.first().map(String::as_str),
+            _ => self.record.current().and_then(|object| object.public_id()),
+        };
+        let entry = audit::of_custody(pass, done, id);
+        self.record.note_done(entry.clone());
+        self.notes.audit.push(entry);
     }
 
     fn untracked(&self, pass: &Pass, after: &Snapshot, next: Next) -> Vec<String> {
@@ -173,6 +189,7 @@ impl Draft {
             observed_generation: pass.manifest.metadata.generation,
             conditions: last.conditions.clone(),
             record_serial,
+            last_handled_reconcile_at: pass.manifest.reconcile_request(),
             plan: self.findings.plan.take(),
             drift: std::mem::take(&mut self.findings.drift),
             problems,
@@ -190,6 +207,7 @@ impl Draft {
             _ => self.record.describe(&mut status, &now),
         }
         status.set_synced(stop.reason, &stop.message, &now);
+        status.wait_for(&stop.awaited);
         if pass.engine.policy.fits_status {
             status.fit_beside(pass.manifest.raw_spec());
         }

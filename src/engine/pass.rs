@@ -11,7 +11,7 @@ use crate::{
     manifest::{Class, ConfigRef, Lifecycle, Manifest, Mode, ObjectRef, Replace},
     plugin::{Borrower, PluginError, Reply},
     schema::Block,
-    status::{FOR_PROVIDER, PlanSummary, Problem, Reason, Secrets, diagnostics::Translator},
+    status::{FOR_PROVIDER, PlanSummary, Problem, Reason, Secrets, audit::AuditEntry, diagnostics::Translator},
     value::Entries,
 };
 
@@ -57,6 +57,8 @@ pub struct Notes {
     pub looked_up: Vec<ObjectRef>,
     /// For [`super::Outcome::assumed_free`].
     pub assumed_free: Vec<String>,
+    /// For [`super::Outcome::audit`].
+    pub audit: Vec<AuditEntry>,
 }
 
 impl<'a> Pass<'a> {

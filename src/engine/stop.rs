@@ -2,7 +2,7 @@
 
 use super::Next;
 use crate::{
-    manifest::PAUSED_ANNOTATION,
+    manifest::{ObjectRef, PAUSED_ANNOTATION},
     plugin::{PluginError, Reply},
     schema::Diagnostic,
     status::{Problem, ProblemReason, Reason, Secrets, clipped, diagnostics::Translator},
@@ -18,6 +18,8 @@ pub struct Stop {
     pub problems: Vec<Problem>,
     /// The accepted import IDs, after an import has failed.
     pub import_formats: Vec<String>,
+    /// The objects that it waits for.
+    pub awaited: Vec<ObjectRef>,
     /// Where it does not follow from the reason.
     pub next: Option<Next>,
     /// The record of the request stays as it is, whatever the pass has done to its copy.
@@ -26,8 +28,8 @@ pub struct Stop {
 
 impl Stop {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        let (problems, import_formats) = Default::default();
-        Self { reason, message: message.into(), problems, import_formats, next: None, discards_changes: false }
+        let (problems, import_formats, awaited) = Default::default();
+        Self { reason, message: message.into(), problems, import_formats, awaited, next: None, discards_changes: false }
     }
 
     pub fn paused() -> Self {
@@ -53,6 +55,10 @@ impl Stop {
 
     pub fn waiting(message: impl Into<String>) -> Self {
         Self::new(Reason::WaitingForDependency, message)
+    }
+
+    pub fn awaiting<'a>(self, objects: impl IntoIterator<Item = &'a ObjectRef>) -> Self {
+        Self { awaited: objects.into_iter().cloned().collect(), ..self }
     }
 
     pub fn then(self, next: Next) -> Self {

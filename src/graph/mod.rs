@@ -4,7 +4,9 @@
 mod cascade;
 mod dependencies;
 mod edges;
+pub mod health;
 mod order;
+pub mod overview;
 mod owners;
 mod sharing;
 mod successors;

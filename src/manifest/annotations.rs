@@ -13,14 +13,18 @@ pub const PREVENT_DESTROY_ANNOTATION: &str = "tfbridge.dev/prevent-destroy";
 pub const PAUSED_ANNOTATION: &str = "tfbridge.dev/paused";
 pub const MOVE_TO_ANNOTATION: &str = "tfbridge.dev/move-to";
 pub const PROVIDER_META_ANNOTATION: &str = "tfbridge.dev/provider-meta";
+/// Each new value asks for a check.
+pub const RECONCILE_ANNOTATION: &str = "tfbridge.dev/reconcile-at";
+/// On a child, from its instance: the approval that covers its next change. It approves nothing, and is only reported.
+pub const GRANTED_ANNOTATION: &str = "tfbridge.dev/granted";
 const PREFIX: &str = "tfbridge.dev/";
 const FLAGS: [&str; 2] = [PREVENT_DESTROY_ANNOTATION, PAUSED_ANNOTATION];
+const TEXTS: [&str; 6] =
+    [APPROVE_ANNOTATION, MOVE_TO_ANNOTATION, ADDRESS_ANNOTATION, PROVIDER_META_ANNOTATION, RECONCILE_ANNOTATION, GRANTED_ANNOTATION];
 
 /// A warning for each annotation that looks like ours and has no effect.
 pub fn annotation_warnings(object: &Json) -> Vec<Problem> {
-    let known = || {
-        FLAGS.into_iter().chain([APPROVE_ANNOTATION, MOVE_TO_ANNOTATION, ADDRESS_ANNOTATION, PROVIDER_META_ANNOTATION])
-    };
+    let known = || FLAGS.into_iter().chain(TEXTS);
     let warning = |(key, value): (&String, &Json)| {
         let name = key.strip_prefix(PREFIX)?;
         let field = format!("metadata.annotations[{key:?}]");

@@ -1,6 +1,7 @@
 //! What users write: objects, their specs, and the way from a spec to a provider's configuration.
 
 pub mod annotations;
+pub mod approver;
 pub mod compiled;
 pub mod config;
 pub mod document;
@@ -18,6 +19,7 @@ pub mod typed;
 pub mod write_secret;
 
 pub use annotations::*;
+pub use approver::FIELD_MANAGER;
 pub use compiled::{Compiled, Expressions, Trees};
 pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation};
 pub use references::{config_needs, find_cycle, with_needs_of_configs, written_by};

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::schema::names;
+use crate::{schema::names, status::Awaited};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
@@ -124,6 +124,19 @@ impl ObjectRef {
             (_, names::CLUSTER_PROVIDER_CONFIG) => Class::ClusterProviderConfig,
             _ => Class::Resource,
         }
+    }
+}
+
+impl From<&ObjectRef> for Awaited {
+    fn from(object: &ObjectRef) -> Self {
+        let ObjectRef { kind, namespace, name, .. } = object.clone();
+        Self { api_version: object.api_version(), kind, namespace, name }
+    }
+}
+
+impl From<&Awaited> for ObjectRef {
+    fn from(Awaited { api_version, kind, namespace, name }: &Awaited) -> Self {
+        Self::new(group_of(api_version), kind, namespace, name)
     }
 }
 

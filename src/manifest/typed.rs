@@ -10,10 +10,11 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{
-    APPROVE_ANNOTATION, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, Replace, Spec, Trees,
+    APPROVE_ANNOTATION, ObjectRef, PAUSED_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ProviderSpec, RECONCILE_ANNOTATION,
+    Replace, Spec, Trees,
     module::{HELD_FINALIZER, INSTANCE_LABEL},
 };
-use crate::status::{Problem, ProblemReason, Reason, Status};
+use crate::status::{Problem, ProblemReason, Reason, Status, clipped};
 
 /// The fields of `lifecycle` whose value cannot ask to keep the object.
 const HARMLESS: [&str; 8] = [
@@ -149,6 +150,16 @@ impl Manifest {
 
     pub fn is_paused(&self) -> bool {
         self.is_flagged(PAUSED_ANNOTATION)
+    }
+
+    /// The latest request for a check, as a status repeats it.
+    pub fn reconcile_request(&self) -> Option<String> {
+        self.annotation(RECONCILE_ANNOTATION).filter(|_| self.id.has_record()).map(|text| clipped(text, 256))
+    }
+
+    /// Whether that request has no answer yet.
+    pub fn awaits_check(&self) -> bool {
+        self.reconcile_request().is_some_and(|asked| self.status().last_handled_reconcile_at != Some(asked))
     }
 
     pub fn prevents_destroy(&self) -> bool {

@@ -58,7 +58,7 @@ impl Petition {
     pub fn grant(&self) -> Grant {
         let ReviewedPlan { action, fields, forcing, .. } = ReviewedPlan::of(&self.plan, true);
         let (object, basis, follows) = (self.object.clone(), self.basis.clone(), self.source.is_some());
-        Grant { object, action, basis, fields, forcing, follows, plan: None }
+        Grant { object, action, basis, fields, forcing, follows, plan: None, approval: None }
     }
 
     fn shown(&self) -> PlannedResource {

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{manifest::ObjectRef, statefile::address::Address, status::Action};
+use crate::{
+    manifest::ObjectRef,
+    statefile::address::Address,
+    status::{Action, audit::Approval},
+};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -53,6 +57,9 @@ pub struct Grant {
     pub follows: bool,
     /// The child's own plan that it was spent on.
     pub plan: Option<String>,
+    /// Where it came from, for the audit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
 }
 
 impl Child {

@@ -305,6 +305,7 @@ impl Run {
         let writers = unit.needs.iter().filter_map(|id| self.stack.writers.get(id));
         let related = unit.needs.iter().chain(writers).filter_map(|id| Some((id.clone(), self.related(id, view)?)));
         let (related, last_serial) = (related.collect(), unit.state().last_serial);
+        let granted = unit.state().granted.clone();
         let mut returned_readers = unit.state().summary.awaits.clone();
         returned_readers.retain(|reader| self.unit(reader).is_some_and(|it| it.goal == Goal::Converge));
         Request {
@@ -321,6 +322,7 @@ impl Run {
             shared: Some(self.context.reads.clone()),
             only_listed_types: self.context.cluster.is_some(),
             last_serial,
+            granted,
             ..Request::default()
         }
     }

@@ -9,11 +9,11 @@ use super::instance::local::Instance;
 use crate::{
     engine::{Done, Outcome, RecordChange, RecordSummary, ReviewedPlan, Stop, WrittenSecret},
     graph::{AffectedReader, Links},
-    manifest::{Lifecycle, Manifest, ObjectRef, Replace, stack::Object},
+    manifest::{Lifecycle, Manifest, ObjectRef, stack::Object},
     schema::ResourceSchema,
     source::{Location, Origin, SourceError},
     statefile::address::{ADDRESS_ANNOTATION, Address},
-    status::{Action, ConditionType, Problem, Reason, Status},
+    status::{Action, ConditionType, PlanSummary, Problem, Reason, Status, audit::Approval},
     terraform::Condition,
     value::Value,
 };
@@ -106,6 +106,10 @@ pub struct State {
     pub conditions: Vec<Condition>,
     /// The instance whose approval covers its plan.
     pub parent: Option<ObjectRef>,
+    /// That approval, once it is given.
+    pub granted: Option<Approval>,
+    /// Of an instance: the plan that this apply has an approval for, and since when.
+    pub approved_plan: Option<(PlanSummary, jiff::Timestamp)>,
     /// It is not applied, because that approval is lacking.
     pub is_held: bool,
     /// It is an instance whose unwanted children go with no approval, because `--prune` was given.
@@ -220,10 +224,7 @@ impl Unit {
 
     /// The id of its plan, if that waits and an approval would release it.
     pub fn awaited_approval(&self) -> Option<String> {
-        let status = self.status();
-        let plan =
-            status.plan.as_ref().filter(|plan| !plan.id.is_empty() && !plan.refused && awaits_person(&status))?;
-        (plan.action != Action::Replace || self.lifecycle().replace != Replace::Never).then(|| plan.id.clone())
+        self.manifest.awaited_approval(&self.status()).map(str::to_owned)
     }
 
     /// The same, unless it is a child, whose instance asks in its place.
@@ -250,16 +251,7 @@ impl Unit {
     }
 
     pub fn awaits_person(&self) -> bool {
-        awaits_person(&self.status())
-    }
-}
-
-fn awaits_person(status: &Status) -> bool {
-    use Reason::*;
-    match status.reason() {
-        Some(NotConverging) => status.plan.as_ref().is_some_and(|plan| plan.awaits_approval),
-        Some(InvalidRecord) => status.plan.is_some(),
-        reason => matches!(reason, Some(ReplacementRequired | ApprovalRequired | RemoteMissing | CreateOutcomeUnknown)),
+        self.status().awaits_person()
     }
 }
 

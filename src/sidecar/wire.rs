@@ -206,6 +206,7 @@ impl From<Outcome> for pb::ResourceResponse {
             wait_milliseconds: wait.as_millis().try_into().unwrap_or(u64::MAX),
             operation: outcome.operation.unwrap_or_default(),
             done: done.into(),
+            audit: outcome.audit.iter().map(text).collect(),
             secret: outcome.secret.and_then(known_secret),
             claim: outcome.claim.unwrap_or_default(),
             adopted: outcome.adopted,
@@ -281,6 +282,8 @@ impl TryFrom<pb::ResourceResponse> for Outcome {
             next,
             operation: unless_empty(response.operation),
             done,
+            // An entry that cannot be read must not cost the record that came with it.
+            audit: response.audit.iter().filter_map(|entry| parse("audit", entry).ok()).collect(),
             secret,
             claim: unless_empty(response.claim),
             adopted: response.adopted,

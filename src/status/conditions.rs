@@ -145,6 +145,7 @@ impl Status {
     /// Sets Synced, and Reconciling or Stalled as they follow from it.
     pub fn set_synced(&mut self, reason: Reason, message: &str, now: &str) {
         let name = format!("{reason:?}");
+        self.waiting_for.clear();
         self.set(ConditionType::Synced, reason.is_synced(), name.clone(), message, now);
         let working = !reason.is_synced() && !reason.is_stalled() && reason != Reason::Paused;
         for (kind, present) in [(ConditionType::Reconciling, working), (ConditionType::Stalled, reason.is_stalled())] {

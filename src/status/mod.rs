@@ -1,5 +1,6 @@
 //! The `status` of a managed resource or an instance, as the controller writes it and the local runner prints it.
 
+pub mod audit;
 mod conditions;
 pub mod diagnostics;
 mod fit;
@@ -18,6 +19,7 @@ pub use secrets::Secrets;
 
 pub const FOR_PROVIDER: &str = "spec.forProvider";
 pub const AT_PROVIDER: &str = "status.atProvider";
+const MAX_AWAITED: usize = 10;
 
 /// Nothing in a status is secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,9 @@ pub struct Status {
     pub at_provider: Option<Json>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// It goes with Synced, and is cleared whenever that is set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<Awaited>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSummary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -42,6 +47,9 @@ pub struct Status {
     /// Of the newest record that was stored. It shows when an older one has been restored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record_serial: Option<u64>,
+    /// The value of the annotation `reconcile-at` when it was last checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile_at: Option<String>,
     /// This and the next two are an instance's. A Module has a revision too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
@@ -49,6 +57,17 @@ pub struct Status {
     pub outputs: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Tally>,
+}
+
+/// An object that another waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Awaited {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -141,7 +160,7 @@ pub struct Change {
     pub forces_replacement: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Cause {
     /// The field was edited since the last apply.
     Spec,
@@ -173,6 +192,35 @@ pub struct ImportHelp {
 impl Status {
     pub fn errors(&self) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(|problem| problem.is_error())
+    }
+
+    /// Whether the remote object has left the spec, and the plan that would bring it back is not being applied.
+    pub fn has_unrepaired_drift(&self) -> bool {
+        let changes = self
+            .plan
+            .iter()
+            .flat_map(|plan| plan.changes.iter().chain(plan.resources.iter().flat_map(|it| &it.changes)));
+        let is_drifted =
+            self.reason() == Some(Reason::RemoteMissing) || changes.into_iter().any(|it| it.cause == Cause::Remote);
+        is_drifted && self.reason() != Some(Reason::Applying)
+    }
+
+    /// Call it after [`Self::set_synced`].
+    pub fn wait_for(&mut self, objects: impl IntoIterator<Item = impl Into<Awaited>>) {
+        let distinct = std::collections::BTreeSet::from_iter(objects.into_iter().map(Into::into));
+        self.waiting_for = distinct.into_iter().take(MAX_AWAITED).collect();
+    }
+
+    /// Whether its plan waits for a person, be it one that no approval releases.
+    pub fn awaits_person(&self) -> bool {
+        use Reason::*;
+        match self.reason() {
+            Some(NotConverging) => self.plan.as_ref().is_some_and(|plan| plan.awaits_approval),
+            Some(InvalidRecord) => self.plan.is_some(),
+            reason => {
+                matches!(reason, Some(ReplacementRequired | ApprovalRequired | RemoteMissing | CreateOutcomeUnknown))
+            }
+        }
     }
 
     pub fn action(&self) -> Action {

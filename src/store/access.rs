@@ -1,5 +1,7 @@
 //! A cluster's objects and records, for commands that run outside the controller.
 
+pub mod visible;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
@@ -10,10 +12,10 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::{authentication::v1::SelfSubjectReview, core::v1::Secret};
 use kube::{
     Config,
-    api::ListParams,
+    api::{Api, ListParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::ListMeta,
 };
@@ -29,14 +31,17 @@ use super::{
 use crate::{
     cluster::{self, ApiError, Cluster, Kind, decode, leases::Leases, meta::IN_USE_DOMAIN},
     graph::Links,
-    manifest::{Manifest, ObjectRef},
+    manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef, RECONCILE_ANNOTATION},
     schema::names,
+    status::clipped,
     system::SystemClock,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const CONCURRENT_LISTS: usize = 8;
 const PAGE: u32 = 500;
+const APPROVER: &str = "tfbridge-approve";
+const MAX_MANAGER: usize = 128;
 
 #[derive(Deserialize)]
 struct Page {
@@ -234,14 +239,14 @@ impl Access {
 
     async fn list_all(&self, kinds: Vec<Kind>, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
         let lists = stream::iter(kinds).map(|kind| async move {
-            self.list(&kind, namespace).await.with_context(|| format!("cannot list {}.{}", kind.plural, kind.group))
+            self.list(&kind, namespace, "").await.with_context(|| format!("cannot list {}.{}", kind.plural, kind.group))
         });
         lists.buffered(CONCURRENT_LISTS).try_concat().await
     }
 
-    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> anyhow::Result<Vec<Json>> {
+    async fn list(&self, kind: &Kind, namespace: Option<&str>, selector: &str) -> anyhow::Result<Vec<Json>> {
         let collection = kind.collection(namespace);
-        let (mut objects, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
+        let (mut objects, mut params) = (Vec::new(), ListParams::default().labels(selector).limit(PAGE));
         loop {
             let reply = self.cluster.client().request_text(collection.list(&params)?).await.map_err(ApiError::from)?;
             let page: Page = serde_json::from_str(&reply).ok().context("the reply cannot be parsed")?;
@@ -255,12 +260,28 @@ impl Access {
     }
 
     /// Returns false, and changes nothing, if the object is no longer as it was `seen`.
-    pub async fn annotate(&self, seen: &Manifest, key: &str, value: &str) -> anyhow::Result<bool> {
-        let metadata = json!({"resourceVersion": seen.metadata.resource_version, "annotations": {key: value}});
-        match self.cluster.patch(&seen.id, &json!({"metadata": metadata})).await {
+    pub async fn approve(&self, seen: &Manifest, plan: &str) -> anyhow::Result<bool> {
+        let metadata =
+            json!({"resourceVersion": seen.metadata.resource_version, "annotations": {APPROVE_ANNOTATION: plan}});
+        match self.cluster.patch_as(&self.approver().await, &seen.id, &json!({"metadata": metadata})).await {
             Err(error) if error.is_conflict() => Ok(false),
             patched => Ok(patched?.is_some()),
         }
+    }
+
+    /// The field manager of an approval, which the audit reports. It has the user's name, if the API server tells that.
+    async fn approver(&self) -> String {
+        let reviews = Api::<SelfSubjectReview>::all(self.cluster.client());
+        let review = reviews.create(&PostParams::default(), &SelfSubjectReview::default()).await.ok();
+        let user = review.and_then(|review| review.status?.user_info?.username);
+        let user = user.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c.is_ascii_graphic()));
+        clipped(&user.map_or(APPROVER.to_owned(), |name| format!("{APPROVER}:{name}")), MAX_MANAGER)
+    }
+
+    /// Returns whether the object is still there.
+    pub async fn ask_for_check(&self, id: &ObjectRef, token: &str) -> anyhow::Result<bool> {
+        let patch = json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: token}}});
+        Ok(self.cluster.patch_as("tfbridge-reconcile", id, &patch).await?.is_some())
     }
 
     /// The resources that have a record.

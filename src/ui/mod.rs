@@ -6,8 +6,11 @@
 
 pub mod errors;
 pub mod excerpt;
+pub mod findings;
+pub mod history;
 pub mod markdown;
 pub mod progress;
 pub mod render;
 pub mod signals;
 pub mod terminal;
+pub mod tree;

@@ -14,6 +14,7 @@ use crate::{
         Unit,
         action::{PlannedAction, Rest, plan_summary},
     },
+    schema::names,
     status::{
         AT_PROVIDER, Action, Cause, Change, ConditionType, Drift, FOR_PROVIDER, PlanSummary, Problem, Reason, Status,
     },
@@ -47,6 +48,18 @@ pub fn title(id: &ObjectRef) -> String {
     }
 }
 
+/// The words that name it to a command.
+pub fn argument(id: &ObjectRef) -> String {
+    let provider = names::label_of(&id.group).unwrap_or(&id.group);
+    format!("{}.{provider}/{} -n {}", id.kind, id.name, id.namespace)
+}
+
+/// A heading with its lines below it.
+pub(super) fn paragraph(heading: &str, lines: &[String]) -> String {
+    let body: String = lines.iter().flat_map(|text| text.lines()).map(|line| format!("{INDENT}{line}\n")).collect();
+    format!("{heading}\n{body}\n")
+}
+
 pub fn plan(units: &[&Unit], rest: &Rest) -> String {
     let lines = String::from_iter(rest.0.iter().map(|(_, line)| format!("{}\n\n", harmless(line))));
     format!("{}{lines}{}\n", resources(units.iter().copied()), paint(BOLD, &plan_summary(units, rest)))
@@ -78,8 +91,7 @@ pub fn resource(unit: &Unit) -> Option<String> {
         lines.extend(import.formats.iter().map(|format| harmless(&format!("import ID format: {format}"))));
     }
     lines.extend(waiting(&status));
-    let body: String = lines.iter().flat_map(|text| text.lines()).map(|line| format!("{INDENT}{line}\n")).collect();
-    Some(format!("{}\n{body}\n", heading(unit, action, &status)))
+    Some(paragraph(&heading(unit, action, &status), &lines))
 }
 
 fn heading(unit: &Unit, action: PlannedAction, status: &Status) -> String {
@@ -158,7 +170,7 @@ fn side(change: &Change, json: Option<&Json>) -> Option<String> {
     Some(placeholders.fold(text, |text, (_, word)| text.replace(&format!("\"{word}\""), word)))
 }
 
-fn change(change: &Change, action: Action) -> String {
+pub(super) fn change(change: &Change, action: Action) -> String {
     let [before, after] = [&change.before, &change.after].map(|json| side(change, json.as_ref()));
     let is_hidden = change.sensitive && before.is_none() && after.is_none();
     let after = after.or_else(|| change.unknown.then(|| paint(DIM, UNKNOWN)));
@@ -185,7 +197,7 @@ fn change(change: &Change, action: Action) -> String {
     format!("{mark} {}: {values}{note}", short(&change.field))
 }
 
-fn drift(drift: &Drift) -> String {
+pub(super) fn drift(drift: &Drift) -> String {
     let shown =
         if drift.sensitive { paint(DIM, SENSITIVE) } else { value(drift.value.as_ref().unwrap_or(&Json::Null)) };
     format!("= {}: {shown}{}", short(&drift.field), paint(DIM, "  # drift: not in the spec, left alone"))

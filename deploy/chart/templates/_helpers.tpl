@@ -47,6 +47,30 @@ capabilities: {drop: [ALL]}
 {{- toJson $groups }}
 {{- end }}
 
+{{/* A JSON array of the API groups that have resources or instances. */}}
+{{- define "tfbridge.managedGroups" -}}
+{{- append (include "tfbridge.groups" . | fromJsonArray) "modules.tfbridge.dev" | toJson }}
+{{- end }}
+
+{{/* Binds an admission policy in the namespaces that are served. Takes root and name. */}}
+{{- define "tfbridge.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  labels:
+    {{- include "tfbridge.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [Deny]
+  {{- with include "tfbridge.namespaces" .root | fromJsonArray }}
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+  {{- end }}
+{{- end }}
+
 {{/* A JSON array of the shards, with their defaults filled in. Without shards, one that has no name. */}}
 {{- define "tfbridge.shards" -}}
 {{- $shards := dict }}

@@ -30,7 +30,7 @@ impl Command {
             Self::Run(run) => run.run(common).await?,
         };
         match common.output {
-            Format::Text => terminal::print(&report.text())?,
+            Format::Text | Format::Dot | Format::Mermaid => terminal::print(&report.text())?,
             Format::Json => terminal::print_json(&report.json)?,
             Format::Junit => terminal::print(&report.junit()?)?,
             Format::Markdown => terminal::print(&report.markdown())?,

@@ -178,7 +178,7 @@ impl<'a> Wanted<'a> {
     }
 }
 
-pub(super) fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
+pub fn find(store: &Store, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
     find_among(store, store.given_away()?, wanted, namespace)
 }
 
@@ -188,16 +188,26 @@ fn find_among(
     wanted: &str,
     namespace: Option<&str>,
 ) -> anyhow::Result<ObjectRef> {
+    let found = search(store, others, wanted, namespace)?;
+    found.with_context(|| format!("there is no record of {wanted:?}; `tfbridge state list` shows them all"))
+}
+
+/// `others` count as if the store had them.
+pub fn search(
+    store: &impl RecordStore,
+    others: Vec<ObjectRef>,
+    wanted: &str,
+    namespace: Option<&str>,
+) -> anyhow::Result<Option<ObjectRef>> {
     let all = BTreeSet::from_iter(store.list()?.into_iter().chain(others));
-    let found = match wanted.parse::<Address>() {
+    match wanted.parse::<Address>() {
         Ok(address) => {
             let all = all.into_iter().filter(|id| namespace.is_none_or(|namespace| namespace == id.namespace));
             let has_it = |id: &ObjectRef| summary(store, id).is_ok_and(|it| it.address.as_ref() == Some(&address));
-            only(all.filter(has_it).collect(), wanted)?
+            only(all.filter(has_it).collect(), wanted)
         }
-        Err(_) => pick(all.into_iter().collect(), wanted, namespace)?,
-    };
-    found.with_context(|| format!("there is no record of {wanted:?}; `tfbridge state list` shows them all"))
+        Err(_) => pick(all.into_iter().collect(), wanted, namespace),
+    }
 }
 
 pub fn pick(mut found: Vec<ObjectRef>, wanted: &str, namespace: Option<&str>) -> anyhow::Result<Option<ObjectRef>> {

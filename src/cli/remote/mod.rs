@@ -2,15 +2,22 @@
 
 pub mod approve;
 pub mod records;
+pub mod reconcile;
+pub mod status;
 pub mod transfer;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Args;
 
-use self::{approve::Approval, transfer::Direction};
-use super::{Common, Format};
-use crate::{runner::preview::Source, store::access::Address};
+use self::transfer::Direction;
+use super::{Common, Format, local::state::Wanted};
+use crate::{
+    manifest::ObjectRef,
+    runner::preview::Source,
+    store::access::{Access, Address, visible::Visible},
+    ui::terminal,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster options")]
@@ -110,28 +117,40 @@ impl Transfer {
     }
 }
 
+/// Which namespaces a command is about.
 #[derive(Args)]
-pub struct Approve {
-    /// The resource; KIND.PROVIDER/NAME where two providers have that kind
-    #[arg(value_name = "KIND/NAME")]
-    resource: String,
-    /// Approve only if the waiting plan has this id
-    #[arg(value_name = "PLAN_ID")]
-    plan: Option<String>,
-    /// Its namespace [default: the context's]
+pub struct Namespaces {
+    /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
-    #[command(flatten)]
-    kube: Kube,
+    /// All namespaces
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
 }
 
-impl Approve {
-    pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
-        let Self { resource, plan, namespace, yes, kube } = self;
-        let json = common.output == Format::Json;
-        approve::approve(Approval { address: kube.into(), resource, namespace, plan, yes, json }).await
+impl Namespaces {
+    /// `None` for all.
+    fn one<'a>(&'a self, access: &'a Access) -> Option<&'a str> {
+        (!self.all_namespaces).then(|| self.namespace.as_deref().unwrap_or(&access.default_namespace))
     }
+}
+
+/// The name that a person means by `KIND/NAME`.
+pub async fn resolve(access: &Access, wanted: &str, namespace: Option<&str>) -> anyhow::Result<ObjectRef> {
+    let Wanted { kind, provider, name } = Wanted::parse(wanted)?;
+    access.resolve(kind, provider, namespace.unwrap_or(&access.default_namespace), name).await
+}
+
+pub fn absence(id: &ObjectRef) -> String {
+    let place = if id.namespace.is_empty() { String::new() } else { format!(" in the namespace {}", id.namespace) };
+    format!("there is no {id}{place}")
+}
+
+pub fn note_forbidden(visible: &Visible) {
+    let Some(first) = visible.forbidden.first() else { return };
+    let more = match visible.forbidden.len() - 1 {
+        0 => String::new(),
+        more => format!(" and {more} more kinds"),
+    };
+    terminal::note(&format!("this leaves out {}.{}{more}, which you may not list", first.plural, first.group));
 }

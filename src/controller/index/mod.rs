@@ -42,6 +42,8 @@ struct Entry {
     selected: bool,
     settled: bool,
     reason: Option<Reason>,
+    /// In the order of [`DRIFT_STATES`].
+    drift: [bool; 2],
     object: Option<Arc<Manifest>>,
 }
 
@@ -62,6 +64,8 @@ pub struct Index {
 /// The name of the watch on CRDs, which starts the others.
 pub const CRD_WATCH: &str = "CustomResourceDefinition";
 pub const RECORD_WATCH: &str = "the records";
+/// Drift that a plan would undo, and drift in fields that the spec leaves alone.
+const DRIFT_STATES: [&str; 2] = ["unrepaired", "unmanaged"];
 
 fn has_status(object: &ObjectRef) -> bool {
     object.is_config() || object.has_record() || matches!(object.class(), Class::Provider | Class::Module | Class::InputGrant)
@@ -140,6 +144,10 @@ impl Index {
             selected: !key.has_record() || self.selector.matches(&object.metadata.labels),
             settled,
             reason: object.status().reason(),
+            drift: [
+                class == Class::Resource && object.status().has_unrepaired_drift(),
+                !object.status().drift.is_empty(),
+            ],
             object: is_kept_whole(key).then(|| object.clone()),
         };
         let old = self.entries.get(key);
@@ -321,6 +329,17 @@ impl Index {
         let mut counts = HashMap::new();
         for (key, entry) in self.entries.iter().filter(|(key, entry)| entry.selected && key.has_record()) {
             *counts.entry((key.group.clone(), key.kind.clone(), entry.reason)).or_default() += 1;
+        }
+        counts
+    }
+
+    /// How many of this shard's resources have drifted, by group, kind and state. A kind with none has zeros.
+    pub fn drift_census(&self) -> BTreeMap<(String, String, &'static str), i64> {
+        let mut counts = BTreeMap::new();
+        for (key, entry) in self.entries.iter().filter(|(key, it)| it.selected && key.class() == Class::Resource) {
+            for (state, has_it) in DRIFT_STATES.into_iter().zip(entry.drift) {
+                *counts.entry((key.group.clone(), key.kind.clone(), state)).or_default() += i64::from(has_it);
+            }
         }
         counts
     }

@@ -79,6 +79,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
         store_moved(context, child, record).await?;
     }
     persist::outcome(context, key, &mut stored, &outcome, false).await?;
+    report::effects(context, &object, &outcome).await;
     if outcome.record != Default::default() {
         // A secret output changes the record and not the status.
         context.update(|index| index.wake_dependents(key, Priority::Urgent));
@@ -233,6 +234,7 @@ async fn conclude(
         let message =
             format!("The children that are no longer wanted are kept until {reader} has followed the outputs.");
         status.set_synced(Reason::WaitingForReaders, &message, &context.clock.now_text());
+        status.wait_for([&reader]);
     }
     if let Some(problem) = refusal {
         status.set_synced(Reason::ApplyFailed, &problem.message, &context.clock.now_text());

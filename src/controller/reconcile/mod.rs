@@ -1,5 +1,6 @@
 //! What each kind of task does.
 
+mod audit;
 pub mod config;
 pub mod handover;
 pub mod in_use;

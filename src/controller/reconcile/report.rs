@@ -9,12 +9,13 @@ use k8s_openapi::{
 use kube::api::ObjectMeta;
 use serde_json::{Value as Json, json};
 
+use super::audit;
 use crate::{
     cluster::decode,
     controller::{context::Context, error::Error},
     engine::{Done, Outcome, Stop},
     manifest::{DEFAULT_NAMESPACE, Manifest, ObjectRef},
-    status::{ConditionType, Problem, ProblemReason, Readiness, Reason, Status, clipped},
+    status::{Action, ConditionType, Problem, ProblemReason, Readiness, Reason, Status, audit::AuditEntry, clipped},
 };
 
 const MAX_NOTE: usize = 1024;
@@ -121,7 +122,11 @@ pub async fn failure(context: &Context, key: &ObjectRef, error: &Error) -> Resul
 
 /// Publishes what a call did, once its record is stored.
 pub async fn effects(context: &Context, object: &Manifest, outcome: &Outcome) {
-    if let Some(what) = outcome.done {
+    for entry in &outcome.audit {
+        audit::publish(context, object, entry).await;
+    }
+    // An older sidecar sends no entries, and an older record has none for its intent.
+    if let Some(what) = outcome.done.filter(|_| outcome.audit.is_empty()) {
         done(context, object, what).await;
     }
     for id in &outcome.untracked {
@@ -135,24 +140,29 @@ pub async fn untracked(context: &Context, object: &Manifest, id: &str) {
     event(context, object, true, "Untracked", &note).await;
 }
 
+/// For a change of which no more is known.
 pub async fn done(context: &Context, object: &Manifest, done: Done) {
-    let note = match done {
-        Done::Imported => "Imported the remote object",
-        Done::Created => "Created the remote object",
-        Done::Updated => "Updated the remote object",
-        Done::Deleted => "Deleted the remote object",
-        Done::DeletedOld => "Deleted the remote object that was replaced",
-        Done::Abandoned => "Left the remote object in place",
-        Done::HandedOver => "Left the remote object to the resource that manages it",
-    };
-    tracing::info!("{note}");
-    event(context, object, false, &format!("{done:?}"), note).await;
+    audit::publish(context, object, &AuditEntry::new(context.clock.now(), Action::None, done.into())).await;
 }
 
 async fn event(context: &Context, object: &Manifest, warning: bool, reason: &str, note: &str) {
+    event_with(context, object, warning, (reason, note), None).await;
+}
+
+pub async fn event_with(
+    context: &Context,
+    object: &Manifest,
+    warning: bool,
+    (reason, note): (&str, &str),
+    annotation: Option<(String, String)>,
+) {
     let (ObjectRef { kind, namespace, name, .. }, now) = (&object.id, Time(context.clock.now()));
     let event = Event {
-        metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{name}-")),
+            annotations: annotation.map(|it| [it].into()),
+            ..ObjectMeta::default()
+        },
         involved_object: ObjectReference {
             api_version: Some(object.id.api_version()),
             kind: Some(kind.clone()),

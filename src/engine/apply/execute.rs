@@ -15,7 +15,11 @@ use crate::{
     plan::{changes::AppliedConfig, checks::result_violations},
     plugin::{Applied, Borrower, Lease, PluginError, Providers, RatePriority, Reply, Reservation, ResourceState},
     schema::{Field, ResourceSchema},
-    status::{Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets, diagnostics},
+    status::{
+        Action, FOR_PROVIDER, Problem, ProblemReason, Reason, Secrets,
+        audit::{AuditEntry, AuditResult},
+        diagnostics,
+    },
     system::Clock,
     value::{Value, json},
 };
@@ -36,6 +40,8 @@ pub struct Operation {
     pub call: Call,
     pub change: Change,
     pub is_auditing: bool,
+    /// The provider gave no usable answer.
+    pub is_lost: bool,
     /// Keeps open the ephemeral resources that the call and the provider config were made from.
     pub reads: Arc<SharedReads>,
 }
@@ -76,6 +82,8 @@ pub struct Finished {
     pub record: Record,
     pub new_claims: Vec<String>,
     pub done: Option<Done>,
+    /// Absent if the change never started.
+    pub entry: Option<AuditEntry>,
     pub stop: Stop,
 }
 
@@ -148,7 +156,10 @@ impl Operation {
             self.record.void_attempts();
             self.record.doubt_eviction();
         }
-        Finished { record: self.record, new_claims: self.new_claims, done: succeeded.then(|| self.change.done()), stop }
+        let done = succeeded.then(|| self.change.done());
+        let otherwise = if self.is_lost { AuditResult::Unknown } else { AuditResult::Failed };
+        let entry = self.record.note_result(done.map_or(otherwise, Into::into));
+        Finished { record: self.record, new_claims: self.new_claims, done, entry, stop }
     }
 
     async fn attempt(&mut self) -> Stop {
@@ -195,6 +206,7 @@ impl Operation {
 
     /// The change may have happened.
     fn lost(&mut self, stop: Stop) -> Stop {
+        self.is_lost = true;
         self.record.lose_result(Some(stop.message.clone()));
         if !self.record.create_is_lost() {
             return Stop { reason: Reason::ApplyFailed, ..stop };

@@ -1,5 +1,6 @@
 //! From a plan that may go ahead to the intent in the record, and from there to the change and its result.
 
+pub mod audit;
 pub mod execute;
 pub mod operations;
 
@@ -16,7 +17,14 @@ use super::{
     resolve::target::Target,
     stop::{Step, Stop},
 };
-use crate::{claim::Claims, plugin::Reservation, status::Reason};
+use crate::{
+    claim::Claims,
+    plugin::Reservation,
+    status::{
+        Reason,
+        audit::{AuditEntry, AuditResult},
+    },
+};
 
 /// An operation that has run.
 pub struct Joined {
@@ -30,7 +38,7 @@ pub fn prepare(
     pass: &Pass,
     target: &Target,
     (call, change): (Call, Change),
-    approved: bool,
+    (approved, entry): (bool, AuditEntry),
     record: &mut Record,
     notes: &Notes,
 ) -> Step<Stop> {
@@ -39,6 +47,7 @@ pub fn prepare(
     let (id, message) = (engine.operations.next_id().ok_or_else(shutting_down)?, change.description());
     let attempt = change.attempt(target, &call, record);
     let intent = Intent { operation: id.clone(), action: change.action(), approved, attempt };
+    record.note_pending(audit::with_subject(entry, &change, record));
     record.announce(intent, &pass.config_ref, &pass.sources());
     let operation = Operation {
         providers: engine.providers.clone(),
@@ -51,6 +60,7 @@ pub fn prepare(
         record: record.clone(),
         secrets: notes.secrets.clone(),
         new_claims: Vec::new(),
+        is_lost: false,
         reads: pass.reads.clone(),
         call,
         change,
@@ -79,9 +89,11 @@ pub async fn follow_intent(pass: &Pass<'_>, record: &mut Record, notes: &mut Not
     };
     let Some(finished) = finished else {
         record.lose_result(None);
+        notes.audit.extend(record.note_result(AuditResult::Unknown));
         return Ok(None);
     };
     *record = finished.record.clone();
+    notes.audit.extend(finished.entry.clone());
     let mut stop = finished.stop.clone();
     let owner = claims::owner(pass, finished.new_claims.clone(), notes);
     // The name was free when it was reserved, so a doubtful holder has come by it through a restore.

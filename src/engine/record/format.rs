@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ConvergenceAttempts, Eviction, ImportCheck, InputChanges, Intent, OperationState, Record, RemoteObject,
-    ReplacementState, export::InTerraform, moving::Moves,
+    ReplacementState, export::InTerraform, history::History, moving::Moves,
 };
 use crate::{manifest, module::inventory::Inventory, plan::changes::AppliedConfig, status, value::Path};
 
@@ -72,6 +72,8 @@ struct File {
     inventory: Option<Inventory>,
     #[serde(default, skip_serializing_if = "Moves::is_none")]
     moves: Moves,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    history: History,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -289,6 +291,7 @@ impl From<File> for Record {
             terraform: file.terraform,
             inventory: file.inventory,
             moves: file.moves,
+            history: file.history,
         }
     }
 }
@@ -342,6 +345,7 @@ impl From<Record> for File {
             terraform: record.terraform,
             inventory: record.inventory,
             moves: record.moves,
+            history: record.history,
         }
     }
 }

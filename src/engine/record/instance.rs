@@ -1,5 +1,7 @@
 //! The record of an instance of a Module. Its outputs stand where a resource has its remote object, so readers take both alike.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use jiff::Timestamp;
 
@@ -9,17 +11,24 @@ use crate::{
     graph::Links,
     manifest::{Deletion, Lifecycle, Manifest, ObjectRef},
     module::{inventory::Inventory, revision},
+    status::{
+        Action, Cause, Change, PlanSummary,
+        audit::{Approval, AuditEntry, AuditResult},
+    },
     value::Value,
 };
 
 #[derive(Clone)]
 pub struct InstanceRecord {
     record: Record,
+    approved: Option<AuditEntry>,
     pub inventory: Inventory,
     /// The last that was valid.
     pub lifecycle: Lifecycle,
     /// Absent until they all have had a value.
     pub outputs: Option<Value>,
+    /// What its history has gained since it was opened.
+    pub audit: Vec<AuditEntry>,
 }
 
 impl InstanceRecord {
@@ -31,7 +40,7 @@ impl InstanceRecord {
         }
         record.ensure_key();
         let (inventory, lifecycle) = (record.inventory.clone().unwrap_or_default(), record.lifecycle.clone());
-        Ok(Self { outputs: record.ready_view(), inventory, lifecycle, record })
+        Ok(Self { outputs: record.ready_view(), inventory, lifecycle, record, approved: None, audit: Vec::new() })
     }
 
     /// Takes the instance's lifecycle, unless its spec is too broken to tell that. It never errs towards deleting.
@@ -68,9 +77,58 @@ impl InstanceRecord {
         self.record.serial
     }
 
+    /// The plan is approved. It comes into the history when the record is sealed.
+    pub fn note_approval(&mut self, plan: &PlanSummary, approval: Approval, now: Timestamp) {
+        let entry = AuditEntry::of_plan(now, plan, Some(approval));
+        self.approved = Some(AuditEntry { result: AuditResult::Approved, cause: None, ..entry });
+    }
+
+    fn note(&mut self, entry: AuditEntry) {
+        self.record.note_done(entry.clone());
+        self.audit.push(entry);
+    }
+
+    /// The children tell their own changes, but the record of one that has left is gone.
+    fn audit_inventory(&mut self, now: Timestamp) {
+        if let Some(entry) = self.approved.take() {
+            self.note(entry);
+        }
+        let mut before = self.record.inventory.clone().unwrap_or_default();
+        if before.revision != self.inventory.revision {
+            let action = if before.revision.is_empty() { Action::Create } else { Action::Update };
+            let [old, new] =
+                [&before, &self.inventory].map(|it| (!it.revision.is_empty()).then(|| it.revision.as_str().into()));
+            let change = Change {
+                field: "status.revision".into(),
+                before: old,
+                after: new,
+                cause: Cause::Spec,
+                ..Change::default()
+            };
+            self.note(AuditEntry { changes: vec![change], ..AuditEntry::new(now, action, AuditResult::Revised) });
+        }
+        let staying = HashSet::<_>::from_iter(self.inventory.children.iter().map(|child| &child.object));
+        before.children.retain(|child| !staying.contains(&child.object));
+        for child in before.children {
+            let approval = self.approval_to_delete(&child.address);
+            let entry = AuditEntry::new(now, Action::Delete, AuditResult::Removed);
+            self.note(AuditEntry { address: Some(child.address), approval, ..entry });
+        }
+    }
+
+    /// The latest, unless an earlier child of that address has used it.
+    fn approval_to_delete(&self, address: &str) -> Option<Approval> {
+        let since = self.record.history().iter().rev().take_while(|it| it.address.as_deref() != Some(address));
+        let lists =
+            |it: &&AuditEntry| it.resources.iter().any(|it| it.address == address && it.action == Action::Delete);
+        since.into_iter().find(lists)?.approval.clone()
+    }
+
     /// With its links, unless nothing has changed. Its serial is then past `last_seen`.
     pub fn seal(&mut self, last_seen: Option<u64>, now: Timestamp) -> Option<(Bytes, Links)> {
-        let (before, Self { record, inventory, lifecycle, outputs }) = (self.record.encode(), self);
+        let before = self.record.encode();
+        self.audit_inventory(now);
+        let Self { record, inventory, lifecycle, outputs, .. } = self;
         // The revision is among its sources so that whoever sees only the links can tell which revisions are in use.
         let revision =
             (!inventory.revision.is_empty()).then(|| revision::record_name(&inventory.module, &inventory.revision));

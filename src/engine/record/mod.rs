@@ -5,6 +5,7 @@
 
 pub mod export;
 mod format;
+pub mod history;
 pub mod inspect;
 pub mod instance;
 pub mod moving;
@@ -78,6 +79,7 @@ pub struct Record {
     /// Only an instance of a Module has one.
     inventory: Option<Inventory>,
     moves: moving::Moves,
+    history: history::History,
 }
 
 /// Where the record stands with the one provider call that changes something.

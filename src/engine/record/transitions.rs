@@ -84,6 +84,7 @@ impl Record {
 
     /// Drops what only a change under way, or an object, has a use for.
     pub fn tidy(&mut self) {
+        self.tidy_history();
         if self.intent().is_none() && self.replacement == ReplacementState::None {
             self.reserved = None;
         }
@@ -168,6 +169,7 @@ impl Record {
     pub fn succeed(&mut self, predecessor: &Self) {
         self.keep_serial(predecessor.serial + 1);
         self.add_granted_reads(&predecessor.granted_reads);
+        self.inherit_history(predecessor);
         self.predecessors = [&predecessor.predecessors[..], std::slice::from_ref(&predecessor.object)].concat();
         self.predecessors.retain(|name| *name != self.object);
         self.predecessors.drain(..self.predecessors.len().saturating_sub(MAX_PREDECESSORS));
@@ -323,6 +325,7 @@ impl Record {
         if self.intent().is_some_and(|intent| intent.approved) {
             self.approved_attempts = self.approved_attempts.saturating_sub(1);
         }
+        self.drop_pending();
         self.conclude();
     }
 

@@ -48,7 +48,10 @@ impl Inputs {
         let value = value.unwrap_or_else(|stop| {
             match &mut self.blocked {
                 _ if stop.reason == Reason::InvalidSpec => self.problems.extend(stop.problems),
-                Some(first) => first.message = format!("{} {}", first.message, stop.message),
+                Some(first) => {
+                    first.message = format!("{} {}", first.message, stop.message);
+                    first.awaited.extend(stop.awaited);
+                }
                 None => self.blocked = Some(stop),
             }
             Value::Unknown
@@ -141,7 +144,7 @@ fn foreign_input(pass: &Pass, reader: &ObjectRef, source: &ObjectRef, notes: &mu
 }
 
 fn object_input(pass: &Pass, target: &ObjectRef, title: &str, notes: &mut Notes) -> Step<Value> {
-    let waiting = |why: &str| Stop::waiting(format!("Waiting for {title}, which {why}."));
+    let waiting = |why: &str| Stop::waiting(format!("Waiting for {title}, which {why}.")).awaiting([target]);
     let related = pass.request.related.get(target);
     if pass.verb == Verb::Validate {
         return Ok(match target.class() {

@@ -135,6 +135,7 @@ pub fn connect<'s>(
                 reason: stop.reason,
                 message,
                 next: stop.next,
+                awaited: stop.awaited,
                 ..blame(config, CONFIG_REF, stop.problems)
             });
         }
@@ -172,7 +173,8 @@ fn config_manifest(pass: &Pass, provider: &Provider, config: &ObjectRef) -> Step
     match pass.request.related.get(config) {
         Some(found) => Ok(found.object.clone()),
         None if is_default && is_optional => Ok(Arc::default()),
-        None => Err(Stop::waiting(format!("Waiting for {config} of {}, which does not exist.", config.group))),
+        None => Err(Stop::waiting(format!("Waiting for {config} of {}, which does not exist.", config.group))
+            .awaiting([config])),
     }
 }
 

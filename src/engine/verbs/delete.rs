@@ -7,7 +7,7 @@ use crate::{
     claim::Rules,
     engine::{
         ClaimHolder, Done, Next,
-        apply::{self, execute::Change},
+        apply::{self, audit, execute::Change},
         import,
         observe::claims::{self, Claimed, Doomed, Route},
         outcome::Draft,
@@ -53,7 +53,7 @@ pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     }
     if let (Some(readers), true) = (first_seen_from(&pass.request.readers, pass.id()), pass.may_act()) {
         let message = format!("The deletion waits for {readers}, which read this object.");
-        return Ok(Stop::new(Reason::WaitingForReaders, message));
+        return Ok(Stop::new(Reason::WaitingForReaders, message).awaiting(&pass.request.readers));
     }
     if pass.lifecycle.spares_remote() {
         return Ok(conclude(pass, Some(Done::Abandoned), "The remote object is left as it is.", draft));
@@ -87,6 +87,10 @@ async fn destroy(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let facts = Facts { vanished: facts.vanished && (facts.config_changed || record.deposed().is_empty()), ..facts };
     let approved = approval::check_gate(pass, record, plan, facts)?;
     approval::check_timing(pass, record, plan, approved)?;
+    let entry = audit::of_plan(pass, plan, approved);
+    if !record.deposed().is_empty() {
+        record.note_replacement(entry.clone());
+    }
     // The current object goes last, so that one approval lasts through all the steps.
     if let Some(stop) = deposed::delete_next(pass, &target, draft).await? {
         return Ok(stop);
@@ -95,7 +99,7 @@ async fn destroy(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let Draft { record, notes, .. } = draft;
     let call = plan_destroy(pass, &target, observed.instance, None, record, notes).await?;
     record.try_deletion();
-    apply::prepare(pass, &target, (call, Change::Delete), approved, record, notes)
+    apply::prepare(pass, &target, (call, Change::Delete), (approved, entry), record, notes)
 }
 
 /// Reads the record's object as a deletion would, which renews its claims.
@@ -134,7 +138,7 @@ fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Ste
         // Only this record knows what was done to the object since the rename.
         if keeper.is_superseded_by(record) {
             let message = format!("The deletion waits for {} to take its remote object back.", keeper.owner);
-            return Err(Stop::new(Reason::WaitingForSuccessor, message).then(Next::Retry));
+            return Err(Stop::new(Reason::WaitingForSuccessor, message).awaiting([&keeper.owner]).then(Next::Retry));
         }
         record.forget_current();
         return Ok(Some(keeper));
@@ -149,12 +153,13 @@ fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Ste
     let may_want = |successor: &&Successor| {
         (!is_logical || successor.imports) && objects.iter().any(|(fields, view)| successor.may_want(fields, view))
     };
-    if let Some(successor) = first_of(pass.request.successors.iter().filter(may_want).map(|it| &it.object)) {
+    let successors = Vec::from_iter(pass.request.successors.iter().filter(may_want).map(|it| &it.object));
+    if let Some(successor) = first_of(successors.iter().copied()) {
         let message = format!(
             "The deletion waits for {successor}, which may be this resource renamed and would then take the remote \
              object over. If it is not, let it finish, or mend or delete it."
         );
-        return Err(Stop::new(Reason::WaitingForSuccessor, message).then(Next::Retry));
+        return Err(Stop::new(Reason::WaitingForSuccessor, message).awaiting(successors).then(Next::Retry));
     }
     let elapsed = |asked| pass.engine.clock.now().duration_since(asked).try_into().ok();
     match pass.manifest.metadata.deleted_at.and_then(elapsed).and_then(|elapsed| RENAME_TIME.checked_sub(elapsed)) {

@@ -3,7 +3,7 @@
 use crate::{
     engine::{
         Verb,
-        apply::{self, execute::Change},
+        apply::{self, audit, execute::Change},
         observe::{Found, Observed, claims, read},
         outcome::Draft,
         pass::{Notes, Pass},
@@ -122,7 +122,8 @@ pub async fn delete_next(pass: &Pass<'_>, target: &Target, draft: &mut Draft) ->
         }
         let call =
             plan_destroy(pass, target, observed.instance, Some(old.asked.unwrap_or_default()), record, notes).await?;
-        return apply::prepare(pass, target, (call, Change::DeleteDeposed), false, record, notes).map(Some);
+        let entry = audit::of_old_object(pass, record);
+        return apply::prepare(pass, target, (call, Change::DeleteDeposed), (false, entry), record, notes).map(Some);
     }
     Ok(None)
 }
@@ -130,8 +131,9 @@ pub async fn delete_next(pass: &Pass<'_>, target: &Target, draft: &mut Draft) ->
 /// Uses up the approval, unless that of the whole resource's deletion has to last through its other steps.
 fn approve(pass: &Pass, target: &Target, facts: Facts, Draft { record, findings, .. }: &mut Draft) -> Step<()> {
     let plan = findings.plan.insert(approval::summarise_deletion(pass, record, target));
-    approval::check_gate(pass, record, plan, facts)?;
+    let approved = approval::check_gate(pass, record, plan, facts)?;
     if pass.verb == Verb::Apply {
+        record.note_replacement(audit::of_plan(pass, plan, approved));
         record.spend_approval();
         findings.plan = Some(PlanSummary::default());
     }

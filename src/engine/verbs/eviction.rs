@@ -13,7 +13,7 @@ use crate::{
     claim::Rules,
     engine::{
         Done, Next,
-        apply::{self, execute::Change},
+        apply::{self, audit, execute::Change},
         observe::claims::{self, Doomed},
         outcome::Draft,
         pass::Pass,
@@ -25,7 +25,7 @@ use crate::{
     graph::{AffectedReader, Impact, first_seen_from},
     manifest::{ObjectRef, Replace},
     plan::{gate, id::plan_id},
-    status::{Action, Cause, PlanSummary, Reason},
+    status::{Action, Cause, PlanSummary, Reason, audit::Approval},
 };
 
 /// A source whose record lists this object.
@@ -34,6 +34,7 @@ pub struct Evictor {
     eviction: Eviction,
     /// Its latest spec still wants the replacement.
     is_waiting: bool,
+    approval: Option<Approval>,
 }
 
 fn waiting_for<'a>(pass: &Pass, readers: impl IntoIterator<Item = &'a ObjectRef>) -> Step<()> {
@@ -43,7 +44,7 @@ fn waiting_for<'a>(pass: &Pass, readers: impl IntoIterator<Item = &'a ObjectRef>
     let Some(named) = first_seen_from(readers.iter().copied(), pass.id()) else { return Ok(()) };
     let advice = if is_own(readers[0]) { "" } else { " Only that namespace can approve this." };
     let message = format!("The replacement waits for the remote object of {named} to be deleted first.{advice}");
-    Err(Stop::new(Reason::WaitingForReaders, message).then(Next::Retry))
+    Err(Stop::new(Reason::WaitingForReaders, message).awaiting(readers).then(Next::Retry))
 }
 
 fn may_replace(pass: &Pass) -> bool {
@@ -111,13 +112,14 @@ pub fn evictor(pass: &Pass) -> Option<Evictor> {
             && status.record_serial <= Some(record.serial())
             && status.observed_generation == source.object.metadata.generation
             && !source.object.is_paused();
-        Some(Evictor { source: record.object().clone(), eviction, is_waiting })
+        let approval = record.replacement_entry().and_then(|entry| entry.approval.clone());
+        Some(Evictor { source: record.object().clone(), eviction, is_waiting, approval })
     });
     evictors.max_by_key(|evictor| evictor.is_waiting)
 }
 
-/// Stops until this object's own approval or lifecycle lets it make way. Returns whether it was approved.
-fn seek_consent(pass: &Pass, source: &ObjectRef, eviction: &Eviction, draft: &mut Draft) -> Step<bool> {
+/// Stops until this object's own approval or lifecycle lets it make way. Returns the approval.
+fn seek_consent(pass: &Pass, source: &ObjectRef, eviction: &Eviction, draft: &mut Draft) -> Step<Option<Approval>> {
     let (record, current) = (&draft.record, draft.record.current());
     let life = json!([pass.manifest.metadata.uid, current.map(|object| &object.view["id"]), record.approval_epoch()]);
     let id = plan_id(record.key().as_bytes(), &json!([pass.id(), life, source, eviction.config]), false);
@@ -126,7 +128,7 @@ fn seek_consent(pass: &Pass, source: &ObjectRef, eviction: &Eviction, draft: &mu
     let plan = draft.findings.plan.insert(PlanSummary { id, action: Action::Replace, ..PlanSummary::default() });
     let approved = pass.is_approved(plan);
     if approved || is_automatic {
-        return Ok(approved);
+        return Ok(audit::of_plan(pass, plan, approved).approval.filter(|_| approved));
     }
     plan.awaits_approval = true;
     let message = format!(
@@ -140,11 +142,12 @@ fn seek_consent(pass: &Pass, source: &ObjectRef, eviction: &Eviction, draft: &mu
 
 /// One step towards deleting this object for its source's replacement.
 pub async fn make_way(pass: &Pass<'_>, evictor: Evictor, draft: &mut Draft) -> Step<Stop> {
-    let Evictor { source, eviction, is_waiting } = evictor;
+    let Evictor { source, eviction, is_waiting, approval } = evictor;
     let is_foreign = source.namespace != pass.id().namespace;
     // It may be one that no InputGrant shares, such as the child of an instance.
     let title = if is_foreign { format!("a source in the namespace {}", source.namespace) } else { source.to_string() };
-    let wait = Stop::waiting(format!("Waiting for {title}, which is being replaced together with this object."));
+    let wait = Stop::waiting(format!("Waiting for {title}, which is being replaced together with this object."))
+.awaiting([&source].into_iter().filter(|_| !is_foreign));
     if !draft.record.has_objects() || !is_waiting || !pass.may_act() || draft.record.create_is_lost() {
         return Ok(wait);
     }
@@ -157,13 +160,16 @@ pub async fn make_way(pass: &Pass<'_>, evictor: Evictor, draft: &mut Draft) -> S
         );
         return Ok(Stop::new(Reason::ReplacementRequired, message));
     }
-    let approved = is_foreign && seek_consent(pass, &source, &eviction, draft)?;
+    let consent = if is_foreign { seek_consent(pass, &source, &eviction, draft)? } else { None };
     waiting_for(pass, pass.request.readers.iter().filter(|reader| eviction.waits_for(reader)))?;
     let target = Target::of(pass, &mut draft.record, &mut draft.notes).await?;
     let doomed = claims::refresh_to_delete(pass, &target, &mut draft.record, &mut draft.notes).await?;
     if let Doomed::Anothers(_) = doomed {
         draft.findings.done = Some(Done::HandedOver);
     }
+    let approved = consent.is_some();
+    let entry = audit::of_eviction(pass, if is_foreign { consent } else { approval.map(|it| it.given_on(&source)) });
+    draft.record.note_replacement(entry.clone());
     if let Some(stop) = deposed::delete_next(pass, &target, draft).await? {
         return Ok(stop);
     }
@@ -172,7 +178,7 @@ pub async fn make_way(pass: &Pass<'_>, evictor: Evictor, draft: &mut Draft) -> S
     match doomed {
         Doomed::Own(observed) if claims::keeper(pass, &observed.claims(&target), record, notes).is_none() => {
             let call = plan_destroy(pass, &target, observed.instance, None, record, notes).await?;
-            apply::prepare(pass, &target, (call, Change::DeleteForSource { spec }), approved, record, notes)
+            apply::prepare(pass, &target, (call, Change::DeleteForSource { spec }), (approved, entry), record, notes)
         }
         _ => {
             record.evicted(spec);

@@ -5,7 +5,7 @@ use crate::{
     engine::{
         Done, Next, Verb,
         apply::{
-            self,
+            self, audit,
             execute::{Change, Old},
         },
         import,
@@ -36,7 +36,7 @@ use crate::{
         gate::{self, Facts},
     },
     schema::{Block, Field},
-    status::{Action, PlanSummary, ProblemReason, Reason},
+    status::{Action, PlanSummary, ProblemReason, Reason, audit::AuditEntry},
     value::{Value, json},
 };
 
@@ -220,6 +220,7 @@ async fn decide(pass: &Pass<'_>, situation: Situation, draft: &mut Draft) -> Ste
     if action == Action::None {
         return settle(pass, situation, approved, draft).await;
     }
+    let entry = audit::of_step(pass, plan, approved, record);
     if let (Some(holder), true) = (name.predecessor, is_replaced)
         && claims::inherit(pass, target, &desired.view, holder, record, notes).await?.is_some()
     {
@@ -233,7 +234,7 @@ async fn decide(pass: &Pass<'_>, situation: Situation, draft: &mut Draft) -> Ste
     if is_replaced {
         eviction::evict_readers(pass, desired, approved, record)?;
     }
-    carry_out(pass, situation, approved, draft).await
+    carry_out(pass, situation, (approved, entry), draft).await
 }
 
 /// Records that the object matches the spec, and lets go of what it no longer needs.
@@ -265,7 +266,7 @@ async fn settle(pass: &Pass<'_>, situation: Situation, approved: bool, draft: &m
 async fn carry_out(
     pass: &Pass<'_>,
     situation: Situation,
-    approved: bool,
+    grounds: (bool, AuditEntry),
     Draft { record, notes, .. }: &mut Draft,
 ) -> Step<Stop> {
     let Situation { target, desired: DesiredConfig { applied, view: config, .. }, observed, proposal } = situation;
@@ -282,5 +283,5 @@ async fn carry_out(
         (Action::Replace, _) => (proposal.call, Change::Create { applied, config, old: Old::Depose }),
         _ => (proposal.call, Change::Create { applied, config, old: Old::Gone }),
     };
-    apply::prepare(pass, &target, step, approved, record, notes)
+    apply::prepare(pass, &target, step, grounds, record, notes)
 }

@@ -141,7 +141,8 @@ impl<'a> Member<'a> {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.is_written && self.live().is_some_and(Manifest::is_settled) && !self.found.is_stirring
+        let is_checked = |live: &Manifest| live.is_settled() && !live.awaits_check();
+        self.is_written && self.live().is_some_and(is_checked) && !self.found.is_stirring
     }
 
     pub fn plan(&self) -> Option<&PlanSummary> {

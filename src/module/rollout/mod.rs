@@ -94,6 +94,8 @@ pub struct Step {
     pub writes: Vec<Write>,
     /// The plan that waits.
     pub plan: Option<PlanSummary>,
+    /// The plan whose approval the inventory has just taken.
+    pub approved: Option<PlanSummary>,
     /// The inventory has the target's moves.
     pub has_moved: bool,
     /// The target's outputs are now the instance's.
@@ -150,7 +152,8 @@ pub fn step(situation: &Situation, inventory: Inventory, goal: Goal) -> Step {
     let progress = rollout.progress(&verdict, publishes, awaits_readers);
     let has_moved = !verdict.holds_writes;
     let plan = verdict.plan.filter(|_| progress.reason == Reason::ApprovalRequired);
-    Step { inventory: rollout.inventory, writes: rollout.writes, plan, has_moved, publishes, awaits_readers, progress }
+    let Rollout { inventory, writes, .. } = rollout;
+    Step { inventory, writes, plan, approved: verdict.taken, has_moved, publishes, awaits_readers, progress }
 }
 
 impl<'a> Rollout<'a> {

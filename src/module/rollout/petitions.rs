@@ -12,13 +12,15 @@ use crate::{
         inventory::Grant,
     },
     plan::id::digest,
-    status::{Action, AlsoReplaced, ConditionType, PlanSummary, Reason},
+    status::{Action, AlsoReplaced, ConditionType, PlanSummary, Reason, audit::Approval},
 };
 
 #[derive(Default)]
 pub struct Verdict {
     /// Of all that is not approved yet.
     pub plan: Option<PlanSummary>,
+    /// The plan whose approval this step takes.
+    pub taken: Option<PlanSummary>,
     /// Nothing new may be written before that plan is approved, or before it can be made.
     pub holds_writes: bool,
     /// The plan id to put on each child whose own plan is covered.
@@ -127,9 +129,11 @@ impl Rollout<'_> {
         let instance = self.situation.parent.instance;
         let is_named =
             |id: &str| instance.approvals().any(|it| it == id) || self.situation.approvals.iter().any(|it| it == id);
-        if plan.take_if(|plan| is_named(&plan.id)).is_some() {
+        let taken = plan.take_if(|plan| is_named(&plan.id));
+        if let Some(taken) = &taken {
+            let approval = Some(Approval { object: Some(instance.id.to_string()), ..instance.approval_of(&taken.id) });
             self.inventory.grants.retain(|grant| open.iter().all(|petition| petition.object != grant.object));
-            self.inventory.grants.extend(open.iter().map(Petition::grant));
+            self.inventory.grants.extend(open.iter().map(|it| Grant { approval: approval.clone(), ..it.grant() }));
             self.inventory.approvals += 1;
         }
         let holds_writes = forecast.is_some() && (plan.is_some() || !is_foreseen);
@@ -141,7 +145,7 @@ impl Rollout<'_> {
         let deletable = self.members.iter().filter(is_deletable).map(|member| member.id().clone()).collect();
         let approved =
             if holds_writes && is_foreseen { HashMap::new() } else { self.spend_grants(&petitions, &deletable) };
-        Verdict { plan, holds_writes, approved, deletable }
+        Verdict { plan, taken, holds_writes, approved, deletable }
     }
 
     fn summarise(&self, open: &[Petition]) -> Option<PlanSummary> {

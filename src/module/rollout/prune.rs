@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     graph::family,
-    manifest::{APPROVE_ANNOTATION, Manifest, PREVENT_DESTROY_ANNOTATION},
+    manifest::{APPROVE_ANNOTATION, GRANTED_ANNOTATION, Manifest, PREVENT_DESTROY_ANNOTATION},
     module::child::{set, set_held},
     status::{Problem, ProblemReason, Reason},
 };
@@ -138,6 +138,10 @@ impl Rollout<'_> {
                 let mut object = parent.released(&member.child, live, spares_remote);
                 if let Some(id) = verdict.approved.get(member.id()) {
                     set(&mut object["metadata"], "annotations", APPROVE_ANNOTATION, Some(id.as_str().into()));
+                }
+                // The grant ends with the release, and the deletion has yet to name it.
+                if !member.is_released() {
+                    set(&mut object["metadata"], "annotations", GRANTED_ANNOTATION, self.granted(member));
                 }
                 put_if_changed(object, Some(live))
             }

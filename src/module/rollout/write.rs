@@ -1,10 +1,10 @@
 //! Writes the children that stay, and puts back what others changed in them.
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::{Member, Rollout, Write, member::Course, petitions::Verdict};
 use crate::{
-    manifest::{APPROVE_ANNOTATION, Manifest},
+    manifest::{APPROVE_ANNOTATION, GRANTED_ANNOTATION, Manifest, RECONCILE_ANNOTATION},
     module::child::{is_same, set, set_held},
     status::{Problem, ProblemReason, Reason},
 };
@@ -65,6 +65,12 @@ impl Rollout<'_> {
         live.annotation(APPROVE_ANNOTATION).filter(|_| is_standing)
     }
 
+    /// The value of [`GRANTED_ANNOTATION`], while the child has a grant.
+    pub(super) fn granted(&self, member: &Member) -> Option<Json> {
+        let grant = self.inventory.grants.iter().find(|grant| grant.object == *member.id())?;
+        Some(json!(grant.approval.as_ref()?).to_string().into())
+    }
+
     fn writes_for(&self, member: &Member, is_held: bool, verdict: &Verdict) -> Vec<Write> {
         let (parent, live) = (self.situation.parent, member.live());
         let wanted = member.wanted.filter(|_| !is_held);
@@ -84,6 +90,14 @@ impl Rollout<'_> {
         set_held(&mut object, true);
         let approval = verdict.approved.get(member.id()).map(String::as_str).or(self.standing_approval(member));
         set(&mut object["metadata"], "annotations", APPROVE_ANNOTATION, approval.map(Json::from));
+        // Only beside a write that starts the change, so that it wakes no child by itself.
+        let is_due = approval.is_some()
+            || (wanted.is_some() && !member.is_written)
+            || live.is_some_and(|live| live.annotation(GRANTED_ANNOTATION).is_some());
+        set(&mut object["metadata"], "annotations", GRANTED_ANNOTATION, self.granted(member).filter(|_| is_due));
+        if let Some(asked) = parent.instance.reconcile_request().filter(|_| parent.instance.awaits_check()) {
+            set(&mut object["metadata"], "annotations", RECONCILE_ANNOTATION, Some(asked.into()));
+        }
         let stored = member.secret.as_deref();
         let secret = wanted.and_then(|it| put_if_changed(parent.secret(it.secret.as_ref()?, stored), stored));
         secret.into_iter().chain(put_if_changed(object, live)).collect()

@@ -253,6 +253,10 @@ impl Run {
                 _ => None,
             };
         }
+        let approved = unit.state().approved_plan.clone().filter(|_| !is_plan);
+        if let Some((plan, time)) = approved {
+            record.note_approval(&plan, unit.manifest.approval_of(&plan.id), time);
+        }
         if let Some((bytes, _)) = record.seal(None, self.context.engine.clock().now()) {
             outcome.record = RecordChange::Write(bytes);
         }

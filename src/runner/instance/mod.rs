@@ -36,7 +36,7 @@ struct Report {
 
 impl Report {
     fn into_status(self, instance: &Manifest, record: &InstanceRecord, now: &str) -> Status {
-        let Stop { reason, message, mut problems, .. } = self.stop;
+        let Stop { reason, message, mut problems, awaited, .. } = self.stop;
         problems.extend(annotation_warnings(instance.json()));
         problems.sort_by(|a, b| (a.severity, &a.field, &a.message).cmp(&(b.severity, &b.field, &b.message)));
         problems.dedup();
@@ -45,6 +45,7 @@ impl Report {
             observed_generation: instance.metadata.generation,
             conditions: instance.status().conditions.clone(),
             record_serial: (record.serial() > 0).then(|| record.serial()),
+            last_handled_reconcile_at: instance.reconcile_request(),
             revision: Some(record.inventory.revision.clone()).filter(|id| !id.is_empty()),
             outputs: record.outputs.as_ref().map(public_outputs),
             resources: Some(self.tally),
@@ -62,6 +63,7 @@ impl Report {
         };
         status.set_ready(readiness, now);
         status.set_synced(reason, &message, now);
+        status.wait_for(&awaited);
         status
     }
 }

@@ -195,6 +195,7 @@ impl Pass<'_> {
             instance.metadata.uid,
             instance.metadata.generation,
             instance.annotation(APPROVE_ANNOTATION),
+            instance.reconcile_request(),
             offer.id
         ]);
         let check = self.service.check(&instance.id, self.record.lifecycle.interval(), basis);
@@ -270,9 +271,10 @@ impl Pass<'_> {
         if self.instance.may_mean_to_keep() {
             return Some(Stop::failed(Reason::InvalidSpec, self.instance.problems.clone()));
         }
-        let others = self.asked.request.readers.iter().filter(|reader| !self.is_child(reader));
-        let readers = first_seen_from(others, &self.instance.id)?;
-        Some(Stop::new(Reason::WaitingForReaders, format!("The deletion waits for {readers}, which read this object.")))
+        let readers = || self.asked.request.readers.iter().filter(|reader| !self.is_child(reader));
+        let named = first_seen_from(readers(), &self.instance.id)?;
+        let message = format!("The deletion waits for {named}, which read this object.");
+        Some(Stop::new(Reason::WaitingForReaders, message).awaiting(readers()))
     }
 
     fn step(&self, goal: Goal) -> Step {
@@ -300,8 +302,12 @@ impl Pass<'_> {
         let goal = aim
             .as_ref()
             .map_or(if stop.is_some() { Goal::Hold } else { Goal::Delete }, |aim| Goal::Converge(&aim.target));
-        let Step { inventory, writes, plan, has_moved, publishes, awaits_readers, progress } = self.step(goal);
+        let Step { inventory, writes, plan, approved, has_moved, publishes, awaits_readers, progress } =
+            self.step(goal);
         self.record.inventory = inventory;
+        if let Some(plan) = approved {
+            self.record.note_approval(&plan, instance.approval_of(&plan.id), engine.clock().now());
+        }
         let mut stop = stop.unwrap_or_else(|| Stop::new(progress.reason, progress.message));
         stop.problems.extend(progress.problems);
         if let Some(plan) = &plan {
@@ -350,8 +356,17 @@ impl Pass<'_> {
         let report = Report { stop, plan, tally: progress.tally, are_children_ready: progress.is_ready };
         let mut status = report.into_status(instance, &self.record, &engine.clock().now_text());
         status.fit_beside(instance.raw_spec());
-        let outcome =
-            Outcome { status, record, links, next, secret, has_former_sources: awaits_readers, ..Outcome::default() };
+        let audit = self.record.audit;
+        let outcome = Outcome {
+            status,
+            record,
+            links,
+            next,
+            secret,
+            audit,
+            has_former_sources: awaits_readers,
+            ..Outcome::default()
+        };
         InstanceOutcome { outcome, wants_revision: false, records, writes }
     }
 }

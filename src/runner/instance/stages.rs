@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::local::{Instance, lists_deletions};
 use crate::{
-    engine::{Done, RecordChange},
+    engine::{Done, InstanceRecord, RecordChange},
     graph::first_of,
     manifest::Mode,
     runner::{Goal, Run, Unit},
+    status::audit::Approval,
     status::{Action, Reason},
 };
 
@@ -68,6 +69,12 @@ impl Run {
             for child in self.children(instance).filter(asks).filter(|child| is_listed(child.id.to_string())) {
                 child.state().confirmed = true;
             }
+            if let Some(plan) = approved.clone().filter(|plan| !plan.id.is_empty()) {
+                let approval = Approval { object: Some(unit.id.to_string()), ..unit.manifest.approval_of(&plan.id) };
+                let listed = self.children(instance).filter(|child| is_listed(child.id.to_string()));
+                listed.for_each(|child| child.state().granted = Some(approval.clone()));
+                unit.state().approved_plan = Some((plan, self.context.engine.clock().now()));
+            }
             // With an error, a condition may have failed, or the plan that needs an approval may not have been shown.
             let has_failed = unit.goal == Goal::Converge && unit.status().errors().next().is_some();
             if has_failed || (is_waiting && !unit.state().confirmed) || unit.manifest.is_paused() {
@@ -109,9 +116,27 @@ impl Run {
         }
     }
 
+    /// Takes the children that this apply has deleted out of the inventory, which notes them in the history.
+    async fn unlist_the_deleted(&self, unit: &Unit) {
+        let (stored, is_in_doubt) = (unit.state().record.clone(), |it: &Unit| it.state().is_in_doubt);
+        let Some(Ok(mut record)) = stored.map(|bytes| InstanceRecord::open(&unit.id, Some(&bytes))) else { return };
+        let is_deleted = |it: &Unit| it.goal == Goal::Delete && !it.has_record() && !is_in_doubt(it);
+        let before = record.inventory.children.len();
+        record.inventory.children.retain(|child| !self.unit(&child.object).is_some_and(is_deleted));
+        if record.inventory.children.len() < before
+            && !is_in_doubt(unit)
+            && let Some((bytes, _)) = record.seal(None, self.context.engine.clock().now())
+        {
+            self.save(unit, &RecordChange::Write(bytes), false).await;
+        }
+    }
+
     /// Removes the record of each instance whose children are all deleted. One that stays is not in sync before its
     /// unwanted children and the old objects of the others are.
     pub async fn conclude_instances(&self) {
+        for (unit, _) in self.instances().filter(|(it, _)| it.goal == Goal::Converge) {
+            self.unlist_the_deleted(unit).await;
+        }
         for (unit, instance) in self.instances().filter(|(it, _)| it.goal == Goal::Converge && it.state().is_synced()) {
             let is_left = |it: &&Unit| if it.goal == Goal::Delete { it.has_record() } else { it.state().has_deposed };
             if let Some(child) = first_of(self.children(instance).filter(is_left).map(|it| &it.id)) {

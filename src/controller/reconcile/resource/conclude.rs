@@ -10,7 +10,7 @@ use crate::{
         reconcile::{inputs::Inputs, persist, readers, report, secret, sharing},
         retry::{LONG_BACK_OFF, SHORT_BACK_OFF},
     },
-    engine::{Done, Next, Outcome, Verb},
+    engine::{Done, Next, Outcome, Stop, Verb},
     graph::{self, Impact},
     status::{Action, Reason},
 };
@@ -58,11 +58,15 @@ impl Reconciliation<'_> {
         }
         let keeps_old = outcome.has_deposed || outcome.has_former_sources;
         if keeps_old && request.keep_deposed && matches!(outcome.next, Next::Wait(_)) {
-            let Some(message) = self.why_old_stays(outcome.has_deposed, &outcome.old_names).await? else {
+            let Some(stop) = self.why_old_stays(outcome.has_deposed, &outcome.old_names).await? else {
                 self.readers_moved = Some(inputs.fingerprint());
                 return Ok(None);
             };
-            report::set_unsynced(context, &mut status, object, Reason::WaitingForReaders, &message);
+            let is_shown = status.reason().is_some_and(Reason::is_synced);
+            report::set_unsynced(context, &mut status, object, stop.reason, &stop.message);
+            if is_shown {
+                status.wait_for(&stop.awaited);
+            }
             requeue = Requeue::BackOff(LONG_BACK_OFF);
         }
         if !self.is_copied {
@@ -82,13 +86,14 @@ impl Reconciliation<'_> {
         self.object.status().action() == Action::Replace
     }
 
-    async fn why_old_stays(&self, has_deposed: bool, old_names: &[String]) -> Result<Option<String>, Error> {
+    async fn why_old_stays(&self, has_deposed: bool, old_names: &[String]) -> Result<Option<Stop>, Error> {
+        let stop = |message| Stop::new(Reason::WaitingForReaders, message);
         let message = if has_deposed { graph::old_object_stays } else { graph::former_sources_stay };
         if !self.context.index.lock().is_complete() {
-            return Ok(self.unlisted().or_else(|| Some(message("its readers".to_owned()))));
+            return Ok(Some(stop(self.unlisted().unwrap_or_else(|| message("its readers".to_owned())))));
         }
         Ok(readers::unmoved_reader(self.context, &self.object, old_names)
             .await?
-            .map(|reader| message(reader.seen_from(self.key))))
+            .map(|reader| stop(message(reader.seen_from(self.key))).awaiting([&reader])))
     }
 }
