@@ -28,7 +28,7 @@ use crate::{
     plan::reviewed::ReviewedPlan,
     plugin::RatePriority,
     status::{
-        Status,
+        Problem, Status,
         audit::{Approval, AuditEntry},
     },
     value::Value,
@@ -201,6 +201,13 @@ pub struct Outcome {
     pub old_names: Vec<String>,
     /// It is in sync, and still counts as a reader of resources that its spec has left.
     pub has_former_sources: bool,
+}
+
+pub struct Listing {
+    /// Views, each of which names one object.
+    pub identities: Vec<Value>,
+    /// With an error among them, there may be more objects.
+    pub problems: Vec<Problem>,
 }
 
 #[derive(Clone, Default, PartialEq)]

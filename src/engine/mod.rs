@@ -149,6 +149,25 @@ impl Engine {
         conclude(pass, draft, stop).await
     }
 
+    /// Reads the object that the manifest would import or observe, and returns it as `planned`, with the claims that an
+    /// import needs as `assumed_free`. The request's own record is not looked at, and none is returned.
+    pub async fn find(&self, request: Request) -> Outcome {
+        let (borrower, request) = (Borrower::default(), Request { record: None, ..request });
+        let pass = Pass::new(self, Verb::Plan, &request, &borrower);
+        let mut draft = Draft::new(&pass);
+        let (Ok(stop) | Err(stop)) = Box::pin(verbs::discover::find(&pass, &mut draft)).await;
+        conclude(pass, draft, stop).await
+    }
+
+    /// Lists the objects of the manifest's kind through its provider config. `root` is where a person wrote `arguments`.
+    pub async fn list(&self, request: Request, arguments: &Value, root: &str) -> Result<Listing, Vec<Problem>> {
+        let borrower = Borrower::default();
+        let pass = Pass::new(self, Verb::Plan, &request, &borrower);
+        let listing = Box::pin(verbs::discover::list(&pass, arguments, root)).await;
+        pass.reads.release().await;
+        listing.map_err(Stop::into_problems)
+    }
+
     /// Reads the data input of that name in the manifest's `spec.inputs`. The value is a view with secret marks.
     pub async fn read_data(&self, request: Request, input: &str) -> Result<Value, Vec<Problem>> {
         let borrower = Borrower::new(request.rate_priority());

@@ -158,7 +158,8 @@ impl<'a> Pass<'a> {
     /// What must not change between the call that prepares a change and the one that starts it.
     pub fn request_fingerprint(&self) -> serde_json::Value {
         let (may_start, metadata) = (self.may_act() && !self.request.join_only, &self.manifest.metadata);
-        serde_json::json!([may_start, self.is_deleting(), metadata.annotations, metadata.uid, self.manifest.raw_spec()])
+        let deletion = [self.is_deleting(), self.manifest.is_deleting()];
+        serde_json::json!([may_start, deletion, metadata.annotations, metadata.uid, self.manifest.raw_spec()])
     }
 }
 

@@ -194,6 +194,32 @@ impl Provider for PluginClient {
         self.finish("move", moved, answer.diagnostics, None)
     }
 
+    async fn validate_list(&self, type_name: &str, arguments: &Schema, config: &Value) -> Outcome<()> {
+        let request =
+            wire::ValidateDataRequest { type_name: type_name.to_owned(), config: Some(encode(config, arguments)?) };
+        let answer = self.process.call("validation", self.process.client().validate_list(request)).await?;
+        Ok(reply((), answer.diagnostics))
+    }
+
+    async fn list(&self, schema: &ResourceSchema, arguments: &Schema, config: &Value) -> Outcome<Vec<Value>> {
+        let request = wire::ListRequest {
+            type_name: schema.type_name.clone(),
+            config: Some(encode(config, arguments)?),
+            // Only the identities are used, but without this aws lists no S3 buckets.
+            include_resource_object: true,
+            limit: i32::MAX.into(),
+        };
+        let mut events = self.process.call("listing", self.process.client().list(request)).await?;
+        let (mut identities, mut diagnostics) = (Vec::new(), Vec::new());
+        // Each event has its own deadline, since a list may be of any length.
+        while let Some(event) = self.process.call("listing", events.message()).await? {
+            let identity = decode_identity(event.identity, schema).map_err(|error| self.bad("listing", &error, &[]))?;
+            identities.extend((!identity.is_null()).then_some(identity));
+            diagnostics.extend(event.diagnostic);
+        }
+        Ok(self.configured_reply(identities, diagnostics))
+    }
+
     async fn call_function(&self, name: &str, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
         let arguments = arguments.iter().zip(signature.types()).map(|(argument, ty)| encode_as(argument, ty));
         let request = wire::CallRequest { name: name.to_owned(), arguments: arguments.collect::<Result<_, _>>()? };

@@ -103,6 +103,15 @@ pub trait Provider: Send + Sync {
         lacks("moves between types")
     }
 
+    async fn validate_list(&self, _type_name: &str, _arguments: &Schema, _config: &Value) -> Outcome<()> {
+        lacks("lists")
+    }
+
+    /// The identities of the objects that exist. Beside errors, those that were found in spite of them.
+    async fn list(&self, _schema: &ResourceSchema, _arguments: &Schema, _config: &Value) -> Outcome<Vec<Value>> {
+        lacks("lists")
+    }
+
     /// Needs no configuration. The arguments are known, and as many as the signature takes.
     async fn call_function(&self, _name: &str, _signature: &Signature, _arguments: &[Value]) -> Outcome<Value> {
         lacks("functions")

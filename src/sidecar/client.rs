@@ -79,7 +79,7 @@ impl Client {
         BridgeClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
-    /// As [`crate::engine::Engine::run`], but `Plan` returns no record and `PlanDelete` is not offered.
+    /// As [`crate::engine::Engine::run`], but a plan returns no record.
     pub async fn run(&self, verb: Verb, request: &Request) -> Result<Outcome, ClientError> {
         let request = pb::ResourceRequest::from(request);
         check_size(&request)?;
@@ -89,7 +89,7 @@ impl Client {
             Verb::Plan => bridge.plan(request).await,
             Verb::Apply => bridge.apply(request).await,
             Verb::Delete => bridge.delete(request).await,
-            Verb::PlanDelete => return Err(ClientError::Refused("it cannot plan a deletion".to_owned())),
+            Verb::PlanDelete => bridge.plan_delete(request).await,
         };
         Ok(response?.into_inner().try_into()?)
     }

@@ -1,5 +1,7 @@
 //! The calls of `tfbridge.v1.Bridge`.
 
+use std::collections::BTreeSet;
+
 use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::{Value as Json, json};
 use tonic::{Request, Response, Status};
@@ -10,11 +12,11 @@ use super::{
     wire::{self, Malformed},
 };
 use crate::{
-    engine::{self, Engine, Outcome, RecordChange, Verb},
+    engine::{self, Engine, Next, Outcome, RecordChange, Verb},
     install::Binary,
     manifest::{Class, Manifest, ObjectRef},
     runner::instance::{self, service::InstanceRequest},
-    status::Problem,
+    status::{Problem, Reason},
     system,
 };
 
@@ -35,7 +37,21 @@ impl From<Malformed> for Status {
 
 impl Service {
     async fn run(&self, verb: Verb, request: pb::ResourceRequest) -> Result<Outcome, Status> {
-        Ok(self.logged(verb, request.try_into()?).await)
+        let watches_needs = request.watches_needs;
+        Ok(self.answer(verb, request.try_into()?, watches_needs).await)
+    }
+
+    /// Only the caller can tell an object that does not exist from one that it has yet to send.
+    async fn answer(&self, verb: Verb, request: engine::Request, watches_needs: bool) -> Outcome {
+        let sent = BTreeSet::from_iter(request.related.keys().cloned());
+        let mut outcome = self.logged(verb, request).await;
+        if !watches_needs
+            && !outcome.needs.is_subset(&sent)
+            && outcome.status.reason() == Some(Reason::WaitingForDependency)
+        {
+            outcome.next = Next::Retry;
+        }
+        outcome
     }
 
     async fn crd_source(&self, provider: &Manifest) -> Result<CrdSource, Vec<Problem>> {
@@ -81,6 +97,11 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     system::blocking(work).await.map_err(|_| Status::internal("the call failed: see the sidecar's log"))
 }
 
+/// An operation must not be acknowledged by a caller that never saw its record.
+fn without_effects(plan: Outcome) -> Outcome {
+    Outcome { record: RecordChange::Keep, operation: None, done: None, secret: None, ..plan }
+}
+
 fn reply<T>(message: impl Into<T>) -> Reply<T> {
     Ok(Response::new(message.into()))
 }
@@ -112,9 +133,11 @@ impl Bridge for Service {
     }
 
     async fn plan(&self, request: ResourceRequest) -> Reply<pb::ResourceResponse> {
-        let outcome = self.run(Verb::Plan, request.into_inner()).await?;
-        // An operation must not be acknowledged by a caller that never saw its record.
-        reply(Outcome { record: RecordChange::Keep, operation: None, done: None, secret: None, ..outcome })
+        reply(without_effects(self.run(Verb::Plan, request.into_inner()).await?))
+    }
+
+    async fn plan_delete(&self, request: ResourceRequest) -> Reply<pb::ResourceResponse> {
+        reply(without_effects(self.run(Verb::PlanDelete, request.into_inner()).await?))
     }
 
     async fn apply(&self, request: ResourceRequest) -> Reply<pb::ResourceResponse> {
@@ -122,11 +145,12 @@ impl Bridge for Service {
     }
 
     async fn import(&self, request: ResourceRequest) -> Reply<pb::ResourceResponse> {
+        let watches_needs = request.get_ref().watches_needs;
         let request = engine::Request::try_from(request.into_inner())?;
         if request.manifest.raw_spec()["import"].is_null() {
             return Err(Malformed::new("manifest", "Import needs spec.import").into());
         }
-        reply(self.logged(Verb::Plan, request).await)
+        reply(self.answer(Verb::Plan, request, watches_needs).await)
     }
 
     async fn delete(&self, request: ResourceRequest) -> Reply<pb::ResourceResponse> {

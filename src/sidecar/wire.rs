@@ -104,6 +104,7 @@ impl From<&Request> for pb::ResourceRequest {
             })),
             evicting: Vec::from_iter(request.evicting.iter().map(|it| related_object(&it.object.id, it))),
             only_listed_types: request.only_listed_types,
+            watches_needs: true,
         }
     }
 }

@@ -1,6 +1,7 @@
 """The fake provider's types.
 
-fake_thing    `name` forces a replacement, and is its id, import ID and identity; `value` updates in place
+fake_thing    `name` forces a replacement, and is its id, import ID and identity; `value` updates in place; it is
+              listed by `prefix`, and a fault of `list` strikes after the last object
 fake_nesting  a block in every nesting mode, and under protocol 6 a nested attribute in each as well
 fake_broken   has a schema that cannot be decoded; it exists only under the fault schemas=garbage
 fake_beta     exists only where FAKE_BETA is `true`
@@ -35,6 +36,7 @@ META = {"attributes": [attribute("module_name"), attribute("user_agent", ["list"
 DATA_SOURCES = {"fake_echo": {"attributes": COMMON}}
 EPHEMERAL = {"fake_ticket": {"attributes": [*COMMON, attribute("renew", "bool")]}}
 BROKEN = {"attributes": [*COMMON, attribute("odd", "quaternion")]}
+LISTS = {"fake_thing": {"attributes": [attribute("prefix")]}}
 IDENTITIES = {"fake_thing": [attribute("name", required_for_import=True)]}
 
 

@@ -86,6 +86,7 @@ def schemas(_: Any) -> Json:
         "resource_schemas": {name: encoded(block) for name, block in (schema.resources(PROTOCOL) | added).items()},
         "data_source_schemas": {name: encoded(block) for name, block in schema.DATA_SOURCES.items()},
         "ephemeral_resource_schemas": {name: encoded(block) for name, block in schema.EPHEMERAL.items()},
+        "list_resource_schemas": {} if OLD else {name: encoded(block) for name, block in schema.LISTS.items()},
         "server_capabilities": None if OLD else {"plan_destroy": True, "get_provider_schema_optional": True},
     }
 
@@ -137,6 +138,18 @@ def import_(request: Any) -> Json:
     return {"imported_resources": [{"type_name": "fake_other"}, {"type_name": request.type_name, "state": stub}]}
 
 
+def list_(data: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
+    request = wire.ListRequest.FromString(data)
+    config, fault = decode(request.config), json.loads((FOLDER / "faults").read_bytes()).get("list")
+    note("list", config=config)
+    for file in sorted((FOLDER / "remote").glob(f"{config['prefix'] or ''}*")):
+        yield wire.ListEvent(identity=identity(request.type_name, {"name": file.name})).SerializeToString()
+    before(fault, {}, context)
+    if refused := refusal(fault, {}):
+        summary = refused["diagnostics"][0]["summary"].encode()
+        yield wire.ListEvent(diagnostic=[{"severity": "ERROR", "summary": summary}]).SerializeToString()
+
+
 def move(request: Any) -> Json:
     """To a type that a test has added, which calls the `secret` of a fake_thing `hidden`."""
     state = json.loads(request.source_state.json)
@@ -186,6 +199,7 @@ CALLS: list[tuple[str, Callable[[Any], Json], str]] = [
     ("validate_provider", lambda _: {}, "PrepareProviderConfig ValidateProviderConfig"),
     ("validate", lambda _: {}, "ValidateResourceTypeConfig ValidateResourceConfig"),
     ("validate_data", lambda _: {}, "ValidateDataSourceConfig ValidateDataResourceConfig"),
+    ("validate_list", lambda _: {}, "ValidateListResourceConfig"),
     ("configure", configure, "Configure ConfigureProvider"),
     ("upgrade", lambda request: {"upgraded_state": {"json": request.stored.json}}, "UpgradeResourceState"),
     ("read", read, "ReadResource"),
@@ -346,7 +360,7 @@ def main() -> None:
     methods = versioned.DESCRIPTOR.services_by_name["Provider"].methods_by_name
     calls = {n: handler(call, work, methods[n]) for call, work, names in CALLS for n in names.split() if n in methods}
     services = {
-        f"tfplugin{PROTOCOL}.Provider": calls,
+        f"tfplugin{PROTOCOL}.Provider": calls | {"ListResource": grpc.unary_stream_rpc_method_handler(list_)},
         "plugin.GRPCController": {"Shutdown": grpc.unary_unary_rpc_method_handler(shutdown)},
         "plugin.GRPCStdio": {} if OLD else {"StreamStdio": grpc.unary_stream_rpc_method_handler(stdio)},
     }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     plan::changes::partial::without_blanks,
     schema::Block,
-    status::{FOR_PROVIDER, Status},
+    status::{Action, FOR_PROVIDER, Status},
 };
 
 /// Each one reads the remote object.
@@ -16,6 +16,12 @@ const MAX_TRIALS: usize = 300;
 pub struct Best {
     pub draft: Draft,
     pub status: Status,
+}
+
+impl Best {
+    pub fn matches(&self) -> bool {
+        self.status.plan.is_some() && self.status.action() == Action::None
+    }
 }
 
 struct Search<F> {

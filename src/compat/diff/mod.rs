@@ -16,6 +16,7 @@ mod subjects;
 mod successor;
 mod verdict;
 
+pub use self::cases::counted;
 use anyhow::{Result, ensure};
 use futures::future::OptionFuture;
 pub use scene::Sources;

@@ -117,6 +117,11 @@ pub fn of_created(target: &Target, claims: &Claims, instance: &ResourceState) ->
     claims.exclusive().cloned().chain(earlier).collect()
 }
 
+/// The claims that must be free for an object to be imported.
+pub fn of_imported(target: &Target, observed: &Observed) -> Vec<String> {
+    observed.claims(target).all().cloned().chain(earlier_claim(target, &observed.instance)).collect()
+}
+
 fn wanted(pass: &Pass, target: &Target, observed: &Observed) -> Claims {
     if pass.is_observer() { Claims::default() } else { observed.claims(target) }
 }
@@ -135,7 +140,7 @@ pub fn take<'a>(
     let is_new = stored.claims.all().next().is_none() && claims.all().next().is_some();
     let is_chosen_now = route == Route::Import || stored.observed;
     if is_new && stored.adopted {
-        let holder = owner(pass, claims.all().cloned().chain(earlier_claim(target, &observed.instance)), notes);
+        let holder = owner(pass, of_imported(target, observed), notes);
         if let (Some(owner), false) = (holder, is_chosen_now) {
             return Ok(Claimed::Conflict(owner.conflict(MANAGES)));
         }

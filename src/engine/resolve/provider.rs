@@ -192,6 +192,10 @@ fn check_namespace(pass: &Pass, config: &ObjectRef, spec: &Spec) -> Step<()> {
     {
         return Ok(());
     }
+    if !can_tell && spec.namespace_selector.is_some() {
+        let missing = ObjectRef::namespace(namespace);
+        return Err(Stop::waiting(format!("Waiting for {missing}, whose labels say whether it may use {config}.")));
+    }
     let complaint = format!("the namespaceSelector of {config} does not select namespace {namespace}");
     Err(Stop::invalid_spec(ProblemReason::NotAllowed, CONFIG_REF, complaint))
 }

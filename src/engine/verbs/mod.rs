@@ -2,6 +2,7 @@
 
 pub mod delete;
 mod deposed;
+pub mod discover;
 mod eviction;
 pub mod examine;
 pub mod move_record;

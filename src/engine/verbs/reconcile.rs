@@ -50,6 +50,9 @@ struct Situation {
 
 pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let (Draft { record, notes, .. }, config) = (&mut *draft, pass.own_config());
+    if !pass.has_object {
+        refuse_new_object(pass)?;
+    }
     refuse_cycle(pass)?;
     let provider = provider::find(pass, &config, notes).await?;
     let schema = resource_schema(pass, &provider, record, notes)?;
@@ -74,6 +77,11 @@ pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let is_silent = was_valid || desired::validate(pass, &target.lease, &target.schema, &desired, notes).await?;
     let (observed, conflict) = observe(pass, &target, &desired, draft).await?;
     let (observed, mut proposal) = choose_object(pass, &target, &desired, observed, conflict, draft).await?;
+    if draft.findings.done == Some(Done::Imported) {
+        refuse_new_object(pass).map_err(Stop::discarding)?;
+    } else if matches!(proposal.action, Action::Create | Action::Replace) {
+        refuse_new_object(pass)?;
+    }
     draft.findings.drift = std::mem::take(&mut proposal.drift);
     if proposal.action == Action::None {
         draft.record.note_validated(if is_silent { digest } else { None });
@@ -83,6 +91,15 @@ pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
         desired::validate(pass, &target.lease, &target.schema, &desired, &mut draft.notes).await?;
     }
     decide(pass, Situation { target, desired, observed, proposal }, draft).await
+}
+
+/// A resource that is being deleted may have lost its finalizer already, and nothing would then delete the object.
+fn refuse_new_object(pass: &Pass) -> Step<()> {
+    if pass.verb != Verb::Apply || !pass.manifest.is_deleting() {
+        return Ok(());
+    }
+    let complaint = "is set, so no remote object is created, replaced or adopted: delete this resource instead";
+    Err(Stop::invalid_spec(ProblemReason::NotAllowed, "metadata.deletionTimestamp", complaint))
 }
 
 /// The CRD of a type outlives its place in the list, so that its objects can still be managed and deleted.

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use super::{handshake::Protocol, proto::tfplugin as wire};
 use crate::install::Binary;
 
-const FORMAT: &str = "tfbridge-schemas-3";
+const FORMAT: &str = "tfbridge-schemas-4";
 /// For each binary. One of aws takes 7 MB.
 const MAX_VARIANTS: usize = 8;
 
@@ -40,6 +40,7 @@ pub struct Index {
     pub data_sources: BTreeMap<String, Span>,
     pub ephemeral_resources: BTreeMap<String, Span>,
     pub functions: BTreeMap<String, Span>,
+    pub lists: BTreeMap<String, Span>,
 }
 
 pub struct Archive {
@@ -142,6 +143,7 @@ impl Archive {
             data_sources: append(schemas.data_source_schemas),
             ephemeral_resources: append(schemas.ephemeral_resource_schemas),
             functions: append(schemas.functions),
+            lists: append(schemas.list_resource_schemas),
         };
         let saved = location.and_then(|location| {
             let dir = location.dir.display();
@@ -192,10 +194,10 @@ mod tests {
     use super::*;
 
     const SAMPLE: &str = concat!(
-        "tfbridge-schemas-3 b3d4a5a2\n",
+        "tfbridge-schemas-4 68bb226b\n",
         r#"{"stamp":"7 0","protocol":"V6","plans_destroy":false,"schema_call_optional":false,"provider_meta":null,"#,
         r#""provider":[0,8],"resources":{"x_a":[8,5],"x_b":[13,6]},"identities":{},"data_sources":{},"#,
-        r#""ephemeral_resources":{},"functions":{}}"#,
+        r#""ephemeral_resources":{},"functions":{},"lists":{}}"#,
         "\nsettingsfirstsecond"
     );
 

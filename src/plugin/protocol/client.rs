@@ -1,6 +1,6 @@
 //! One client for both protocols, which differ here only in what they name their calls.
 
-use tonic::{Status, transport::Channel};
+use tonic::{Status, Streaming, transport::Channel};
 
 use super::{
     handshake::Protocol,
@@ -20,9 +20,9 @@ pub struct Client {
 }
 
 macro_rules! calls {
-    ($($name:ident($request:ident) -> $reply:ident = $v5:ident | $v6:ident;)*) => {
+    ($($name:ident($request:ident) -> $reply:ty = $v5:ident | $v6:ident;)*) => {
         impl Client {
-            $(pub async fn $name(self, request: wire::$request) -> Result<wire::$reply, Status> {
+            $(pub async fn $name(self, request: wire::$request) -> Result<$reply, Status> {
                 let reply = match self.protocol {
                     Protocol::V5 => {
                         let client = tfplugin5::provider_client::ProviderClient::new(self.channel);
@@ -40,26 +40,28 @@ macro_rules! calls {
 }
 
 calls! {
-    schemas(Empty) -> SchemasReply = get_schema | get_provider_schema;
-    identity_schemas(Empty) -> IdentitySchemasReply = get_resource_identity_schemas | get_resource_identity_schemas;
-    validate_provider(ValidateProviderRequest) -> ValidateProviderReply = prepare_provider_config | validate_provider_config;
-    validate_resource(ValidateResourceRequest) -> Diagnostics = validate_resource_type_config | validate_resource_config;
-    validate_data(ValidateDataRequest) -> Diagnostics = validate_data_source_config | validate_data_resource_config;
-    configure(ConfigureRequest) -> Diagnostics = configure | configure_provider;
-    upgrade_state(UpgradeRequest) -> UpgradeStateReply = upgrade_resource_state | upgrade_resource_state;
-    upgrade_identity(UpgradeRequest) -> UpgradeIdentityReply = upgrade_resource_identity | upgrade_resource_identity;
-    read(ReadRequest) -> ReadReply = read_resource | read_resource;
-    plan(PlanRequest) -> PlanReply = plan_resource_change | plan_resource_change;
-    apply(ApplyRequest) -> ApplyReply = apply_resource_change | apply_resource_change;
-    import(ImportRequest) -> ImportReply = import_resource_state | import_resource_state;
-    read_data(ReadDataRequest) -> ReadDataReply = read_data_source | read_data_source;
-    move_state(MoveRequest) -> MoveReply = move_resource_state | move_resource_state;
-    call_function(CallRequest) -> CallReply = call_function | call_function;
-    validate_ephemeral(ValidateDataRequest) -> Diagnostics = validate_ephemeral_resource_config | validate_ephemeral_resource_config;
-    open(OpenRequest) -> OpenReply = open_ephemeral_resource | open_ephemeral_resource;
-    renew(OpenedRequest) -> RenewReply = renew_ephemeral_resource | renew_ephemeral_resource;
-    close(OpenedRequest) -> Diagnostics = close_ephemeral_resource | close_ephemeral_resource;
-    stop(Empty) -> Empty = stop | stop_provider;
+    schemas(Empty) -> wire::SchemasReply = get_schema | get_provider_schema;
+    identity_schemas(Empty) -> wire::IdentitySchemasReply = get_resource_identity_schemas | get_resource_identity_schemas;
+    validate_provider(ValidateProviderRequest) -> wire::ValidateProviderReply = prepare_provider_config | validate_provider_config;
+    validate_resource(ValidateResourceRequest) -> wire::Diagnostics = validate_resource_type_config | validate_resource_config;
+    validate_data(ValidateDataRequest) -> wire::Diagnostics = validate_data_source_config | validate_data_resource_config;
+    configure(ConfigureRequest) -> wire::Diagnostics = configure | configure_provider;
+    upgrade_state(UpgradeRequest) -> wire::UpgradeStateReply = upgrade_resource_state | upgrade_resource_state;
+    upgrade_identity(UpgradeRequest) -> wire::UpgradeIdentityReply = upgrade_resource_identity | upgrade_resource_identity;
+    read(ReadRequest) -> wire::ReadReply = read_resource | read_resource;
+    plan(PlanRequest) -> wire::PlanReply = plan_resource_change | plan_resource_change;
+    apply(ApplyRequest) -> wire::ApplyReply = apply_resource_change | apply_resource_change;
+    import(ImportRequest) -> wire::ImportReply = import_resource_state | import_resource_state;
+    validate_list(ValidateDataRequest) -> wire::Diagnostics = validate_list_resource_config | validate_list_resource_config;
+    list(ListRequest) -> Streaming<wire::ListEvent> = list_resource | list_resource;
+    read_data(ReadDataRequest) -> wire::ReadDataReply = read_data_source | read_data_source;
+    move_state(MoveRequest) -> wire::MoveReply = move_resource_state | move_resource_state;
+    call_function(CallRequest) -> wire::CallReply = call_function | call_function;
+    validate_ephemeral(ValidateDataRequest) -> wire::Diagnostics = validate_ephemeral_resource_config | validate_ephemeral_resource_config;
+    open(OpenRequest) -> wire::OpenReply = open_ephemeral_resource | open_ephemeral_resource;
+    renew(OpenedRequest) -> wire::RenewReply = renew_ephemeral_resource | renew_ephemeral_resource;
+    close(OpenedRequest) -> wire::Diagnostics = close_ephemeral_resource | close_ephemeral_resource;
+    stop(Empty) -> wire::Empty = stop | stop_provider;
 }
 
 impl Client {

@@ -100,6 +100,11 @@ impl Schemas {
         memoised(&self.ephemeral_resources, type_name, || span.map(|&span| self.schema(type_name, span)).transpose())
     }
 
+    /// The arguments by which the objects of a resource type are listed, if they can be.
+    pub fn list(&self, type_name: &str) -> Result<Option<Schema>, PluginError> {
+        self.archive.index.lists.get(type_name).map(|&span| self.schema(type_name, span)).transpose()
+    }
+
     pub fn function(&self, name: &str) -> Result<Option<Arc<Signature>>, PluginError> {
         let span = self.archive.index.functions.get(name);
         memoised(&self.functions, name, || span.map(|&span| self.decode(name, span, schema::signature)).transpose())
