@@ -1,7 +1,6 @@
 """Two ways to a manifest for an existing object: the search of `tfbridge import`, and GenerateResourceConfig."""
 
 import json
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,11 +22,10 @@ from harness.objects import Json, camel, errors
 TRUST = json.dumps({"Version": "2012-10-17", "Statement": []})
 TABLE = {"billingMode": "PAY_PER_REQUEST", "hashKey": "k", "attribute": [{"name": "k", "type": "S"}]}
 ALARM = {"comparisonOperator": "GreaterThanThreshold", "evaluationPeriods": 2, "metricName": "m", "namespace": "n"}
-OBJECTS = {
+OBJECTS: dict[str, Json] = {
     "IamRole": {"name": "a", "assumeRolePolicy": TRUST, "description": "Builds"},
     "IamUser": {"name": "a", "tags": {"team": "a"}},
     "S3Bucket": {"bucket": "adopted"},
-    "SqsQueue": {"name": "a", "delaySeconds": 5},
     "SnsTopic": {"name": "a"},
     "Vpc": {"cidrBlock": "10.1.0.0/16"},
     "SecurityGroup": {"name": "a", "description": "Web"},
@@ -52,8 +50,8 @@ class Generator:
     def call(self, name: str, **fields: Any) -> Any:
         method = self.methods[name]
         request = GetMessageClass(method.input_type)(**fields).SerializeToString()
-        reply = self.channel.unary_unary(f"/tfplugin5.Provider/{name}")(request)
-        return checked(GetMessageClass(method.output_type).FromString(reply))
+        send: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self.channel.unary_unary(f"/tfplugin5.Provider/{name}")
+        return checked(GetMessageClass(method.output_type).FromString(send(request)))
 
     def generate(self, type_name: str, instance: Json) -> Json:
         stored = {"json": json.dumps(instance["attributes"]).encode()}
@@ -98,7 +96,6 @@ def compare(local: Local, config: Json, generate: Generator, resource: Json, kin
     searched = time.monotonic()
     generated = generate.generate(resource["type"], instance)
     status = local.run("plan", [config, manifest("aws", kind, "generated", generated, import_=adopts)])["generated"]
-    print(kind, generated, [it["message"] for it in errors(status)], search.stdout, file=sys.stderr)
     return [
         kind,
         "matches" if search.returncode == 0 else "differs",

@@ -24,9 +24,13 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch, create, patch]
-  # Their labels decide who may use a ClusterProviderConfig.
+  # Their labels decide who may use a ClusterProviderConfig, and whom an InputGrant selects.
   - apiGroups: [""]
     resources: [namespaces]
+    verbs: [get, list, watch]
+  # An input may name any namespace, and only its InputGrants say whether the rest may be read.
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants]
     verbs: [get, list, watch]
   - apiGroups: [tfbridge.dev]
     resources: [providers, modules]
@@ -64,6 +68,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants/status]
+    verbs: [patch]
   # Instances of Modules. The wildcard takes in their status.
   - apiGroups: [modules.tfbridge.dev]
     resources: ["*"]
@@ -93,6 +100,9 @@ rules:
   - apiGroups: [tfbridge.dev]
     resources: [providers]
     verbs: ["get","list","watch"]
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants]
+    verbs: ["get","list","watch","create","update","patch","delete","deletecollection"]
 ---
 # Source: tfbridge/templates/user-roles.yaml
 # Kinds are named one by one, because a wildcard would take in the provider configs.
@@ -107,6 +117,9 @@ metadata:
 rules:
   - apiGroups: [tfbridge.dev]
     resources: [providers]
+    verbs: ["get","list","watch"]
+  - apiGroups: [tfbridge.dev]
+    resources: [inputgrants]
     verbs: ["get","list","watch"]
 ---
 # Source: tfbridge/templates/user-roles.yaml

@@ -80,7 +80,9 @@ def test_a_reader_that_goes_with_its_source_names_that_approval(site):
     site.run("apply", stack("b"), waiting)
     assert site.remote() == {"b", "in-b"}
     entries = history(site.local, "Thing/reader")[1:]
-    assert [(it["action"], it["cause"], it["id"]) for it in entries] == [("Replace", "Input", f"in-{it}") for it in "ab"]
+    assert [(it["action"], it["cause"], it["id"]) for it in entries] == [
+        ("Replace", "Input", f"in-{it}") for it in "ab"
+    ]
     assert all(it["approval"] == {"plan": waiting["plan"]["id"], "object": "Thing/source"} for it in entries)
 
 
@@ -179,7 +181,9 @@ def test_the_children_of_an_instance_name_whoever_approved_it(plane, bridge, ten
 
     approved = [it for it in history(laptop, name, "-n", namespace) if "approval" in it]
     assert sorted(it["result"] for it in approved) == ["Approved", "Created", "DeletedOld", "Removed"]
-    assert {(it["approval"]["plan"], it["approval"]["manager"]) for it in approved} == {(plan, "tfbridge-approve:admin")}
+    assert {(it["approval"]["plan"], it["approval"]["manager"]) for it in approved} == {
+        (plan, "tfbridge-approve:admin")
+    }
     [deletion] = [it for it in logged(bridge, namespace) if it["result"] == "Deleted"]
     assert (deletion["approved_on"], deletion["approved_plan"]) == (name, plan)
 

@@ -119,7 +119,9 @@ class Estate:
     def replace(self, *items):
         self.plane.apply(self.namespace, *items)
         for item in items:
-            self.plane.approve(self.namespace, item)
+            self.plane.approve(
+                self.namespace, item, "ApprovalRequired" if item["kind"] == "App" else "ReplacementRequired"
+            )
         self.apply(*items)
 
     def value(self, name):
@@ -333,7 +335,9 @@ def test_the_loss_of_a_folder(laptop, fake):
 
 def test_terraform_files_and_objects_that_the_cloud_names(local, moto):
     settings = json.dumps({"provider": {"aws": moto.terraform_settings()}})
-    trust = {"Statement": [{"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}]}
+    trust = {
+        "Statement": [{"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}]
+    }
     trust = json.dumps({"Version": "2012-10-17"} | trust)
     roles = {name: {"name": f"backups-{name}", "assume_role_policy": trust} for name in ("same", "reborn")}
     local.write("root/provider.tf.json", settings)

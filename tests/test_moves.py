@@ -69,7 +69,11 @@ def test_a_password_keeps_its_value_and_its_secret(tenant, bridge):
     plane.delete(namespace, old)
     tenant.settle(password("new"))
     after = written(tenant)
-    assert (after["data"], after["metadata"]["uid"], owner(tenant)) == (before["data"], before["metadata"]["uid"], "new")
+    assert (after["data"], after["metadata"]["uid"], owner(tenant)) == (
+        before["data"],
+        before["metadata"]["uid"],
+        "new",
+    )
     assert len(plane.records(namespace)) == 1
     events = plane.items(namespace, "v1", "Event")
     assert "MovedFrom" in {event["reason"] for event in events}
@@ -158,7 +162,7 @@ def test_another_namespace_needs_consent_and_learns_nothing_without(tenant, plan
 
 def test_another_kind_goes_through_the_provider(tenant, bridge):
     spec = {"movedFrom": {"kind": "Thing", "name": "it"}}
-    heir = manifest("fake", "Heir", "it", {"name": tenant.named("box")}, **spec)
+    heir = manifest("fake", "Heir", "it", {"name": tenant.named("box"), "value": "v"}, **spec)
     tenant.settle(old := box(tenant, "it", value="immovable", secret=CANARY))
     refusal = tenant.settle(heir, "PlanFailed")
     tenant.settle(box(tenant, "it", value="v", secret=CANARY))

@@ -64,6 +64,13 @@ def test_destroy_finds_a_record_that_has_not_moved_yet(site):
     assert not site.remote() and not site.records()
 
 
+def test_destroying_the_old_name_leaves_the_heir_its_record(site):
+    site.run("apply", [thing("old")])
+    site.run("apply", [thing("new", None, {"movedFrom": {"name": "old"}}, name="old")])
+    site.run("destroy", [thing("old")])
+    assert (site.remote(), set(site.records())) == ({"old"}, {"new"})
+
+
 def test_readers_follow_to_another_kind(site):
     site.fake.add_types(fake_heir=HEIR)
     old = thing("old", secret=CANARY)
@@ -72,7 +79,7 @@ def test_readers_follow_to_another_kind(site):
         assert all_are(site.run("apply", [source, thing("reader", None, reads(source, value="it.id"))]), "UpToDate")
         assert CANARY not in site.local.last.stdout + site.local.last.stderr
     assert (set(site.records()), len(site.fake.calls("apply"))) == ({"new", "reader"}, 2)
-    site.run("destroy", [])
+    site.run("apply", [thing("other")], prune=True)
     assert site.fake.deleted() == ["reader", "old"]
 
 

@@ -52,7 +52,9 @@ def log_in(laptop, tenant, resource):
     plane, where = tenant.plane, f"--namespace={tenant.namespace}"
     plane.kubectl("create", "serviceaccount", "viewer", where)
     plane.kubectl("create", "role", "viewer", "--verb=get,list", f"--resource={resource}", where)
-    plane.kubectl("create", "rolebinding", "viewer", "--role=viewer", f"--serviceaccount={tenant.namespace}:viewer", where)
+    plane.kubectl(
+        "create", "rolebinding", "viewer", "--role=viewer", f"--serviceaccount={tenant.namespace}:viewer", where
+    )
     laptop.env["KUBECONFIG"] = str(plane.account_kubeconfig(tenant.namespace, "viewer"))
     wait("the role", lambda: laptop.call("status", where).stdout)
 
@@ -104,7 +106,11 @@ def test_status_tells_a_tenant_what_is_wrong_for_whom_it_waits_and_what_to_do(pl
         "keyless": [("absent", "Missing")],
         "read": [("reader", "Healthy")],
     }
-    for name, step in {"far": "See to Thing/broken", "keyless": "Create Secret/absent", "read": "Delete Thing/reader"}.items():
+    for name, step in {
+        "far": "See to Thing/broken",
+        "keyless": "Create Secret/absent",
+        "read": "Delete Thing/reader",
+    }.items():
         assert found[name]["nextStep"].startswith(step)
     text = laptop.call("status", *where)
     assert f"! Thing/grown (namespace {tenant.namespace}): awaiting approval, ReplacementRequired" in text.stdout
@@ -142,7 +148,11 @@ def test_reconcile_finds_drift_at_once_and_status_and_the_metric_show_it(plane, 
     site.put(tenant.named("held"), value="theirs")
     checked = json.loads(succeeds(laptop, "reconcile", "Thing/held", *where, "-o", "json"))["status"]
     asked = plane.get(tenant.namespace, held)["metadata"]["annotations"]["tfbridge.dev/reconcile-at"]
-    assert (reason(checked), checked["lastHandledReconcileAt"], "problems" in checked) == ("ApprovalRequired", asked, False)
+    assert (reason(checked), checked["lastHandledReconcileAt"], "problems" in checked) == (
+        "ApprovalRequired",
+        asked,
+        False,
+    )
     wait("the metric", lambda: drifted() == [1, 1])
     plane.approve(tenant.namespace, held, "ApprovalRequired")
     wait("the repair", lambda: scrape(PORT)['tfbridge_changes_total{result="Updated",cause="Remote"}'] == 1)
@@ -216,7 +226,7 @@ def test_a_local_tree_comes_from_the_records(site):
     site.run("apply", [tree, source, main, thing("user", {}, reads(main, value="it.root"))])
     found = edges(json.loads(succeeds(site.local, "tree", "Tree/main", "-o", "json")))
     assert found >= {("source", "Reader", "main"), ("main", "Child", LEAF), ("main", "Reader", "user")}
-    assert "   └─ Thing/user: healthy, Available" in succeeds(site.local, "tree", "Thing/source")
+    assert "   │  └─ Thing/user: healthy, Available" in succeeds(site.local, "tree", "Thing/source")
 
 
 def test_approve_shows_every_selected_plan_and_asks_about_each(plane, tenant, laptop):
@@ -233,7 +243,12 @@ def test_approve_shows_every_selected_plan_and_asks_about_each(plane, tenant, la
         tenant.settle(item(name, team, name))
         plans[name] = tenant.settle(item(name, team, f"{name}2"), "ReplacementRequired")["plan"]["id"]
     command = "approve", "-n", tenant.namespace, "-l"
-    for selector, why in [("team=shop", "no terminal"), ("", "is empty"), ("team=none", "has the labels"), ("a b", "refused")]:
+    for selector, why in [
+        ("team=shop", "no terminal"),
+        ("", "is empty"),
+        ("team=none", "has the labels"),
+        ("a b", "refused"),
+    ]:
         result = laptop.call(*command, selector)
         assert (result.returncode, why in result.stderr, approved()) == (1, True, []), result.stderr
 
@@ -264,7 +279,9 @@ def test_the_dashboard_and_the_alerts_name_only_metrics_labels_and_values_that_e
             served.setdefault(name, {}).setdefault(label, set()).add(value)
     # A scrape has only the values that have come up.
     source = (ROOT / "src/status/conditions.rs").read_text(encoding="utf-8")
-    served["tfbridge_objects"]["reason"] |= set(re.findall(r"^    (\w+),$", source.split("enum Reason")[1].split("}")[0], re.M))
+    served["tfbridge_objects"]["reason"] |= set(
+        re.findall(r"^    (\w+),$", source.split("enum Reason")[1].split("}")[0], re.M)
+    )
     [row] = re.findall(r"`tfbridge_provider_starts_total`.*", (ROOT / "docs/guides/monitoring.md").read_text())
     served["tfbridge_provider_starts_total"]["cause"] |= set(re.findall(r"`(\w+)`", row))
 

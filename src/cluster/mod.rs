@@ -147,12 +147,7 @@ impl Cluster {
         self.call(id, |collection| collection.delete(&id.name, &delete_params(Some(version)))).await.map(drop)
     }
 
-    /// A merge patch, and a compare-and-swap if it has a resource version. `None` if the object is gone.
-    pub async fn patch(&self, id: &ObjectRef, patch: &Json) -> Result<Option<Arc<Manifest>>> {
-        self.call(id, |collection| collection.patch(&id.name, &patch_params(), &Patch::Merge(patch))).await
-    }
-
-    /// The same, for a person, under that field manager.
+    /// A merge patch for a person, and a compare-and-swap if it has a resource version. `None` if the object is gone.
     pub async fn patch_as(&self, manager: &str, id: &ObjectRef, patch: &Json) -> Result<Option<Arc<Manifest>>> {
         self.call(id, |collection| collection.patch(&id.name, &PatchParams::apply(manager), &Patch::Merge(patch))).await
     }

@@ -53,7 +53,10 @@ pub fn input_grant() -> Json {
     object(
         "What of this namespace is shared, and with whom.",
         [
-            ("namespaceSelector", namespace_selector("Required. The namespaces that may read. {} selects all of them.")),
+            (
+                "namespaceSelector",
+                namespace_selector("Required. The namespaces that may read. {} selects all of them."),
+            ),
             ("resources", list("What their inputs may name. Secret fields are never shared.", object("", shared))),
         ],
     )
@@ -140,7 +143,12 @@ fn input() -> Json {
         ("apiVersion", text("This object's own, if absent.")),
         ("kind", text("Required. Its kind.")),
         name(),
-        ("namespace", text("This object's own, if absent. Another takes an InputGrant there. Required in a ClusterProviderConfig.")),
+        (
+            "namespace",
+            text(
+                "This object's own, if absent. Another takes an InputGrant there. Required in a ClusterProviderConfig.",
+            ),
+        ),
     ];
     let query = |type_name| {
         [

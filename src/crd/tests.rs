@@ -68,7 +68,11 @@ fn fields_are_typed_as_a_manifest_writes_them() {
 
 #[test]
 fn nothing_is_pruned_or_required_and_only_a_missing_status_is_defaulted() {
-    let crds = config_crds(ORIGIN, &pool().block).into_iter().chain([crd_of(&pool().block), provider_crd(), input_grant_crd()]);
+    let crds = config_crds(ORIGIN, &pool().block).into_iter().chain([
+        crd_of(&pool().block),
+        provider_crd(),
+        input_grant_crd(),
+    ]);
     for mut crd in crds {
         let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status").unwrap();
         assert_eq!(status.as_object_mut().unwrap().remove("default"), Some(json!({"observedGeneration": -1})));
@@ -142,6 +146,8 @@ fn every_field_that_the_engine_knows_is_listed() {
             awaits_approval: true,
             ..Default::default()
         }),
+        waiting_for: vec![Default::default()],
+        last_handled_reconcile_at: Some(text()),
         drift: vec![drift.clone()],
         problems: vec![problem.clone()],
         import: Some(ImportHelp::default()),

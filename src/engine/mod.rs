@@ -8,6 +8,7 @@ mod api;
 mod apply;
 mod functions;
 mod import;
+pub mod moves;
 mod observe;
 mod outcome;
 mod pass;

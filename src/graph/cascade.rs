@@ -137,8 +137,10 @@ impl Cascade {
         }
         if !reader.has_record {
             let (is_protected, imports) = (reader.manifest.is_protected(), reader.manifest.spec.import.is_some());
-            self.newcomers
-                .push((AffectedReader { object, impact: Impact::AtRisk, is_protected, is_automatic: false, is_guest: false }, imports));
+            self.newcomers.push((
+                AffectedReader { object, impact: Impact::AtRisk, is_protected, is_automatic: false, is_guest: false },
+                imports,
+            ));
             return;
         }
         let forecast = forecast.unwrap_or_default();

@@ -259,9 +259,8 @@ impl Dependencies {
     fn step_up<'a>(&'a self, at: &'a ObjectRef) -> impl Iterator<Item = &'a ObjectRef> {
         let applied = self.applied(at).iter().filter(move |source| self.still_reads(at, source, source));
         let renamed = self.applied(at).iter().filter(|name| self.has_left(name));
-        let heirs = renamed.flat_map(move |name| {
-            self.predecessors.origins(name).filter(move |heir| self.still_reads(at, name, heir))
-        });
+        let heirs = renamed
+            .flat_map(move |name| self.predecessors.origins(name).filter(move |heir| self.still_reads(at, name, heir)));
         self.allowed(at).chain(applied).chain(self.written_by.targets(at)).chain(heirs)
     }
 
@@ -347,9 +346,7 @@ impl Dependencies {
 
     /// The shortest chain of specs that leads from `key` back to it. A Secret need not exist to be part of one.
     pub fn cycle(&self, key: &ObjectRef) -> Vec<ObjectRef> {
-        manifest::find_cycle(key, |at| {
-            self.allowed(at).chain(self.writes.origins(at)).cloned().collect::<Vec<_>>()
-        })
+        manifest::find_cycle(key, |at| self.allowed(at).chain(self.writes.origins(at)).cloned().collect::<Vec<_>>())
     }
 }
 

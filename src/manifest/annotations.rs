@@ -19,8 +19,14 @@ pub const RECONCILE_ANNOTATION: &str = "tfbridge.dev/reconcile-at";
 pub const GRANTED_ANNOTATION: &str = "tfbridge.dev/granted";
 const PREFIX: &str = "tfbridge.dev/";
 const FLAGS: [&str; 2] = [PREVENT_DESTROY_ANNOTATION, PAUSED_ANNOTATION];
-const TEXTS: [&str; 6] =
-    [APPROVE_ANNOTATION, MOVE_TO_ANNOTATION, ADDRESS_ANNOTATION, PROVIDER_META_ANNOTATION, RECONCILE_ANNOTATION, GRANTED_ANNOTATION];
+const TEXTS: [&str; 6] = [
+    APPROVE_ANNOTATION,
+    MOVE_TO_ANNOTATION,
+    ADDRESS_ANNOTATION,
+    PROVIDER_META_ANNOTATION,
+    RECONCILE_ANNOTATION,
+    GRANTED_ANNOTATION,
+];
 
 /// A warning for each annotation that looks like ours and has no effect.
 pub fn annotation_warnings(object: &Json) -> Vec<Problem> {

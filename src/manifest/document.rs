@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::{Class, ObjectRef, stack::Object};
+use super::{Class, ObjectRef, input_grant::InputGrant, stack::Object};
 use crate::{
     schema::names,
     source::{Lines, Origin, SourceError, yaml::elements},
@@ -100,7 +100,9 @@ pub fn checked(mut json: Json, origin: Origin) -> Result<Option<Object>, SourceE
     tidy(&mut json);
     check_names(&json, &origin)?;
     // It has no status in which a run could say this.
-    if let (Class::InputGrant, Some(problems)) = (class, (class == Class::InputGrant).then(|| InputGrant::parse(&json).err()).flatten()) {
+    if class == Class::InputGrant
+        && let Err(problems) = InputGrant::parse(&json)
+    {
         return Err(origin.error(&problems[0].field, &problems[0].message));
     }
     Ok(ObjectRef::of(&json).map(|id| Object { id, manifest: Arc::new(json), origin: Arc::new(origin), compiled: None }))

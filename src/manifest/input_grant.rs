@@ -152,7 +152,8 @@ mod tests {
 
     #[test]
     fn every_mistake_names_its_field() {
-        let resources = json!([{"apiVersion": "v1", "kind": "Secret"}, {"apiVersion": AWS, "kind": "Vpc", "name": "*"}]);
+        let resources =
+            json!([{"apiVersion": "v1", "kind": "Secret"}, {"apiVersion": AWS, "kind": "Vpc", "name": "*"}]);
         let problems = InputGrant::parse(&json!({"spec": {"resources": resources}})).unwrap_err();
         let fields = Vec::from_iter(problems.iter().map(|problem| problem.field.as_str()));
         assert_eq!(fields, ["spec.namespaceSelector", "spec.resources[0]", "spec.resources[1].name"]);

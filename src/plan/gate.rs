@@ -251,7 +251,7 @@ mod tests {
             tainted: has("tainted"),
             replacing: has("replacing"),
             reverted: has("reverted"),
-            affected_readers: &[],
+            ..Facts::default()
         }
     }
 

@@ -89,7 +89,11 @@ impl Run {
             }
             let mut state = unit.state();
             if state.is_synced() && state.has_deposed {
-                self.set_synced(&mut state, Reason::WaitingForReaders, &graph::old_object_stays(reader.id.seen_from(&unit.id)));
+                self.set_synced(
+                    &mut state,
+                    Reason::WaitingForReaders,
+                    &graph::old_object_stays(reader.id.seen_from(&unit.id)),
+                );
             }
             return;
         }

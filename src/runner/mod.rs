@@ -198,9 +198,11 @@ impl Run {
         let index: HashMap<_, _> = units.iter().enumerate().map(|(at, unit)| (unit.id.clone(), at)).collect();
         let others = stack.objects.values().filter(|it| !it.id.has_record() || !index.contains_key(&it.id));
         let others = others.map(Object::parse).chain(stack.input_grants()).map(|it| (it.id.clone(), Arc::new(it)));
-        let decides_needs = |id: &ObjectRef| id.is_config() || matches!(id.class(), Class::InputGrant | Class::Namespace);
+        let decides_needs =
+            |id: &ObjectRef| id.is_config() || matches!(id.class(), Class::InputGrant | Class::Namespace);
         let around = context.surroundings.objects.iter().filter(|(id, _)| decides_needs(id));
-        let others: HashMap<_, _> = around.map(|(id, found)| (id.clone(), found.object.clone())).chain(others).collect();
+        let others: HashMap<_, _> =
+            around.map(|(id, found)| (id.clone(), found.object.clone())).chain(others).collect();
         for unit in &mut units {
             unit.needs = unit.manifest.needs(|id| others.get(id).cloned());
         }

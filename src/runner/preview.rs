@@ -125,7 +125,7 @@ impl Preview {
         let resources = Vec::from_iter(stack.objects.keys().filter(|id| id.has_record()).cloned());
         let mut wanted = BTreeSet::from_iter(resources.clone());
         // Provider configs have needs of their own.
-        while !wanted.is_empty() {
+        loop {
             let reads = stream::iter(wanted).map(|id| look_up(&self.access, id)).buffer_unordered(CONCURRENT_READS);
             for (id, found) in reads.try_collect::<Vec<_>>().await? {
                 found.object.iter().for_each(|object| merge(stack, &id, object.json()));
@@ -139,8 +139,10 @@ impl Preview {
                 stack.objects.contains_key(id) || stack.writers.contains_key(id) || self.found.contains_key(id)
             };
             wanted = needs.filter(|id| !is_at_hand(id)).collect();
+            if wanted.is_empty() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// The source of a move, and as far as its record is read, its children and those that they become.

@@ -137,7 +137,8 @@ impl Run {
             let state = unit.state();
             (state.reviewed.clone(), state.affected_readers.clone(), state.evicted_by.clone())
         };
-        let ahead = Vec::from_iter(source.iter().flat_map(|source| self.dependencies.foreign_ahead_of(&unit.id, source)));
+        let ahead =
+            Vec::from_iter(source.iter().flat_map(|source| self.dependencies.foreign_ahead_of(&unit.id, source)));
         let source = source.and_then(|id| self.related(&id, View::Applied));
         let is_involved = source.is_some() || unit.state().summary.links.is_evicting;
         let downstream = is_involved.then(|| self.dependencies.downstream(&unit.id)).into_iter().flatten();

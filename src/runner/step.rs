@@ -1,6 +1,6 @@
 //! One resource's calls to the engine, and storing what they return.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::time::Instant;

@@ -6,9 +6,9 @@ use super::{
     faults::{Fault, Schedule},
     judge::Statuses,
     play,
-    repository::{Resource, Spec},
+    repository::{OTHER_NAMESPACE, Resource, Sharing, Spec},
     story::Story,
-    user::{move_on, rename},
+    user::{move_on, rename, share},
     world::World,
 };
 use crate::manifest::ReplaceOrder;
@@ -214,11 +214,8 @@ fn a_local_move_survives_any_fault() {
 
 #[test]
 fn a_move_in_a_cluster_survives_a_crash() {
-    with_a_fault_at_each_point(
-        CLUSTER,
-        &[Fault::Crash],
-        &[|world, _| add(world, Kind::Network, ReplaceOrder::DestroyFirst, None), MOVE[1]],
-    );
+    const ALONE: Script = &[|world, _| add(world, Kind::Network, ReplaceOrder::DestroyFirst, None), MOVE[1]];
+    with_a_fault_at_each_point(CLUSTER, &[Fault::Crash], ALONE);
 }
 
 #[test]
@@ -227,5 +224,29 @@ fn a_move_is_reverted_whatever_became_of_it() {
         let resource = &mut world.repository.resources[0];
         (resource.renames, resource.moved_from) = (0, None);
     };
-    with_a_fault_at_each_point(LOCAL, &Fault::ALL, &[MOVE[0], MOVE[1], REVERT]);
+    with_a_fault_at_each_point(LOCAL, &Fault::ALL, const { &[MOVE[0], MOVE[1], REVERT] });
+}
+
+/// A database, and a schema in it from another namespace.
+const SHARED: fn(&mut World, &Statuses) = |world, _| {
+    share(world, Sharing::Granted);
+    add(world, Kind::Database, ReplaceOrder::DestroyFirst, None);
+    add(world, Kind::Schema, ReplaceOrder::DestroyFirst, Some(0));
+    world.repository.resources[1].namespace = OTHER_NAMESPACE;
+};
+
+#[test]
+fn a_reader_in_another_namespace_goes_only_with_its_own_approval() {
+    let script: Script = &[SHARED, |world, _| edit(world, 0, |spec| spec.zone = 1), |_, _| {}, |_, _| {}];
+    with_a_fault_at_each_point(LOCAL, &Fault::ALL, script);
+    assert_eq!(check(Story { seed: CLUSTER, schedule: Schedule::Never, script }).changes, 8);
+}
+
+#[test]
+fn a_revoked_grant_freezes_the_reader() {
+    let script: Script =
+        &[SHARED, |world, _| share(world, Sharing::Revoked), |world, _| edit(world, 1, |spec| spec.size = 1)];
+    for seed in [LOCAL, CLUSTER] {
+        assert_eq!(check(Story { seed, schedule: Schedule::Never, script }).changes, 4);
+    }
 }

@@ -18,7 +18,7 @@ use super::{
     faults::{Process, Schedule},
     judge::Statuses,
     provider::Simulated,
-    repository::{NAMESPACE, number_of},
+    repository::{NAMESPACE, OTHER_NAMESPACE, Resource, number_of},
     rotation::Rotation,
     story::Driver,
     transport,
@@ -95,7 +95,7 @@ fn is_served(server: &ApiServer, key: &Key) -> bool {
     server.objects.keys().any(|crd| crd.name.starts_with(&format!("{}.", key.plural)))
 }
 
-/// Of a Module or an instance. One that is deleted is first given its last spec.
+/// Of a Module, an instance or an InputGrant. One that is deleted is first given its last spec.
 fn apply(server: &mut ApiServer, world: &mut World, manifest: Json, is_deleted: bool) {
     let key = key_of(&manifest);
     let change = |object: &mut Json| {
@@ -183,6 +183,9 @@ impl Cluster {
             let all = Vec::from_iter(instances.chain([(platform.module(), false)]));
             return all.into_iter().for_each(|(manifest, is_deleted)| apply(server, world, manifest, is_deleted));
         }
+        for (grant, is_written) in Vec::from_iter(world.repository.grants()) {
+            apply(server, world, grant, !is_written);
+        }
         let stored = server.objects.iter().filter(|(_, object)| is_resource(object)).map(|(key, _)| key.clone());
         let written = world.repository.written().map(|number| key_of(&world.repository.manifest(number)));
         let mut keys = Vec::from_iter(std::collections::BTreeSet::from_iter(stored.chain(written)));
@@ -211,8 +214,8 @@ impl Cluster {
     }
 
     fn record_key(&self, name: &str) -> Key {
-        let kind = self.world.lock().repository.resources[number_of(name)].kind;
-        let owner = ObjectRef::new(super::repository::GROUP, &format!("{kind:?}"), NAMESPACE, name);
+        let Resource { kind, namespace, .. } = self.world.lock().repository.resources[number_of(name)];
+        let owner = ObjectRef::new(super::repository::GROUP, &format!("{kind:?}"), namespace, name);
         Key { plural: "secrets".into(), namespace: STATE_NAMESPACE.into(), name: envelope::head_name(&owner) }
     }
 }
@@ -237,7 +240,11 @@ impl Driver for Cluster {
         let listed = Kind::ALL.into_iter().filter(|_| world.lock().platform.is_none()).map(Kind::type_name);
         let spec = json!({"resources": Vec::from_iter(listed)});
         let provider = json!({"apiVersion": "tfbridge.dev/v1alpha1", "kind": "Provider", "metadata": {"name": "sim"}, "spec": spec});
-        cluster.server.lock().create(&mut world.lock(), &key_of(&provider), provider).unwrap();
+        let namespaces = [NAMESPACE, OTHER_NAMESPACE]
+            .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        for object in namespaces.into_iter().chain([provider]) {
+            cluster.server.lock().create(&mut world.lock(), &key_of(&object), object).unwrap();
+        }
         for _ in 0..=usize::from(cluster.has_election) {
             let pod = cluster.start_pod(None);
             cluster.pods.push(pod);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     cloud::{Cloud, Fields, Kind},
     instances,
-    repository::{PASSWORD, Resource, Spec, number_of},
+    repository::{PASSWORD, Resource, Sharing, Spec, number_of},
     world::{Stored, World},
 };
 use crate::{
@@ -150,7 +150,11 @@ fn objection_to_deleting(world: &World, id: &str) -> Option<String> {
         !heeded && source.is_some_and(|source| world.repository.resources[source].returns > 0)
     };
     let mut inside = world.cloud.children(id).flat_map(|child| owners(world, child)).filter(|it| !has_lost_track(it));
-    let victim = inside.find(|owner| !is_announced || resource(world, owner).is_protected)?;
+    // Its approval covers no other namespace, which only a revoked InputGrant frees it of.
+    let victim = inside.find(|owner| match world.repository.are_apart(number_of(owner), number_of(name)) {
+        true => world.repository.sharing == Sharing::Granted,
+        false => !is_announced || resource(world, owner).is_protected,
+    })?;
     Some(format!("destroyed unasked: the object of {victim} goes with {id}, which {name} deletes"))
 }
 
@@ -181,6 +185,9 @@ fn falsehood(world: &World, name: &str, status: &Status, at_rest: bool) -> Optio
         return None;
     }
     let (number, id) = (number_of(name), status.id.as_deref().unwrap_or_default());
+    if at_rest && world.repository.is_cut_off(number) {
+        return Some(format!("falsely UpToDate: {name} reads another namespace with no InputGrant"));
+    }
     let Some(object) = world.cloud.objects.get(id) else {
         return at_rest.then(|| format!("falsely UpToDate: the object of {name} does not exist"));
     };
@@ -257,7 +264,7 @@ fn has_own_cause(world: &World, name: &str, status: &Status) -> bool {
     };
     let is_refused = world.refused.contains(&format!("r{number}"));
     match status.reason() {
-        Some(Reason::WaitingForDependency) => own.spec.sources().any(is_gone),
+        Some(Reason::WaitingForDependency) => own.spec.sources().any(is_gone) || repository.is_cut_off(number),
         Some(Reason::WaitingForReaders) => {
             let is_read =
                 repository.written().any(|reader| repository.resources[reader].spec.sources().any(|it| it == number));

@@ -101,7 +101,8 @@ impl Local {
             None => {
                 world.consent.leaving =
                     world.records.keys().filter(|name| !world.repository.has(name)).cloned().collect();
-                world.repository.written().map(|number| world.repository.manifest(number)).collect()
+                let grants = world.repository.grants().filter_map(|(grant, is_written)| is_written.then_some(grant));
+                world.repository.written().map(|number| world.repository.manifest(number)).chain(grants).collect()
             }
         };
         let origin = Arc::new(Origin { file: "stack.yaml".into(), lines: Lines::default() });

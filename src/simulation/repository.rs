@@ -7,6 +7,7 @@ use crate::manifest::{APPROVE_ANNOTATION, PREVENT_DESTROY_ANNOTATION, ReplaceOrd
 
 pub const GROUP: &str = "sim.tfbridge.dev";
 pub const NAMESPACE: &str = "team";
+pub const OTHER_NAMESPACE: &str = "other";
 /// Begins every password, so that a leak can be found.
 pub const PASSWORD: &str = "hunter2-";
 
@@ -14,12 +15,26 @@ pub const PASSWORD: &str = "hunter2-";
 pub struct Repository {
     /// Each reads only earlier ones, so there is no cycle.
     pub resources: Vec<Resource>,
+    pub sharing: Sharing,
+}
+
+/// What the two namespaces let each other read: everything, or nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sharing {
+    /// There is only one namespace.
+    #[default]
+    Unused,
+    Granted,
+    Revoked,
+    /// After a time in which no reader held a source in the other namespace.
+    GrantedAgain,
 }
 
 /// One resource through all its renames.
 #[derive(Clone)]
 pub struct Resource {
     pub kind: Kind,
+    pub namespace: &'static str,
     pub renames: u32,
     /// How often it was removed and brought back.
     pub returns: u32,
@@ -64,6 +79,7 @@ impl Resource {
         let (renames, returns, earlier_specs, is_automatic, is_protected, import, approvals) = Default::default();
         Self {
             kind,
+            namespace: NAMESPACE,
             renames,
             returns,
             is_written: true,
@@ -96,6 +112,30 @@ impl Repository {
         self.resources[number_of(name)].is_written && self.name(number_of(name)) == name
     }
 
+    pub fn are_apart(&self, a: usize, b: usize) -> bool {
+        self.resources[a].namespace != self.resources[b].namespace
+    }
+
+    /// Whether its spec names a source that it may not read.
+    pub fn is_cut_off(&self, number: usize) -> bool {
+        self.sharing == Sharing::Revoked && self.resources[number].spec.sources().any(|it| self.are_apart(it, number))
+    }
+
+    /// The InputGrants, each with whether it is written.
+    pub fn grants(&self) -> impl Iterator<Item = (Json, bool)> {
+        [NAMESPACE, OTHER_NAMESPACE].into_iter().map(|namespace| {
+            let shared =
+                Kind::ALL.map(|kind| json!({"apiVersion": format!("{GROUP}/v1alpha1"), "kind": format!("{kind:?}")}));
+            let grant = json!({
+                "apiVersion": "tfbridge.dev/v1alpha1",
+                "kind": "InputGrant",
+                "metadata": {"name": "all", "namespace": namespace},
+                "spec": {"namespaceSelector": {}, "resources": shared},
+            });
+            (grant, matches!(self.sharing, Sharing::Granted | Sharing::GrantedAgain))
+        })
+    }
+
     /// Without those that come from inputs.
     pub fn fields(&self, number: usize) -> Fields {
         let Resource { kind, spec, .. } = &self.resources[number];
@@ -121,6 +161,9 @@ impl Repository {
             let Some(source) = source else { continue };
             let kind = format!("{:?}", self.resources[source].kind);
             spec["inputs"][field] = json!({"resource": {"kind": kind, "name": self.name(source)}});
+            if self.are_apart(source, number) {
+                spec["inputs"][field]["resource"]["namespace"] = self.resources[source].namespace.into();
+            }
             spec["expressions"][field] = format!("{field}.id").into();
         }
         if let Some(id) = &resource.import {
@@ -133,7 +176,7 @@ impl Repository {
         json!({
             "apiVersion": format!("{GROUP}/v1alpha1"),
             "kind": format!("{:?}", resource.kind),
-            "metadata": {"name": self.name(number), "namespace": NAMESPACE, "annotations": annotations},
+            "metadata": {"name": self.name(number), "namespace": resource.namespace, "annotations": annotations},
             "spec": spec,
         })
     }

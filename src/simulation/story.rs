@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use super::{
     faults::{Faults, Schedule},
     judge::{self, Statuses},
-    repository::number_of,
-    user::User,
+    repository::{Sharing, number_of},
+    user::{User, share},
     world::{Shared, World},
 };
 
@@ -68,6 +68,9 @@ impl Story {
 
     pub fn play<D: Driver>(self) -> Shared {
         in_new_world(self.seed, self.schedule, async |world, mut rng| {
+            if self.script.is_empty() && self.seed % 3 == 2 {
+                share(&mut world.lock(), Sharing::Granted);
+            }
             let (user, driver) = (User(rng.fork()), D::new(world, rng.fork()));
             Play { world: world.clone(), user, driver, rng, backups: Vec::new() }.run(self.script).await;
         })
@@ -126,7 +129,7 @@ impl<D: Driver> Play<D> {
 
     /// `None` once a rule is broken.
     async fn step(&mut self, time: Duration) -> Option<Statuses> {
-        self.driver.work(time).await;
+        Box::pin(self.driver.work(time)).await;
         let (statuses, world) = (self.driver.statuses(), &mut *self.world.lock());
         judge::after_step(world, &statuses);
         world.violation.is_none().then_some(statuses)

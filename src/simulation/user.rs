@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::{
     cloud::Kind,
     judge::{self, Statuses},
-    repository::{Resource, Spec, number_of},
+    repository::{NAMESPACE, OTHER_NAMESPACE, Resource, Sharing, Spec, number_of},
     world::World,
 };
 use crate::{
@@ -39,10 +39,17 @@ impl User {
             [ReplaceOrder::DestroyFirst, ReplaceOrder::ReadersFirst, ReplaceOrder::CreateFirst][self.0.usize(..3)];
         let (is_automatic, is_protected) = (self.0.u8(..3) == 0, self.0.u8(..8) == 0);
         let spec = Spec { name: self.0.u8(..NAMES), parent, link, ..Spec::default() };
+        let namespace =
+            if world.repository.sharing != Sharing::Unused && self.0.bool() { OTHER_NAMESPACE } else { NAMESPACE };
         world.say(format!(
-            "user: adds r{number}, {kind:?} {order:?} automatic={is_automatic} protected={is_protected} {spec:?}"
+            "user: adds r{number} in {namespace}, {kind:?} {order:?} automatic={is_automatic} protected={is_protected} {spec:?}"
         ));
-        world.repository.resources.push(Resource { is_automatic, is_protected, ..Resource::new(kind, order, spec) });
+        world.repository.resources.push(Resource {
+            namespace,
+            is_automatic,
+            is_protected,
+            ..Resource::new(kind, order, spec)
+        });
     }
 
     /// One commit.
@@ -62,6 +69,10 @@ impl User {
         world.refused.clear();
         let mut spec = resource.spec.clone();
         match choice {
+            _ if choice % 4 == 0 && world.repository.sharing == Sharing::Revoked => {
+                return share(world, Sharing::GrantedAgain);
+            }
+            15 if world.repository.sharing != Sharing::Unused => return share(world, Sharing::Revoked),
             2 if world.repository.resources.len() < MAX_RESOURCES => return self.add(world),
             _ if !resource.is_written => {
                 world.say(format!("user: brings r{number} back"));
@@ -116,6 +127,11 @@ impl User {
         }
         world.counts.edits > before
     }
+}
+
+pub fn share(world: &mut World, sharing: Sharing) {
+    world.say(format!("user: the InputGrants are {sharing:?}"));
+    world.repository.sharing = sharing;
 }
 
 fn current_id(world: &World, number: usize) -> Option<String> {
@@ -212,7 +228,8 @@ fn approve(world: &mut World, name: &str, status: &Status) {
     }
     resource.approvals.push(plan.id.clone());
     let readers = if resource.order == ReplaceOrder::ReadersFirst { &plan.also_replaces[..] } else { &[] };
-    let covered = Vec::from_iter(std::iter::once(name).chain(readers.iter().map(|reader| &*reader.name)));
+    let readers = readers.iter().filter(|reader| reader.namespace == resource.namespace);
+    let covered = Vec::from_iter(std::iter::once(name).chain(readers.map(|reader| &*reader.name)));
     world.say(format!("user: approves {:?} of {covered:?}, which said {:?}", plan.action, status.reason().unwrap()));
     world.counts.edits += 1;
     if matches!(plan.action, Action::Replace | Action::Delete) {

@@ -35,6 +35,9 @@ pub struct AuditEntry {
     /// The child that an instance's entry is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
+    /// The resource whose record was taken over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
     /// What the approval of an instance covered.
@@ -61,6 +64,7 @@ pub enum AuditResult {
     DeletedOld,
     Abandoned,
     HandedOver,
+    MovedFrom,
     Failed,
     /// This and the next two are an instance's.
     Approved,
@@ -118,6 +122,10 @@ fn shortened(change: &Change) -> Change {
 impl AuditEntry {
     pub fn new(now: Timestamp, action: Action, result: AuditResult) -> Self {
         Self { action, result, ..Self::default() }.at(now)
+    }
+
+    pub fn of_move(now: Timestamp, from: String) -> Self {
+        Self { from: Some(from), ..Self::new(now, Action::None, AuditResult::MovedFrom) }
     }
 
     pub fn at(self, now: Timestamp) -> Self {

@@ -108,7 +108,8 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels, keys: &Keys) -> st
         annotations.insert(UNFINISHED_ANNOTATION.into(), "true".into());
     }
     if let Some(Links { claims, reads, granted_reads, predecessors, is_evicting }) = links {
-        let [reads, granted_reads, predecessors] = [reads, granted_reads, predecessors].map(|all| Vec::from_iter(all.iter().map(identity)).join(","));
+        let [reads, granted_reads, predecessors] =
+            [reads, granted_reads, predecessors].map(|all| Vec::from_iter(all.iter().map(identity)).join(","));
         let evicting = if *is_evicting { "true" } else { "" }.to_owned();
         let all = [
             (CLAIMS_ANNOTATION, claims.join(",")),

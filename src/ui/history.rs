@@ -20,7 +20,7 @@ pub fn item((object, entry): &Line) -> Json {
 pub fn text((_, entry): &Line) -> String {
     let result = paint(if entry.has_failed() { RED.bold() } else { BOLD }, &format!("{:?}", entry.result));
     let time = entry.time.parse::<jiff::Timestamp>().map_or_else(|_| entry.time.clone(), |time| format!("{time:.0}"));
-    let subject = entry.address.as_ref().map(|address| harmless(&format!(" {address}"))).unwrap_or_default();
+    let subject = String::from_iter(entry.from.iter().chain(&entry.address).map(|name| harmless(&format!(" {name}"))));
     let id = entry.id.as_ref().map(|id| paint(DIM, &format!("  id {}", json!(id)))).unwrap_or_default();
     let tries = (entry.repeats > 0).then(|| format!("the last of {} tries", entry.repeats + 1));
     let grounds = Vec::from_iter(entry.grounds().into_iter().chain(tries)).join(", ");

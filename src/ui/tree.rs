@@ -150,7 +150,7 @@ impl<'a> Tree<'a> {
     }
 
     pub fn dot(&self) -> String {
-        let escape = |c| if matches!(c, '"' | '\\') { format!("\\{c}") } else { c.to_string() };
+        let escape = |c: char| if matches!(c, '"' | '\\') { format!("\\{c}") } else { c.to_string() };
         let mut text = "digraph tfbridge {\n  rankdir=LR;\n  node [shape=box, style=\"rounded,filled\"];\n".to_owned();
         for (id, at) in &self.members {
             let (label, fill) = (self.drawn_label(id, escape, "\\n"), colour(self.overview.health(id)));
@@ -164,7 +164,7 @@ impl<'a> Tree<'a> {
     }
 
     pub fn mermaid(&self) -> String {
-        let escape = |c| if "\"#&<>`".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() };
+        let escape = |c: char| if "\"#&<>`".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() };
         let mut text = "flowchart LR\n".to_owned();
         for (id, at) in &self.members {
             let (label, fill) = (self.drawn_label(id, escape, "<br>"), colour(self.overview.health(id)));

@@ -17,6 +17,7 @@ the `faults` of a resource, the `faults` of the provider config, or `FakeProvide
     quote     replies with an error that quotes its `secret` and `label`, plain and in base64; `warn_quote` warns so
     leak      keeps 64 MiB more for good
     partial   does the work, and replies with its result and an error
+    restless  plans another `name`, with the plugin SDK's excuse
     stray     plans or returns another `value` than it should; `legacy` does so and claims the plugin SDK's excuse
     forgetful an apply that reports success and loses the `value`
     undying   a delete that reports success and does nothing; `undeletable` is one that fails

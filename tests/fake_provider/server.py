@@ -302,6 +302,11 @@ def spoil(fault: str | None, reply: Json) -> Json:
             strayed = {field: msgpack.unpackb(reply[field]["msgpack"]) for field in states}
             strayed = {field: encode(state and state | {"value": "stray"}) for field, state in strayed.items()}
             return reply | strayed | ({"legacy_type_system": True} if fault == "legacy" else {})
+        case "restless" if state := msgpack.unpackb(reply["planned_state"]["msgpack"]):
+            return reply | {
+                "planned_state": encode(state | {"name": f"{state['name']}-again"}),
+                "legacy_type_system": True,
+            }
         case "forgetful" if state := msgpack.unpackb(reply["new_state"]["msgpack"]):
             remote(state["name"]).write_bytes(msgpack.packb(state | {"value": None}))
         case "binary":

@@ -37,8 +37,8 @@ output "leaves" { value = { for key, leaf in fake_thing.leaf : key => leaf.id } 
 class Tenant:
     """Remote names begin with the namespace, and are given here without it."""
 
-    def __init__(self, plane: ControlPlane, fake: FakeProvider) -> None:
-        self.plane, self.fake, self.namespace = plane, fake, plane.namespace()
+    def __init__(self, plane: ControlPlane, fake: FakeProvider, namespace: str | None = None) -> None:
+        self.plane, self.fake, self.namespace = plane, fake, plane.namespace(namespace)
         fake.fail()
         plane.apply(self.namespace, provider_config("fake"))
 

@@ -1,7 +1,8 @@
 """The life of an instance of a Module, with a fault at each cloud call that changes something."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from faults.audit import UNKNOWN, recorded_ids, violations
 from faults.campaign import MAY_LOSE_A_CREATE, Campaign, Fault, inject
@@ -24,6 +25,10 @@ def _block(subject: Subject, label: str, *lines: str) -> str:
         return "\n".join([f'resource "aws_vpc" "{label}" {{', tags, *lines, "}"])
     own = f'name = "{subject.name}"', f"assume_role_policy = {POLICY}"
     return "\n".join([f'resource "aws_iam_role" "{label}" {{', tags, *own, *lines, "}"])
+
+
+def _have_sprung(traps: Iterable[Trap], _: Json) -> bool:
+    return all(trap.sprung.is_set() for trap in traps)
 
 
 class Rollout:
@@ -101,11 +106,7 @@ class Rollout:
             held = "; ".join(f"{owner} {trap.point}" for owner, trap in traps.items())
             print(f"{tally.faults.total() + 1}. {fault}, as an instance is to {name}: {held}", flush=True)
             # An approval before the first wave would let the second pass before its traps are set.
-            self._until(
-                f"the calls to hold: {held}",
-                lambda _, traps=traps: all(trap.sprung.is_set() for trap in traps.values()),
-                answers=number > 0,
-            )
+            self._until(f"the calls to hold: {held}", partial(_have_sprung, traps.values()), answers=number > 0)
             self._check_order(wave)
             if number + 1 < len(waves):
                 armed = self._arm(waves[number + 1])

@@ -113,7 +113,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn request(&self, manifest: Manifest) -> Request {
-        let object = |id: &ObjectRef| self.stack.objects.get(id).map(|found| Arc::new(found.parse()));
+        let object = |id: &ObjectRef| self.stack.needed(id).map(Arc::new);
         let related = |id: &ObjectRef| match &self.cluster {
             Some(cluster) if id.has_record() => cluster.related(id),
             _ => {

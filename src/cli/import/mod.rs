@@ -19,7 +19,7 @@ use clap::{ArgGroup, Args, builder::NonEmptyStringValueParser};
 
 use self::{context::Context, filter::Filter};
 use super::{Common, remote::Records, setting::Setting};
-use crate::{engine::Engine, runner::preview::Source, store::access::Address, ui::errors::report_errors};
+use crate::{engine::Engine, runner::preview::Source, ui::errors::report_errors};
 
 #[derive(Args)]
 pub struct Import {
@@ -66,10 +66,8 @@ struct Options {
 
 impl Import {
     pub async fn run(self, common: &Common) -> anyhow::Result<ExitCode> {
-        let address = Address::from(self.records);
-        let names_cluster = address.kubeconfig.is_some() || address.context.is_some();
-        anyhow::ensure!(self.cluster || !names_cluster, "--kubeconfig and --context need --cluster");
-        let cluster = self.cluster.then(|| Source { address, namespace: self.options.namespace.clone() });
+        let address = self.records.address_if(self.cluster, common)?;
+        let cluster = address.map(|address| Source { address, namespace: self.options.namespace.clone() });
         let engine = common.engine(if self.cluster { Setting::Preview } else { Setting::Local })?;
         let result = self.options.run(common, &engine, cluster).await;
         engine.shutdown().await;

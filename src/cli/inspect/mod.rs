@@ -12,11 +12,7 @@ use super::{
 };
 use crate::{
     manifest::ObjectRef,
-    store::{
-        RecordStore,
-        access::{Access, Address},
-        folder::Store,
-    },
+    store::{RecordStore, access::Access, folder::Store},
     ui::terminal,
 };
 
@@ -43,14 +39,16 @@ enum Place {
 impl Target {
     /// What the flags name. Without any, the state folder if it has the record, and else the cluster.
     async fn find(self, common: &Common) -> anyhow::Result<(Place, ObjectRef)> {
-        let (address, namespace) = (Address::from(self.records), self.namespace.as_deref());
+        let (address, namespace) = (self.records.address(common), self.namespace.as_deref());
         if !self.cluster && address.kubeconfig.is_none() && address.context.is_none() {
             let store = Store::new(&common.state);
             if common.named_state.is_some() || common.workspace != DEFAULT_WORKSPACE {
                 let id = state::find(&store, &self.resource, namespace)?;
                 return Ok((Place::Folder(store), id));
             }
-            if let Some(id) = state::search(&store, &self.resource, namespace)?.filter(|id| store.path(id).exists()) {
+            if let Some(id) =
+                state::search(&store, Vec::new(), &self.resource, namespace)?.filter(|id| store.path(id).exists())
+            {
                 terminal::note("this is from the state folder. --cluster looks in the cluster");
                 return Ok((Place::Folder(store), id));
             }

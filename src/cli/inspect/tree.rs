@@ -1,6 +1,6 @@
 //! `tree`: an object's inputs, readers and children. A cluster has them in its specs, and a state folder in its records.
 
-use std::process::ExitCode;
+use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::ensure;
 
@@ -14,7 +14,7 @@ use crate::{
     engine::RecordSummary,
     graph::{
         health::Health,
-        overview::{Node, Overview},
+        overview::{Node, Overview, Relation},
     },
     manifest::ObjectRef,
     status::ConditionType,
@@ -67,15 +67,21 @@ fn of_folder(store: &Store, root: &ObjectRef) -> anyhow::Result<Overview> {
         let ready = summary.status.condition(ConditionType::Ready);
         let health = match ready.is_some_and(|ready| ready.is_true()) {
             _ if summary.pending.is_some() => Health::Progressing,
+            _ if summary.has_moved => Health::Healthy,
             true => Health::Healthy,
             false => Health::Failing,
         };
         let node = Node::bare(health, ready.map_or("", |ready| &ready.reason));
-        // An instance also reads the children that its outputs come from.
-        let is_input = |source: &ObjectRef| source.has_record() && families.children(&id).all(|child| child != source);
-        overview.set_reads(&id, summary.links.reads.iter().filter(|it| is_input(it)).cloned().collect());
+        overview.set_reads(&id, summary.links.reads.iter().filter(|it| it.has_record()).cloned().collect());
         families.children(&id).for_each(|child| overview.set_instance(child, id.clone()));
         overview.put(id, Node { address: summary.address.map(|address| address.to_string()), ..node });
+    }
+    // The record of an instance names none of its inputs, but those of its children do.
+    for instance in families.0.keys() {
+        let children = BTreeSet::from_iter(families.children(instance));
+        let sources = children.iter().flat_map(|child| overview.related(child, Relation::Inputs));
+        let inputs = BTreeSet::from_iter(sources.filter(|source| !children.contains(source)).cloned());
+        overview.set_reads(instance, inputs.into_iter().collect());
     }
     Ok(overview)
 }

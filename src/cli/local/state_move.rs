@@ -13,7 +13,7 @@ use crate::{
         Class, ObjectRef,
         stack::{Object, Stack},
     },
-    runner::{Goal, expand::overlay::Overlay, moves::local as moves},
+    runner::{Goal, expand::overlay::Overlay, moves},
     source::{Lines, Origin},
     statefile::address::Address,
     store::{RecordStore, folder::Store},

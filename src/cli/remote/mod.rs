@@ -1,8 +1,8 @@
 //! The commands that reach a cluster from outside.
 
 pub mod approve;
-pub mod records;
 pub mod reconcile;
+pub mod records;
 pub mod status;
 pub mod transfer;
 
@@ -51,7 +51,7 @@ impl Records {
     }
 
     /// `None` without `--cluster`.
-    fn address_if(self, cluster: bool, common: &Common) -> anyhow::Result<Option<Address>> {
+    pub fn address_if(self, cluster: bool, common: &Common) -> anyhow::Result<Option<Address>> {
         let names_cluster = self.kube.kubeconfig.is_some() || self.kube.context.is_some();
         anyhow::ensure!(cluster || !names_cluster, "--kubeconfig and --context need --cluster");
         Ok(cluster.then(|| self.address(common)))

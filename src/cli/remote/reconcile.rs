@@ -10,7 +10,7 @@ use super::{Kube, absence, resolve};
 use crate::{
     cli::{Common, Format},
     graph::{health::Health, overview::Overview},
-    manifest::{Manifest, ObjectRef},
+    manifest::{Class, Manifest, ObjectRef},
     store::access::Access,
     system::{Clock, SystemClock},
     ui::{findings, render, terminal},
@@ -58,6 +58,14 @@ impl Reconcile {
     }
 }
 
+/// An instance that waits, and names nothing that it waits for, waits for its children.
+fn is_busy(object: &Manifest) -> bool {
+    match Health::of(object, SystemClock.now()) {
+        Health::Waiting => object.id.class() == Class::Instance && object.status().waiting_for.is_empty(),
+        health => health == Health::Progressing,
+    }
+}
+
 /// The object once it is checked and at rest, or as it is at the timeout if it is checked by then.
 async fn checked(access: &Access, id: &ObjectRef, timeout: Duration) -> anyhow::Result<Arc<Manifest>> {
     let began = Instant::now();
@@ -65,7 +73,7 @@ async fn checked(access: &Access, id: &ObjectRef, timeout: Duration) -> anyhow::
         let object = access.object(id).await?.with_context(|| absence(id))?;
         let is_late = began.elapsed() >= timeout;
         // A later request may have taken the place of this one, and its check serves both.
-        if !object.awaits_check() && (is_late || Health::of(&object, SystemClock.now()) != Health::Progressing) {
+        if !object.awaits_check() && (is_late || !is_busy(&object)) {
             return Ok(object);
         }
         ensure!(

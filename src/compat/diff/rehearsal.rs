@@ -150,6 +150,7 @@ impl Runner<'_> {
             parallelism: self.parallelism,
             approvals: Vec::new(),
             command: "tfbridge apply".to_owned(),
+            state_flags: String::new(),
             reads: Arc::default(),
             digest_key: Default::default(),
             cluster: None,

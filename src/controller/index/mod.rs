@@ -68,7 +68,9 @@ pub const RECORD_WATCH: &str = "the records";
 const DRIFT_STATES: [&str; 2] = ["unrepaired", "unmanaged"];
 
 fn has_status(object: &ObjectRef) -> bool {
-    object.is_config() || object.has_record() || matches!(object.class(), Class::Provider | Class::Module | Class::InputGrant)
+    object.is_config()
+        || object.has_record()
+        || matches!(object.class(), Class::Provider | Class::Module | Class::InputGrant)
 }
 
 pub fn is_kept_whole(object: &ObjectRef) -> bool {

@@ -25,6 +25,7 @@ fn headline(result: AuditResult) -> &'static str {
         AuditResult::DeletedOld => "Deleted the remote object that was replaced",
         AuditResult::Abandoned => "Left the remote object in place",
         AuditResult::HandedOver => "Left the remote object to the resource that manages it",
+        AuditResult::MovedFrom => "Took over the record of another resource",
         AuditResult::Failed => "A change to the remote object failed",
         AuditResult::Unknown => "The result of a change to the remote object was lost",
         AuditResult::Approved => "Took an approval for the children",
@@ -48,7 +49,14 @@ fn note(entry: &AuditEntry) -> String {
     let (lead, grounds) = (headline(entry.result), entry.grounds().join(", "));
     let covered = entry.resources.iter().map(|it| format!("{}: {:?}", it.address, it.action));
     let more = (entry.omitted > 0).then(|| format!("{} more", entry.omitted));
-    let details = entry.address.iter().cloned().chain(entry.changes.iter().map(field)).chain(covered).chain(more);
+    let details = entry
+        .address
+        .iter()
+        .chain(&entry.from)
+        .cloned()
+        .chain(entry.changes.iter().map(field))
+        .chain(covered)
+        .chain(more);
     let head = if grounds.is_empty() { lead.to_owned() } else { format!("{lead} ({grounds})") };
     Vec::from_iter([head].into_iter().chain(details)).join("; ")
 }
@@ -66,6 +74,7 @@ pub async fn publish(context: &Context, object: &Manifest, entry: &AuditEntry) {
         approved_on = approval.and_then(|it| it.object.as_deref()),
         id = entry.id.as_deref(),
         address = entry.address.as_deref(),
+        from = entry.from.as_deref(),
         changes = %json!(entry.changes),
         resources = is_listed.then(|| tracing::field::display(json!(entry.resources))),
         omitted = (entry.omitted > 0).then_some(entry.omitted),

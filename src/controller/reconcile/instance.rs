@@ -166,7 +166,8 @@ async fn gather(
     // An event that the watch has yet to deliver will wake the readers of that child.
     let is_unseen =
         |id: &ObjectRef| request.related.get(id).is_some_and(|it| index.version(id) != Some(version(&it.object)));
-    let unseen = children.iter().filter(|child| verb == Verb::Apply && context.shard.watches(child) && is_unseen(child));
+    let unseen =
+        children.iter().filter(|child| verb == Verb::Apply && context.shard.watches(child) && is_unseen(child));
     stirring.extend(unseen.flat_map(|child| index.dependencies.readers(child)).cloned());
     stirring.extend(children.iter().filter(is_woken).map(|child| (*child).clone()));
     let module = index.module_serving(&object.id.kind).filter(|_| object.spec.revision.is_some());
@@ -225,14 +226,16 @@ async fn conclude(
             return Ok(context.cluster.set_finalizer(object, FINALIZER, false).await.map(|_| Requeue::Never)?);
         }
         _ if has_former_sources => Requeue::BackOff(LONG_BACK_OFF),
-        Next::Wait(_) if sharing::awaits_another_shard(context, &object.id, &status) => Requeue::BackOff(SHORT_BACK_OFF),
+        Next::Wait(_) if sharing::awaits_another_shard(context, &object.id, &status) => {
+            Requeue::BackOff(SHORT_BACK_OFF)
+        }
         Next::Wait(wait) => Requeue::After(wait),
         Next::Retry | Next::Continue => Requeue::BackOff(LONG_BACK_OFF),
     };
     if let (Some(reader), Some(Reason::WaitingForReaders)) = (unmoved, status.reason()) {
-        let reader = reader.seen_from(&object.id);
+        let title = reader.seen_from(&object.id);
         let message =
-            format!("The children that are no longer wanted are kept until {reader} has followed the outputs.");
+            format!("The children that are no longer wanted are kept until {title} has followed the outputs.");
         status.set_synced(Reason::WaitingForReaders, &message, &context.clock.now_text());
         status.wait_for([&reader]);
     }

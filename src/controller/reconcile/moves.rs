@@ -18,9 +18,11 @@ use crate::{
         queue::{Priority, Requeue, Task},
         retry::{LONG_BACK_OFF, SHORT_BACK_OFF, WHEN_LISTED},
     },
-    engine::{Movable, RENAME_TIME, RecordChange, Stop},
+    engine::{
+        Movable, RENAME_TIME, RecordChange, Stop,
+        moves::{self, Halt, Ledger, Party},
+    },
     manifest::{Manifest, ObjectRef},
-    runner::moves::{self, Halt, Ledger, Party},
     status::Reason,
     store::{
         envelope::Labels,

@@ -87,9 +87,7 @@ pub async fn stopped(context: &Context, object: &Arc<Manifest>, stop: Stop) -> R
 }
 
 pub async fn moved(context: &Context, object: &Manifest, source: &ObjectRef) {
-    let note = format!("Took over the record of {}", source.seen_from(&object.id));
-    tracing::info!("{note}");
-    event(context, object, false, "MovedFrom", &note).await;
+    audit::publish(context, object, &AuditEntry::of_move(context.clock.now(), source.seen_from(&object.id))).await;
 }
 
 fn interim(context: &Context, object: &Manifest, reason: Reason, message: &str) -> Status {

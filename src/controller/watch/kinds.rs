@@ -100,7 +100,8 @@ pub async fn follow(context: Arc<Context>) {
 
 fn is_ours(crd: &str) -> bool {
     crd.split_once('.').is_some_and(|(plural, group)| {
-        names::label_of(group).is_some() || (group == names::GROUP && ["providers", "modules", "inputgrants"].contains(&plural))
+        names::label_of(group).is_some()
+            || (group == names::GROUP && ["providers", "modules", "inputgrants"].contains(&plural))
     })
 }
 

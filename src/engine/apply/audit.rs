@@ -40,7 +40,8 @@ pub fn of_step(pass: &Pass, plan: &PlanSummary, approved: bool, record: &mut Rec
     let own = of_plan(pass, plan, approved);
     let goes_on = match plan.action {
         Action::Replace => record.eviction().is_some(),
-        Action::Create => !approved && record.is_replacing(),
+        // What a person has confirmed in a local run covers both steps.
+        Action::Create => record.is_replacing() && (!approved || pass.request.reviewed.is_some()),
         _ => false,
     };
     match record.replacement_entry().filter(|_| goes_on).cloned() {

@@ -364,7 +364,13 @@ impl Record {
             claims.extend((!claims.contains(claim)).then(|| claim.clone()));
         }
         let (reads, predecessors) = (self.reads.clone(), self.predecessors.clone());
-        Links { claims, reads, granted_reads: self.granted_reads.clone(), predecessors, is_evicting: self.eviction().is_some() }
+        Links {
+            claims,
+            reads,
+            granted_reads: self.granted_reads.clone(),
+            predecessors,
+            is_evicting: self.eviction().is_some(),
+        }
     }
 
     /// Those of the old objects that the current one does not share.

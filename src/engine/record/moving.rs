@@ -14,7 +14,7 @@ use crate::{
     manifest::{Class, Manifest, ObjectRef},
     module::inventory::{Child, Inventory},
     statefile::address::Address,
-    status::Reason,
+    status::{Reason, audit::AuditEntry},
 };
 
 /// Part of the record's format.
@@ -183,6 +183,7 @@ impl Movable {
     /// The copy that takes the place of `replaced`. `last_seen` is the serial in the heir's status.
     pub fn arriving(mut self, from: &ObjectRef, replaced: &Self, last_seen: Option<u64>, now: Timestamp) -> Self {
         self.0.moves = Moves { from: Some(from.clone()), to: replaced.0.moves.to.clone(), is_arriving: true };
+        self.0.note_done(AuditEntry::of_move(now, from.seen_from(self.id())));
         // The children that an instance was left with when it moved away are still its to remove.
         let is_left = |child: &&Child| self.children().all(|own| *own != child.object);
         let left = Vec::from_iter(replaced.0.children().iter().filter(is_left).cloned());

@@ -143,10 +143,10 @@ fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Ste
         record.forget_current();
         return Ok(Some(keeper));
     }
-    if object.claims.all().next().is_none() {
+    let is_logical = Rules::of(record.type_name()).logical;
+    if !is_logical && object.claims.all().next().is_none() {
         return Ok(None);
     }
-    let is_logical = Rules::of(record.type_name()).logical;
     let mut objects = Vec::from_iter(record.objects().map(|it| (&it.claims.name_fields[..], it.view())));
     // Its spec does not give the name, so that of a successor will not either.
     objects.extend(record.config_claim().map(|_| (&[][..], object.view())));

@@ -82,7 +82,8 @@ pub fn evict_readers(pass: &Pass, desired: &DesiredConfig, approved: bool, recor
         return waiting_for(pass, pass.request.readers.iter().filter(|reader| eviction.waits_for(reader)));
     }
     let (awaits_guests, awaits_others) = (endangers_guests(pass, record), gate::evicts_readers(&pass.lifecycle));
-    let awaited = pass.request.affected_readers.iter().filter(|it| if it.is_guest { awaits_guests } else { awaits_others });
+    let awaited =
+        pass.request.affected_readers.iter().filter(|it| if it.is_guest { awaits_guests } else { awaits_others });
     let stuck = awaited.clone().filter(|reader| reader.is_guest && reader.impact == Impact::AtRisk);
     if let Some(guests) = first_seen_from(stuck.map(|reader| &reader.object), pass.id()) {
         let message = format!(
@@ -147,7 +148,7 @@ pub async fn make_way(pass: &Pass<'_>, evictor: Evictor, draft: &mut Draft) -> S
     // It may be one that no InputGrant shares, such as the child of an instance.
     let title = if is_foreign { format!("a source in the namespace {}", source.namespace) } else { source.to_string() };
     let wait = Stop::waiting(format!("Waiting for {title}, which is being replaced together with this object."))
-.awaiting([&source].into_iter().filter(|_| !is_foreign));
+        .awaiting([&source].into_iter().filter(|_| !is_foreign));
     if !draft.record.has_objects() || !is_waiting || !pass.may_act() || draft.record.create_is_lost() {
         return Ok(wait);
     }

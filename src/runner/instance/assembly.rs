@@ -21,7 +21,7 @@ use crate::{
     runner::{
         Context, Goal, Run, Unit, View,
         expand::overlay::Overlay,
-        moves::local::{self as moves, Arrivals},
+        moves::{self, Arrivals},
         plan::PlanCache,
         surroundings::Surroundings,
     },

@@ -68,7 +68,8 @@ impl Service {
                 None => return InstanceOutcome { wants_revision: true, ..InstanceOutcome::default() },
             },
         };
-        let named = instance.granted_needs(object).into_iter().chain(offer.iter().flat_map(|offer| offer.needs(instance)));
+        let named =
+            instance.granted_needs(object).into_iter().chain(offer.iter().flat_map(|offer| offer.needs(instance)));
         let mut needs: BTreeSet<_> =
             with_needs_of_configs(named, object).into_iter().chain(record.inventory.objects()).collect();
         if !needs.is_subset(&asked.looked_up) {
@@ -263,6 +264,14 @@ impl Pass<'_> {
         self.record.inventory.children.iter().any(|child| child.object == *id)
     }
 
+    /// Until then, removing a child would lose its record.
+    fn have_children_moved(&self) -> bool {
+        self.record.inventory.children.iter().all(|child| match self.around.record(&child.object) {
+            Some(record) => RecordSummary::of(record).is_ok_and(|it| it.has_moved),
+            None => self.around.objects.get(&child.object).is_none_or(|found| found.object.is_deleting()),
+        })
+    }
+
     /// Why a deletion may not begin.
     fn why_not_deleted(&self) -> Option<Stop> {
         if self.record.has_moved() {
@@ -299,9 +308,11 @@ impl Pass<'_> {
             Err(stop) if stop.reason == Reason::Deleted => (None, self.why_not_deleted()),
             Err(stop) => (None, Some(stop)),
         };
-        let goal = aim
-            .as_ref()
-            .map_or(if stop.is_some() { Goal::Hold } else { Goal::Delete }, |aim| Goal::Converge(&aim.target));
+        let goal = match (&aim, &stop) {
+            (Some(aim), _) => Goal::Converge(&aim.target),
+            (None, Some(stop)) if stop.reason != Reason::Moved || !self.have_children_moved() => Goal::Hold,
+            (None, _) => Goal::Delete,
+        };
         let Step { inventory, writes, plan, approved, has_moved, publishes, awaits_readers, progress } =
             self.step(goal);
         self.record.inventory = inventory;

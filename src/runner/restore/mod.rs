@@ -153,7 +153,7 @@ impl<'a> Restoration<'a> {
                         (Action::Skip, true, format!("{error:#}"));
                 }
             };
-            stream::iter(due).for_each_concurrent(CONCURRENT_WRITES, |it| write(it)).await;
+            stream::iter(due).for_each_concurrent(CONCURRENT_WRITES, write).await;
         }
         Ok(findings)
     }

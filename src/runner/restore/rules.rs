@@ -241,17 +241,33 @@ impl Judge {
                 || scene.forced.contains(&old)
                 || scene.manifest(&old).is_some_and(|it| it.moves_to() == Some(&heir.namespace));
             if is_same_kind && has_consent {
-                self.bequeath(&old, &heir, now);
+                self.bequeath(&old, &heir, now, |_, _, _| true);
             } else {
                 self.heirs.insert(old, heir);
             }
         }
+        // An earlier restore may have brought an instance back under its new name, and skipped one of its children.
+        for (old, heir) in self.holders.clone().into_iter().filter(|(old, _)| old.class() == Class::Instance) {
+            self.bequeath(&old, &heir, now, |judge, from, to| {
+                let is_wanted = judge.scene.manifest(to).is_some() && !judge.scene.stored.contains_key(to);
+                is_wanted && !judge.holders.contains_key(from)
+            });
+        }
     }
 
-    fn bequeath(&mut self, old: &ObjectRef, heir: &ObjectRef, now: Timestamp) {
-        let (source, scene) = (self.scene.saved[old].record.clone(), &mut self.scene);
+    /// Renames the record and those of its children, as far as `is_due` says.
+    fn bequeath(
+        &mut self,
+        old: &ObjectRef,
+        heir: &ObjectRef,
+        now: Timestamp,
+        is_due: fn(&Self, &ObjectRef, &ObjectRef) -> bool,
+    ) {
+        let Some(source) = self.scene.saved.get(old).map(|saved| saved.record.clone()) else { return };
         let renamed = source.renamed(heir);
-        for (from, to) in source.children().zip(renamed.children()).chain([(old, heir)]) {
+        let pairs = source.children().zip(renamed.children()).chain([(old, heir)]);
+        for (from, to) in Vec::from_iter(pairs.filter(|(from, to)| is_due(self, from, to))) {
+            let scene = &mut self.scene;
             let Some(saved) = scene.saved.remove(from) else { continue };
             scene.saved.insert(to.clone(), saved.record.renamed(to).following(&source, &renamed).into());
             if scene.live.contains_key(from) {

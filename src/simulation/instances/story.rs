@@ -122,7 +122,7 @@ impl<D: Driver> Play<D> {
 
     /// `None` once a rule is broken.
     async fn step(&mut self, time: Duration) -> Option<Statuses> {
-        self.driver.work(time).await;
+        Box::pin(self.driver.work(time)).await;
         let (statuses, world) = (self.driver.statuses(), &mut *self.world.lock());
         judge::after_step(world, &statuses);
         user::tidy(world);

@@ -39,7 +39,7 @@ fn any_of(kind: &Kind) -> ObjectRef {
 }
 
 fn has_status(id: &ObjectRef) -> bool {
-    id.has_record() || id.is_config() || matches!(id.class(), Class::Provider | Class::Module)
+    id.has_record() || id.is_config() || matches!(id.class(), Class::Provider | Class::Module | Class::InputGrant)
 }
 
 /// `None` if it is forbidden.

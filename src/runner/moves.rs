@@ -9,9 +9,11 @@ use std::{
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use super::{Halt, Ledger, Party, arrive};
 use crate::{
-    engine::{Movable, RecordChange, Stop},
+    engine::{
+        Movable, RecordChange, Stop,
+        moves::{Halt, Ledger, Party, arrive},
+    },
     manifest::{Manifest, ObjectRef, moved_from::FIELD, stack::Stack},
     runner::{Context, Goal, Run, View, expand::overlay::Overlay},
     status::{ProblemReason, Reason},
@@ -49,7 +51,8 @@ impl Ledger for Files<'_> {
         let party = Party::new(id, manifest, self.overlay.read(id).as_ref().map(Option::as_deref));
         Ok(Party {
             is_busy: cluster.is_some_and(|cluster| cluster.is_busy(id)),
-            is_leaving: party.is_leaving || self.is_destroying,
+            // Destroying the old name must not take the record back from its heir.
+            is_leaving: party.is_leaving && !self.is_destroying,
             is_child: self.children.contains(id) || party.manifest.as_ref().is_some_and(|it| it.is_child()),
             ..party
         })

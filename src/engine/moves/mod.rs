@@ -1,6 +1,5 @@
 //! `spec.movedFrom`: the order in which records are written, for every driver. Any write may be the last.
 
-pub mod local;
 mod party;
 
 use std::sync::Arc;
