@@ -15,7 +15,7 @@ COUNT ?= 200
 ROLLOUTS ?= 8
 FAULTS ?= 1000000
 
-.PHONY: build release bench scale demo test lint faults simulate cluster manifests compatibility lab-demo lab-test
+.PHONY: build release bench bench-adoption scale demo test lint faults simulate cluster manifests compatibility lab-demo lab-test
 
 build:
 	cargo build --locked
@@ -49,6 +49,10 @@ release:
 # Plans beside OpenTofu and the bare provider calls.
 bench: release lab-test
 	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/plan.py
+
+# The search of `import` beside the provider's GenerateResourceConfig.
+bench-adoption: build lab-test
+	PYTHONPATH=tests "$(VENV)/python" benches/adoption.py
 
 # The controller at 1,000 and 10,000 objects, and with 200 kinds.
 scale: release lab-test

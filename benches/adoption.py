@@ -1,6 +1,7 @@
 """Two ways to a manifest for an existing object: the search of `tfbridge import`, and GenerateResourceConfig."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,7 +85,7 @@ def written(block: Any, config: Json) -> Json:
 
 def verdict(status: Json) -> str:
     if errors(status):
-        return f"{len(errors(status))} errors"
+        return "invalid"
     return "matches" if status["plan"]["action"] == "None" else f"{len(status['plan']['changes'])} changes"
 
 
@@ -93,6 +94,7 @@ def compare(local: Local, config: Json, generate: Generator, resource: Json, kin
     adopts = {"id": instance["attributes"]["id"]}
     started = time.monotonic()
     search = local.call("import", f"aws.{kind}", local.stack([config]), "--id", adopts["id"])
+    assert search.stdout, search.stderr
     searched = time.monotonic()
     generated = generate.generate(resource["type"], instance)
     status = local.run("plan", [config, manifest("aws", kind, "generated", generated, import_=adopts)])["generated"]
@@ -108,6 +110,8 @@ def compare(local: Local, config: Json, generate: Generator, resource: Json, kin
 
 
 def main() -> None:
+    # gRPC's handlers abort a child that is forked while a channel is open.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     isolate()
     print_machine()
     with Moto() as moto, Local() as maker, Local() as local, generator(moto.terraform_settings()) as generate:
