@@ -94,6 +94,77 @@ def test_one_commit_and_its_revert(tenant, deletes_first):
         assert (written(tenant)["data"], owner(tenant)) == (before, coming["metadata"]["name"])
 
 
+@pytest.mark.parametrize("returning", [password("b", "a"), password("a")], ids=["last", "both"])
+def test_a_revert_after_two_moves(tenant, returning):
+    tenant.settle(last := password("a"))
+    before = written(tenant)["data"]
+    for coming in (password("b", "a"), password("c", "b")):
+        tenant.settle(coming)
+        tenant.plane.delete(tenant.namespace, last)
+        last = coming
+    assert "has moved to Password/c" in message(tenant.settle(returning, "WaitingForDependency"))
+    tenant.plane.delete(tenant.namespace, last)
+    tenant.status(returning)
+    assert written(tenant)["data"] == before
+
+
+def test_an_old_name_is_free_once_its_heir_no_longer_names_it(tenant):
+    tenant.settle(old := box(tenant, "old"))
+    tenant.settle(box(tenant, "new", "old"))
+    tenant.plane.delete(tenant.namespace, old)
+    waiting = tenant.settle(other := thing("old", name=tenant.named("other")), "WaitingForDependency")
+    assert "remove that one's movedFrom" in message(waiting)
+    tenant.settle(box(tenant, "new"))
+    tenant.status(other)
+    assert tenant.remote() == {"box", "other"}
+
+
+def test_a_revert_across_namespaces_waits_for_consent(tenant, plane, fake):
+    far = Tenant(plane, fake)
+    tenant.settle(annotated(old := password("old"), "move-to", far.namespace))
+    far.settle(new := password("new", "old", namespace=tenant.namespace))
+    before = written(far)["data"]
+    plane.delete(tenant.namespace, old)
+    tenant.settle(old, "WaitingForDependency")
+    plane.delete(far.namespace, new, wait=False)
+    assert f"move-to: {tenant.namespace}" in message(far.status(new, "WaitingForSuccessor"))
+    plane.annotate(far.namespace, new, "tfbridge.dev/move-to", tenant.namespace)
+    tenant.status(old)
+    plane.gone(far.namespace, new)
+    assert written(tenant)["data"] == before
+
+
+def test_a_mistake_in_the_move_of_an_instance_or_in_its_kind_deletes_nothing(tenant):
+    offered = tenant.offer()
+    heir = manifest("fake", "Heir", "heir", {"name": tenant.named("box")}, movedFrom={"name": "it"})
+    for old, new in [
+        (tree(tenant, offered), tree(tenant, offered, "next", movedFrom={"name": "mian"})),
+        (box(tenant, "it"), heir),
+    ]:
+        tenant.settle(old)
+        tenant.settle(new, "WaitingForDependency")
+        tenant.plane.delete(tenant.namespace, old, wait=False)
+        assert f"/{new['metadata']['name']}, whose spec.movedFrom" in message(tenant.status(old, "WaitingForSuccessor"))
+    assert tenant.deleted() == []
+
+
+def test_a_move_lifts_no_guard(tenant):
+    tenant.settle(annotated(box(tenant, "old"), "prevent-destroy"))
+    assert "prevent-destroy" in message(tenant.settle(new := box(tenant, "new", "old"), "WaitingForDependency"))
+    tenant.settle(annotated(new, "prevent-destroy"))
+    tenant.settle(thing("new", {"mode": "Approve"}, name=tenant.named("box")))
+    assert "mode: Approve" in message(tenant.settle(box(tenant, "third", "new"), "WaitingForDependency"))
+
+
+def test_a_reader_that_has_moved_is_in_no_plan(tenant):
+    tenant.settle(source := thing("net", name=tenant.named("net")))
+    spec = reads(source, name='"${it.name}.sub"')
+    tenant.settle(thing("old", None, spec, name=None))
+    tenant.settle(thing("new", None, spec | {"movedFrom": {"name": "old"}}, name=None))
+    plan = tenant.settle(thing("net", name=tenant.named("other")), "ReplacementRequired")["plan"]
+    assert [it["name"] for it in plan["alsoReplaces"]] == ["new"]
+
+
 def test_a_chain_ends_at_its_last_resource_and_can_be_walked_back(tenant):
     tenant.settle(a := box(tenant, "a"))
     tenant.plane.apply(tenant.namespace, c := box(tenant, "c", "b", value="edited"), b := box(tenant, "b", "a"))
@@ -114,6 +185,7 @@ def test_a_reader_of_the_old_name_waits_and_still_holds_the_object(tenant):
     tenant.settle(new := box(tenant, "new", "old"))
     assert "has moved to Thing/new" in message(tenant.status(reader, "WaitingForDependency"))
     plane.delete(namespace, old, wait=False)
+    assert "not Thing/new" in message(tenant.status(old, "WaitingForReaders"))
     plane.delete(namespace, new, wait=False)
     tenant.status(new, "WaitingForReaders")
     plane.delete(namespace, reader)

@@ -71,6 +71,15 @@ def test_destroying_the_old_name_leaves_the_heir_its_record(site):
     assert (site.remote(), set(site.records())) == ({"old"}, {"new"})
 
 
+def test_an_old_name_takes_nothing_from_a_heir_in_other_files(site):
+    site.run("apply", [thing("old")])
+    site.run("apply", [thing("new", None, {"movedFrom": {"name": "old"}}, name="old")])
+    reused = thing("old", {"replace": "Auto"}, name="other")
+    assert "give --prune" in message(site.run("apply", [reused])["old"])
+    assert all_are(site.run("apply", [reused, thing("new", name="old")]), "UpToDate")
+    assert (site.remote(), site.fake.deleted()) == ({"old", "other"}, [])
+
+
 def test_readers_follow_to_another_kind(site):
     site.fake.add_types(fake_heir=HEIR)
     old = thing("old", secret=CANARY)

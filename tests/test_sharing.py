@@ -14,7 +14,7 @@ from harness.objects import annotated, errors, message
 
 CANARY = "canary-7c01d4"
 APPS = {"matchLabels": {"tier": "app"}}
-PAIRS = 12
+PAIRS = 13
 
 
 @pytest.fixture(scope="module")
@@ -189,6 +189,20 @@ def test_instances_are_shared_and_read_without_sensitive_outputs(owner, guest):
     guest.plane.delete(guest.namespace, reader)
     owner.plane.gone(owner.namespace, source)
     assert owner.deleted() == ["r-leaves+root", "r"]
+
+
+def test_a_child_behind_a_validation_holds_a_replacement_unless_it_would_follow_in_place(owner, guest):
+    offered, source = owner.offer(), network(owner)
+    owner.settle(source)
+    owner.plane.apply(owner.namespace, grant(source))
+    guest.settle(instance(offered, {}, **reading(source, owner.namespace, name='"${it.name}.in"')))
+    spec = reading(source, owner.namespace, value="it.name")
+    guest.settle(instance(offered, {"name": guest.named("beside")}, "beside", **spec))
+    plan = owner.settle(source := network(owner, "new"), "ReplacementRequired")["plan"]
+    assert [it["name"].split("-")[0] for it in plan["alsoReplaces"]] == ["main"]
+    owner.plane.approve(owner.namespace, source)
+    assert "could be lost" in message(owner.status(source, "WaitingForReaders"))
+    assert owner.deleted() == []
 
 
 def test_a_local_run_goes_by_the_grants_in_its_files(site):

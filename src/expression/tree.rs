@@ -37,11 +37,19 @@ impl Node {
         names.node(self);
         names.free
     }
+
+    /// The names beside a pinned value, as `it` is in `["vpc-1", it][0]`. The value was made from them, and does not follow them.
+    pub fn pinned_variables(&self) -> BTreeSet<String> {
+        let mut names = Names::default();
+        names.node(self);
+        names.pinned
+    }
 }
 
 #[derive(Default)]
 struct Names<'a> {
     free: BTreeSet<String>,
+    pinned: BTreeSet<String>,
     bound: Vec<&'a String>,
 }
 
@@ -59,6 +67,10 @@ impl<'a> Names<'a> {
             Node::Binary(_, nodes) => self.nodes(nodes.iter()),
             Node::Conditional(nodes) => self.nodes(nodes.iter()),
             Node::Traversal(root, accesses) => {
+                if let (Node::List(items), Some(Access::Index(Node::Literal(_)))) = (&**root, accesses.first()) {
+                    let name = |item: &Node| if let Node::Variable(name) = item { Some(name.clone()) } else { None };
+                    self.pinned.extend(items.iter().skip(1).filter_map(name));
+                }
                 self.node(root);
                 self.nodes(accesses.iter().filter_map(|it| if let Access::Index(at) = it { Some(at) } else { None }));
             }

@@ -164,7 +164,7 @@ impl Dependencies {
         self.applied.origins(key)
     }
 
-    fn predecessors(&self, key: &ObjectRef) -> &[ObjectRef] {
+    pub fn predecessors(&self, key: &ObjectRef) -> &[ObjectRef] {
         self.predecessors.targets(key)
     }
 
@@ -185,6 +185,13 @@ impl Dependencies {
     /// The resources whose `movedFrom` names it.
     pub fn takers<'a>(&'a self, key: &ObjectRef) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
         self.moved_from.origins(key)
+    }
+
+    /// The resources of a namespace that have a `movedFrom` within it, each after the one that it names.
+    pub fn takers_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a ObjectRef, &'a ObjectRef)> {
+        let sources = self.moved_from.all_targets().filter(move |source| source.namespace == namespace);
+        let takers = sources.flat_map(|source| self.moved_from.origins(source).map(move |taker| (source, taker)));
+        takers.filter(move |(_, taker)| taker.namespace == namespace)
     }
 
     /// The owners of the records that have its object.
@@ -315,6 +322,8 @@ impl Dependencies {
                 reader.namespace == at.namespace
                     || (reader.needs_grant_for(at) && self.named(reader).contains(at))
                     || self.granted.targets(reader).iter().any(is_meant)
+                    // Its source has moved out of its namespace.
+                    || self.applied(reader).iter().any(|name| name.namespace == reader.namespace && is_meant(name))
             })
         };
         reach(key, step, |_| true).filter(move |at| key.needs_grant_for(at))

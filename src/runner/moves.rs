@@ -29,7 +29,8 @@ struct Files<'a> {
     stack: &'a Stack,
     /// Absent where no provider is at hand.
     context: Option<&'a Context>,
-    is_destroying: bool,
+    /// A record that the files lack is to be deleted. Otherwise its manifest may be in other files.
+    prunes: bool,
     children: BTreeSet<ObjectRef>,
 }
 
@@ -51,8 +52,7 @@ impl Ledger for Files<'_> {
         let party = Party::new(id, manifest, self.overlay.read(id).as_ref().map(Option::as_deref));
         Ok(Party {
             is_busy: cluster.is_some_and(|cluster| cluster.is_busy(id)),
-            // Destroying the old name must not take the record back from its heir.
-            is_leaving: party.is_leaving && !self.is_destroying,
+            is_leaving: party.is_leaving && (self.prunes || cluster.is_some()),
             is_child: self.children.contains(id) || party.manifest.as_ref().is_some_and(|it| it.is_child()),
             ..party
         })
@@ -82,14 +82,16 @@ pub async fn stage(
     overlay: &Overlay,
     stack: &Stack,
     context: Option<&Context>,
-    goal: Goal,
+    (written, absent): (Goal, Goal),
 ) -> anyhow::Result<Arrivals> {
     let open = |id: &ObjectRef| Movable::open(&overlay.read(id).ok()??).ok();
     let records = Vec::from_iter(overlay.list()?.iter().filter_map(open));
     let children = records.iter().filter(|it| it.is_owner()).flat_map(Movable::children).cloned().collect();
-    let mut files = Files { overlay, stack, context, is_destroying: goal == Goal::Delete, children };
+    // Destroying an old name must not take the record back from its heir.
+    let takes_back = written != Goal::Delete;
+    let mut files = Files { overlay, stack, context, prunes: takes_back && absent == Goal::Delete, children };
     let asking = stack.objects.values().filter(|it| it.id.has_record() && !it.manifest["spec"]["movedFrom"].is_null());
-    let former = records.iter().filter_map(Movable::came_from).filter(|id| stack.objects.contains_key(id));
+    let former = records.iter().flat_map(Movable::origins).filter(|id| takes_back && stack.objects.contains_key(id));
     // An arriving instance sees to its children.
     let of_instances = BTreeSet::from_iter(records.iter().flat_map(Movable::children));
     let arriving = records.iter().filter(|it| it.arriving_from().is_some()).map(Movable::id);
@@ -100,7 +102,8 @@ pub async fn stage(
     loop {
         let mut has_progressed = false;
         for &id in &due {
-            let heirs = records.iter().filter(|it| it.came_from() == Some(id)).map(|it| it.id().clone());
+            let heirs =
+                records.iter().filter(|it| takes_back && it.origins().any(|it| it == id)).map(|it| it.id().clone());
             match arrive(&mut files, id, &Vec::from_iter(heirs)).await {
                 Ok(None) => {}
                 Ok(Some(source)) => has_progressed |= !matches!(arrivals.insert(id.clone(), Ok(source)), Some(Ok(_))),

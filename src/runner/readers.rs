@@ -36,7 +36,7 @@ impl Run {
     }
 
     async fn foresee(&self, id: ObjectRef, sources: Sources) -> Option<(ObjectRef, Reader, Option<Forecast>)> {
-        let unit = self.unit(&id)?;
+        let unit = self.unit(&id).filter(|unit| !unit.state().summary.has_moved)?;
         let (has_record, is_leaving) = (unit.has_record(), unit.goal == Goal::Delete);
         let reader = Reader { manifest: unit.manifest.clone(), has_record, is_leaving };
         if unit.goal != Goal::Converge || !reader.is_plannable(&sources) {

@@ -22,7 +22,7 @@ use crate::{
 const CONCURRENT_READS: usize = 8;
 
 pub async fn run(target: Target, common: &Common) -> anyhow::Result<ExitCode> {
-    let (place, id) = target.find(common).await?;
+    let (place, id) = target.find(common, true).await?;
     let record = read(&place, &id).await?.with_context(|| absence(&place, &id))?;
     let mut lines = entries(&id, &record, None)?;
     let children = stream::iter(families::inventory(&id, &record).unwrap_or_default().children).map(async |child| {

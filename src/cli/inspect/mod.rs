@@ -38,7 +38,7 @@ enum Place {
 
 impl Target {
     /// What the flags name. Without any, the state folder if it has the record, and else the cluster.
-    async fn find(self, common: &Common) -> anyhow::Result<(Place, ObjectRef)> {
+    async fn find(self, common: &Common, reads_records: bool) -> anyhow::Result<(Place, ObjectRef)> {
         let (address, namespace) = (self.records.address(common), self.namespace.as_deref());
         if !self.cluster && address.kubeconfig.is_none() && address.context.is_none() {
             let store = Store::new(&common.state);
@@ -53,7 +53,11 @@ impl Target {
                 return Ok((Place::Folder(store), id));
             }
         }
-        let access = Access::connect(&address).await?;
+        let access = if reads_records { Access::find(&address).await.ok() } else { None };
+        let access = match access {
+            Some(access) => access,
+            None => Access::connect(&address).await?,
+        };
         let id = resolve(&access, &self.resource, namespace).await?;
         Ok((Place::Cluster(access.into()), id))
     }

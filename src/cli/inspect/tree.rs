@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub async fn run(target: Target, common: &Common) -> anyhow::Result<ExitCode> {
-    let (place, id) = target.find(common).await?;
+    let (place, id) = target.find(common, false).await?;
     let overview = match &place {
         Place::Folder(store) => of_folder(store, &id)?,
         Place::Cluster(access) => of_cluster(access, &id).await?,

@@ -104,7 +104,7 @@ impl Move {
             overlay.read(&heir)?.is_none_or(|it| Movable::open(&it).is_ok_and(|it| !it.is_owner())),
             "{heir} has a record of its own"
         );
-        match moves::stage(overlay, &stack, None, Goal::Converge).await?.remove(&heir) {
+        match moves::stage(overlay, &stack, None, (Goal::Converge, Goal::LeaveAlone)).await?.remove(&heir) {
             Some(Ok(_)) => Ok([id, &heir].map(render::title)),
             Some(Err(stop)) => bail!("{}", stop.message),
             None => bail!("{id} cannot be moved to {heir}"),

@@ -174,6 +174,11 @@ impl Index {
             wakes.push((Task::InUse(key.clone()), Priority::Urgent));
         }
         wakes.extend(reconcile(writer.iter().chain(self.dependencies.takers(key)), priority));
+        if self.dependencies.needs(key).moved_from != needs.moved_from {
+            // An old name may have waited to be free, and a deletion for a mistake to be mended.
+            let held = self.dependencies.deleting().filter(|it| it.namespace == key.namespace);
+            wakes.extend(reconcile(self.dependencies.predecessors(key).iter().chain(held), priority));
+        }
         match entry.reason {
             Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
             _ => self.waiting.remove(key),
@@ -344,6 +349,13 @@ impl Index {
             }
         }
         counts
+    }
+
+    /// The resources whose `movedFrom` names this one, or may be meant to, since they have not settled.
+    pub fn takers(&self, key: &ObjectRef) -> Vec<ObjectRef> {
+        let is_open = |taker: &ObjectRef| self.entries.get(taker).is_some_and(|entry| !entry.settled);
+        let takers = self.dependencies.takers_in(&key.namespace);
+        takers.filter(|(source, taker)| *source == key || is_open(taker)).map(|(_, taker)| taker.clone()).collect()
     }
 
     /// One that [`is_kept_whole`].

@@ -22,6 +22,7 @@ use crate::{
         Movable, RENAME_TIME, RecordChange, Stop,
         moves::{self, Halt, Ledger, Party},
     },
+    graph::first_seen_from,
     manifest::{Manifest, ObjectRef},
     status::Reason,
     store::{
@@ -99,10 +100,7 @@ pub async fn attend(
     if stored.is_none() && !context.index.lock().is_listed(RECORD_WATCH) {
         return Ok(Some(WHEN_LISTED));
     }
-    let (heirs, takers) = {
-        let dependencies = &context.index.lock().dependencies;
-        (Vec::from_iter(dependencies.heirs(key).cloned()), Vec::from_iter(dependencies.takers(key).cloned()))
-    };
+    let heirs = Vec::from_iter(context.index.lock().dependencies.heirs(key).cloned());
     // Neither a tombstone nor an arriving copy has claims, so most records need not be opened.
     if object.spec.moved_from.is_none() && !object.is_deleting() && stored.is_some_and(|it| !it.links.claims.is_empty())
     {
@@ -122,7 +120,7 @@ pub async fn attend(
     }
     match ledger.has_written {
         true => Ok(Some(Requeue::After(Duration::ZERO))),
-        false if object.is_deleting() => hold_deletion(&mut ledger, object, &own, &takers).await,
+        false if object.is_deleting() => hold_deletion(&mut ledger, object, &own).await,
         false => Ok(None),
     }
 }
@@ -140,10 +138,11 @@ async fn hold_deletion(
     ledger: &mut Cluster<'_>,
     object: &Arc<Manifest>,
     own: &Party,
-    takers: &[ObjectRef],
 ) -> Result<Option<Requeue>, Error> {
     let context = ledger.context;
-    let Some((stop, heir)) = moves::awaited_heir(ledger, own, takers).await? else {
+    let takers = context.index.lock().takers(&object.id);
+    let held = moves::awaited_heir(ledger, own, &takers).await?;
+    let Some(stop) = held.or_else(|| awaited_namers(context, own)) else {
         // The engine gives that time to every object that a new resource could find by itself.
         let elapsed =
             object.metadata.deleted_at.and_then(|asked| context.clock.now().duration_since(asked).try_into().ok());
@@ -154,8 +153,18 @@ async fn hold_deletion(
     if context.workers.has_to_finish(&object.id) {
         return handover::finish(context, &object.id).await.map(Some);
     }
-    if object.status().reason() != Some(stop.reason) {
-        context.queue.wake(heir.map(|heir| (Task::Reconcile(heir), Priority::Urgent)));
+    if stop.reason == Reason::WaitingForSuccessor {
+        context.queue.wake(stop.awaited.iter().map(|heir| (Task::Reconcile(heir.clone()), Priority::Urgent)));
     }
     report::stopped(context, object, stop).await.map(|()| Some(Requeue::BackOff(SHORT_BACK_OFF)))
+}
+
+/// Only the tombstone can tell a reader of the old name where its source has gone.
+fn awaited_namers(context: &Context, own: &Party) -> Option<Stop> {
+    let (id, heir, dependencies) = (own.id(), own.record.went_to()?, &context.index.lock().dependencies);
+    let mut namers = dependencies.blocking_readers(id);
+    namers.retain(|reader| dependencies.named(reader).contains(id) && !dependencies.is_deleting(reader));
+    let (named, heir) = (first_seen_from(&namers, id)?, heir.seen_from(id));
+    let message = format!("The deletion waits for {named}, which still read this name and not {heir}.");
+    Some(Stop::new(Reason::WaitingForReaders, message).awaiting(&namers))
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     controller::{context::Context, error::Error},
-    engine::{Outcome, Verb},
+    engine::{Outcome, RecordSummary, Verb},
     graph::{AffectedReader, Cascade, Effect, Forecast, Reader, ReaderState},
     manifest::{Class, Manifest, ObjectRef},
     status::Reason,
@@ -106,6 +106,10 @@ async fn look_up(context: &Context, key: &ObjectRef) -> Result<Option<(Reader, O
         Err(secrets::Error::Unreadable(_)) => (true, None),
         stored => stored.map(|stored| (stored.is_some(), stored))?,
     };
+    // Its heir answers for the object.
+    if stored.as_ref().is_some_and(|it| RecordSummary::of(&it.record).is_ok_and(|it| it.has_moved)) {
+        return Ok(None);
+    }
     // An object whose record is lost still exists.
     let has_record = has_record || object.status().implies_record();
     Ok(Some((Reader { is_leaving: object.is_deleting(), manifest: object, has_record }, stored)))

@@ -82,7 +82,8 @@ pub async fn waiting(context: &Context, object: &Arc<Manifest>, reason: Reason, 
 
 /// The same, with the problems of a step that comes before the engine.
 pub async fn stopped(context: &Context, object: &Arc<Manifest>, stop: Stop) -> Result<(), Error> {
-    let interim = interim(context, object, stop.reason, &stop.message);
+    let mut interim = interim(context, object, stop.reason, &stop.message);
+    interim.wait_for(&stop.awaited);
     status(context, object, Status { problems: stop.problems, ..interim }).await.map(drop)
 }
 

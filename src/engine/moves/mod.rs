@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 pub use self::party::Party;
 use crate::{
-    engine::{Movable, Stop},
-    manifest::{Class, MOVE_TO_ANNOTATION, Manifest, ObjectRef},
+    engine::{Movable, Next, Stop},
+    manifest::{Class, MOVE_TO_ANNOTATION, Manifest, ObjectRef, moved_from::FIELD},
     status::Reason,
 };
 
@@ -70,12 +70,27 @@ pub async fn arrive<L: Ledger>(
         ledger.swap(&own.record).await?;
     }
     let Some(manifest) = own.manifest.clone().filter(|_| !own.is_leaving) else { return Ok(None) };
-    let source = match own.asks_for() {
-        Some(named) => named_source(ledger, &own, &named).await?,
-        None => leaving_heir(ledger, &own, heirs).await?,
+    let named = match own.asks_for() {
+        Some(named) => {
+            let source = ledger.look_up(&named).await?;
+            let is_open = is_open(ledger, &source, id);
+            own.choose(source, is_open)
+        }
+        None => Ok(None),
+    };
+    // A revert may bring a name back together with the `movedFrom` of an earlier move.
+    let source = match named {
+        Ok(Some(source)) => Some(source),
+        named => match leaving_heir(ledger, &own, heirs).await? {
+            None => named.map_err(Halt::Stopped)?,
+            heir => heir,
+        },
     };
     let Some(source) = source else { return Ok(None) };
     source.check_free_for(id).map_err(Halt::Stopped)?;
+    if ledger.needs_consent() {
+        source.check_guards_kept_by(&manifest).map_err(Halt::Stopped)?;
+    }
     let (from, now) = (source.id(), ledger.now());
     let copy = if id.class() == Class::Instance || (&from.group, &from.kind) == (&id.group, &id.kind) {
         source.record.renamed(id)
@@ -93,34 +108,36 @@ pub async fn arrive<L: Ledger>(
     finish(ledger, copy, &tombstone).await.map(|()| Some(from.clone()))
 }
 
-async fn named_source<L: Ledger>(
-    ledger: &mut L,
-    own: &Party,
-    named: &ObjectRef,
-) -> Result<Option<Party>, Halt<L::Error>> {
-    let source = ledger.look_up(named).await?;
-    let is_open = named.namespace == own.id().namespace
-        || !ledger.needs_consent()
-        || source.manifest.as_ref().is_some_and(|it| it.moves_to() == Some(&own.id().namespace));
-    own.choose(source, is_open).map_err(Halt::Stopped)
+fn is_open(ledger: &impl Ledger, source: &Party, heir: &ObjectRef) -> bool {
+    source.id().namespace == heir.namespace || !ledger.needs_consent() || source.consents_to(heir)
 }
 
-/// A revert of a move deletes the heir and brings the old name back, which must not end in a new object.
-async fn leaving_heir<L: Ledger>(ledger: &mut L, own: &Party, heirs: &[ObjectRef]) -> Result<Option<Party>, L::Error> {
+/// A revert of a move deletes the heir and brings the old name back, in either order. That must not end in a new object.
+async fn leaving_heir<L: Ledger>(
+    ledger: &mut L,
+    own: &Party,
+    heirs: &[ObjectRef],
+) -> Result<Option<Party>, Halt<L::Error>> {
     let id = own.id();
-    let near = own.record.went_to().into_iter().chain(heirs).filter(|heir| heir.namespace == id.namespace);
-    for heir in near.filter(|_| own.is_vacant()) {
+    for heir in own.record.went_to().into_iter().chain(heirs).filter(|_| own.is_vacant()) {
         let heir = ledger.look_up(heir).await?;
-        if heir.record.came_from() != Some(id) || heir.record.went_to().is_some() {
+        if heir.record.origins().all(|origin| origin != id) {
             continue;
         }
-        if heir.is_leaving && heir.record.is_owner() {
+        if heir.is_leaving && is_open(ledger, &heir, id) {
             return Ok(Some(heir));
         }
-        if own.record.went_to().is_none() && heir.asks_for().as_ref() == Some(id) {
-            ledger.swap(&own.record.tombstone(heir.id(), ledger.now())).await?;
-            break;
-        }
+        let advice = match &heir.manifest {
+            _ if own.record.went_to().is_some() => continue,
+            None if heir.is_leaving => continue,
+            None => "To take it back, give --prune. To make a new object, give the manifest of that one too",
+            Some(_) if heir.asks_for().is_some_and(|named| heir.record.is_heir_of(&named)) => {
+                "It comes back when that one is deleted. To make a new object, remove that one's movedFrom"
+            }
+            Some(_) => continue,
+        };
+        let message = format!("The record of this name has moved to {}. {advice}.", heir.id().seen_from(id));
+        return Err(Halt::Stopped(Stop::waiting(message).awaiting([heir.id()]).then(Next::Retry)));
     }
     Ok(None)
 }
@@ -159,34 +176,56 @@ async fn finish<L: Ledger>(ledger: &mut L, copy: Movable, tombstone: &Movable) -
     Ok(ledger.swap(&copy.arrived()).await?)
 }
 
-/// Why a deletion has to wait, and the resource that it waits for. `takers` name it in their `movedFrom`.
+/// Why a deletion has to wait for another resource. `takers` are of its namespace, and have a `movedFrom`.
 pub async fn awaited_heir<L: Ledger>(
     ledger: &mut L,
     own: &Party,
     takers: &[ObjectRef],
-) -> Result<Option<(Stop, Option<ObjectRef>)>, L::Error> {
-    let (id, waiting) = (own.id(), |message| Stop::new(Reason::WaitingForSuccessor, message));
+) -> Result<Option<Stop>, L::Error> {
+    let id = own.id();
+    let waiting = |why: String| Stop::new(Reason::WaitingForSuccessor, format!("The deletion waits {why}."));
     if let Some(heir) = own.record.went_to() {
         let is_arriving = ledger.look_up(heir).await?.record.arriving_from() == Some(id);
-        let message = format!("The deletion waits until the move to {} is finished.", heir.seen_from(id));
-        return Ok(is_arriving.then(|| (waiting(message), Some(heir.clone()))));
+        let why = format!("until the move to {} is finished", heir.seen_from(id));
+        return Ok(is_arriving.then(|| waiting(why).awaiting([heir])));
     }
     if !own.record.is_owner() {
         return Ok(None);
     }
     if let Some(namespace) = own.manifest.as_ref().and_then(|it| it.moves_to()) {
-        let message = format!(
-            "The deletion waits for a move to the namespace {namespace}. To go on without one, remove {MOVE_TO_ANNOTATION}."
-        );
-        return Ok(Some((waiting(message), None)));
+        let why = format!("for a move to the namespace {namespace}. To go on without one, remove {MOVE_TO_ANNOTATION}");
+        return Ok(Some(waiting(why).awaiting(own.record.origins().filter(|it| it.namespace == *namespace))));
     }
-    // Without its consent, another namespace holds nothing up.
-    for other in takers.iter().chain(own.record.came_from()).filter(|other| other.namespace == id.namespace) {
-        if ledger.look_up(other).await?.wants(own) {
-            let message =
-                format!("The deletion waits for {other} to take the record over. If it should not, mend or delete it.");
-            return Ok(Some((waiting(message), Some(other.clone()))));
-        }
+    // Another namespace holds it up only for as long as its own spec says that it came from there.
+    let named = own.asks_for();
+    let origins = own.record.origins().filter(|it| it.namespace == id.namespace || named.as_ref() == Some(it));
+    for other in takers.iter().chain(origins) {
+        let party = ledger.look_up(other).await?;
+        let why = if party.wants(own) && other.namespace == id.namespace {
+            format!("for {other} to take the record over. If it should not, mend or delete it")
+        } else if party.wants(own) {
+            let annotation = format!("{MOVE_TO_ANNOTATION}: {}", other.namespace);
+            format!(
+                "for {}, from which it came. To give the record back, set {annotation}. To delete, remove {FIELD}",
+                other.seen_from(id)
+            )
+        } else if is_stranded(ledger, &party, id).await? {
+            format!("for {other}, whose {FIELD} names no record and may be meant for this one. Mend or delete it")
+        } else {
+            continue;
+        };
+        return Ok(Some(waiting(why).awaiting([other])));
     }
     Ok(None)
+}
+
+/// Whether it waits for a record that does not exist, and could take that of `leaving` instead.
+async fn is_stranded<L: Ledger>(ledger: &mut L, taker: &Party, leaving: &ObjectRef) -> Result<bool, L::Error> {
+    let is_near = |id: &ObjectRef| (&id.namespace, id.class()) == (&leaving.namespace, leaving.class());
+    match taker.asks_for().filter(|named| is_near(named) && is_near(taker.id())) {
+        Some(named) if taker.is_vacant() && !taker.is_leaving && taker.record.went_to().is_none() => {
+            Ok(ledger.look_up(&named).await?.is_vacant())
+        }
+        _ => Ok(false),
+    }
 }

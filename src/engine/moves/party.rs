@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     engine::{Movable, Next, Stop},
-    manifest::{MOVE_TO_ANNOTATION, Manifest, ObjectRef, moved_from::FIELD},
+    manifest::{MOVE_TO_ANNOTATION, Manifest, ObjectRef, PREVENT_DESTROY_ANNOTATION, moved_from::FIELD},
     status::{Problem, ProblemReason, Reason},
 };
 
@@ -15,7 +15,7 @@ pub struct Party {
     pub is_unreadable: bool,
     /// A worker is carrying out a change.
     pub is_busy: bool,
-    /// Its manifest is gone, or is being deleted.
+    /// It is being deleted, or its manifest is gone for good.
     pub is_leaving: bool,
     pub is_child: bool,
 }
@@ -70,11 +70,27 @@ impl Party {
 
     /// Whether it asks for the other's record, or would take it back.
     pub(super) fn wants(&self, other: &Self) -> bool {
-        match self.asks_for() {
-            _ if self.is_leaving => false,
-            Some(named) => named == *other.id() && !(self.record.is_owner() && self.record.is_heir_of(&named)),
-            None => self.is_vacant() && other.record.came_from() == Some(self.id()),
-        }
+        let is_unmet = !(self.record.is_owner() && self.record.is_heir_of(other.id()));
+        let asks = is_unmet && self.asks_for().as_ref() == Some(other.id());
+        !self.is_leaving && (asks || (self.is_vacant() && other.record.origins().any(|it| it == self.id())))
+    }
+
+    /// Whether another namespace may have its record.
+    pub(super) fn consents_to(&self, heir: &ObjectRef) -> bool {
+        self.manifest.as_ref().is_some_and(|it| it.moves_to() == Some(&heir.namespace))
+    }
+
+    /// A move must not be a way around an admission policy that guards these.
+    pub(super) fn check_guards_kept_by(&self, heir: &Manifest) -> Result<(), Stop> {
+        let Some(own) = &self.manifest else { return Ok(()) };
+        let asks = |it: &Manifest, field: &str| it.raw_spec()["lifecycle"][field] == "Approve";
+        let lost = ["mode", "recreate"].into_iter().find(|field| asks(own, field) && !asks(heir, field));
+        let guard = match lost {
+            Some(field) => format!("lifecycle.{field}: Approve"),
+            None if own.prevents_destroy() && !heir.prevents_destroy() => PREVENT_DESTROY_ANNOTATION.to_owned(),
+            None => return Ok(()),
+        };
+        Err(self.holding_up(&heir.id, &format!("has {guard}. Give this object the same, until it has moved")))
     }
 
     /// What to make of the source that it names. Unless that `is_open` to it, the answer tells nothing of the source.

@@ -75,7 +75,7 @@ impl ClaimHolder {
     pub fn conflict(&self, complaint: &str) -> Stop {
         let problem = Problem::at(ProblemReason::Conflict, FOR_PROVIDER, format!("{} {complaint}", self.title()));
         let hint = "Choose another name, or set lifecycle.mode to Observe. If this is that resource renamed, delete \
-            the old one, which hands the object over. To another namespace, give the old one deletion: Abandon first.";
+            the old one, which hands the object over. From another namespace, use spec.movedFrom.";
         Stop::problem(Reason::Conflict, problem.hint(hint)).then(Next::Retry)
     }
 }
@@ -147,8 +147,7 @@ pub fn take<'a>(
         if let Some(owner) = holder.map(ClaimHolder::title).or_else(|| pass.request.claimed_by.clone()) {
             let problem = Problem::at(ProblemReason::Conflict, "spec.import", format!("{owner} {MANAGES}"));
             let hint = "Set lifecycle.mode to Observe to read it without managing it. If this is that resource \
-                renamed, delete the old one, which hands the object over. To another namespace, give the old one \
-                deletion: Abandon first.";
+                renamed, delete the old one, which hands the object over. From another namespace, use spec.movedFrom.";
             return Err(Stop::problem(Reason::ImportFailed, problem.hint(hint)).discarding());
         }
         if let Some(predecessor) = holders(pass, claims.all().cloned(), notes).into_iter().find_map(ClaimHolder::record)

@@ -12,6 +12,7 @@ use crate::{
         stop::Step,
     },
     graph::{Effect, Forecast},
+    manifest::{Compiled, Manifest},
     plan::{action, gate},
     schema::Field,
     status::{Action, Cause, Change, FOR_PROVIDER},
@@ -58,6 +59,8 @@ pub async fn foresee(pass: &Pass<'_>, record: &mut Record, notes: &mut Notes) ->
         (forcing.iter().map(|change| change.cause).collect(), proposal.view)
     } else if is_inside_a_source(pass, &target, &observed, notes).await? {
         (vec![Cause::Input], propose(pass, &target, &desired, None, record, notes).await?.view)
+    } else if may_follow_a_pin(pass, &target, &observed, notes).await? {
+        return Ok((Effect::Unknown, Value::Null));
     } else if proposal.action == Action::Update {
         return Ok((Effect::Updated, proposal.view));
     } else if write_secret::follows_forecasts(&pass.manifest.spec, &pass.request.forecasts) {
@@ -86,7 +89,6 @@ fn is_forced_by_sources(pass: &Pass, forcing: &[Change], record: &Record) -> boo
 /// Whether a field that cannot change names a destroyed source, as a schema's names its database. The object then
 /// goes with the source, although no plan says so if the new source has the same name.
 async fn is_inside_a_source(pass: &Pass<'_>, target: &Target, observed: &Observed, notes: &mut Notes) -> Step<bool> {
-    let (block, prior) = (target.block(), &observed.instance);
     let sources = pass.request.forecasts.iter().filter(|(source, _)| source.group == pass.id().group);
     let names = Vec::from_iter(sources.flat_map(|(_, forecast)| &forecast.destroyed).map(String::as_str));
     let names_a_source = |path: &Path| {
@@ -97,6 +99,33 @@ async fn is_inside_a_source(pass: &Pass<'_>, target: &Target, observed: &Observe
         return Ok(true);
     }
     let refers = |field: &Field| !field.is_computed_only() && names_a_source(&Path::default().child(&field.key));
+    is_any_immutable(pass, target, observed, &refers, notes).await
+}
+
+/// A child gets the new value of a pinned input only from its instance, so nothing says what that will be. It is at
+/// risk if such a value stands in a field that cannot change.
+async fn may_follow_a_pin(pass: &Pass<'_>, target: &Target, observed: &Observed, notes: &mut Notes) -> Step<bool> {
+    let Manifest { id, spec, .. } = pass.manifest;
+    let changes = |name: &String| {
+        let source = spec.inputs.get(name).and_then(|input| input.target(id).ok().flatten());
+        source.and_then(|it| pass.request.forecasts.get(&it)).is_some_and(|it| it.effect != Effect::Unchanged)
+    };
+    let is_pinned = |it: &Compiled| it.get().is_ok_and(|it| it.root().pinned_variables().iter().any(changes));
+    let pinned = spec.expressions.iter().filter(|(_, it)| pass.manifest.is_child() && is_pinned(it));
+    let paths = Vec::from_iter(pinned.filter_map(|(path, _)| path.parse::<Path>().ok()));
+    let holds_one = |field: &Field| paths.iter().any(|path| path.first().and_then(|it| it.text()) == Some(&field.key));
+    is_any_immutable(pass, target, observed, &holds_one, notes).await
+}
+
+/// Asks the provider with a plan in which the fields that `refers` picks are unknown.
+async fn is_any_immutable(
+    pass: &Pass<'_>,
+    target: &Target,
+    observed: &Observed,
+    refers: &(dyn Fn(&Field) -> bool + Sync),
+    notes: &mut Notes,
+) -> Step<bool> {
+    let (block, prior) = (target.block(), &observed.instance);
     if !block.fields().iter().any(refers) {
         return Ok(false);
     }

@@ -139,6 +139,11 @@ impl Movable {
         self.0.is_heir_of(resource)
     }
 
+    /// The resources from which it came by one move or several, the latest first.
+    pub fn origins(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.0.predecessors.iter().rev().filter(|_| self.came_from().is_some() && self.is_owner())
+    }
+
     /// Whether one was made from the other, and is not just a later record of the same name.
     pub fn is_akin(&self, other: &Self) -> bool {
         self.0.key == other.0.key

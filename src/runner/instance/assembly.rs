@@ -77,7 +77,7 @@ impl<'a> Assembly<'a> {
 
     /// `written` is the goal of what is in the files, and `absent` that of the other records.
     pub async fn of_records(mut self, written: Goal, absent: Goal) -> anyhow::Result<Assembled> {
-        self.arrivals = moves::stage(&self.overlay, &self.stack, Some(&self.context), written).await?;
+        self.arrivals = moves::stage(&self.overlay, &self.stack, Some(&self.context), (written, absent)).await?;
         // The record that a failed move was meant to get may be any of the others.
         let absent = if self.arrivals.values().all(Result::is_ok) { absent } else { Goal::LeaveAlone };
         if written == Goal::Converge {

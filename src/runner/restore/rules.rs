@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::{
     engine::{Restorable, Sighting, telling_id},
+    graph::first_of,
     manifest::{Class, Manifest, Mode, ObjectRef},
     status::Status,
 };
@@ -121,6 +122,7 @@ pub fn judge(scene: Scene, now: Timestamp) -> BTreeMap<ObjectRef, Finding> {
             *finding = Finding::new(Change::Moved, Action::Keep).saying(format!("It was {}.", old.seen_from(holder)));
         }
     }
+    suggest_renames(&mut findings, &judge);
     let changed =
         BTreeSet::from_iter(findings.iter().filter(|(_, it)| it.change != Change::None).map(|it| it.0.clone()));
     for (id, finding) in findings.iter_mut().filter(|(_, it)| matches!(it.action, Action::Restore | Action::Hold)) {
@@ -135,6 +137,21 @@ pub fn judge(scene: Scene, now: Timestamp) -> BTreeMap<ObjectRef, Finding> {
         });
     }
     findings
+}
+
+/// A rename whose `movedFrom` is gone looks like a deletion and a creation, and a password has no ID to tell by.
+fn suggest_renames(findings: &mut BTreeMap<ObjectRef, Finding>, judge: &Judge) {
+    let is_skipped = |id: &ObjectRef, it: &Finding| it.action == Action::Skip && !judge.parents.contains_key(id);
+    let deleted = findings.iter().filter(|(id, it)| it.change == Change::Deleted && is_skipped(id, it));
+    let deleted = Vec::from_iter(deleted.map(|(id, _)| id.clone()));
+    for (id, finding) in findings.iter_mut().filter(|(id, it)| it.needs_person && is_skipped(id, it)) {
+        let alike = deleted.iter().filter(|old| ObjectRef { name: id.name.clone(), ..(*old).clone() } == *id);
+        let is_new = !judge.scene.saved.contains_key(id) && judge.scene.manifest(id).is_some_and(|it| !it.is_child());
+        if let Some(old) = first_of(alike).filter(|_| is_new) {
+            finding.message +=
+                &format!("\nIf it is {old} renamed, name that in spec.movedFrom instead, and restore again.");
+        }
+    }
 }
 
 impl Scene {
