@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from bare import Bare
 from usage import Split, children, children_cpu_seconds, cpu_seconds, megabytes, peak_memory, timed
-from work import STRING, USER, Kind, mock_in_environment, print_machine, print_table
+from work import STRING, USER, Kind, print_machine, print_table
 
 from harness import BIN, BINARY, Bridge, Local, Moto, Tofu, condition, provider
 from harness.caller import Caller
 from harness.network import isolate
-from harness.objects import Json
 
 ROUNDS = 7
 WARM_CHECKS = 200
@@ -52,14 +51,10 @@ def command(*words: object, cwd: object, env: dict[str, str]) -> Contender:
     return Contender(lambda: timed(words, **options), lambda: peak_memory(words, **options))
 
 
-def aws_settings(moto: Moto) -> Json:
-    return {name: value for name, value in moto.terraform_settings().items() if name != "endpoints"}
-
-
 @contextmanager
 def rivals(moto: Moto, kind: Kind, count: int, label: str) -> Iterator[tuple[Contender, Bare]]:
     """OpenTofu and the bare calls, on objects that OpenTofu has made."""
-    settings = aws_settings(moto) if kind == USER else {}
+    settings = moto.terraform_settings() if kind == USER else {}
     configs = {f"r{number}": kind.fields(f"tofu-{label}-{number}") for number in range(count)}
     with Tofu() as tofu:
         tofu.configure({"provider": {kind.provider: settings}, "resource": {kind.type_name: configs}})
@@ -83,7 +78,7 @@ def cold(bare: Bare) -> Contender:
 def new_process(moto: Moto, kind: Kind, count: int, target: int) -> Row:
     with rivals(moto, kind, count, str(count)) as (tofu, bare), Local() as local:
         objects = [kind.manifest(f"bridge-{count}-{number}") for number in range(count)]
-        stack = local.stack([moto.provider_config(endpoints=None), *objects] if kind == USER else objects)
+        stack = local.stack([moto.provider_config(), *objects] if kind == USER else objects)
         local.call("apply", stack, "--yes").check_returncode()
         bridge = command(BINARY, "plan", stack, "--detailed-exitcode", *local.flags, cwd=local.folder, env={})
         return race(f"{count:,} `{kind.type_name}`", target, tofu, cold(bare), bridge)
@@ -143,7 +138,7 @@ def report(rows: list[Row]) -> None:
 def main() -> None:
     isolate()
     print_machine()
-    with Moto() as moto, mock_in_environment(moto):
+    with Moto() as moto:
         cases = (USER, 1, 8), (USER, 200, 4), (STRING, 1, 6), (STRING, 1000, 4)
         report([*(new_process(moto, *case) for case in cases), warm_sidecar(moto, 300)])
 

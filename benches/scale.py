@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from installation import NAMESPACE, Installation
 from usage import Split, megabytes, timed
-from work import STRING, USER, mock_in_environment, print_machine, print_table
+from work import STRING, USER, print_machine, print_table
 
 from harness import BINARY, Local, Moto, condition, manifest, provider
 from harness.network import isolate
@@ -45,7 +45,7 @@ def listed(writes: Counter[str]) -> str:
 def load(site: Installation, moto: Moto, count: int) -> float:
     """Returns the seconds until all are up to date."""
     site.plane.install(provider("aws", resources=[USER.type_name], passEnv=["AWS_ENDPOINT_URL"]), USER.kind)
-    settings = moto.provider_config(endpoints=None)["spec"]["forProvider"]
+    settings = moto.provider_config()["spec"]["forProvider"]
     site.plane.apply(None, manifest("aws", SHARED["kind"], SHARED["name"], settings, namespaceSelector={}))
     lifecycle = {"interval": f"{max(1000, count * 1000 // CHECKS_PER_SECOND)}ms"}
     kinds = (STRING if number % AWS_SHARE else USER for number in range(count))
@@ -103,7 +103,7 @@ def edits_behind_a_backlog(site: Installation, count: int) -> list[float]:
 
 def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
     """The figures by their headings, and the bridge's CPU time for a sweep."""
-    with Moto() as moto, mock_in_environment(moto), Installation() as site:
+    with Moto() as moto, Installation() as site:
         idle = p95(site.edits_while(lambda made: made < EDITS))
         say(f"creating {count} objects")
         created = load(site, moto, count)

@@ -3,12 +3,10 @@
 import os
 import platform
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
-from harness import Moto, manifest
+from harness import manifest
 from harness.objects import Json
 
 
@@ -27,11 +25,6 @@ class Kind(NamedTuple):
 
 USER = Kind("aws", "aws_iam_user", "IamUser")
 STRING = Kind("random", "random_string", "String")
-
-
-def mock_in_environment(moto: Moto) -> AbstractContextManager[object]:
-    """Stands in for the `endpoints` block, which costs the aws provider seconds at each start."""
-    return patch.dict(os.environ, AWS_ENDPOINT_URL=moto.url)
 
 
 def print_machine() -> None:

@@ -101,9 +101,16 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def plane():
+def shared_plane():
     with ControlPlane() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def plane(shared_plane):
+    """The next file's controller must not find this one's objects."""
+    yield shared_plane
+    shared_plane.clear()
 
 
 @pytest.fixture

@@ -155,12 +155,7 @@ def test_round_trip_with_random(local, tofu):
 
 def test_round_trip_with_aws(local, tofu, moto):
     settings = moto.terraform_settings()
-    [endpoints] = settings.pop("endpoints")
-
-    def lines(values):
-        return "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
-
-    tofu.configure(AWS.replace("SETTINGS", f"{lines(settings)}endpoints {{\n{lines(endpoints)}}}"))
+    tofu.configure(AWS.replace("SETTINGS", "".join(f"{key} = {json.dumps(it)}\n" for key, it in settings.items())))
     tofu.apply()
     result = move_in(local, tofu)
     assert TOKEN not in result.stdout + result.stderr

@@ -166,9 +166,7 @@ output "logs" { value = aws_cloudwatch_log_group.jobs.arn }
 
 def test_round_trip_with_two_aws_regions(local, tofu, moto):
     def block(head, values):
-        lines = (
-            block(key, it[0]) if key == "endpoints" else f"{key} = {json.dumps(it)}\n" for key, it in values.items()
-        )
+        lines = (f"{key} = {json.dumps(it)}\n" for key, it in values.items())
         return f"{head} {{\n{''.join(lines)}}}\n"
 
     settings = moto.terraform_settings()

@@ -36,6 +36,7 @@ def test_a_move_is_planned_applied_and_reverted(local, flags):
     assert (planned.returncode, recorded(local)) == (2, ["old"]) and "Pet/old" in planned.stdout
     for step in [pet("new", "old"), pet("new", "old"), pet("old")]:
         name = step["metadata"]["name"]
+        flags = ["--prune"] if name == "old" else flags
         assert {key: it["id"] for key, it in local.run("apply", [step], *flags).items()} == {name: made}
         assert (local.last.returncode, recorded(local)) == (0, [name])
         assert local.call("plan", "stack.yaml", "--detailed-exitcode", *flags).returncode == 0

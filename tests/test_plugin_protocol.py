@@ -18,6 +18,8 @@ RENAMED = {
     "key": {"element_key_string"},
     "index": {"element_key_int"},
 }
+# The provider of protocol 6 is older than these. Both protocols share their messages.
+LISTING = {"ListResource", "ValidateListResourceConfig", "list_resource_schemas", "ListRequest", "ListEvent"}
 # Strings that we take as bytes, because they may not be UTF-8.
 UNCHECKED_TEXT = {"tfplugin.Diagnostic.summary", "tfplugin.Diagnostic.detail", "tfplugin.Path.Step.key"}
 UNCHECKED_TEXT |= {"tfplugin.CallReply.Failure.text"}
@@ -43,6 +45,8 @@ def compare(ours, theirs, seen, schema):
     seen.add((ours.full_name, theirs.full_name))
     for field in ours.fields:
         other = theirs.fields_by_number.get(field.number)
+        if field.name in LISTING and theirs.file.package == "tfplugin6":
+            continue
         assert other, f"{theirs.full_name} has no field {field.number}"
         assert other.name in {field.name, *RENAMED.get(field.name, ())}, field.full_name
         assert field.is_repeated == other.is_repeated, field.full_name
@@ -65,9 +69,9 @@ def compare(ours, theirs, seen, schema):
 def test_every_call_and_field_is_as_the_provider_describes_it(described):
     protocol, pool = described
     files = [stubs.load(name)[0].DESCRIPTOR for name in (f"tfplugin{protocol}", "plugin", "tfplugin")]
-    seen = set()
+    seen, newer = set(), LISTING if protocol == 6 else set()
     for service in (service for file in files for service in file.services_by_name.values()):
-        for method in service.methods:
+        for method in (it for it in service.methods if it.name not in newer):
             other = pool.FindServiceByName(service.full_name).methods_by_name[method.name]
             assert (method.client_streaming, method.server_streaming) == (
                 other.client_streaming,
@@ -75,5 +79,10 @@ def test_every_call_and_field_is_as_the_provider_describes_it(described):
             )
             for ours, theirs in ((method.input_type, other.input_type), (method.output_type, other.output_type)):
                 compare(ours, theirs, seen, files[0].message_types_by_name["Schema"])
-    declared = {message.full_name for file in files for message in file.message_types_by_name.values()}
+    declared = {
+        message.full_name
+        for file in files
+        for message in file.message_types_by_name.values()
+        if message.name not in newer
+    }
     assert declared <= {ours for ours, _ in seen}

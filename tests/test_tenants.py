@@ -8,6 +8,7 @@ import pytest
 
 from fake_provider import FakeProvider
 from harness import PLUGINS, Bridge, Postgres, config_map, errors, manifest, provider, provider_config, secret, wait
+from harness.objects import message
 
 AMBIENT = {"LENT": "to-administrators", "KEPT": "to-the-sidecar"}
 
@@ -131,7 +132,7 @@ def test_a_cluster_config_serves_the_namespaces_that_it_selects_now(plane, tenan
     assert not (fake.remote / "labelled").exists()
 
 
-def test_no_input_crosses_a_namespace(plane, tenants, fake):
+def test_no_input_crosses_a_namespace_without_a_grant(plane, tenants, fake):
     east, west = tenants
     source = thing("theirs")
     plane.apply(east, provider_config("fake"), secret("theirs", id="x"), config_map("theirs", id="x"), source)
@@ -141,7 +142,12 @@ def test_no_input_crosses_a_namespace(plane, tenants, fake):
         named = {"in": {kind: {"name": "theirs", "namespace": east, **more}}}
         reader = thing(f"named-{kind.lower()}", inputs=named)
         config = provider_config("fake", name=f"named-{kind.lower()}", inputs=named)
-        assert [refusal(plane, west, item) for item in (reader, config)] == [("NotAllowed", "spec.inputs.in")] * 2
+        if kind == "resource":
+            plane.apply(west, config, user := thing("user", providerConfigRef={"name": "named-resource"}), reader)
+            for item in (reader, user):
+                assert "InputGrant" in message(plane.settled(west, item, "WaitingForDependency")["status"])
+        else:
+            assert [refusal(plane, west, item) for item in (reader, config)] == [("NotAllowed", "spec.inputs.in")] * 2
         plane.apply(west, reader := thing(f"bare-{kind.lower()}", inputs={"in": {kind: {"name": "theirs", **more}}}))
         plane.settled(west, reader, "WaitingForDependency")
     planned = [call["config"]["name"] for call in fake.calls("plan") if call["config"]]

@@ -54,9 +54,9 @@ class Rig(Bridge):
             self.start_controller("--watch-namespace", self.namespace, kubeconfig=self._kubeconfig)
 
     def use_key(self, access_key: str, attempts: int = 1) -> None:
-        endpoints = [dict.fromkeys(("ec2", "iam", "sts"), self.cloud.url)]
+        files = self.moto.config_files(self.cloud.url)
         # An SDK that retries hides the faults from the bridge.
-        config = self.moto.provider_config(endpoints=endpoints, accessKey=access_key, maxRetries=attempts)
+        config = self.moto.provider_config(sharedConfigFiles=files, accessKey=access_key, maxRetries=attempts)
         self.plane.apply(self.namespace, config)
 
     def kill_providers(self, with_sidecar: bool = False) -> None:

@@ -16,7 +16,7 @@ that no other test uses. The tests of one file run in order on one worker.
     moto        session  Moto: the AWS mock, with boto3 clients and a ProviderConfig
     gcp         test     FakeGcp: disks and GKE clusters, with a ProviderConfig
     postgres    session  Postgres: a server, with a ProviderConfig
-    plane       session  ControlPlane: etcd, the API server with RBAC, namespace and garbage collection
+    plane       file     ControlPlane: etcd, the API server with RBAC, namespace and garbage collection
     namespace   test     the name of a new namespace in `plane`
     bridge      file     Bridge: a running sidecar and controller on `plane`
 

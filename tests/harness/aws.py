@@ -2,6 +2,7 @@
 
 import sys
 from typing import Any
+from urllib.parse import urlsplit
 
 import boto3
 
@@ -10,12 +11,6 @@ from harness.objects import Json, camel, provider_config
 from harness.process import Scratch
 
 REGION = "us-east-1"
-# As the provider names them. A call to any other service ends at the dead proxy.
-SERVICES = (
-    "acm", "apigateway", "athena", "autoscaling", "cloudfront", "cloudwatch", "cognitoidp", "dynamodb", "ec2", "ecr",
-    "ecs", "efs", "eks", "elasticache", "elbv2", "events", "glue", "iam", "kinesis", "kms", "lambda", "logs", "rds",
-    "route53", "s3", "s3control", "secretsmanager", "sfn", "sns", "sqs", "ssm", "sts", "wafv2",
-)  # fmt: skip
 # On a busy machine, Go's HTTP client may close a connection between a reply's headers and its body.
 # Buffering sends both at once, and the provider's retries cover replies that are too long for that.
 SERVER = """
@@ -29,11 +24,16 @@ class Moto(Scratch):
     def open(self) -> None:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self._config_files = self.config_files(self.url)
         server = self.spawn("moto", sys.executable, "-c", SERVER, "-H", "127.0.0.1", "-p", self.port)
         server.until("moto to listen", lambda: listening(self.port))
 
     def client(self, service: str, region: str = REGION) -> Any:
         return boto3.client(service, endpoint_url=self.url, region_name=region)
+
+    def config_files(self, url: str) -> list[str]:
+        """They send every service there. An `endpoints` block would cost the provider seconds at each start."""
+        return [str(self.write(f"config-{urlsplit(url).port}", f"[default]\nendpoint_url = {url}\n"))]
 
     def terraform_settings(self) -> Json:
         """The provider block for this mock, with Terraform's names."""
@@ -41,7 +41,7 @@ class Moto(Scratch):
             "region": REGION,
             "access_key": "testing",
             "secret_key": "testing",
-            "endpoints": [dict.fromkeys(SERVICES, self.url)],
+            "shared_config_files": self._config_files,
             "http_proxy": f"http://{dead_address()}",
             "https_proxy": f"http://{dead_address()}",
             "no_proxy": NO_PROXY,

@@ -12,6 +12,7 @@ from harness.objects import Json, condition
 from harness.process import wait
 
 JSON = "application/json"
+MERGE = "application/merge-patch+json"
 
 
 class ApiError(Exception):
@@ -100,7 +101,7 @@ class KubeApi:
 
     def patch(self, namespace: str | None, item: Json, changes: Json) -> None:
         """A JSON merge patch."""
-        self.request("PATCH", self.path(namespace, item), changes, "application/merge-patch+json")
+        self.request("PATCH", self.path(namespace, item), changes, MERGE)
 
     def annotate(self, namespace: str | None, item: Json, key: str, value: str | None) -> None:
         self.patch(namespace, item, {"metadata": {"annotations": {key: value}}})

@@ -89,7 +89,11 @@ pub async fn follow_intent(pass: &Pass<'_>, record: &mut Record, notes: &mut Not
     };
     let Some(finished) = finished else {
         record.lose_result(None);
-        notes.audit.extend(record.note_result(AuditResult::Unknown));
+        if !record.create_is_lost() {
+            notes.audit.extend(record.note_result(AuditResult::Unknown));
+        } else if pass.manifest.status().reason() == Some(Reason::Applying) {
+            notes.audit.extend(record.pending_entry().cloned());
+        }
         return Ok(None);
     };
     *record = finished.record.clone();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{OperationState, Record, ReplacementState};
+use super::{Record, ReplacementState};
 use crate::status::audit::{AuditEntry, AuditResult, MAX_ENTRIES};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -11,7 +11,8 @@ pub struct History {
     /// The oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     entries: Vec<AuditEntry>,
-    /// That of the announced operation. It is stored with the intent, so that a crash does not lose it.
+    /// That of the announced operation. It is stored with the intent, so that a crash does not lose it, and stays
+    /// here while a create is lost: a write for its sake would shut out a replica that still has the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pending: Option<AuditEntry>,
     /// The replacement under way, as it was let through. Its later steps have other plans, and no approval of their own.
@@ -27,7 +28,8 @@ impl History {
 
 /// The oldest first. The error never quotes the record.
 pub fn history_of(record: &[u8]) -> Result<Vec<AuditEntry>, String> {
-    Ok(Record::decode(record)?.history.entries)
+    let History { entries, pending, .. } = Record::decode(record)?.history;
+    Ok(entries.into_iter().chain(pending).collect())
 }
 
 impl Record {
@@ -45,10 +47,16 @@ impl Record {
     }
 
     pub fn note_pending(&mut self, entry: AuditEntry) {
+        self.note_result(AuditResult::Unknown);
         self.history.pending = Some(entry);
     }
 
+    pub fn pending_entry(&self) -> Option<&AuditEntry> {
+        self.history.pending.as_ref()
+    }
+
     pub fn note_done(&mut self, entry: AuditEntry) {
+        self.settle_history();
         entry.append_to(&mut self.history.entries);
     }
 
@@ -67,10 +75,15 @@ impl Record {
         self.history.pending = None;
     }
 
-    pub(super) fn tidy_history(&mut self) {
-        if !matches!(self.operation, OperationState::Announced(_)) {
-            self.drop_pending();
+    /// An entry that has outlived its intent will get no result.
+    fn settle_history(&mut self) {
+        if self.intent().is_none() {
+            self.note_result(AuditResult::Unknown);
         }
+    }
+
+    pub(super) fn tidy_history(&mut self) {
+        self.settle_history();
         if self.intent().is_none() && self.replacement == ReplacementState::None && self.deposed.is_empty() {
             self.history.replacement = None;
         }
