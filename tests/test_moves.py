@@ -150,7 +150,8 @@ def test_a_mistake_in_the_move_of_an_instance_or_in_its_kind_deletes_nothing(ten
 
 def test_a_move_lifts_no_guard(tenant):
     tenant.settle(annotated(box(tenant, "old"), "prevent-destroy"))
-    assert "prevent-destroy" in message(tenant.settle(new := box(tenant, "new", "old"), "WaitingForDependency"))
+    new = box(tenant, "new", "old")
+    assert "prevent-destroy" in message(tenant.settle(new, "WaitingForDependency"))
     tenant.settle(annotated(new, "prevent-destroy"))
     tenant.settle(thing("new", {"mode": "Approve"}, name=tenant.named("box")))
     assert "mode: Approve" in message(tenant.settle(box(tenant, "third", "new"), "WaitingForDependency"))

@@ -175,6 +175,7 @@ def test_the_old_object_of_a_create_first_replacement_stays_for_a_guest(owner, g
     assert owner.remote() == {"net", "net.sub", "new"}
     guest.plane.approve(guest.namespace, subnet(owner))
     owner.status(source)
+    guest.status(subnet(owner))
     assert owner.remote() == {"new", "new.sub"}
 
 

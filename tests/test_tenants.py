@@ -143,7 +143,7 @@ def test_no_input_crosses_a_namespace_without_a_grant(plane, tenants, fake):
         reader = thing(f"named-{kind.lower()}", inputs=named)
         config = provider_config("fake", name=f"named-{kind.lower()}", inputs=named)
         if kind == "resource":
-            plane.apply(west, config, user := thing("user", providerConfigRef={"name": "named-resource"}), reader)
+            plane.apply(west, config, user := thing("user", config="named-resource"), reader)
             for item in (reader, user):
                 assert "InputGrant" in message(plane.settled(west, item, "WaitingForDependency")["status"])
         else:

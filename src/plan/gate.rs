@@ -54,8 +54,6 @@ fn blocked(reason: Reason, why: impl Into<String>, approval: Option<&'static str
     Some(Blocked { reason, why: why.into(), approval })
 }
 
-const LOST: &str = "A create was started and its result was lost, so the remote object may or may not exist. \
-    Look for it. If it exists, name it in spec.import.";
 const ELSEWHERE: &str = "The remote object was not found right after its provider config changed, or its record \
     was restored or converted. It may still exist in another account or region. If so, change the config back.";
 const REVERTED: &str = "The spec went back to the old object of a replacement. The object that had replaced it still \
@@ -82,7 +80,9 @@ pub fn check(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<
             ),
             None,
         ),
-        Action::Replace if lifecycle.replace == Replace::Never => blocked(Reason::CreateOutcomeUnknown, LOST, None),
+        Action::Replace if lifecycle.replace == Replace::Never => {
+            blocked(Reason::CreateOutcomeUnknown, why_lost(facts), None)
+        }
         Action::Replace if !protected.is_empty() => blocked(
             Reason::ReplacementRequired,
             format!(
@@ -94,7 +94,7 @@ pub fn check(plan: &PlanSummary, lifecycle: &Lifecycle, facts: Facts) -> Option<
             None,
         ),
         _ if facts.approved => None,
-        _ if facts.create_lost => blocked(Reason::CreateOutcomeUnknown, LOST, Some("If it does not, go on")),
+        _ if facts.create_lost => blocked(Reason::CreateOutcomeUnknown, why_lost(facts), Some("If it does not, go on")),
         _ if facts.vanished && facts.config_changed => blocked(Reason::RemoteMissing, ELSEWHERE, on_missing),
         Action::Create if facts.vanished && lifecycle.recreate == Recreate::Approve => blocked(
             Reason::RemoteMissing,
@@ -119,12 +119,21 @@ pub fn back_off(applies: u32) -> Duration {
     Duration::from_secs(10 * 6u64.pow(applies.clamp(1, 5) - 1)).min(Duration::from_secs(3600))
 }
 
+/// What to do with an existing object. An instance writes the spec of its child, which therefore has no `import`.
+pub fn how_to_import(is_child: bool) -> &'static str {
+    if is_child { "import it into this child, as the guide to backups shows" } else { "name it in spec.import" }
+}
+
+fn why_lost(facts: Facts) -> String {
+    let import = how_to_import(facts.is_child);
+    format!(
+        "A create was started and its result was lost, so the remote object may or may not exist. Look for it. If it \
+         exists, {import}."
+    )
+}
+
 fn ways_to_keep(facts: Facts) -> String {
-    let import = if facts.is_child {
-        "import it into this child, as the guide to backups shows"
-    } else {
-        "name it in spec.import"
-    };
+    let import = how_to_import(facts.is_child);
     match facts.tainted {
         true => format!(" To keep the object, remove its record with `{}` and {import}.", facts.removal_command),
         false => " To keep the object, make the spec match it or list the field in lifecycle.ignoreChanges.".into(),

@@ -25,7 +25,7 @@ use crate::{
         preview,
         restore::{
             Restoration,
-            rules::{Action, Change, Finding},
+            finding::{Action, Change, Finding},
             site::Site,
         },
     },

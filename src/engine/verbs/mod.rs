@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     manifest::Class,
-    plan::id::plan_id,
+    plan::{gate, id::plan_id},
     schema::names,
     statefile::address::ADDRESS_ANNOTATION,
     status::{PlanSummary, Problem, ProblemReason, Reason},
@@ -121,8 +121,11 @@ fn accept_absence(pass: &Pass) -> Step<()> {
         return Ok(());
     }
     let complaint = "the status speaks of a remote object, but its record is missing";
-    let hint = "Restore the record with `tfbridge state restore`, or name the object in spec.import. \
-        To make a new one, delete this resource and create it again.";
+    let hint = format!(
+        "Restore the record with `tfbridge state restore`, or find the object and {}. To make a new one, delete this \
+         resource and create it again.",
+        gate::how_to_import(pass.manifest.is_child())
+    );
     let problem = Problem::error(ProblemReason::InvalidRecord, "", complaint).hint(hint);
     Err(Stop::problem(Reason::InvalidRecord, problem).then(Next::Retry))
 }

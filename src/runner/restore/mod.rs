@@ -1,6 +1,8 @@
 //! `state restore`: gathers what the site, the files and the cloud know, and writes the records that `rules` allows.
 
-pub mod rules;
+pub mod finding;
+mod rules;
+mod scene;
 pub mod site;
 mod survey;
 
@@ -14,7 +16,8 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 
 use self::{
-    rules::{Action, Finding, Scene},
+    finding::{Action, Finding},
+    scene::Scene,
     site::{Present, Site},
 };
 use super::{

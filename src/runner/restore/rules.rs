@@ -1,88 +1,22 @@
 //! What has become of each object since a backup, and whether its record may come back. No record is ever overwritten.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use jiff::Timestamp;
-use serde::Serialize;
 
+use super::{
+    finding::{Action, Change, Finding},
+    scene::Scene,
+};
 use crate::{
     engine::{Restorable, Sighting, telling_id},
     graph::first_of,
     manifest::{Class, Manifest, Mode, ObjectRef},
-    status::Status,
+    plan::gate,
 };
-
-/// All that is known.
-#[derive(Default)]
-pub struct Scene {
-    pub saved: BTreeMap<ObjectRef, Restorable>,
-    /// The records that are there now.
-    pub stored: BTreeMap<ObjectRef, Result<Restorable, String>>,
-    /// The resources and instances of a cluster.
-    pub live: BTreeMap<ObjectRef, Arc<Manifest>>,
-    /// Those of the files.
-    pub written: BTreeMap<ObjectRef, Arc<Manifest>>,
-    /// What a local run has in the place of statuses.
-    pub serials: BTreeMap<ObjectRef, u64>,
-    /// It is the cluster of the backup, and has not lost its resources.
-    pub is_intact: bool,
-    /// The namespaces for which the files have every manifest. `None` stands for all.
-    pub covered: Option<BTreeSet<String>>,
-    /// Of the objects in the backup.
-    pub sightings: BTreeMap<ObjectRef, Sighting>,
-    /// Of the objects that the specs name.
-    pub named: BTreeMap<ObjectRef, Sighting>,
-    pub forced: BTreeSet<ObjectRef>,
-    pub skips_cloud: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Change {
-    None,
-    Created,
-    Replaced,
-    Deleted,
-    Moved,
-    Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Action {
-    Restore,
-    /// Its object is gone. The record comes back only so that the resource stops, and makes no second one.
-    Hold,
-    /// A record is there.
-    Keep,
-    Skip,
-}
-
-pub struct Finding {
-    pub change: Change,
-    pub action: Action,
-    pub needs_person: bool,
-    pub message: String,
-    /// Of the object that the resource has now, where that is another than in the backup.
-    pub remote_id: Option<String>,
-    /// What to write.
-    pub record: Option<Restorable>,
-}
-
-impl Finding {
-    pub fn new(change: Change, action: Action) -> Self {
-        Self { change, action, needs_person: false, message: String::new(), remote_id: None, record: None }
-    }
-
-    pub fn saying(self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self }
-    }
-
-    fn asking(self, message: impl Into<String>) -> Self {
-        Self { needs_person: true, ..self.saying(message) }
-    }
-}
 
 fn skipped(change: Change) -> Finding {
     Finding::new(change, Action::Skip)
@@ -151,64 +85,6 @@ fn suggest_renames(findings: &mut BTreeMap<ObjectRef, Finding>, judge: &Judge) {
             finding.message +=
                 &format!("\nIf it is {old} renamed, name that in spec.movedFrom instead, and restore again.");
         }
-    }
-}
-
-impl Scene {
-    pub fn manifest(&self, id: &ObjectRef) -> Option<&Arc<Manifest>> {
-        self.written.get(id).or(self.live.get(id))
-    }
-
-    fn status(&self, id: &ObjectRef) -> Option<&Status> {
-        self.live.get(id).map(|live| &**live.status())
-    }
-
-    fn last_serial(&self, id: &ObjectRef) -> Option<u64> {
-        self.status(id).and_then(|status| status.record_serial).or(self.serials.get(id).copied())
-    }
-
-    /// Whether its status shows that it had a record.
-    pub fn was_made(&self, id: &ObjectRef) -> bool {
-        self.status(id).is_some_and(Status::implies_record)
-    }
-
-    /// Of the object that it has now, by its status or else by the cloud.
-    fn present_id(&self, id: &ObjectRef) -> Option<&str> {
-        let found = if let Some(Sighting::Found(found)) = self.named.get(id) { found.as_deref() } else { None };
-        telling_id(self.status(id).and_then(|status| status.id.as_deref()).or(found))
-    }
-
-    fn parents(&self) -> BTreeMap<ObjectRef, ObjectRef> {
-        let owners = self.saved.iter().filter(|(_, saved)| saved.record.went_to().is_none());
-        owners.flat_map(|(id, saved)| saved.record.children().map(move |child| (child.clone(), id.clone()))).collect()
-    }
-
-    /// By lineage, which a move keeps, or by a claim. What two records already shared in the backup shows nothing.
-    fn holders(&self) -> BTreeMap<ObjectRef, ObjectRef> {
-        let marks = |it: &Restorable| {
-            Vec::from_iter(it.claims().map(|(claim, is_proof)| (claim.clone(), is_proof)).chain([(it.lineage(), true)]))
-        };
-        let mut gained = HashMap::<String, Vec<(&ObjectRef, bool)>>::new();
-        for (id, stored) in self.stored.iter().filter_map(|(id, stored)| Some((id, stored.as_ref().ok()?))) {
-            let is_alike = |saved: &&Restorable| saved.record.is_owner() == stored.record.is_owner();
-            let earlier = self.saved.get(id).filter(is_alike).map(marks).unwrap_or_default();
-            for (mark, is_proof) in marks(stored).into_iter().filter(|it| earlier.iter().all(|old| old.0 != it.0)) {
-                gained.entry(mark).or_default().push((id, is_proof));
-            }
-        }
-        let holder = |(id, saved): (&ObjectRef, &Restorable)| {
-            let found = marks(saved).into_iter().flat_map(|(mark, is_proof)| {
-                gained.get(&mark).into_iter().flatten().filter(move |it| is_proof || it.1).map(|it| it.0)
-            });
-            let other = found.filter(|other| *other != id).min_by_key(|other| self.went_to(other).is_some())?;
-            Some((id.clone(), self.went_to(other).unwrap_or(other).clone())).filter(|(id, holder)| id != holder)
-        };
-        let has_any = |(_, saved): &(&ObjectRef, &Restorable)| saved.record.went_to().is_none();
-        self.saved.iter().filter(has_any).filter_map(holder).collect()
-    }
-
-    fn went_to(&self, id: &ObjectRef) -> Option<&ObjectRef> {
-        self.stored.get(id)?.as_ref().ok()?.record.went_to()
     }
 }
 
@@ -511,9 +387,8 @@ impl Judge {
         let is_child = self.parents.contains_key(id) || self.scene.manifest(id).is_some_and(|it| it.is_child());
         match (is_child, telling_id(remote_id)) {
             (true, Some(remote_id)) => format!("import {remote_id:?} into this child, as the guide to backups shows"),
-            (true, None) => "import it into this child, as the guide to backups shows".to_owned(),
             (false, Some(remote_id)) => format!("set spec.import.id to {remote_id:?}"),
-            (false, None) => "name it in spec.import".to_owned(),
+            (_, None) => gate::how_to_import(is_child).to_owned(),
         }
     }
 }

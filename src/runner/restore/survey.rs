@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::rules::{Scene, finds_itself};
+use super::{rules::finds_itself, scene::Scene};
 use crate::{
     engine::{Request, Sighting},
     manifest::{
