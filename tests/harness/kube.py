@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from harness.kube_api import JSON, MERGE, ApiError, KubeApi
-from harness.lab import BIN
+from harness.lab import BIN, VERSIONS
 from harness.network import free_port, listening
 from harness.objects import Json, provider_config
 from harness.process import Process, Scratch, run, wait
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-MODULE_KINDS = "/apis/modules.tfbridge.dev/v1alpha1"
+USUAL_PROVIDERS = {*VERSIONS, "fake", "terraform"}
 
 
 def private_key() -> str:
@@ -126,28 +126,33 @@ class ControlPlane(Scratch, KubeApi):
         return [{"apiVersion": "v1", "kind": "Secret", **item} for item in self.request("GET", path)["items"]]
 
     def clear(self) -> None:
-        """Removes all of tfbridge's objects but the Providers, and all records. No controller may be running."""
-        with closing(self.connect()) as over:
-            groups = [
-                it["name"] for it in self.request("GET", "/apis")["groups"] if it["name"].endswith("tfbridge.dev")
-            ]
-            for root in (f"/apis/{group}/v1alpha1" for group in groups):
-                plurals = [it["name"] for it in (self._find(root) or {}).get("resources", [])]
-                for plural in (it for it in plurals if "/" not in it and it != "providers"):
-                    for item in (self._find(f"{root}/{plural}") or {}).get("items", []):
-                        scope = f"namespaces/{space}/" if (space := item["metadata"].get("namespace")) else ""
-                        path = f"{root}/{scope}{plural}/{item['metadata']['name']}"
-                        # The garbage collector may be ahead.
-                        with suppress(ApiError):
-                            self.send(over, "PATCH", path, {"metadata": {"finalizers": None}}, MERGE)
-                            self.send(over, "DELETE", path, None, JSON)
-        for kind in (self._find(MODULE_KINDS) or {}).get("resources", []):
-            if "/" not in kind["name"]:
-                with suppress(ApiError):
-                    self.request("DELETE", f"{CRDS}/{kind['name']}.modules.tfbridge.dev")
-        wait("the kinds of the Modules to go", lambda: not self._find(MODULE_KINDS))
+        """Removes tfbridge's objects, records and CRDs, but for the usual Providers. No controller may be running."""
+        groups = [it["name"] for it in self.request("GET", "/apis")["groups"] if it["name"].endswith("tfbridge.dev")]
+        for group in groups:
+            self._clear_group(group)
         self._resources.clear()
         self.request("DELETE", "/api/v1/namespaces/tfbridge/secrets?fieldSelector=type%3Dtfbridge.dev/record")
+
+    def _clear_group(self, group: str) -> None:
+        root = f"/apis/{group}/v1alpha1"
+        plurals = [it["name"] for it in (self._find(root) or {}).get("resources", []) if "/" not in it["name"]]
+        with closing(self.connect()) as over:
+            for plural in plurals:
+                for item in (self._find(f"{root}/{plural}") or {}).get("items", []):
+                    name, space = item["metadata"]["name"], item["metadata"].get("namespace")
+                    if plural == "providers" and name in USUAL_PROVIDERS:
+                        continue
+                    path = f"{root}/namespaces/{space}/{plural}/{name}" if space else f"{root}/{plural}/{name}"
+                    # The garbage collector may be ahead.
+                    with suppress(ApiError):
+                        self.send(over, "PATCH", path, {"metadata": {"finalizers": None}}, MERGE)
+                        self.send(over, "DELETE", path, None, JSON)
+        # Another provider's Thing would make that kind ambiguous.
+        if group != "tfbridge.dev" and group.partition(".")[0] not in USUAL_PROVIDERS:
+            for plural in plurals:
+                with suppress(ApiError):
+                    self.request("DELETE", f"{CRDS}/{plural}.{group}")
+            wait(f"the kinds of {group} to go", lambda: not self._find(root))
 
     def approve(self, namespace: str, item: Json, reason: str = "ReplacementRequired") -> None:
         """Approves the plan with which the object comes to wait."""
