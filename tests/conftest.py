@@ -6,6 +6,7 @@ import pytest
 
 from fake_provider import FakeProvider
 from fake_provider.site import Site
+from fake_provider.tenant import Tenant
 from harness import BIN, BINARY, Bridge, ControlPlane, FakeGcp, Local, Moto, Postgres, Scratch, Tofu
 from harness.network import isolate
 from harness.registry import Registry
@@ -123,3 +124,17 @@ def bridge(binary, plane):
     with Bridge(plane) as running:
         running.start()
         yield running
+
+
+@pytest.fixture
+def tenant(plane, fake, bridge):
+    """For a file whose own `bridge` runs its own `fake`."""
+    return Tenant(plane, fake)
+
+
+@pytest.fixture
+def laptop(plane):
+    """With no --state, as for somebody who has only a cluster."""
+    with Local() as local:
+        local.flags, local.env = [], {"KUBECONFIG": str(plane.kubeconfig)}
+        yield local

@@ -6,8 +6,8 @@ import pytest
 
 from fake_provider import FakeProvider
 from fake_provider.site import Site, thing
-from fake_provider.tenant import TREE, Tenant
-from harness import Bridge, Local, provider, reads, secret, wait
+from fake_provider.tenant import TREE
+from harness import Bridge, provider, reads, secret, wait
 from harness.local import succeeds
 from harness.modules import instance, module
 
@@ -112,19 +112,6 @@ def bridge(binary, plane, fake):
         running.start("--log-format=json")
         plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
         yield running
-
-
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
-
-
-@pytest.fixture
-def laptop(plane):
-    """With no --state, as for somebody who has only a cluster."""
-    with Local() as local:
-        local.flags, local.env = [], {"KUBECONFIG": str(plane.kubeconfig)}
-        yield local
 
 
 def logged(bridge, namespace):

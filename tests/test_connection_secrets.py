@@ -6,7 +6,7 @@ import pytest
 
 from fake_provider import FakeProvider
 from fake_provider.site import thing
-from fake_provider.tenant import TREE, Tenant
+from fake_provider.tenant import TREE
 from harness import Bridge, config_map, errors, message, provider, provider_config, reason, secret, secret_values
 from harness.modules import instance, module
 
@@ -28,11 +28,6 @@ def bridge(binary, plane, fake):
         running.start()
         plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
         yield running
-
-
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
 
 
 def writer(name, offered=None, **wanted):

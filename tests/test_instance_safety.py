@@ -7,7 +7,7 @@ import pytest
 
 from fake_provider import FakeProvider
 from fake_provider.site import thing
-from fake_provider.tenant import TREE, Tenant
+from fake_provider.tenant import TREE
 from harness import PLUGINS, Bridge, provider, provider_config, reads, secret, wait
 from harness.modules import instance, listed
 
@@ -30,11 +30,6 @@ def bridge(binary, plane, fake):
         running.start()
         plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
         yield running
-
-
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
 
 
 def tree(tenant, of, root="r", leaves="a", **spec):

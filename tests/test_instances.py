@@ -8,7 +8,7 @@ import pytest
 from fake_provider import FakeProvider
 from fake_provider.schema import HEIR
 from fake_provider.site import thing
-from fake_provider.tenant import TREE, Tenant
+from fake_provider.tenant import TREE
 from harness import (
     PLUGINS,
     Bridge,
@@ -45,11 +45,6 @@ def bridge(binary, plane, fake):
         running.start()
         plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
         yield running
-
-
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
 
 
 def tree(tenant, of, root="r", leaves=(), value="v", name="main", **spec):

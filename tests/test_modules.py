@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fake_provider import FakeProvider
-from fake_provider.tenant import TREE, Tenant
+from fake_provider.tenant import TREE
 from harness import PLUGINS, Bridge, condition, errors, manifest, message, provider, wait
 from harness.modules import instance
 from harness.registry import Registry, archive
@@ -34,11 +34,6 @@ def bridge(binary, plane, fake, registry):
         running.start()
         plane.install(provider("fake", "1.0.0"), "ProviderConfig")
         yield running
-
-
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
 
 
 def publish(registry, name, version, word):

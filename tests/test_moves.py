@@ -33,11 +33,6 @@ def bridge(binary, plane, fake):
         yield running
 
 
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
-
-
 def password(name, source=None, **more):
     moved = {"movedFrom": {"name": source, **more}} if source else {}
     return manifest("random", "Password", name, {"length": 20}, writeSecret={"name": "out"}, **moved)

@@ -10,8 +10,8 @@ import yaml
 
 from fake_provider import FakeProvider
 from fake_provider.site import Site, thing
-from fake_provider.tenant import TREE, Tenant
-from harness import ROOT, Bridge, Local, annotated, free_port, provider, reads, reason, secret, wait
+from fake_provider.tenant import TREE
+from harness import ROOT, Bridge, annotated, free_port, provider, reads, reason, secret, wait
 from harness.local import succeeds
 from harness.metrics import scrape
 from harness.modules import instance, module
@@ -33,18 +33,6 @@ def bridge(binary, plane, fake):
         running.start_controller(f"--http-listen=127.0.0.1:{PORT}", embedded=True)
         plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
         yield running
-
-
-@pytest.fixture
-def tenant(plane, fake, bridge):
-    return Tenant(plane, fake)
-
-
-@pytest.fixture
-def laptop(plane):
-    with Local() as local:
-        local.flags, local.env = [], {"KUBECONFIG": str(plane.kubeconfig)}
-        yield local
 
 
 def log_in(laptop, tenant, resource):

@@ -18,6 +18,8 @@ that no other test uses. The tests of one file run in order on one worker.
     postgres    session  Postgres: a server, with a ProviderConfig
     plane       file     ControlPlane: etcd, the API server with RBAC, namespace and garbage collection
     namespace   test     the name of a new namespace in `plane`
+    tenant      test     Tenant: a new namespace with a config for `fake`
+    laptop      test     Local: with a kubeconfig for `plane`, and no flags
     bridge      file     Bridge: a running sidecar and controller on `plane`
 
 Each class is also a context manager, for a test that needs its own. Servers take free ports on loopback
