@@ -43,7 +43,7 @@ pub use self::{
         write_secret::{contents as secret_contents, follows_forecasts, recorded_inputs, written_secret},
     },
     stop::Stop,
-    verbs::{delete::RENAME_TIME, examine::Sighting},
+    verbs::{delete::rename_time_left, examine::Sighting},
 };
 use self::{
     apply::operations::Operations,

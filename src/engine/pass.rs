@@ -151,8 +151,8 @@ impl<'a> Pass<'a> {
     }
 
     pub fn removal_command(&self) -> String {
-        let (id, flags) = (self.id(), [self.engine.policy.state_flags, &self.request.state_flags].concat());
-        format!("tfbridge state rm {} -n {}{flags}", id.qualified(), id.namespace)
+        let flags = [self.engine.policy.state_flags, &self.request.state_flags].concat();
+        format!("tfbridge state rm {}{flags}", self.id().as_arguments())
     }
 
     /// What must not change between the call that prepares a change and the one that starts it.

@@ -93,6 +93,11 @@ impl ObjectRef {
         format!("{}.{}/{}", self.kind, names::label_of(&self.group).unwrap_or(&self.group), self.name)
     }
 
+    /// The words that name it to a command.
+    pub fn as_arguments(&self) -> String {
+        format!("{} -n {}", self.qualified(), self.namespace)
+    }
+
     /// `Kind/name`, with its namespace if the other has another.
     pub fn seen_from(&self, other: &Self) -> String {
         match self.namespace == other.namespace {
@@ -108,6 +113,12 @@ impl ObjectRef {
     /// Whether objects of its kind have a record, and values that others can read.
     pub fn has_record(&self) -> bool {
         matches!(self.class(), Class::Resource | Class::Instance)
+    }
+
+    pub fn has_status(&self) -> bool {
+        self.has_record()
+            || self.is_config()
+            || matches!(self.class(), Class::Provider | Class::Module | Class::InputGrant)
     }
 
     pub fn class(&self) -> Class {

@@ -11,12 +11,12 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        Movable, RecordChange, Stop,
+        Movable, Outcome, Stop,
         moves::{Halt, Ledger, Party, arrive},
     },
     manifest::{Manifest, ObjectRef, moved_from::FIELD, stack::Stack},
     runner::{Context, Goal, Run, View, expand::overlay::Overlay},
-    status::{ProblemReason, Reason},
+    status::ProblemReason,
     store::RecordStore,
     system::{Clock, SystemClock},
 };
@@ -53,7 +53,7 @@ impl Ledger for Files<'_> {
         Ok(Party {
             is_busy: cluster.is_some_and(|cluster| cluster.is_busy(id)),
             is_leaving: party.is_leaving && (self.prunes || cluster.is_some()),
-            is_child: self.children.contains(id) || party.manifest.as_ref().is_some_and(|it| it.is_child()),
+            is_child: party.is_child || self.children.contains(id),
             ..party
         })
     }
@@ -63,17 +63,13 @@ impl Ledger for Files<'_> {
         Ok(())
     }
 
-    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Bytes, Halt<Infallible>> {
+    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Outcome, Halt<Infallible>> {
         let refusal = |why| Halt::Stopped(Stop::invalid_spec(ProblemReason::NotAllowed, FIELD, why));
         let context = self.context.ok_or_else(|| refusal("another kind takes a provider: use movedFrom".to_owned()))?;
         let run = Run::of_chosen(context.clone(), self.stack.clone(), |id| id.has_record().then_some(Goal::Converge));
         let run = run.map_err(|error| refusal(error.to_string()))?;
         let request = run.unit(&heir.id).map(|unit| run.request(unit, View::Recorded)).unwrap_or_default();
-        let outcome = context.engine.move_record(request, &source).await;
-        match outcome.record {
-            RecordChange::Write(record) => Ok(record),
-            _ => Err(Halt::Stopped(Stop::failed(Reason::PlanFailed, outcome.status.problems))),
-        }
+        Ok(context.engine.move_record(request, &source).await)
     }
 }
 

@@ -82,9 +82,9 @@ impl Finding<'_> {
         let (id, status) = (&self.object.id, self.object.status());
         let instance = self.overview.related(id, Relation::Instance).first().copied();
         Some(match (self.health(), instance) {
-            (Health::AwaitingApproval, Some(instance)) => format!("tfbridge approve {}", render::argument(instance)),
+            (Health::AwaitingApproval, Some(instance)) => format!("tfbridge approve {}", instance.as_arguments()),
             (Health::AwaitingApproval, None) => {
-                format!("tfbridge approve {} {}", render::argument(id), self.object.awaited_approval(status)?)
+                format!("tfbridge approve {} {}", id.as_arguments(), self.object.awaited_approval(status)?)
             }
             (Health::Failing, _) => {
                 let hint = status.errors().map(|problem| problem.hint.as_str()).find(|hint| !hint.is_empty());

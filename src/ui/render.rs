@@ -14,7 +14,6 @@ use crate::{
         Unit,
         action::{PlannedAction, Rest, plan_summary},
     },
-    schema::names,
     status::{
         AT_PROVIDER, Action, Cause, Change, ConditionType, Drift, FOR_PROVIDER, PlanSummary, Problem, Reason, Status,
     },
@@ -46,12 +45,6 @@ pub fn title(id: &ObjectRef) -> String {
         "" | "default" => id.to_string(),
         namespace => format!("{id} (namespace {namespace})"),
     }
-}
-
-/// The words that name it to a command.
-pub fn argument(id: &ObjectRef) -> String {
-    let provider = names::label_of(&id.group).unwrap_or(&id.group);
-    format!("{}.{provider}/{} -n {}", id.kind, id.name, id.namespace)
 }
 
 /// A heading with its lines below it.

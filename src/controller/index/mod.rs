@@ -67,12 +67,6 @@ pub const RECORD_WATCH: &str = "the records";
 /// Drift that a plan would undo, and drift in fields that the spec leaves alone.
 const DRIFT_STATES: [&str; 2] = ["unrepaired", "unmanaged"];
 
-fn has_status(object: &ObjectRef) -> bool {
-    object.is_config()
-        || object.has_record()
-        || matches!(object.class(), Class::Provider | Class::Module | Class::InputGrant)
-}
-
 pub fn is_kept_whole(object: &ObjectRef) -> bool {
     object.is_config() || matches!(object.class(), Class::Provider | Class::Module | Class::Namespace)
 }
@@ -131,7 +125,7 @@ impl Index {
         let is_of_other_shard = |name: &String| shard::is_in_use_finalizer(name) && *name != self.in_use_finalizer;
         let stands_in =
             class == Class::ClusterProviderConfig && object.metadata.finalizers.iter().any(is_of_other_shard);
-        let needs = Needs { stands_in, ..Needs::of(object, has_status(key) && object.is_deleting()) };
+        let needs = Needs { stands_in, ..Needs::of(object, key.has_status() && object.is_deleting()) };
         let writer = if class == Class::Secret { object.metadata.writer.clone() } else { None };
         let mut wakes = self.reshare(key, Some(object), priority);
         if class == Class::Resource {
@@ -155,12 +149,12 @@ impl Index {
         let old = self.entries.get(key);
         wakes.extend(self.wakes_for_modules(object, old, &entry, priority));
         let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
-        if has_status(key) && (unguarded || is_asked) {
+        if key.has_status() && (unguarded || is_asked) {
             wakes.push((Task::Reconcile(key.clone()), own_priority));
             wakes.extend(self.wake_waiting_upstream(key));
         }
         // The contents of the other kinds are not watched, so any event may be a change.
-        if !has_status(key) || old.is_none_or(|old| old.content != entry.content) {
+        if !key.has_status() || old.is_none_or(|old| old.content != entry.content) {
             wakes.extend(self.wake_dependents(key, priority));
             if !self.waiting.is_empty() {
                 let upstream = self.dependencies.upstream(key).filter(|it| *it != key && self.waits_for_readers(it));
@@ -183,7 +177,7 @@ impl Index {
             Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
             _ => self.waiting.remove(key),
         };
-        match has_status(key) || entry.object.is_some() || entry.has_finalizer || writer.is_some() {
+        match key.has_status() || entry.object.is_some() || entry.has_finalizer || writer.is_some() {
             true => self.entries.insert(key.clone(), entry),
             false => self.entries.remove(key),
         };
@@ -198,7 +192,7 @@ impl Index {
 
     pub fn remove(&mut self, key: &ObjectRef) -> Wakes {
         let mut wakes = self.wake_dependents(key, Priority::Urgent);
-        wakes.extend(has_status(key).then(|| (Task::Reconcile(key.clone()), Priority::Urgent)));
+        wakes.extend(key.has_status().then(|| (Task::Reconcile(key.clone()), Priority::Urgent)));
         wakes.extend(reconcile(&self.families.put(key, None, false), Priority::Urgent));
         wakes.extend(self.wakes_without(key));
         wakes.extend(self.reshare(key, None, Priority::Urgent));
@@ -229,7 +223,7 @@ impl Index {
 
     /// Ends a list of the objects in `scope`: whatever it lacks was deleted unseen.
     pub fn keep_only(&mut self, scope: impl Fn(&ObjectRef) -> bool, listed: &HashSet<ObjectRef>) -> Wakes {
-        let known = self.entries.keys().chain(self.dependencies.needed().filter(|key| !has_status(key)));
+        let known = self.entries.keys().chain(self.dependencies.needed().filter(|key| !key.has_status()));
         let gone = Vec::from_iter(known.filter(|key| scope(key) && !listed.contains(key)).cloned());
         gone.iter().flat_map(|key| self.remove(key)).collect()
     }
@@ -243,7 +237,7 @@ impl Index {
     /// For the start of a term as leader.
     pub fn wake_everything(&self) -> Wakes {
         let priority = |entry: &Entry| if entry.settled { Priority::Routine } else { Priority::Urgent };
-        let objects = self.entries.iter().filter(|(key, _)| has_status(key));
+        let objects = self.entries.iter().filter(|(key, _)| key.has_status());
         let in_use = self.entries.keys().chain(self.dependencies.needed()).filter(|key| can_be_in_use(key));
         let in_use = in_use.map(|key| (Task::InUse(key.clone()), Priority::Urgent));
         in_use.chain(objects.map(|(key, entry)| (Task::Reconcile(key.clone()), priority(entry)))).collect()
@@ -267,7 +261,7 @@ impl Index {
     pub fn call_fingerprint(&self, key: &ObjectRef) -> u64 {
         let basis = |supplier: &ObjectRef| {
             let entry = self.entries.get(supplier)?;
-            Some(if has_status(supplier) { entry.content } else { entry.version })
+            Some(if supplier.has_status() { entry.content } else { entry.version })
         };
         let suppliers = self.dependencies.suppliers(key).filter(|supplier| can_be_in_use(supplier));
         meta::fingerprint((self.entries.get(key).map(|entry| entry.request), Vec::from_iter(suppliers.map(basis))))

@@ -19,8 +19,9 @@ use crate::{
         retry::{LONG_BACK_OFF, SHORT_BACK_OFF, WHEN_LISTED},
     },
     engine::{
-        Movable, RENAME_TIME, RecordChange, Stop,
+        Movable, Outcome, Stop,
         moves::{self, Halt, Ledger, Party},
+        rename_time_left,
     },
     graph::first_seen_from,
     manifest::{Manifest, ObjectRef},
@@ -63,7 +64,7 @@ impl Ledger for Cluster<'_> {
         let is_busy = is_own || handover::is_busy(context, id, stored.as_ref()).await?;
         self.stored.remove(id);
         self.stored.extend(stored.map(|stored| (id.clone(), stored)));
-        Ok(Party { is_busy, is_child: party.manifest.as_ref().is_some_and(|it| it.is_child()), ..party })
+        Ok(Party { is_busy, ..party })
     }
 
     async fn swap(&mut self, record: &Movable) -> Result<(), Error> {
@@ -76,13 +77,9 @@ impl Ledger for Cluster<'_> {
         Ok(())
     }
 
-    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Bytes, Halt<Error>> {
+    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Outcome, Halt<Error>> {
         let request = Inputs::gather(self.context, heir.clone(), &[], Source::Live).await?.request;
-        let outcome = self.context.bridge.move_record(&request, source).await.map_err(Error::from)?;
-        match outcome.record {
-            RecordChange::Write(record) => Ok(record),
-            _ => Err(Halt::Stopped(Stop::failed(Reason::PlanFailed, outcome.status.problems))),
-        }
+        Ok(self.context.bridge.move_record(&request, source).await.map_err(Error::from)?)
     }
 }
 
@@ -100,12 +97,12 @@ pub async fn attend(
     if stored.is_none() && !context.index.lock().is_listed(RECORD_WATCH) {
         return Ok(Some(WHEN_LISTED));
     }
-    let heirs = Vec::from_iter(context.index.lock().dependencies.heirs(key).cloned());
     // Neither a tombstone nor an arriving copy has claims, so most records need not be opened.
     if object.spec.moved_from.is_none() && !object.is_deleting() && stored.is_some_and(|it| !it.links.claims.is_empty())
     {
         return Ok(None);
     }
+    let heirs = Vec::from_iter(context.index.lock().dependencies.heirs(key).cloned());
     let own = Party::new(key, Some(object.clone()), Ok::<_, ()>(stored.map(|it| &*it.record)));
     let mut ledger = Cluster { context, stored: HashMap::new(), has_written: false };
     if own.may_receive(!heirs.is_empty()) {
@@ -144,9 +141,7 @@ async fn hold_deletion(
     let held = moves::awaited_heir(ledger, own, &takers).await?;
     let Some(stop) = held.or_else(|| awaited_namers(context, own)) else {
         // The engine gives that time to every object that a new resource could find by itself.
-        let elapsed =
-            object.metadata.deleted_at.and_then(|asked| context.clock.now().duration_since(asked).try_into().ok());
-        let left = elapsed.and_then(|elapsed| RENAME_TIME.checked_sub(elapsed));
+        let left = rename_time_left(object, context.clock.now());
         return Ok(left.filter(|_| own.record.is_owner() && own.record.is_irreplaceable()).map(Requeue::After));
     };
     // The heir waits for a change that was started.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 pub use self::party::Party;
 use crate::{
-    engine::{Movable, Next, Stop},
+    engine::{Movable, Next, Outcome, RecordChange, Stop},
     manifest::{Class, MOVE_TO_ANNOTATION, Manifest, ObjectRef, moved_from::FIELD},
     status::Reason,
 };
@@ -29,7 +29,7 @@ pub trait Ledger {
     async fn swap(&mut self, record: &Movable) -> Result<(), Self::Error>;
 
     /// Has the heir's provider make its record from that of another kind.
-    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Bytes, Halt<Self::Error>>;
+    async fn translate(&mut self, heir: &Arc<Manifest>, source: Bytes) -> Result<Outcome, Halt<Self::Error>>;
 }
 
 pub enum Halt<E> {
@@ -95,7 +95,10 @@ pub async fn arrive<L: Ledger>(
     let copy = if id.class() == Class::Instance || (&from.group, &from.kind) == (&id.group, &id.kind) {
         source.record.renamed(id)
     } else {
-        let translated = ledger.translate(&manifest, source.record.encode()).await?;
+        let outcome = ledger.translate(&manifest, source.record.encode()).await?;
+        let RecordChange::Write(translated) = outcome.record else {
+            return Err(Halt::Stopped(Stop::failed(Reason::PlanFailed, outcome.status.problems)));
+        };
         Movable::open(&translated).map_err(|why| Halt::Stopped(Stop::invalid_record(why)))?
     };
     for (old, new) in source.record.children().zip(copy.children()) {

@@ -29,9 +29,9 @@ impl Party {
             is_leaving: manifest.as_ref().is_none_or(|it| it.is_deleting()),
             is_unreadable: opened.is_none(),
             record: opened.flatten().unwrap_or_else(|| Movable::blank(id)),
+            is_child: manifest.as_ref().is_some_and(|it| it.is_child()),
             manifest,
             is_busy: false,
-            is_child: false,
         }
     }
 

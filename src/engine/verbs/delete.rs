@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::{deposed, open};
 use crate::{
     claim::Rules,
@@ -18,14 +20,18 @@ use crate::{
         stop::{Step, Stop},
     },
     graph::{Successor, first_of, first_seen_from},
-    manifest::PREVENT_DESTROY_ANNOTATION,
+    manifest::{Manifest, PREVENT_DESTROY_ANNOTATION},
     plan::gate::Facts,
     status::{PlanSummary, ProblemReason, Reason},
 };
 
 /// How long after its deletion was asked for an object waits for a successor to arrive. The two edits of a rename
 /// come in any order.
-pub const RENAME_TIME: Duration = Duration::from_secs(3);
+const RENAME_TIME: Duration = Duration::from_secs(3);
+
+pub fn rename_time_left(manifest: &Manifest, now: Timestamp) -> Option<Duration> {
+    RENAME_TIME.checked_sub(now.duration_since(manifest.metadata.deleted_at?).try_into().ok()?)
+}
 
 pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     if let Some(stop) = settle_lost_create(pass, draft).await? {
@@ -161,8 +167,7 @@ fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Ste
         );
         return Err(Stop::new(Reason::WaitingForSuccessor, message).awaiting(successors).then(Next::Retry));
     }
-    let elapsed = |asked| pass.engine.clock.now().duration_since(asked).try_into().ok();
-    match pass.manifest.metadata.deleted_at.and_then(elapsed).and_then(|elapsed| RENAME_TIME.checked_sub(elapsed)) {
+    match rename_time_left(pass.manifest, pass.engine.clock.now()) {
         Some(left) if !is_logical => {
             Err(Stop::new(Reason::ChangesPending, "The deletion begins.").then(Next::Wait(left)))
         }

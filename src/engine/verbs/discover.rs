@@ -1,5 +1,6 @@
 //! Looking for remote objects that have no record: all of a type, or the one that a manifest names.
 
+use super::refuse_broken_spec;
 use crate::{
     engine::{
         Listing, import,
@@ -17,8 +18,7 @@ use crate::{
 };
 
 pub async fn find(pass: &Pass<'_>, Draft { record, notes, findings, .. }: &mut Draft) -> Step<Stop> {
-    // With a broken providerConfigRef, the default config must not stand in.
-    check(pass.manifest.problems.clone(), Reason::InvalidSpec, &mut notes.warnings)?;
+    refuse_broken_spec(pass, notes)?;
     let target = Target::of(pass, record, notes).await?;
     let desired = desired::evaluate(pass, target.block(), record, notes).await;
     let Some(observed) = import::adopt(pass, &target, &desired, record, notes).await? else {

@@ -1,5 +1,6 @@
 //! Looking at a remote object for a restore. Nothing changes, and no record comes of it.
 
+use super::refuse_broken_spec;
 use crate::{
     engine::{
         import, observe,
@@ -29,7 +30,7 @@ pub async fn recorded(pass: &Pass<'_>, notes: &mut Notes) -> Step<Sighting> {
         Record::decode(pass.request.record.as_deref().unwrap_or_default()).map_err(Stop::invalid_record)?;
     let Some(stored) = record.present().cloned() else { return Ok(Sighting::Gone) };
     notes.secrets.learn(&stored.view());
-    refuse_broken_spec(pass)?;
+    refuse_broken_spec(pass, notes)?;
     let target = Target::of(pass, &mut record, notes).await?;
     match observe::read(pass, &target, &stored, &Value::Null, record.key(), notes).await? {
         Some(found) => {
@@ -45,7 +46,7 @@ pub async fn recorded(pass: &Pass<'_>, notes: &mut Notes) -> Step<Sighting> {
 
 /// Looks for the object that `spec.import` names.
 pub async fn named(pass: &Pass<'_>, notes: &mut Notes) -> Step<Sighting> {
-    refuse_broken_spec(pass)?;
+    refuse_broken_spec(pass, notes)?;
     let mut record = Record::new(pass.id().clone());
     let target = Target::of(pass, &mut record, notes).await?;
     let desired = desired::evaluate(pass, target.block(), &mut record, notes).await;
@@ -57,10 +58,4 @@ pub async fn named(pass: &Pass<'_>, notes: &mut Notes) -> Step<Sighting> {
     }
     import::adopt(pass, &target, &desired, &mut record, notes).await?;
     Ok(record.present().map_or(Sighting::Gone, |found| Sighting::Found(found.public_id().map(str::to_owned))))
-}
-
-/// With a broken `providerConfigRef`, the default config must not stand in.
-fn refuse_broken_spec(pass: &Pass) -> Step<()> {
-    let problems = &pass.manifest.problems;
-    if problems.is_empty() { Ok(()) } else { Err(Stop::failed(Reason::InvalidSpec, problems.clone())) }
 }

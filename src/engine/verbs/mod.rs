@@ -15,10 +15,10 @@ use serde_json::json;
 use super::{
     Next, Verb, apply,
     outcome::Draft,
-    pass::Pass,
+    pass::{Notes, Pass},
     plan::forecast,
     record::{Record, ReplacementState},
-    stop::{Step, Stop},
+    stop::{Step, Stop, check},
 };
 use crate::{
     manifest::Class,
@@ -77,6 +77,11 @@ pub async fn run(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
 
 fn refuse_excess(pass: &Pass) -> Step<()> {
     pass.manifest.spec.excess.clone().map_or(Ok(()), |problem| Err(Stop::problem(Reason::InvalidSpec, problem)))
+}
+
+/// With a broken `providerConfigRef`, the default config must not stand in.
+fn refuse_broken_spec(pass: &Pass, notes: &mut Notes) -> Step<()> {
+    check(pass.manifest.problems.clone(), Reason::InvalidSpec, &mut notes.warnings)
 }
 
 pub fn refuse_cycle(pass: &Pass) -> Step<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::remember_spec;
+use super::{refuse_broken_spec, remember_spec};
 use crate::{
     engine::{
         observe::{Observed, marked, settled},
@@ -15,7 +15,7 @@ use crate::{
             provider::Provider,
             target::{Target, objection, too_old},
         },
-        stop::{Step, Stop, check},
+        stop::{Step, Stop},
     },
     install::Binary,
     plugin::{ForeignState, ResourceState},
@@ -27,7 +27,7 @@ use crate::{
 
 pub async fn move_record(pass: &Pass<'_>, draft: &mut Draft, source: &[u8]) -> Step<Stop> {
     let Draft { record, notes, .. } = &mut *draft;
-    check(pass.manifest.problems.clone(), Reason::InvalidSpec, &mut notes.warnings)?;
+    refuse_broken_spec(pass, notes)?;
     let source = Record::decode(source).map_err(Stop::invalid_record)?;
     let refusal = |why: &str| {
         let message = format!("{} cannot be moved: {why}", source.object());

@@ -1,10 +1,6 @@
 //! The Modules of a local run or a preview, loaded.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use super::offer::{self, Offer, Origins};
 use crate::{
@@ -12,7 +8,7 @@ use crate::{
     install::modules::Fetcher,
     manifest::{
         Class, Manifest, ObjectRef, Rollout,
-        module::{ModuleSpec, kind_of, rollout_of},
+        module::{kind_of, rollout_of},
         stack::{Object, Stack},
     },
     module::revision::Revision,
@@ -29,8 +25,8 @@ pub struct Catalogue {
     current: BTreeMap<String, (Arc<Offer>, Rollout)>,
     /// The older revisions that a cluster's instances pin, by kind and id.
     pinned: BTreeMap<(String, String), Arc<Offer>>,
-    /// The ids of those whose terms are no longer their Module's.
-    outdated: BTreeSet<String>,
+    /// By id, why an instance cannot go to one of those.
+    outdated: BTreeMap<String, Stop>,
 }
 
 fn of_class(stack: &Stack, class: Class) -> Vec<Object> {
@@ -123,10 +119,8 @@ impl Catalogue {
             {
                 match open(&encoded, module, stack, engine).await {
                     Ok(offer) if instance.spec.revision.is_some() => {
-                        let spec = ModuleSpec::parse(&edited.unwrap_or(module).parse());
-                        let is_served = edited.is_none() && id == served(module);
-                        if !is_served && !spec.is_ok_and(|spec| offer.revision.has_terms_of(&spec)) {
-                            catalogue.outdated.insert(id.clone());
+                        if let Err(refusal) = offer.check_pin(&edited.unwrap_or(module).parse()) {
+                            catalogue.outdated.insert(id.clone(), refusal);
                         }
                         catalogue.pinned.insert((kind.clone(), id), offer);
                     }
@@ -168,12 +162,7 @@ impl Catalogue {
 
     /// As in the cluster, an instance may stay on a revision with outdated terms, but not go to one.
     pub(super) fn check_pin(&self, offer: &Offer, present: &str) -> Result<(), Stop> {
-        if offer.id == present || !self.outdated.contains(&offer.id) {
-            return Ok(());
-        }
-        let module = &offer.revision.module;
-        let complaint = format!("Module/{module} has changed its variables, expose or providers since this revision");
-        Err(Stop::invalid_spec(ProblemReason::NotAllowed, "spec.revision", complaint))
+        self.outdated.get(&offer.id).filter(|_| offer.id != present).cloned().map_or(Ok(()), Err)
     }
 
     pub fn offers(&self) -> impl Iterator<Item = &Arc<Offer>> {

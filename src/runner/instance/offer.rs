@@ -47,6 +47,19 @@ pub struct Origins<'a> {
 /// Gives the Provider of that name, if there is one.
 pub type Providers<'a> = &'a (dyn Fn(&ObjectRef) -> Option<Arc<Manifest>> + Sync);
 
+impl Offer {
+    /// Whether an instance may be pinned to it anew. A pin may keep an instance where it is, but it may not lead to a
+    /// revision that allows what the Module no longer does.
+    pub fn check_pin(&self, module: &Manifest) -> Result<(), Stop> {
+        let is_served = module.status().revision.as_ref() == Some(&self.id);
+        if is_served || ModuleSpec::parse(module).is_ok_and(|spec| self.revision.has_terms_of(&spec)) {
+            return Ok(());
+        }
+        let complaint = format!("{} has changed its variables, expose or providers since this revision", module.id);
+        Err(Stop::invalid_spec(ProblemReason::NotAllowed, "spec.revision", complaint))
+    }
+}
+
 fn in_files(errors: &[SourceError]) -> Stop {
     let problem = |error: &SourceError| Problem::error(ProblemReason::InvalidValue, "", error.to_string());
     Stop::failed(Reason::InvalidSpec, errors.iter().map(problem).collect())

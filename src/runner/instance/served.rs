@@ -17,7 +17,7 @@ use crate::{
         recorded_inputs, recorded_view,
     },
     graph::{Forecast, first_seen_from},
-    manifest::{APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, Rollout, module::ModuleSpec, with_needs_of_configs},
+    manifest::{APPROVE_ANNOTATION, Manifest, Mode, ObjectRef, Rollout, with_needs_of_configs},
     module::{
         child::Parent,
         rollout::{self, Found, Goal, Situation, Step, Target},
@@ -176,21 +176,11 @@ fn of_kind(offer: Arc<Offer>, instance: &Manifest) -> Result<Arc<Offer>, Stop> {
 }
 
 impl Pass<'_> {
-    /// A pin may keep an instance where it is. It may not lead to a revision that allows what the Module no longer does.
-    fn check_pin(&self, offer: &Offer) -> Result<(), Stop> {
-        let id = ObjectRef::new(names::GROUP, names::MODULE, "", &offer.revision.module);
-        let Some(module) = self.around.objects.get(&id).map(|found| &found.object) else { return Ok(()) };
-        let is_present =
-            offer.id == self.record.inventory.revision || module.status().revision == Some(offer.id.clone());
-        if is_present || ModuleSpec::parse(module).is_ok_and(|spec| offer.revision.has_terms_of(&spec)) {
-            return Ok(());
-        }
-        let complaint = format!("{id} has changed its variables, expose or providers since this revision");
-        Err(Stop::invalid_spec(ProblemReason::NotAllowed, "spec.revision", complaint))
-    }
-
     async fn aim(&mut self, offer: &Offer) -> Result<Aim, Stop> {
-        self.check_pin(offer)?;
+        let module = ObjectRef::new(names::GROUP, names::MODULE, "", &offer.revision.module);
+        if let Some(module) = self.around.objects.get(&module).filter(|_| offer.id != self.record.inventory.revision) {
+            offer.check_pin(&module.object)?;
+        }
         let (instance, engine) = (self.instance, &self.service.engine);
         let basis = json!([
             instance.metadata.uid,

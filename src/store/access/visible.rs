@@ -10,7 +10,7 @@ use super::{Access, CONCURRENT_LISTS};
 use crate::{
     cluster::{self, ApiError, Kind},
     graph::overview::{self, Overview},
-    manifest::{Class, Manifest, ObjectRef},
+    manifest::{Manifest, ObjectRef},
     schema::names,
 };
 
@@ -36,10 +36,6 @@ pub struct Visible {
 
 fn any_of(kind: &Kind) -> ObjectRef {
     ObjectRef::new(&kind.group, &kind.kind, "", "")
-}
-
-fn has_status(id: &ObjectRef) -> bool {
-    id.has_record() || id.is_config() || matches!(id.class(), Class::Provider | Class::Module | Class::InputGrant)
 }
 
 /// `None` if it is forbidden.
@@ -70,7 +66,7 @@ impl Access {
         let mut kinds = Vec::new();
         for group in self.cluster.client().list_api_groups().await.map_err(ApiError::from)?.groups {
             if group.name == names::GROUP || names::label_of(&group.name).is_some() {
-                kinds.extend(self.kinds(&group.name).await?.into_iter().filter(|kind| has_status(&any_of(kind))));
+                kinds.extend(self.kinds(&group.name).await?.into_iter().filter(|kind| any_of(kind).has_status()));
             }
         }
         ensure!(!kinds.is_empty(), "{} serves no kind of tfbridge", self.url);
@@ -120,7 +116,7 @@ impl Access {
         let mut pending = visible.objects.clone();
         while let Some(object) = pending.pop() {
             let named = overview::sources(&object).chain(object.status().waiting_for.iter().map(ObjectRef::from));
-            for id in named.filter(|id| has_status(id) && ![namespace, ""].contains(&id.namespace.as_str())) {
+            for id in named.filter(|id| id.has_status() && ![namespace, ""].contains(&id.namespace.as_str())) {
                 if !asked.insert(id.clone()) {
                     continue;
                 }
