@@ -2,12 +2,10 @@
 
 import json
 
-import pytest
-
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_bridge, shared_fake
 from fake_provider.site import Site, thing
 from fake_provider.tenant import TREE
-from harness import Bridge, provider, reads, secret, wait
+from harness import reads, secret, wait
 from harness.local import succeeds
 from harness.modules import instance, module
 
@@ -100,18 +98,8 @@ def test_a_local_instance_tells_its_approvals_and_its_childrens_changes(site):
     assert told(history(site.local, root))[0] == ("Create", "Created", "Spec")
 
 
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
-
-
-@pytest.fixture(scope="module")
-def bridge(binary, plane, fake):
-    with Bridge(plane, [fake.plugins]) as running:
-        running.start("--log-format=json")
-        plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
-        yield running
+fake = shared_fake()
+bridge = shared_bridge("--log-format=json")
 
 
 def logged(bridge, namespace):

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fake_provider import FakeProvider
 from harness import BIN, BINARY, OLD_PLUGINS, PLUGINS, Local, manifest, provider_config, secret
 
 SECRET = "hunter2-do-not-show"
@@ -34,12 +33,6 @@ steps:
   - spec: {forProvider: {lenght: 3}}
     expect: {problems: [{reason: UnknownField, field: lenght, message: did you mean length}]}
 """
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider() as provider:
-        yield provider
 
 
 @pytest.fixture

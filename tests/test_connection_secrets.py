@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_bridge, shared_fake
 from fake_provider.site import thing
 from fake_provider.tenant import TREE
-from harness import Bridge, config_map, errors, message, provider, provider_config, reason, secret, secret_values
+from harness import config_map, errors, message, provider_config, reason, secret, secret_values
 from harness.modules import instance, module
 
 CANARY = "canary-7c41d9"
@@ -15,19 +15,8 @@ OUT = secret("out")
 INPUTS = {"login": {"secret": {"name": "login"}}, "site": {"configMap": {"name": "site"}}}
 SOURCES = [secret("login", password=CANARY), config_map("site", host="h")]
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
-
-
-@pytest.fixture(scope="module")
-def bridge(binary, plane, fake):
-    with Bridge(plane, [fake.plugins]) as running:
-        running.start()
-        plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
-        yield running
+fake = shared_fake()
+bridge = shared_bridge()
 
 
 def writer(name, offered=None, **wanted):

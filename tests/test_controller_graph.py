@@ -2,7 +2,7 @@
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from fake_provider.site import Site, thing
 from harness import (
     PLUGINS,
@@ -21,11 +21,7 @@ from harness import (
 
 ROLL = {"replace": "Auto", "replaceOrder": "CreateFirst"}
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")

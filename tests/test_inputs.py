@@ -4,17 +4,10 @@ import json
 
 import pytest
 
-from fake_provider import FakeProvider
 from harness import PLUGINS, ROOT, Local, condition, config_map, errors, manifest, provider_config, secret
 
 SYNCED = ("True", "UpToDate")
 WAITING = ("False", "WaitingForDependency")
-
-
-@pytest.fixture
-def fake():
-    with FakeProvider() as provider:
-        yield provider
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_bridge, shared_fake
 from fake_provider.site import thing
 from fake_provider.tenant import TREE
-from harness import PLUGINS, Bridge, provider, provider_config, reads, secret, wait
+from harness import PLUGINS, provider_config, reads, secret, wait
 from harness.modules import instance, listed
 
 CANARY = "canary-77d0c4"
@@ -17,19 +17,8 @@ FORGETFUL = TREE[: TREE.index('resource "fake_thing" "leaf"')] + (
     'removed { from = fake_thing.leaf }\noutput "root" { value = fake_thing.root.id }'
 )
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
-
-
-@pytest.fixture(scope="module")
-def bridge(binary, plane, fake):
-    with Bridge(plane, [fake.plugins, *PLUGINS]) as running:
-        running.start()
-        plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
-        yield running
+fake = shared_fake()
+bridge = shared_bridge(plugins=PLUGINS)
 
 
 def tree(tenant, of, root="r", leaves="a", **spec):

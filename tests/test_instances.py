@@ -5,13 +5,12 @@ import time
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_bridge, shared_fake
 from fake_provider.schema import HEIR
 from fake_provider.site import thing
 from fake_provider.tenant import TREE
 from harness import (
     PLUGINS,
-    Bridge,
     Local,
     annotated,
     condition,
@@ -19,7 +18,6 @@ from harness import (
     errors,
     manifest,
     message,
-    provider,
     reads,
     secret,
     secret_values,
@@ -31,20 +29,8 @@ CANARY = "canary-51b7e2"
 LEAF_A, LEAF_B = 'fake_thing.leaf["a"]', 'fake_thing.leaf["b"]'
 PROTECTED = TREE.replace("value = var.value", "value = var.value\n lifecycle { prevent_destroy = true }")
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        installed.add_types(fake_heir=HEIR)
-        yield installed
-
-
-@pytest.fixture(scope="module")
-def bridge(binary, plane, fake):
-    with Bridge(plane, [fake.plugins, *PLUGINS]) as running:
-        running.start()
-        plane.install(provider("fake", "1.0.0", resources=["fake_thing"]), "Thing")
-        yield running
+fake = shared_fake(fake_heir=HEIR)
+bridge = shared_bridge(plugins=PLUGINS)
 
 
 def tree(tenant, of, root="r", leaves=(), value="v", name="main", **spec):

@@ -6,7 +6,7 @@ import json
 import grpc
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from harness import Bridge, condition, errors, free_port, manifest, provider, provider_config, secret, wait
 from harness.caller import Caller
 from harness.metrics import fetch
@@ -14,11 +14,7 @@ from harness.metrics import fetch
 FAKE = provider("fake", "1.0.0", resources=["fake_thing"], dataSources=["fake_echo"])
 CANARY = "cnry-7f3a91c2e5"
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")

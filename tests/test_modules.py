@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from fake_provider.tenant import TREE
 from harness import PLUGINS, Bridge, condition, errors, manifest, message, provider, wait
 from harness.modules import instance
@@ -12,11 +12,7 @@ from harness.registry import Registry, archive
 
 WORD = 'variable "a" { default = "" }\noutput "word" { value = "${file("${path.module}/word.txt")}${var.a}" }'
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")

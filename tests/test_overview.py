@@ -8,7 +8,7 @@ import re
 import pytest
 import yaml
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from fake_provider.site import Site, thing
 from fake_provider.tenant import TREE
 from harness import ROOT, Bridge, annotated, free_port, provider, reads, reason, secret, wait
@@ -20,11 +20,7 @@ CANARY = "cnry-overview"
 PORT = free_port()
 ROOT_CHILD, LEAF = "fake_thing.root", 'fake_thing.leaf["a"]'
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import re
 import pytest
 import yaml
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from harness import (
     PLUGINS,
     Bridge,
@@ -23,11 +23,7 @@ from harness import (
 )
 from harness.local import succeeds
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from fake_provider.site import thing
 from fake_provider.tenant import TREE, Tenant
 from harness import Bridge, provider, reads, reason, reasons
@@ -16,20 +16,16 @@ CANARY = "canary-7c01d4"
 APPS = {"matchLabels": {"tier": "app"}}
 PAIRS = 13
 
-
-@pytest.fixture(scope="module")
-def shared_fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")
-def shards(binary, plane, shared_fake):
+def shards(binary, plane, fake):
     """Two shards, each with its bridge and its unused namespaces."""
     with ExitStack() as stack:
         started = {}
         for name, count in [("near", 2 * PAIRS), ("far", PAIRS)]:
-            bridge = stack.enter_context(Bridge(plane, [shared_fake.plugins]))
+            bridge = stack.enter_context(Bridge(plane, [fake.plugins]))
             namespaces = [plane.namespace() for _ in range(count)]
             bridge.start(f"--shard={name}", *(f"--watch-namespace={it}" for it in namespaces))
             started[name] = bridge, namespaces
@@ -38,13 +34,13 @@ def shards(binary, plane, shared_fake):
 
 
 @pytest.fixture
-def owner(plane, shared_fake, shards):
-    return Tenant(plane, shared_fake, shards["near"][1].pop())
+def owner(plane, fake, shards):
+    return Tenant(plane, fake, shards["near"][1].pop())
 
 
 @pytest.fixture
-def guest(request, plane, shared_fake, shards):
-    tenant = Tenant(plane, shared_fake, shards[getattr(request, "param", "near")][1].pop())
+def guest(request, plane, fake, shards):
+    tenant = Tenant(plane, fake, shards[getattr(request, "param", "near")][1].pop())
     plane.namespace(tenant.namespace, APPS["matchLabels"])
     return tenant
 

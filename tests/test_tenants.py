@@ -6,17 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from harness import PLUGINS, Bridge, Postgres, config_map, errors, manifest, provider, provider_config, secret, wait
 from harness.objects import message
 
 AMBIENT = {"LENT": "to-administrators", "KEPT": "to-the-sidecar"}
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        yield installed
+fake = shared_fake()
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ that no other test uses. The tests of one file run in order on one worker.
     laptop      test     Local: with a kubeconfig for `plane`, and no flags
     bridge      file     Bridge: a running sidecar and controller on `plane`
 
+`fake_provider.fixtures` makes a `fake` that lasts for a file, and a `bridge` that runs it.
 Each class is also a context manager, for a test that needs its own. Servers take free ports on loopback
 and die with the test process. A failed test prints what the running processes logged while it ran.
 `harness.stubs.load` compiles gRPC stubs from proto/, and `harness.caller` drives a sidecar without a cluster.
