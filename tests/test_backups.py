@@ -189,6 +189,13 @@ def test_an_instance_is_forgotten_with_its_children_even_a_damaged_one(estate):
     plane.delete(namespace, main)
 
 
+def test_history_finds_the_state_namespace(estate):
+    """It leaves a Thing that the next test applies too, since a deletion takes seconds."""
+    estate.apply(thing("same"))
+    printed = succeeds(estate.local, "history", "thing/same", "--cluster", "-n", estate.namespace, "-o", "json")
+    assert [(it["result"], it["id"]) for it in json.loads(printed)["items"]] == [("Created", "same")]
+
+
 def test_the_loss_of_the_state_namespace(estate):
     plane, local, namespace = estate.plane, estate.local, estate.namespace
     steady = [password("db"), thing("same"), app("calm")]
@@ -331,6 +338,18 @@ def test_the_loss_of_a_folder(laptop, fake):
     waiting = {name: it for name, it in reasons(laptop.run("apply", stack, "--prune")).items() if it != "UpToDate"}
     assert waiting == {"rolled": "ReplacementRequired", "vanished": "RemoteMissing"}
     assert len(fake.calls("apply")) == changes
+
+
+def test_a_rename_whose_moved_from_is_gone_is_restored_by_setting_it_again(local):
+    local.run("apply", [password("old")])
+    succeeds(local, "state", "backup", "records.backup")
+    shutil.rmtree(local.state)
+    found = restore(local, local.stack([password("new"), manifest("random", "Pet", "unrelated")]))
+    assert verdicts(found) == {"old": "Deleted Skip", "new": "Unknown Skip!", "unrelated": "Unknown Skip!"}
+    assert "If it is Password/old renamed, name that in spec.movedFrom" in found["new"]["message"]
+    assert "movedFrom" not in found["unrelated"]["message"]
+    heir = password("new", movedFrom={"name": "old"})
+    assert verdicts(restore(local, local.stack([heir]))) == {"new": "Moved Restore"}
 
 
 def test_terraform_files_and_objects_that_the_cloud_names(local, moto):

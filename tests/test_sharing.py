@@ -219,3 +219,15 @@ def test_a_local_run_goes_by_the_grants_in_its_files(site):
     assert site.remote() == {"a", "a.sub"}
     assert set(reasons(site.run("apply", edited, waiting["sub"])).values()) == {"UpToDate"}
     assert (site.fake.deleted(), site.remote()) == (["a.sub", "a"], {"b", "b.sub"})
+
+
+def test_a_reader_that_a_move_leaves_behind_is_a_guest(site):
+    old = thing("old", name="a")
+    reader = thing("sub", None, reads(old, name='"${it.name}.sub"'), name=None)
+    site.run("apply", [old, reader])
+    heir = thing("net", None, {"movedFrom": {"name": "old", "namespace": "default"}}, name="b")
+    edited = [placed(heir, "platform"), reader]
+    held = site.run("apply", edited, site.run("apply", edited)["net"])["net"]
+    assert reason(held) == "WaitingForReaders"
+    assert "Thing/sub in the namespace default, which could be lost" in message(held)
+    assert (site.fake.deleted(), site.remote()) == ([], {"a", "a.sub"})
