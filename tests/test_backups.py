@@ -282,6 +282,11 @@ def test_the_loss_of_the_whole_cluster(estate):
         local.env["KUBECONFIG"] = str(plane.kubeconfig)
         unread = verdicts(restore(local, "--cluster", "--dry-run"))
         assert unread["reader"] == "Unknown Skip!" and "vault" not in unread
+        emigrant = password("emigrant", movedFrom={"name": "former", "namespace": "mall"})
+        emigrant["metadata"]["namespace"] = "abroad"
+        words = local.stack([emigrant]), "--cluster", "--dry-run", "--skip-cloud"
+        assert verdicts(restore(local, *words))["former"] == "Moved Skip!"
+        assert verdicts(restore(local, *words, "--force", "mall/password/former"))["emigrant"] == "Moved Restore"
         files = local.stack([*PROVIDERS, LOGIN, CONFIG, APP, *steady, *later])
         found = restore(local, files, "--cluster", "-n", "mall", hidden=[values[0]["result"]])
         assert {name: it for name, it in verdicts(found).items() if it != "Unknown Skip!"} == {
@@ -350,6 +355,19 @@ def test_a_rename_whose_moved_from_is_gone_is_restored_by_setting_it_again(local
     assert "movedFrom" not in found["unrelated"]["message"]
     heir = password("new", movedFrom={"name": "old"})
     assert verdicts(restore(local, local.stack([heir]))) == {"new": "Moved Restore"}
+
+
+def test_a_record_goes_back_to_the_name_that_a_revert_left(local):
+    old = manifest("random", "Pet", "old")
+    made = local.run("apply", [old])["old"]["id"]
+    local.run("apply", [old, manifest("random", "Pet", "new", movedFrom={"name": "old"})])
+    succeeds(local, "state", "backup", "records.backup")
+    local.run("apply", [old], "--prune")
+    shutil.rmtree(local.state)
+    assert verdicts(restore(local, "stack.yaml")) == {"old": "Unknown Skip!"}
+    assert restore(local, "stack.yaml", "--force", "pet/old")["old"]["action"] == "Restore"
+    restored = local.run("apply", [old])
+    assert all_are(restored, "UpToDate") and restored["old"]["id"] == made
 
 
 def test_terraform_files_and_objects_that_the_cloud_names(local, moto):

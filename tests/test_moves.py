@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fake_provider import FakeProvider
+from fake_provider.fixtures import shared_fake
 from fake_provider.schema import HEIR
 from fake_provider.site import thing
 from fake_provider.tenant import TREE, Tenant
@@ -16,12 +16,7 @@ CANARY = "canary-51be07"
 SECRETIVE = TREE + 'resource "random_password" "it" { length = 20 }\n'
 SECRETIVE += 'output "password" {\n value = random_password.it.result\n sensitive = true\n}\n'
 
-
-@pytest.fixture(scope="module")
-def fake():
-    with FakeProvider() as installed:
-        installed.add_types(fake_heir=HEIR)
-        yield installed
+fake = shared_fake(fake_heir=HEIR)
 
 
 @pytest.fixture(scope="module")
@@ -114,12 +109,16 @@ def test_an_old_name_is_free_once_its_heir_no_longer_names_it(tenant):
     assert tenant.remote() == {"box", "other"}
 
 
-def test_a_revert_across_namespaces_waits_for_consent(tenant, plane, fake):
+@pytest.mark.parametrize("moves_on", [False, True])
+def test_a_revert_across_namespaces_waits_for_consent(tenant, plane, fake, moves_on):
     far = Tenant(plane, fake)
     tenant.settle(annotated(old := password("old"), "move-to", far.namespace))
     far.settle(new := password("new", "old", namespace=tenant.namespace))
     before = written(far)["data"]
     plane.delete(tenant.namespace, old)
+    if moves_on:
+        far.settle(new := password("newer", "new"))
+        plane.delete(far.namespace, password("new"))
     tenant.settle(old, "WaitingForDependency")
     plane.delete(far.namespace, new, wait=False)
     assert f"move-to: {tenant.namespace}" in message(far.status(new, "WaitingForSuccessor"))
@@ -140,6 +139,62 @@ def test_a_mistake_in_the_move_of_an_instance_or_in_its_kind_deletes_nothing(ten
         tenant.settle(new, "WaitingForDependency")
         tenant.plane.delete(tenant.namespace, old, wait=False)
         assert f"/{new['metadata']['name']}, whose spec.movedFrom" in message(tenant.status(old, "WaitingForSuccessor"))
+    assert tenant.deleted() == []
+
+
+@pytest.mark.parametrize(
+    ("source", "stop"),
+    [({"name": "Tree/main"}, "InvalidSpec"), ({"name": "main", "namespace": "tpyo"}, "WaitingForDependency")],
+)
+def test_a_source_that_is_invalid_or_out_of_reach_holds_deletions(tenant, source, stop):
+    offered = tenant.offer()
+    tenant.settle(old := tree(tenant, offered))
+    tenant.settle(tree(tenant, offered, "next", movedFrom=source), stop)
+    tenant.plane.delete(tenant.namespace, old, wait=False)
+    assert "/next, whose spec.movedFrom" in message(tenant.status(old, "WaitingForSuccessor"))
+    tenant.settle(tree(tenant, offered, "next", movedFrom={"name": "main"}))
+    assert tenant.deleted() == []
+
+
+def test_a_revert_after_the_name_was_freed_waits_for_the_writer_of_its_secret(tenant):
+    tenant.settle(old := password("old"))
+    before = written(tenant)["data"]
+    tenant.settle(password("new", "old"))
+    tenant.plane.delete(tenant.namespace, old)
+    tenant.settle(new := password("new"))
+    assert "write another Secret" in message(tenant.settle(old, "WaitingForDependency"))
+    tenant.plane.delete(tenant.namespace, new)
+    tenant.status(old)
+    assert written(tenant)["data"] == before
+
+
+def test_a_reused_name_takes_no_object_that_is_to_be_abandoned(tenant):
+    plane, namespace = tenant.plane, tenant.namespace
+    tenant.settle(old := box(tenant, "old"))
+    tenant.settle(box(tenant, "new", "old"))
+    plane.delete(namespace, old)
+    tenant.settle(new := thing("new", {"deletion": "Abandon"}, name=tenant.named("box")))
+    tenant.settle(other := thing("old", {"replace": "Auto"}, name=tenant.named("other")), "WaitingForDependency")
+    plane.delete(namespace, new, wait=False)
+    plane.until(namespace, other, "ask", lambda found: "is to abandon its object" in message(found["status"]))
+    plane.delete(namespace, other)
+    plane.gone(namespace, new)
+    tenant.settle(other)
+    assert (tenant.remote(), tenant.deleted()) == ({"box", "other"}, [])
+
+
+def test_a_rename_that_forgot_a_reader_can_be_reverted(tenant):
+    plane, namespace = tenant.plane, tenant.namespace
+    tenant.settle(old := box(tenant, "old"))
+    tenant.settle(reader := thing("reader", None, reads(old, value="it.id"), name=tenant.named("x")))
+    tenant.settle(new := box(tenant, "new", "old"))
+    plane.delete(namespace, old, wait=False)
+    tenant.status(old, "WaitingForReaders")
+    plane.delete(namespace, new, wait=False)
+    plane.gone(namespace, old)
+    tenant.settle(old)
+    plane.gone(namespace, new)
+    tenant.status(reader)
     assert tenant.deleted() == []
 
 

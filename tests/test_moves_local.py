@@ -10,7 +10,7 @@ from fake_provider.tenant import TREE
 from harness import manifest, reads
 from harness.local import succeeds
 from harness.modules import instance, module
-from harness.objects import all_are, message, reasons
+from harness.objects import all_are, annotated, message, reasons
 from harness.terraform import exported, ids, succeed
 
 CANARY = "canary-0e93aa"
@@ -143,3 +143,26 @@ def test_state_mv_takes_addresses(local):
     succeed(local, "apply", "--prune")
     after = ids(exported(local))
     assert after["module.m.random_pet.a"] == before["random_pet.a"] != after["random_pet.a"]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_paused", "stop"),
+    [
+        ({"kind": "Thing", "name": "old"}, True, "Paused"),
+        ({"name": "Thing/old"}, False, "InvalidSpec"),
+        ({"kind": "Thing", "name": "old", "namepsace": "default"}, False, "InvalidSpec"),
+    ],
+)
+def test_a_move_that_is_not_even_tried_prunes_nothing(site, source, is_paused, stop):
+    site.fake.add_types(fake_heir=HEIR)
+    site.run("apply", [thing("old")])
+    heir = manifest("fake", "Heir", "new", {"name": "old"}, movedFrom=source)
+    statuses = site.run("apply", [annotated(heir, "paused") if is_paused else heir], prune=True)
+    assert (reasons(statuses)["new"], site.fake.deleted()) == (stop, [])
+
+
+def test_a_paused_revert_prunes_nothing(local):
+    made = local.run("apply", [pet("old")])["old"]["id"]
+    local.run("apply", [pet("new", "old")])
+    local.run("apply", [annotated(pet("old"), "paused")], "--prune")
+    assert local.run("apply", [pet("old")], "--prune")["old"]["id"] == made

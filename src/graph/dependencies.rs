@@ -22,15 +22,23 @@ pub struct Needs {
     /// It is a provider config whose users cannot all be seen, so it counts as a reader itself.
     pub stands_in: bool,
     pub moved_from: Option<ObjectRef>,
+    /// It has a `movedFrom`, valid or not.
+    pub is_taker: bool,
     /// Another resource has taken its record over.
     pub has_moved: bool,
 }
 
 impl Needs {
     pub fn of(manifest: &Manifest, is_deleting: bool) -> Self {
-        let named = manifest.direct_needs().into_iter().collect();
-        let (moved_from, has_moved) = (manifest.moved_from(), manifest.status().reason() == Some(Reason::Moved));
-        Self { named, writes: manifest.secret_to_write(), is_deleting, stands_in: false, moved_from, has_moved }
+        Self {
+            named: manifest.direct_needs().into_iter().collect(),
+            writes: manifest.secret_to_write(),
+            is_deleting,
+            stands_in: false,
+            moved_from: manifest.moved_from(),
+            is_taker: manifest.has_moved_from(),
+            has_moved: manifest.status().reason() == Some(Reason::Moved),
+        }
     }
 }
 
@@ -68,6 +76,8 @@ pub struct Dependencies {
     written_by: Edges,
     /// From a resource to the one that its `movedFrom` names.
     moved_from: Edges,
+    /// From a resource that has a `movedFrom` to its own namespace.
+    takers: Edges<String>,
     moved: HashSet<ObjectRef>,
     deleting: HashSet<ObjectRef>,
     stand_ins: HashSet<ObjectRef>,
@@ -119,6 +129,7 @@ impl Dependencies {
             is_deleting: self.is_deleting(key),
             stands_in: self.stand_ins.contains(key),
             moved_from: self.moved_from.targets(key).first().cloned(),
+            is_taker: !self.takers.targets(key).is_empty(),
             has_moved: self.moved.contains(key),
         }
     }
@@ -128,6 +139,7 @@ impl Dependencies {
         self.named.set(key, needs.named);
         self.writes.set(key, Vec::from_iter(needs.writes));
         self.moved_from.set(key, Vec::from_iter(needs.moved_from));
+        self.takers.set(key, Vec::from_iter(needs.is_taker.then(|| key.namespace.clone())));
         flag(&mut self.moved, key, needs.has_moved);
         flag(&mut self.deleting, key, needs.is_deleting);
         flag(&mut self.stand_ins, key, needs.stands_in);
@@ -187,11 +199,9 @@ impl Dependencies {
         self.moved_from.origins(key)
     }
 
-    /// The resources of a namespace that have a `movedFrom` within it, each after the one that it names.
-    pub fn takers_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a ObjectRef, &'a ObjectRef)> {
-        let sources = self.moved_from.all_targets().filter(move |source| source.namespace == namespace);
-        let takers = sources.flat_map(|source| self.moved_from.origins(source).map(move |taker| (source, taker)));
-        takers.filter(move |(_, taker)| taker.namespace == namespace)
+    /// The resources of its namespace that have a `movedFrom`, each with the one that it names, if it is valid.
+    pub fn takers_beside(&self, key: &ObjectRef) -> impl Iterator<Item = (&ObjectRef, Option<&ObjectRef>)> {
+        self.takers.origins(&key.namespace).map(|taker| (taker, self.moved_from.targets(taker).first()))
     }
 
     /// The owners of the records that have its object.

@@ -56,8 +56,8 @@ impl Health {
 }
 
 fn is_neglected(object: &Manifest, now: Timestamp) -> bool {
-    let created = object.json()["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse().ok());
-    object.status().conditions.is_empty() && created.is_some_and(|created| now.duration_since(created) > PATIENCE)
+    object.status().conditions.is_empty()
+        && object.created_at().is_some_and(|created| now.duration_since(created) > PATIENCE)
 }
 
 /// What to do about an object that is failing, if none of its problems has a hint.

@@ -44,6 +44,11 @@ impl Manifest {
         self.spec.moved_from.as_ref()?.resolve(&self.id).ok()
     }
 
+    /// Also true if [`Self::moved_from`] can make nothing of it.
+    pub fn has_moved_from(&self) -> bool {
+        !self.raw_spec()["movedFrom"].is_null()
+    }
+
     /// The other namespace that may take its record.
     pub fn moves_to(&self) -> Option<&str> {
         self.annotation(MOVE_TO_ANNOTATION).map(str::trim).filter(|it| !it.is_empty() && *it != self.id.namespace)

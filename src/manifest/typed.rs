@@ -127,6 +127,10 @@ impl Manifest {
         self.is_observed() && self.status().reason().is_some_and(Reason::is_synced) && !self.is_deleting()
     }
 
+    pub fn created_at(&self) -> Option<Timestamp> {
+        self.json()["metadata"]["creationTimestamp"].as_str()?.parse().ok()
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.metadata.deleted_at.is_some()
     }

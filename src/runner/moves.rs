@@ -16,7 +16,7 @@ use crate::{
     },
     manifest::{Manifest, ObjectRef, moved_from::FIELD, stack::Stack},
     runner::{Context, Goal, Run, View, expand::overlay::Overlay},
-    status::ProblemReason,
+    status::{ProblemReason, Reason},
     store::RecordStore,
     system::{Clock, SystemClock},
 };
@@ -73,6 +73,24 @@ impl Ledger for Files<'_> {
     }
 }
 
+impl Files<'_> {
+    /// Why a resource that may be due a record has not so much as asked for it.
+    async fn why_untried(&mut self, id: &ObjectRef) -> Option<Stop> {
+        let Ok(party) = self.look_up(id).await;
+        let manifest = party.manifest.as_ref().filter(|_| !party.record.is_owner())?;
+        if party.is_unreadable {
+            let opened = self.overlay.read(id).map_err(|error| error.to_string());
+            let why = opened.and_then(|record| Movable::open(&record.unwrap_or_default())).err();
+            Some(Stop::invalid_record(why.unwrap_or_else(|| "the record is that of another object".to_owned())))
+        } else if party.is_paused() {
+            Some(Stop::paused())
+        } else {
+            let is_invalid = manifest.has_moved_from() && manifest.moved_from().is_none();
+            is_invalid.then(|| Stop::failed(Reason::InvalidSpec, manifest.problems.clone()))
+        }
+    }
+}
+
 /// Stages every move that the files ask for, and the rest of those that were cut short.
 pub async fn stage(
     overlay: &Overlay,
@@ -108,6 +126,11 @@ pub async fn stage(
         }
         if !has_progressed {
             break;
+        }
+    }
+    for &id in &due {
+        if files.prunes && !arrivals.contains_key(id) {
+            arrivals.extend(files.why_untried(id).await.map(|stop| (id.clone(), Err(stop))));
         }
     }
     // A tombstone serves only a resource that is still in the files, or a move that is not finished.

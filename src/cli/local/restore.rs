@@ -173,6 +173,7 @@ impl Job<'_> {
             anyhow!("the files have mistakes, so nothing was restored")
         })?;
         let scene = &mut restoration.scene;
+        scene.is_cluster = matches!(self.site, Site::Cluster(_));
         if let (Site::Cluster(access), Source::Cluster { identity, .. }) = (&self.site, &self.backup.source) {
             let has_survivor = scene.saved.keys().any(|id| scene.was_made(id));
             scene.is_intact = has_survivor && identity.is_some() && access.identity().await == *identity;

@@ -168,7 +168,8 @@ impl Index {
             wakes.push((Task::InUse(key.clone()), Priority::Urgent));
         }
         wakes.extend(reconcile(writer.iter().chain(self.dependencies.takers(key)), priority));
-        if self.dependencies.needs(key).moved_from != needs.moved_from {
+        let old_needs = self.dependencies.needs(key);
+        if (&old_needs.moved_from, old_needs.is_taker) != (&needs.moved_from, needs.is_taker) {
             // An old name may have waited to be free, and a deletion for a mistake to be mended.
             let held = self.dependencies.deleting().filter(|it| it.namespace == key.namespace);
             wakes.extend(reconcile(self.dependencies.predecessors(key).iter().chain(held), priority));
@@ -181,7 +182,7 @@ impl Index {
             true => self.entries.insert(key.clone(), entry),
             false => self.entries.remove(key),
         };
-        if self.dependencies.needs(key) != needs || self.dependencies.writer(key) != writer.as_ref() {
+        if old_needs != needs || self.dependencies.writer(key) != writer.as_ref() {
             wakes.extend(self.relink(key, |dependencies| {
                 dependencies.set_needs(key, needs);
                 dependencies.set_writer(key, writer);
@@ -348,8 +349,11 @@ impl Index {
     /// The resources whose `movedFrom` names this one, or may be meant to, since they have not settled.
     pub fn takers(&self, key: &ObjectRef) -> Vec<ObjectRef> {
         let is_open = |taker: &ObjectRef| self.entries.get(taker).is_some_and(|entry| !entry.settled);
-        let takers = self.dependencies.takers_in(&key.namespace);
-        takers.filter(|(source, taker)| *source == key || is_open(taker)).map(|(_, taker)| taker.clone()).collect()
+        let takers = self.dependencies.takers_beside(key);
+        takers
+            .filter(|(taker, source)| *source == Some(key) || is_open(taker))
+            .map(|(taker, _)| taker.clone())
+            .collect()
     }
 
     /// One that [`is_kept_whole`].

@@ -141,7 +141,7 @@ async fn hold_deletion(
     let held = moves::awaited_heir(ledger, own, &takers).await?;
     let Some(stop) = held.or_else(|| awaited_namers(context, own)) else {
         // The engine gives that time to every object that a new resource could find by itself.
-        let left = rename_time_left(object, context.clock.now());
+        let left = rename_time_left(object.metadata.deleted_at, context.clock.now());
         return Ok(left.filter(|_| own.record.is_owner() && own.record.is_irreplaceable()).map(Requeue::After));
     };
     // The heir waits for a change that was started.
@@ -154,11 +154,15 @@ async fn hold_deletion(
     report::stopped(context, object, stop).await.map(|()| Some(Requeue::BackOff(SHORT_BACK_OFF)))
 }
 
-/// Only the tombstone can tell a reader of the old name where its source has gone.
+/// Only the tombstone can tell a reader of the old name where its source has gone. If the heir is being deleted too,
+/// the reader holds that one, and the name must be free for a revert to bring it back.
 fn awaited_namers(context: &Context, own: &Party) -> Option<Stop> {
     let (id, heir, dependencies) = (own.id(), own.record.went_to()?, &context.index.lock().dependencies);
     let mut namers = dependencies.blocking_readers(id);
     namers.retain(|reader| dependencies.named(reader).contains(id) && !dependencies.is_deleting(reader));
+    if dependencies.is_deleting(heir) {
+        return None;
+    }
     let (named, heir) = (first_seen_from(&namers, id)?, heir.seen_from(id));
     let message = format!("The deletion waits for {named}, which still read this name and not {heir}.");
     Some(Stop::new(Reason::WaitingForReaders, message).awaiting(&namers))

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 pub use self::party::Party;
 use crate::{
-    engine::{Movable, Next, Outcome, RecordChange, Stop},
+    engine::{Movable, Next, Outcome, RecordChange, Stop, rename_time_left},
     manifest::{Class, MOVE_TO_ANNOTATION, Manifest, ObjectRef, moved_from::FIELD},
     status::Reason,
 };
@@ -122,21 +122,33 @@ async fn leaving_heir<L: Ledger>(
     heirs: &[ObjectRef],
 ) -> Result<Option<Party>, Halt<L::Error>> {
     let id = own.id();
+    let is_new = rename_time_left(own.manifest.as_ref().and_then(|it| it.created_at()), ledger.now()).is_some();
     for heir in own.record.went_to().into_iter().chain(heirs).filter(|_| own.is_vacant()) {
         let heir = ledger.look_up(heir).await?;
         if heir.record.origins().all(|origin| origin != id) {
             continue;
         }
-        if heir.is_leaving && is_open(ledger, &heir, id) {
-            return Ok(Some(heir));
-        }
+        let (is_offered, is_moved) = (heir.is_leaving && is_open(ledger, &heir, id), own.record.went_to().is_some());
+        // It may be a new resource with an old name, whose first plan would replace what was to be left alone.
+        let endangers_it = !is_moved && !heir.names_an_origin() && heir.spares_remote() && !own.spares_remote();
         let advice = match &heir.manifest {
-            _ if own.record.went_to().is_some() => continue,
+            _ if is_offered && !endangers_it => return Ok(Some(heir)),
+            _ if is_offered => {
+                "That is to abandon its object. To take it back, set lifecycle.deletion: Abandon here too. To make a \
+                 new object, remove this resource until that one is gone"
+            }
+            _ if is_moved => continue,
             None if heir.is_leaving => continue,
             None => "To take it back, give --prune. To make a new object, give the manifest of that one too",
-            Some(_) if heir.asks_for().is_some_and(|named| heir.record.is_heir_of(&named)) => {
+            Some(_) if heir.names_an_origin() => {
                 "It comes back when that one is deleted. To make a new object, remove that one's movedFrom"
             }
+            // Of another namespace, no more is told than its own spec allows.
+            Some(_) if heir.id().namespace != id.namespace => continue,
+            Some(_) if own.written_secret().is_some_and(|secret| heir.written_secret() == Some(secret)) => {
+                "It comes back when that one is deleted. To make a new object, write another Secret"
+            }
+            Some(_) if is_new => "It comes back if that one is deleted now. Otherwise a new object is made shortly",
             Some(_) => continue,
         };
         let message = format!("The record of this name has moved to {}. {advice}.", heir.id().seen_from(id));
@@ -199,9 +211,8 @@ pub async fn awaited_heir<L: Ledger>(
         let why = format!("for a move to the namespace {namespace}. To go on without one, remove {MOVE_TO_ANNOTATION}");
         return Ok(Some(waiting(why).awaiting(own.record.origins().filter(|it| it.namespace == *namespace))));
     }
-    // Another namespace holds it up only for as long as its own spec says that it came from there.
-    let named = own.asks_for();
-    let origins = own.record.origins().filter(|it| it.namespace == id.namespace || named.as_ref() == Some(it));
+    // Another namespace holds it up only for as long as its own spec says that it came from elsewhere.
+    let origins = own.record.origins().filter(|it| it.namespace == id.namespace || own.names_an_origin());
     for other in takers.iter().chain(origins) {
         let party = ledger.look_up(other).await?;
         let why = if party.wants(own) && other.namespace == id.namespace {
@@ -213,7 +224,7 @@ pub async fn awaited_heir<L: Ledger>(
                 other.seen_from(id)
             )
         } else if is_stranded(ledger, &party, id).await? {
-            format!("for {other}, whose {FIELD} names no record and may be meant for this one. Mend or delete it")
+            format!("for {other}, whose {FIELD} gives it no record and may mean this one. Mend or delete it")
         } else {
             continue;
         };
@@ -222,13 +233,15 @@ pub async fn awaited_heir<L: Ledger>(
     Ok(None)
 }
 
-/// Whether it waits for a record that does not exist, and could take that of `leaving` instead.
+/// Whether it waits for a record that it cannot get, and could take that of `leaving` instead.
 async fn is_stranded<L: Ledger>(ledger: &mut L, taker: &Party, leaving: &ObjectRef) -> Result<bool, L::Error> {
-    let is_near = |id: &ObjectRef| (&id.namespace, id.class()) == (&leaving.namespace, leaving.class());
-    match taker.asks_for().filter(|named| is_near(named) && is_near(taker.id())) {
-        Some(named) if taker.is_vacant() && !taker.is_leaving && taker.record.went_to().is_none() => {
-            Ok(ledger.look_up(&named).await?.is_vacant())
+    let is_near = (&taker.id().namespace, taker.id().class()) == (&leaving.namespace, leaving.class());
+    let waits = is_near && taker.is_vacant() && !taker.is_leaving && taker.record.went_to().is_none();
+    match taker.asks_for() {
+        Some(named) if waits => {
+            let source = ledger.look_up(&named).await?;
+            Ok(source.is_vacant() || !is_open(ledger, &source, taker.id()))
         }
-        _ => Ok(false),
+        _ => Ok(waits && taker.manifest.as_ref().is_some_and(|it| it.has_moved_from())),
     }
 }

@@ -53,6 +53,19 @@ impl Party {
         self.manifest.as_ref()?.moved_from().filter(|named| !is_spent(named))
     }
 
+    /// Whether its `movedFrom` still names one of the resources that its record came from.
+    pub(super) fn names_an_origin(&self) -> bool {
+        self.asks_for().is_some_and(|named| self.record.is_heir_of(&named))
+    }
+
+    pub(super) fn spares_remote(&self) -> bool {
+        self.manifest.as_ref().map_or(self.record.lifecycle(), |it| &it.spec.lifecycle).spares_remote()
+    }
+
+    pub(super) fn written_secret(&self) -> Option<ObjectRef> {
+        self.manifest.as_ref()?.secret_to_write()
+    }
+
     /// Whether it certainly has nothing of its own. A record that is lost or unreadable may have had something.
     pub(super) fn is_vacant(&self) -> bool {
         let is_lost =

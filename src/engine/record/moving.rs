@@ -11,7 +11,7 @@ use super::{OperationState, Record};
 use crate::{
     engine::{Next, Stop},
     graph::Links,
-    manifest::{Class, Manifest, ObjectRef},
+    manifest::{Class, Lifecycle, Manifest, ObjectRef},
     module::inventory::{Child, Inventory},
     statefile::address::Address,
     status::{Reason, audit::AuditEntry},
@@ -151,6 +151,11 @@ impl Movable {
 
     pub fn children(&self) -> impl Iterator<Item = &ObjectRef> {
         self.0.children().iter().map(|child| &child.object)
+    }
+
+    /// As of its last pass.
+    pub fn lifecycle(&self) -> &Lifecycle {
+        &self.0.lifecycle
     }
 
     /// Whether deleting its objects may lose what no provider can tell again, such as a generated password.

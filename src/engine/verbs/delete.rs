@@ -20,17 +20,16 @@ use crate::{
         stop::{Step, Stop},
     },
     graph::{Successor, first_of, first_seen_from},
-    manifest::{Manifest, PREVENT_DESTROY_ANNOTATION},
+    manifest::PREVENT_DESTROY_ANNOTATION,
     plan::gate::Facts,
     status::{PlanSummary, ProblemReason, Reason},
 };
 
-/// How long after its deletion was asked for an object waits for a successor to arrive. The two edits of a rename
-/// come in any order.
+/// How long one edit of a rename waits for the other. A deletion and its successor come in any order.
 const RENAME_TIME: Duration = Duration::from_secs(3);
 
-pub fn rename_time_left(manifest: &Manifest, now: Timestamp) -> Option<Duration> {
-    RENAME_TIME.checked_sub(now.duration_since(manifest.metadata.deleted_at?).try_into().ok()?)
+pub fn rename_time_left(edited: Option<Timestamp>, now: Timestamp) -> Option<Duration> {
+    RENAME_TIME.checked_sub(now.duration_since(edited?).try_into().ok()?)
 }
 
 pub async fn delete(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
@@ -167,7 +166,7 @@ fn hand_over<'a>(pass: &Pass<'a>, record: &mut Record, notes: &mut Notes) -> Ste
         );
         return Err(Stop::new(Reason::WaitingForSuccessor, message).awaiting(successors).then(Next::Retry));
     }
-    match rename_time_left(pass.manifest, pass.engine.clock.now()) {
+    match rename_time_left(pass.manifest.metadata.deleted_at, pass.engine.clock.now()) {
         Some(left) if !is_logical => {
             Err(Stop::new(Reason::ChangesPending, "The deletion begins.").then(Next::Wait(left)))
         }

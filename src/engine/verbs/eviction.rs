@@ -88,7 +88,7 @@ pub fn evict_readers(pass: &Pass, desired: &DesiredConfig, approved: bool, recor
     if let Some(guests) = first_seen_from(stuck.map(|reader| &reader.object), pass.id()) {
         let message = format!(
             "The replacement waits for {guests}, which could be lost with this object and cannot be deleted first. It \
-             goes on once that is mended or deleted, or its InputGrant is revoked."
+             goes on once that is mended or deleted, or the InputGrant that it reads through is revoked, if it has one."
         );
         return Err(Stop::new(Reason::WaitingForReaders, message).then(Next::Retry));
     }

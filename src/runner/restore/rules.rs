@@ -119,8 +119,11 @@ impl Judge {
                 let has_it =
                     is_alike && telling_id(saved.remote_id()).is_some_and(|id| scene.present_id(&heir.id) == Some(id));
                 let has_left = scene.manifest(old).is_none() || (is_emptied && scene.was_made(&heir.id));
+                // It had moved away and is still wanted, so it has taken the record back from the one that left.
+                let takes_back = scene.saved.get(&heir.id).is_some_and(|it| it.record.went_to().is_some())
+                    && saved.record.origins().any(|origin| *origin == heir.id);
                 has_left
-                    && (has_it || heir.moved_from().as_ref() == Some(old))
+                    && (has_it || takes_back || heir.moved_from().as_ref() == Some(old))
                     && moves.iter().all(|it| it.1 != heir.id)
             };
             let heir = takers.iter().find(is_heir).map(|heir| (old.clone(), heir.id.clone()));
@@ -251,7 +254,10 @@ impl Judge {
             };
         }
         let source = self.parents.get(id).unwrap_or(id);
-        if let Some(heir) = self.heirs.get(source).filter(|heir| self.scene.was_made(heir)) {
+        // Otherwise the record comes back under its old name, and the heir then takes it over by itself.
+        let is_cut_off =
+            |heir: &&ObjectRef| self.scene.was_made(heir) || (self.scene.is_cluster && heir.namespace != id.namespace);
+        if let Some(heir) = self.heirs.get(source).filter(is_cut_off) {
             let advice = match heir.kind == source.kind || heir.class() == Class::Instance {
                 true => format!("If that is so, restore with {} to give it the record.", force(source)),
                 false => "Import the object there.".to_owned(),

@@ -22,6 +22,8 @@ pub struct Scene {
     pub written: BTreeMap<ObjectRef, Arc<Manifest>>,
     /// What a local run has in the place of statuses.
     pub serials: BTreeMap<ObjectRef, u64>,
+    /// Only there does a move to another namespace take consent.
+    pub is_cluster: bool,
     /// It is the cluster of the backup, and has not lost its resources.
     pub is_intact: bool,
     /// The namespaces for which the files have every manifest. `None` stands for all.
