@@ -1,5 +1,25 @@
 # Written by `make manifests`. Do not edit.
 ---
+# Source: tfbridge/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "tfbridge"
+  namespace: "tfbridge"
+  labels:
+    app.kubernetes.io/name: tfbridge
+    app.kubernetes.io/instance: "tfbridge"
+spec:
+  maxUnavailable: 1
+  # Else a pod that cannot start would block the drain of its node.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tfbridge
+      app.kubernetes.io/instance: "tfbridge"
+      tfbridge.dev/shard: ""
+
+---
 # Source: tfbridge/templates/account.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -274,11 +294,11 @@ spec:
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 10
-          image: "localhost/tfbridge:0.1.0"
+          image: "localhost/tfbridge:0.2.0"
           imagePullPolicy: IfNotPresent
           ports:
             - {name: sidecar, containerPort: 8081}
-          resources: {"requests":{"cpu":"200m","memory":"1Gi"}}
+          resources: {"requests":{"cpu":"200m","ephemeral-storage":"2Gi","memory":"1Gi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
@@ -308,11 +328,11 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6
-          image: "localhost/tfbridge:0.1.0"
+          image: "localhost/tfbridge:0.2.0"
           imagePullPolicy: IfNotPresent
           ports:
             - {name: controller, containerPort: 8080}
-          resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
+          resources: {"requests":{"cpu":"50m","ephemeral-storage":"64Mi","memory":"128Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

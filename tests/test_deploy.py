@@ -35,6 +35,7 @@ from harness.chart import (
     MANIFESTS,
     TOKEN_FOLDER,
     can,
+    documented_values,
     helm,
     install_chart,
     own_crd,
@@ -52,6 +53,7 @@ VALUES = IMAGE | {"providers": {"tls": {"spec": TLS["spec"], "userResources": ["
 EVERY_OPTION = VALUES | {
     "image": {"repository": "localhost/tfbridge", "digest": "sha256:" + "0" * 64, "pullSecrets": [{"name": "pull"}]},
     "plugins": {
+        "images": ["localhost/providers:1"],
         "volume": {"persistentVolumeClaim": {"claimName": "providers"}},
         "initContainers": [{"name": "fill", "image": "localhost/providers", "command": ["cp", "-R", "/p/.", "/plugins"]}],
     },
@@ -70,6 +72,7 @@ EVERY_OPTION = VALUES | {
     },
     "volumes": [{"name": "keys", "secret": {"secretName": "cloud"}}],
     "serviceAccount": {"annotations": {"example.com/role": "yes"}},
+    "networkPolicy": {"enabled": True, "metricsFrom": [{"namespaceSelector": {}}], "egress": [{"ports": [{"port": 443}]}]},
     "podAnnotations": {"example.com/note": "a: b"},
     "podLabels": {"team": "1"},
     "nodeSelector": {"kubernetes.io/os": "linux"},
@@ -128,6 +131,8 @@ def test_the_chart_lints_and_names_mistakes_in_values():
         ({"providers": {"aws": {"userResources": ["*"]}}}, "userResources"),
         ({"providers": {"aws": {"userResources": ["providerconfigs"]}}}, "cannot hold provider configs"),
         ({"providers": {"aws": {"spec": {"version": 1.1}}}}, "version"),
+        ({"rbac": {"tenantCategory": True}}, "needs userResources"),
+        ({"plugins": {"images": ["a"], "volume": {"image": {"reference": "b"}}}}, "into an image volume"),
         ({"providers": {"modules": {}}}, "cannot be named modules"),
         ({"modules": {"userResources": ["*"]}}, "userResources"),
         ({"modules": {"allowSources": ["a/*,b/*"]}}, "allowSources"),
@@ -184,8 +189,57 @@ def test_pods_are_restricted_and_only_the_controller_has_the_token(plane):
     example = yaml.safe_load((EXAMPLE / "pod.yaml").read_text())
     example["spec"]["serviceAccountName"] = "tfbridge"
     dry_run(plane, example)
-    for command in [one["args"] for one in containers[1:] + example["spec"]["initContainers"]]:
+    for command in [one["args"] for one in containers + example["spec"]["initContainers"] if "args" in one]:
         run(BINARY, *command, "--help")
+
+
+def rendered(values, kind):
+    text = helm("template", "tfbridge", CHART, values=values).stdout
+    return [item for item in yaml.safe_load_all(text) if item["kind"] == kind]
+
+
+def test_the_budgets_the_policy_and_the_monitor_select_the_pods():
+    values = EVERY_OPTION | {"podMonitor": {"enabled": True, "labels": {"release": "1"}, "interval": "1m"}}
+    shards = [item["spec"] for item in rendered(values, "Deployment")]
+    budgets = [item["spec"] for item in rendered(values, "PodDisruptionBudget")]
+    assert [it["selector"] for it in budgets] == [it["selector"] for it in shards]
+    [policy], [monitor] = rendered(values, "NetworkPolicy"), rendered(values, "PodMonitor")
+    assert (policy["spec"]["policyTypes"], monitor["metadata"]["labels"]["release"]) == (["Ingress", "Egress"], "1")
+    for template in [shard["template"] for shard in shards]:
+        for selector in (policy["spec"]["podSelector"], monitor["spec"]["selector"]):
+            assert selector["matchLabels"].items() <= template["metadata"]["labels"].items()
+        own = [template["spec"]["containers"][0], template["spec"]["initContainers"][-1]]
+        ports = [one["ports"][0] for one in own]
+        assert [it["port"] for it in policy["spec"]["ingress"][0]["ports"]] == [it["containerPort"] for it in ports]
+        assert [it["port"] for it in monitor["spec"]["podMetricsEndpoints"]] == [it["name"] for it in ports]
+        assert all("ephemeral-storage" in one["resources"]["requests"] for one in own)
+    assert rendered(IMAGE, "NetworkPolicy") == rendered(IMAGE, "PodMonitor") == []
+    [closed] = rendered(IMAGE | {"networkPolicy": {"enabled": True}}, "NetworkPolicy")
+    assert closed["spec"]["policyTypes"] == ["Ingress"] and "ingress" not in closed["spec"]
+
+
+@pytest.mark.parametrize(
+    ("values", "listed"),
+    [
+        ({}, []),
+        ({"rbac": {"tenantCategory": True}}, ["privatekeys.tls"]),
+        ({"modules": {"userResources": ["apps"]}}, ["apps.modules", "privatekeys.tls"]),
+        ({"modules": {"userResources": ["apps"]}, "rbac": {"tenantCategory": False}}, []),
+    ],
+)
+def test_the_category_is_narrowed_only_where_that_is_asked_for(values, listed):
+    [deployment] = rendered(VALUES | values, "Deployment")
+    words = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert [it for it in words if "listed" in it] == [f"--listed-kind={kind}.tfbridge.dev" for kind in listed]
+
+
+def test_each_snippet_of_the_guide_installs_and_says_where_binaries_come_from():
+    """`make e2e` runs the first in a pod."""
+    with ControlPlane() as plane:
+        plane.namespace("tfbridge", RESTRICTED)
+        for values in documented_values():
+            install_chart(plane, IMAGE | values)
+            assert values["plugins"] and plane.items(None, "tfbridge.dev/v1alpha1", "Provider")
 
 
 def test_users_get_resources_but_no_provider_configs_or_records(plane, namespace):

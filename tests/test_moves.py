@@ -55,7 +55,7 @@ def test_a_password_keeps_its_value_and_its_secret(tenant, bridge):
     before = written(tenant)
     tenant.settle(password("new", "old"))
     status = tenant.status(old, "Moved")
-    assert "Password/new" in message(status) and condition(status, "Ready") == ("False", "Moved")
+    assert "Password/new" in message(status) and condition(status, "Ready") == ("True", "Moved")
     plane.delete(namespace, old)
     tenant.settle(password("new"))
     after = written(tenant)

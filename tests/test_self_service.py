@@ -109,7 +109,7 @@ def test_each_team_gets_one_secret_that_works(plane, moto, postgres):
         url = urlsplit(found["DATABASE_URL"])
         query = "create table mine (n int); select current_user"
         assert postgres.sql(query, url.path[1:], url.username, url.password) == f"app_{team}"
-        assert url.password not in plane.kubectl("get", "tfbridge,events", "-n", team, "-o", "json")
+        assert url.password not in plane.kubectl("get", "tfbridge-all,events", "-n", team, "-o", "json")
 
 
 def test_a_team_gets_only_what_the_module_offers(plane):
@@ -121,6 +121,8 @@ def test_a_team_gets_only_what_the_module_offers(plane):
     plane.settled("shop", APPLICATION)
     with pytest.raises(AssertionError, match="Forbidden"):
         as_team(plane, "shop", "get", "s3buckets")
+    assert as_team(plane, "shop", "get", "tfbridge", "-o", "name").split() == ["application.modules.tfbridge.dev/main"]
+    assert "s3bucket.aws" in plane.kubectl("get", "tfbridge-all", "-n", "shop", "-o", "name")
 
 
 def test_a_revision_is_previewed_and_waits_for_each_team(plane, plugins, moto):

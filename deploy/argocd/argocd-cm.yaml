@@ -15,7 +15,8 @@ data:
           return {status = "Progressing", message = "Waiting for the controller"}
         end
 
-        local failing = conditions.Stalled ~= nil
+        local ready = conditions.Ready or {}
+        local failing = conditions.Stalled ~= nil or ready.reason == "Failing"
         for _, problem in ipairs(status.problems or {}) do
           failing = failing or problem.severity == "Error"
         end
@@ -24,9 +25,7 @@ data:
           health = "Suspended"
         elseif failing then
           health = "Degraded"
-        elseif synced.reason == "Moved" then
-          health = "Healthy"
-        elseif synced.status == "True" and conditions.Ready ~= nil and conditions.Ready.status == "True" then
+        elseif synced.status == "True" and ready.status == "True" then
           health = "Healthy"
         end
-        return {status = health, message = synced.message or synced.reason}
+        return {status = health, message = (status.lastFailure or {}).message or synced.message or synced.reason}

@@ -1,5 +1,5 @@
 image:
-  # Required: no image is published. deploy/Containerfile builds one.
+  # Required: no image is published. `make image` builds one.
   repository: ""
   # Default: the chart's appVersion. A digest wins over a tag.
   tag: ""
@@ -27,7 +27,9 @@ modules:
 plugins:
   # The sources that the sidecar may fetch when they are missing, such as hashicorp/aws or "hashicorp/*". Default: none.
   allowSources: []
-  # Any volume source. It is mounted at /plugins. Default: an empty folder.
+  # Images from `tfbridge provider image`. Each runs as an init container, and copies its providers into /plugins.
+  images: []
+  # Any volume source, such as one of those images. It is mounted at /plugins. Default: an empty folder.
   volume: {}
   # Run first, with /plugins writable and the chart's security context.
   initContainers: []
@@ -64,7 +66,7 @@ controller:
   env: []
   volumeMounts: []
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 50m, memory: 128Mi, ephemeral-storage: 64Mi}
 
 # Runs the providers, so cloud credentials go here. A provider sees a variable only if its passEnv names it.
 sidecar:
@@ -75,7 +77,8 @@ sidecar:
   volumeMounts: []
   # No memory limit: a sidecar that is killed during a create loses its result. Bound it with --max-providers.
   resources:
-    requests: {cpu: 200m, memory: 1Gi}
+    # The storage is for copied and fetched providers, schemas and modules. aws alone takes close to 1Gi.
+    requests: {cpu: 200m, memory: 1Gi, ephemeral-storage: 2Gi}
 
 # For the volumeMounts above.
 volumes: []
@@ -93,6 +96,9 @@ rbac:
   childPolicy: true
   # Adds all userResources to the built-in view, edit and admin roles.
   aggregate: true
+  # `kubectl get tfbridge` lists only the userResources, which tenants may read, and `kubectl get tfbridge-all` every kind.
+  # Default: true if there are modules.userResources.
+  tenantCategory: null
 
 # Admission policies for those who write resources and instances.
 policies:
@@ -100,6 +106,26 @@ policies:
   approval: false
   # Refuses to delete an object that has tfbridge.dev/prevent-destroy.
   preventDestroy: false
+
+# One for each shard. A drain then takes one replica at a time, and is never blocked by a shard that has only one.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the metrics. Default: none. The kubelet's probes need no rule.
+  metricsFrom: []
+  # Egress rules. They must allow DNS, the API server, the clouds and what is fetched. Default: all egress is allowed.
+  egress: []
+
+# Scrapes both containers. It needs the Prometheus Operator.
+podMonitor:
+  enabled: false
+  # Those by which your Prometheus selects PodMonitors.
+  labels: {}
+  # Default: that of your Prometheus.
+  interval: ""
 
 podAnnotations: {}
 podLabels: {}

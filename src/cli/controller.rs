@@ -54,6 +54,9 @@ pub struct Controller {
     /// How many changes are carried out at once. They do not count towards --concurrency
     #[arg(long, value_name = "N", env = "TFBRIDGE_MAX_APPLIES", default_value = "256")]
     max_applies: NonZeroU16,
+    /// Have `kubectl get tfbridge` list only this kind, for tenants who may read no others. Repeatable [default: all]
+    #[arg(long = "listed-kind", value_name = "PLURAL.GROUP", env = "TFBRIDGE_LISTED_KIND", value_delimiter = ',')]
+    listed_kinds: Vec<String>,
     #[command(flatten)]
     pool: Pool,
     #[command(flatten)]
@@ -118,6 +121,7 @@ impl Controller {
                 .then_some(Candidate { identity, lease_duration: self.lease_duration }),
             concurrency: self.concurrency.get().into(),
             max_applies: self.max_applies.get().into(),
+            listed_kinds: self.listed_kinds,
         };
         let stop = CancellationToken::new();
         let impatient = async {

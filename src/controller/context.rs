@@ -49,6 +49,8 @@ pub struct Context {
     pub releasing: RwLock<()>,
     pub applies: Arc<Semaphore>,
     pub max_applies: usize,
+    /// See [`super::Options::listed_kinds`].
+    pub listed_kinds: Vec<String>,
     pub stop: CancellationToken,
 }
 

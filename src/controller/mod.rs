@@ -56,6 +56,8 @@ pub struct Options {
     pub candidate: Option<Candidate>,
     pub concurrency: usize,
     pub max_applies: usize,
+    /// The CRDs that are in the category `tfbridge`. Empty for all.
+    pub listed_kinds: Vec<String>,
 }
 
 pub struct Candidate {
@@ -129,7 +131,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
     let digest_key = retry::persist(|| async { Ok(records.digest_key().await?) })
         .await
         .with_context(|| format!("cannot keep records in the namespace {state_namespace} (see --state-namespace)"))?;
-    retry::persist(|| provider::install_own_crds(&cluster))
+    retry::persist(|| provider::install_own_crds(&cluster, &options.listed_kinds))
         .await
         .context("cannot install the CRDs of Provider, Module and InputGrant")?;
     let in_use_finalizer = shard.in_use_finalizer(&state_namespace);
@@ -155,6 +157,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         releasing: RwLock::default(),
         applies: Arc::new(Semaphore::new(options.max_applies)),
         max_applies: options.max_applies,
+        listed_kinds: options.listed_kinds,
         stop,
     })
 }

@@ -31,6 +31,8 @@ pub const VERSION_ANNOTATION: &str = "tfbridge.dev/provider-version";
 /// `kubectl apply` keeps a copy of a CRD in its annotations, which may hold 256 KiB in all.
 pub const MAX_BYTES: usize = 224 * 1024;
 const CATEGORY: &str = "tfbridge";
+/// It keeps every kind, also where [`unlist`] narrows the other.
+const WHOLE_CATEGORY: &str = "tfbridge-all";
 
 /// The provider that a CRD comes from.
 #[derive(Clone, Copy)]
@@ -65,8 +67,11 @@ pub fn config_crds(origin: Origin, settings: &Block) -> [Json; 2] {
     let crd = |kind: &str, scope: &str, reach: &str, spec: fn(Json) -> Json| {
         let about = format!("Settings and credentials of the {} provider, for {reach}.", origin.provider);
         within_budget(|detail| {
-            let columns =
-                vec![condition_column("Ready", "Ready", "status"), condition_column("Reason", "Synced", "reason")];
+            let columns = vec![
+                condition_column("Ready", "Ready", "status"),
+                condition_column("Reason", "Synced", "reason"),
+                column("Last failure", "string", ".status.lastFailure.reason"),
+            ];
             let version = version(&about, spec(fields::for_provider(settings, detail)?), status::config(), columns);
             Some(origin.definition(&KindName::own(kind), scope, version))
         })
@@ -94,11 +99,19 @@ pub fn resource_crd(origin: Origin, name: &KindName, block: &Block) -> Json {
         let mut crd = origin.definition(name, "Namespaced", version);
         crd["metadata"]["annotations"][TYPE_ANNOTATION] = json!(name.type_name);
         // A category must start with a letter, which a provider's name need not.
-        if origin.provider.starts_with(|first: char| first.is_ascii_lowercase()) && origin.provider != CATEGORY {
-            crd["spec"]["names"]["categories"] = json!([CATEGORY, origin.provider]);
+        let is_own = [CATEGORY, WHOLE_CATEGORY].contains(&origin.provider);
+        if origin.provider.starts_with(|first: char| first.is_ascii_lowercase()) && !is_own {
+            crd["spec"]["names"]["categories"] = json!([CATEGORY, origin.provider, WHOLE_CATEGORY]);
         }
         Some(crd)
     })
+}
+
+/// Takes a kind out of `kubectl get tfbridge`, which prints an error for each kind that its user may not list.
+pub fn unlist(crd: &mut Json) {
+    if let Some(categories) = crd["spec"]["names"]["categories"].as_array_mut() {
+        categories.retain(|category| category != CATEGORY);
+    }
 }
 
 impl Origin<'_> {
@@ -126,7 +139,7 @@ fn definition(group: &str, name: &KindName, scope: &str, version: Json) -> Json 
                 "listKind": name.list_kind,
                 "singular": name.singular,
                 "plural": name.plural,
-                "categories": [CATEGORY],
+                "categories": [CATEGORY, WHOLE_CATEGORY],
             },
         },
     });

@@ -59,7 +59,19 @@ pub fn input_grant() -> Json {
 }
 
 pub fn config() -> Json {
-    object("Whether the provider accepts these settings.", common())
+    let failure = [
+        ("since", text("When the resource was last Synced, or first seen.")),
+        ("object", reference()),
+        ("reason", text("The resource's Synced reason.")),
+        ("message", text("The resource's Synced message.")),
+        ("shard", text("The shard that serves the resource.")),
+    ];
+    let own = [("lastFailure", object("The latest of its resources that cannot be read or created.", failure))];
+    object("Whether the provider accepts these settings, and whether they work.", common().into_iter().chain(own))
+}
+
+fn reference() -> Json {
+    object("", ["apiVersion", "kind", "namespace", "name"].map(|name| (name, text(""))))
 }
 
 pub fn resource(at_provider: Json) -> Json {
@@ -84,9 +96,8 @@ pub fn resource(at_provider: Json) -> Json {
 
 /// That of a resource or an instance.
 fn managed(own: impl IntoIterator<Item = (&'static str, Json)>) -> Json {
-    let awaited = object("", ["apiVersion", "kind", "namespace", "name"].map(|name| (name, text(""))));
     let shared = [
-        ("waitingFor", list("Up to ten of the objects that it waits for.", awaited)),
+        ("waitingFor", list("Up to ten of the objects that it waits for.", reference())),
         ("recordSerial", typed("integer", "Of the newest record. An older one, as from a backup, stops the object.")),
         ("lastHandledReconcileAt", text("The annotation tfbridge.dev/reconcile-at as it was at the last check.")),
     ];

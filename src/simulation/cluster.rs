@@ -116,6 +116,7 @@ impl Cluster {
             client: transport::client(&process, &self.server),
             clock: Arc::new(self.world.lock().clock),
             state_namespace: STATE_NAMESPACE.into(),
+            listed_kinds: Vec::new(),
             keys: self.rotation.keys(),
             shard: Shard::default(),
             candidate: self.has_election.then(|| Candidate { identity: pod.into(), lease_duration: LEASE }),

@@ -39,7 +39,10 @@ pub enum Readiness {
     /// Its creation failed partway.
     Tainted,
     Missing,
+    /// Its object is another resource's now. The condition holds, or kstatus would wait for it for ever.
     Moved,
+    /// Of a provider config: its resources fail, and none shows that it works.
+    Failing,
     Unknown,
 }
 
@@ -119,17 +122,19 @@ impl Status {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.condition(ConditionType::Ready).is_some_and(Condition::is_true)
+        self.has_readiness(Readiness::Available)
+    }
+
+    fn has_readiness(&self, readiness: Readiness) -> bool {
+        self.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == format!("{readiness:?}"))
     }
 
     /// Whether it speaks of a remote object that exists or may exist, which only a record can account for.
     pub fn implies_record(&self) -> bool {
-        let ready = self.condition(ConditionType::Ready);
-        let is = |readiness: Readiness| ready.is_some_and(|ready| ready.reason == format!("{readiness:?}"));
         self.id.is_some()
-            || is(Readiness::Available)
-            || is(Readiness::Tainted)
-            || (is(Readiness::Unknown) && self.record_serial.is_some())
+            || self.is_ready()
+            || self.has_readiness(Readiness::Tainted)
+            || (self.has_readiness(Readiness::Unknown) && self.record_serial.is_some())
             || self.reason() == Some(Reason::CreateOutcomeUnknown)
     }
 
@@ -139,7 +144,8 @@ impl Status {
     }
 
     pub fn set_ready(&mut self, readiness: Readiness, now: &str) {
-        self.set(ConditionType::Ready, readiness == Readiness::Available, format!("{readiness:?}"), "", now);
+        let holds = matches!(readiness, Readiness::Available | Readiness::Moved);
+        self.set(ConditionType::Ready, holds, format!("{readiness:?}"), "", now);
     }
 
     /// Sets Synced, and Reconciling or Stalled as they follow from it.
@@ -182,6 +188,25 @@ mod tests {
 
     fn kinds(status: &Status) -> Vec<ConditionType> {
         status.conditions.iter().map(|condition| condition.kind).collect()
+    }
+
+    /// kstatus goes by Reconciling and Stalled, and without those by Ready.
+    #[test]
+    fn every_reason_has_the_conditions_that_the_docs_promise_to_kstatus() {
+        let page = include_str!("../../docs/reference/status.md");
+        let table = page.split_once("\n### Synced\n").unwrap().1.split("\n#").next().unwrap();
+        let rows = Vec::from_iter(table.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | ")));
+        assert_eq!(rows.len(), Reason::Paused as usize + 1, "a reason has no row");
+        for (name, rest) in rows {
+            let mut status = Status::default();
+            status.set_synced(serde_json::from_value(name.into()).unwrap(), "", "");
+            let expected = match rest.split(" |").next() {
+                Some("InProgress") => Some(ConditionType::Reconciling),
+                Some("Failed") => Some(ConditionType::Stalled),
+                _ => None,
+            };
+            assert_eq!(kinds(&status).get(1).copied(), expected, "{name}");
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from harness import kstatus
 from harness.objects import Json, condition
 from harness.process import wait
 
@@ -132,13 +133,15 @@ class KubeApi:
         return found
 
     def settled(self, namespace: str | None, item: Json, reason: str = "UpToDate") -> Json:
-        """Waits until the current generation has this Synced reason, and returns the object."""
+        """Waits until the current generation has this Synced reason, and returns the object. kstatus must agree."""
 
         def test(found: Json) -> bool:
             current = found["status"]["observedGeneration"] == found["metadata"]["generation"]
             return bool(current and condition(found["status"], "Synced")[1] == reason)
 
-        return self.until(namespace, item, f"be {reason}", test)
+        found = self.until(namespace, item, f"be {reason}", test)
+        kstatus.check(found)
+        return found
 
     def install(self, provider: Json, *kinds: str) -> None:
         """Applies a Provider, and waits until these kinds of it are served."""

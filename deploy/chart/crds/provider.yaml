@@ -12,6 +12,7 @@ spec:
   names:
     categories:
     - tfbridge
+    - tfbridge-all
     kind: Provider
     listKind: ProviderList
     plural: providers

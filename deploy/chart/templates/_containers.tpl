@@ -56,6 +56,9 @@ args:
   {{- if $root.Values.encryption.writePlain }}
   - --write-plain
   {{- end }}
+  {{- range include "tfbridge.listedKinds" $root | fromJsonArray }}
+  - --listed-kind={{ . }}
+  {{- end }}
   {{- with $shard.name }}
   - --shard={{ . }}
   {{- end }}

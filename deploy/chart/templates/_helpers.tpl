@@ -3,6 +3,21 @@ app.kubernetes.io/name: tfbridge
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* The metadata of an object in the release's namespace. Takes the root, and a shard's name if it is that shard's. */}}
+{{- define "tfbridge.metadata" -}}
+{{- $root := first . -}}
+name: {{ prepend (rest .) $root.Release.Name | compact | join "-" | quote }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "tfbridge.labels" $root | nindent 2 }}
+{{- end }}
+
+{{/* The labels that select the pods of a shard. Takes the root and the shard. */}}
+{{- define "tfbridge.shardLabels" -}}
+{{ include "tfbridge.labels" (first .) }}
+tfbridge.dev/shard: {{ quote (last .).name }}
+{{- end }}
+
 {{- define "tfbridge.account" -}}
 {{ .Values.serviceAccount.name | default .Release.Name }}
 {{- end }}
@@ -18,7 +33,7 @@ tfbridge:{{ include "tfbridge.stateNamespace" . }}
 
 {{- define "tfbridge.image" -}}
 {{- $image := .Values.image }}
-{{- $repository := required "set image.repository: no image is published, and deploy/Containerfile builds one" $image.repository }}
+{{- $repository := required "set image.repository: no image is published, and `make image` builds one" $image.repository }}
 {{- if $image.digest }}{{ $repository }}@{{ $image.digest }}
 {{- else }}{{ $repository }}:{{ $image.tag | default .Chart.AppVersion }}
 {{- end }}
@@ -50,6 +65,18 @@ capabilities: {drop: [ALL]}
 {{/* A JSON array of the API groups that have resources or instances. */}}
 {{- define "tfbridge.managedGroups" -}}
 {{- append (include "tfbridge.groups" . | fromJsonArray) "modules.tfbridge.dev" | toJson }}
+{{- end }}
+
+{{/* A JSON array of the CRDs to which the category `tfbridge` is limited. Empty for no limit. */}}
+{{- define "tfbridge.listedKinds" -}}
+{{- $kinds := list }}
+{{- range .Values.modules.userResources }}{{ $kinds = append $kinds (printf "%s.modules.tfbridge.dev" .) }}{{ end }}
+{{- $limited := ternary .Values.rbac.tenantCategory (not (empty $kinds)) (kindIs "bool" .Values.rbac.tenantCategory) }}
+{{- range $name, $provider := .Values.providers }}
+  {{- range $provider.userResources }}{{ $kinds = append $kinds (printf "%s.%s.tfbridge.dev" . $name) }}{{ end }}
+{{- end }}
+{{- if and $limited (not $kinds) }}{{ fail "rbac.tenantCategory needs userResources" }}{{ end }}
+{{- ternary $kinds list $limited | toJson }}
 {{- end }}
 
 {{/* Binds an admission policy in the namespaces that are served. Takes root and name. */}}

@@ -4,23 +4,18 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ list .Release.Name $shard.name | compact | join "-" | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "tfbridge.labels" . | nindent 4 }}
+  {{- include "tfbridge.metadata" (list . $shard.name) | nindent 2 }}
 spec:
   replicas: {{ $shard.replicas }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
-      {{- include "tfbridge.labels" . | nindent 6 }}
-      tfbridge.dev/shard: {{ quote $shard.name }}
+      {{- include "tfbridge.shardLabels" (list . $shard) | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "tfbridge.labels" . | nindent 8 }}
-        tfbridge.dev/shard: {{ quote $shard.name }}
+        {{- include "tfbridge.shardLabels" (list . $shard) | nindent 8 }}
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- with .Values.podAnnotations }}
       annotations:
@@ -43,7 +38,14 @@ spec:
       {{- end }}
       {{- end }}
       initContainers:
-        {{- range .Values.plugins.initContainers }}
+        {{- $fillers := list }}
+        {{- range $index, $image := .Values.plugins.images }}
+        {{- $filler := dict "name" (printf "providers-%d" $index) "image" $image "imagePullPolicy" $.Values.image.pullPolicy }}
+        {{- $filler = merge $filler (dict "resources" $.Values.sidecar.resources "terminationMessagePolicy" "FallbackToLogsOnError") }}
+        {{- $fillers = append $fillers $filler }}
+        {{- end }}
+        {{- if and $fillers .Values.plugins.volume.image }}{{ fail "plugins.images cannot be copied into an image volume" }}{{ end }}
+        {{- range concat $fillers .Values.plugins.initContainers }}
         {{- $filler := mergeOverwrite (dict "securityContext" (include "tfbridge.securityContext" $ | fromYaml)) (deepCopy .) }}
         {{- $_ := set $filler "volumeMounts" (append (.volumeMounts | default list) (dict "name" "plugins" "mountPath" "/plugins")) }}
         - {{ toYaml $filler | indent 10 | trim }}

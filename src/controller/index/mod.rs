@@ -5,6 +5,7 @@
 
 pub mod claims;
 pub mod copies;
+pub mod failures;
 pub mod families;
 pub mod keys;
 pub mod modules;
@@ -18,7 +19,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use self::families::Families;
+use self::{failures::Failures, families::Families};
 use super::{
     election::shard::{self, Selector},
     queue::{Priority, Task},
@@ -27,7 +28,7 @@ use crate::{
     cluster::meta::{self, FINALIZER},
     graph::{Dependencies, Links, Needs, Successor},
     manifest::{Class, Manifest, ObjectRef},
-    status::Reason,
+    status::{Reason, Status},
 };
 
 pub type Wakes = Vec<(Task, Priority)>;
@@ -42,6 +43,7 @@ struct Entry {
     selected: bool,
     settled: bool,
     reason: Option<Reason>,
+    shows_a_login: bool,
     /// In the order of [`DRIFT_STATES`].
     drift: [bool; 2],
     object: Option<Arc<Manifest>>,
@@ -53,6 +55,7 @@ pub struct Index {
     entries: BTreeMap<ObjectRef, Entry>,
     pub dependencies: Dependencies,
     pub families: Families,
+    pub failures: Failures,
     /// The resources whose records say that they are deleting their readers.
     evicting: HashSet<ObjectRef>,
     /// The resources that wait for their readers, or whose waiting plan lists them.
@@ -75,6 +78,10 @@ fn can_be_in_use(object: &ObjectRef) -> bool {
     object.is_config() || matches!(object.class(), Class::Provider | Class::Module | Class::Secret | Class::ConfigMap)
 }
 
+fn config_among<'a>(named: &'a [ObjectRef], resource: &ObjectRef) -> Option<&'a ObjectRef> {
+    named.iter().find(|need| need.is_config() && need.group == resource.group)
+}
+
 fn reconcile<'a>(keys: impl IntoIterator<Item = &'a ObjectRef>, priority: Priority) -> Wakes {
     keys.into_iter().map(|key| (Task::Reconcile(key.clone()), priority)).collect()
 }
@@ -87,6 +94,7 @@ impl Index {
             entries: BTreeMap::new(),
             dependencies: Dependencies::default(),
             families: Families::default(),
+            failures: Failures::default(),
             evicting: HashSet::new(),
             waiting: HashSet::new(),
             unlisted: [CRD_WATCH, RECORD_WATCH].map(|watch| (watch.to_owned(), Instant::now())).into(),
@@ -140,12 +148,14 @@ impl Index {
             selected: !key.has_record() || self.selector.matches(&object.metadata.labels),
             settled,
             reason: object.status().reason(),
+            shows_a_login: class == Class::Resource && failures::shows_a_login(object.status()),
             drift: [
                 class == Class::Resource && object.status().has_unrepaired_drift(),
                 !object.status().drift.is_empty(),
             ],
             object: is_kept_whole(key).then(|| object.clone()),
         };
+        wakes.extend(self.wake_configs(key, Some((object.status(), &needs, &entry))));
         let old = self.entries.get(key);
         wakes.extend(self.wakes_for_modules(object, old, &entry, priority));
         let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
@@ -197,6 +207,7 @@ impl Index {
         wakes.extend(reconcile(&self.families.put(key, None, false), Priority::Urgent));
         wakes.extend(self.wakes_without(key));
         wakes.extend(self.reshare(key, None, Priority::Urgent));
+        wakes.extend(self.wake_configs(key, None));
         self.entries.remove(key);
         self.waiting.remove(key);
         wakes.extend(self.relink(key, |dependencies| {
@@ -255,7 +266,31 @@ impl Index {
     /// The provider config that a task's calls go through.
     pub fn config_of(&self, task: &Task) -> Option<ObjectRef> {
         let Task::Reconcile(key) = task else { return None };
-        self.dependencies.named(key).iter().find(|need| need.is_config() && need.group == key.group).cloned()
+        config_among(self.dependencies.named(key), key).cloned()
+    }
+
+    /// Takes in what a resource is about to be, and wakes the provider configs whose status would change with that.
+    fn wake_configs(&mut self, key: &ObjectRef, next: Option<(&Status, &Needs, &Entry)>) -> Wakes {
+        if key.class() != Class::Resource {
+            return Wakes::new();
+        }
+        let next = next.filter(|(_, _, entry)| entry.selected);
+        let old = config_among(self.dependencies.named(key), key);
+        let new = next.and_then(|(_, needs, _)| config_among(&needs.named, key));
+        let showed = self.entries.get(key).is_some_and(|entry| entry.shows_a_login);
+        let has_turned = old != new || next.is_some_and(|(_, _, entry)| entry.shows_a_login != showed);
+        let mut wakes = Wakes::new();
+        for (config, status) in [(old.filter(|_| old != new), None), (new, next.map(|(status, ..)| status))] {
+            let is_changed =
+                |it: &&ObjectRef| self.failures.put(it, key, status) || (has_turned && self.failures.has_any(it));
+            wakes.extend(reconcile(config.filter(is_changed), Priority::Routine));
+        }
+        wakes
+    }
+
+    /// Whether a resource of that provider config was read at its last check.
+    pub fn has_login(&self, config: &ObjectRef) -> bool {
+        self.dependencies.namers(config).any(|user| self.entries.get(user).is_some_and(|entry| entry.shows_a_login))
     }
 
     /// Changes with what the user asks of the object, and with the provider configs and credentials that it uses.

@@ -1,23 +1,44 @@
 //! Gives a provider config a status.
 
+use serde::Deserialize;
+use serde_json::json;
+
 use super::{
     inputs::{Inputs, Source},
     report,
 };
 use crate::{
-    controller::{context::Context, error::Error, queue::Requeue, retry::SHORT_BACK_OFF},
+    controller::{context::Context, error::Error, index::failures::Failure, queue::Requeue, retry::SHORT_BACK_OFF},
     engine::{Next, Verb},
-    manifest::ObjectRef,
+    manifest::{Manifest, ObjectRef},
     status::{Readiness, Reason},
 };
+
+const LAST_FAILURE: &str = "lastFailure";
+
+/// Shards share provider configs. One that has no failure leaves that of another, until the config is edited.
+fn last_failure(context: &Context, config: &Manifest) -> Option<Failure> {
+    let mut own = context.index.lock().failures.last(&config.id).cloned();
+    own.iter_mut().for_each(|failure| failure.shard.clone_from(&context.shard.name));
+    let shown = || Failure::deserialize(&config.raw_status()[LAST_FAILURE]).ok();
+    own.or_else(|| shown().filter(|failure| failure.shard != context.shard.name && config.is_observed()))
+}
 
 pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
     let Some(config) = context.cluster.get(key).await? else { return Ok(Requeue::Never) };
     let request = Inputs::gather(context, config, &[], Source::Live).await?.request;
     let outcome = context.bridge.run(Verb::Validate, &request).await?;
     let mut status = outcome.status;
-    let valid = status.reason().is_some_and(Reason::is_synced);
-    status.set_ready(if valid { Readiness::Available } else { Readiness::Unknown }, &context.clock.now_text());
-    report::status(context, &request.manifest, status).await?;
+    let failure = last_failure(context, &request.manifest);
+    let readiness = if !status.reason().is_some_and(Reason::is_synced) {
+        Readiness::Unknown
+    } else if failure.is_some() && !context.index.lock().has_login(key) {
+        Readiness::Failing
+    } else {
+        Readiness::Available
+    };
+    status.set_ready(readiness, &context.clock.now_text());
+    let details = Vec::from_iter(failure.map(|failure| (LAST_FAILURE, json!(failure))));
+    report::status_with(context, &request.manifest, status, details).await?;
     Ok(if outcome.next == Next::Retry { Requeue::BackOff(SHORT_BACK_OFF) } else { Requeue::Never })
 }

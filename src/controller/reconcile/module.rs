@@ -250,11 +250,10 @@ async fn install(context: &Context, offered: &Offered, providers: &[Arc<Manifest
         let mut crds = context.bridge.crds(&provider).await?;
         crds.problems.retain(Problem::is_error);
         problems.extend(crds.problems);
-        install_all(&context.cluster, crds.crds, "spec", &mut problems).await?;
+        install_all(context, crds.crds, "spec", &mut problems).await?;
     }
     if problems.is_empty() {
-        install_all(&context.cluster, Vec::from_iter(to_raw_value(&offered.crd).ok()), "spec.kind", &mut problems)
-            .await?;
+        install_all(context, Vec::from_iter(to_raw_value(&offered.crd).ok()), "spec.kind", &mut problems).await?;
     }
     Ok(problems)
 }

@@ -24,15 +24,19 @@ const DIGEST_ANNOTATION: &str = "tfbridge.dev/digest";
 pub const RECHECK: Duration = Duration::from_secs(600);
 const SERVING_PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn install_own_crds(cluster: &Cluster) -> Result<(), Error> {
-    install(cluster, crd::provider_crd()).await?;
-    install(cluster, crd::input_grant_crd()).await?;
-    Ok(install(cluster, crd::module_crd()).await?)
+pub async fn install_own_crds(cluster: &Cluster, listed: &[String]) -> Result<(), Error> {
+    for crd in [crd::provider_crd(), crd::input_grant_crd(), crd::module_crd()] {
+        install(cluster, crd, listed).await?;
+    }
+    Ok(())
 }
 
 /// Writes a CRD unless the cluster has this very one, or is deleting it.
-async fn install(cluster: &Cluster, mut crd: Json) -> Result<(), ApiError> {
+async fn install(cluster: &Cluster, mut crd: Json, listed: &[String]) -> Result<(), ApiError> {
     let name = crd["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    if !listed.is_empty() && !listed.contains(&name) {
+        crd::unlist(&mut crd);
+    }
     let digest = hex::encode(&Sha256::digest(crd.to_string())[..16]);
     let stays = |stored: Manifest| stored.is_deleting() || stored.annotation(DIGEST_ANNOTATION) == Some(&digest);
     if cluster.crd_metadata(&name).await?.is_some_and(stays) {
@@ -46,7 +50,7 @@ async fn install(cluster: &Cluster, mut crd: Json) -> Result<(), ApiError> {
 
 /// Returns how many kinds of resources are served. A CRD that is refused stops no other.
 pub async fn install_all(
-    cluster: &Cluster,
+    Context { cluster, listed_kinds, .. }: &Context,
     crds: Vec<Box<RawValue>>,
     field: &str,
     problems: &mut Vec<Problem>,
@@ -57,7 +61,7 @@ pub async fn install_all(
         let crd = decode::object(&crd);
         let text = |value: &Json| value.as_str().unwrap_or_default().to_owned();
         let kind = ObjectRef::new(&text(&crd["spec"]["group"]), &text(&crd["spec"]["names"]["kind"]), "", "");
-        match install(cluster, crd).await {
+        match install(cluster, crd, listed_kinds).await {
             Ok(()) => installed.push(kind),
             Err(error) if error.is_passing() => return Err(error.into()),
             Err(error) => problems.push(problem(format!("the CRD of {} is not installed: {error}", kind.kind))),
@@ -80,7 +84,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
     {
         return Ok(Requeue::After(RECHECK));
     }
-    let kinds = install_all(&context.cluster, found.crds, "spec.resources", &mut found.problems).await?;
+    let kinds = install_all(context, found.crds, "spec.resources", &mut found.problems).await?;
 
     let mut status = Status {
         observed_generation: provider.metadata.generation,
