@@ -1,6 +1,6 @@
 //! `tfbridge provider`.
 
-use std::{process::ExitCode, sync::Arc};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
@@ -9,9 +9,11 @@ use serde_json::{Value as Json, json};
 use super::{Common, Format};
 use crate::{
     cli::setting::Setting,
-    install::{Binary, Catalog, Constraint, Installed, Installer},
+    install::{Binary, Catalog, Constraint, Installed, Installer, Reference, image},
     ui::terminal::{self, harmless},
 };
+
+const NONE_LOCKED: &str = "no provider is locked yet: name one, such as hashicorp/aws@6.46.0";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -26,12 +28,27 @@ pub enum Command {
     },
     /// List the providers in the plugin folders and the cache
     List,
+    /// Write an OCI image of locked providers, for an init container or an image volume
+    Image {
+        /// As for install, which fetches and locks what is missing [default: every version in the lock file]
+        #[arg(value_name = "SOURCE[@VERSION]")]
+        providers: Vec<String>,
+        /// The image's name, such as registry.example.com/providers:1
+        #[arg(short, long, value_name = "NAME", default_value = "localhost/providers")]
+        tag: Reference,
+        /// The archive to write, for docker load, podman load or skopeo
+        #[arg(short, long, value_name = "FILE", default_value = "providers.tar")]
+        file: PathBuf,
+    },
 }
 
 impl Command {
     pub async fn run(self, common: &Common) -> Result<ExitCode> {
         match self {
             Self::Install { providers, upgrade } => install_all(providers, upgrade, common).await,
+            Self::Image { providers, tag, file } => {
+                write_image(providers, tag, file, common).await.map(|()| ExitCode::SUCCESS)
+            }
             Self::List => list(common).map(|()| ExitCode::SUCCESS),
         }
     }
@@ -43,7 +60,7 @@ async fn install_all(mut providers: Vec<String>, upgrade: bool, common: &Common)
     let lock = installer.lock()?;
     if providers.is_empty() {
         providers = lock.sources().map(str::to_owned).collect();
-        ensure!(!providers.is_empty(), "no provider is locked yet: name one, such as hashicorp/aws@6.46.0");
+        ensure!(!providers.is_empty(), NONE_LOCKED);
     }
     let mut items = Vec::new();
     for provider in &providers {
@@ -63,6 +80,28 @@ async fn install_all(mut providers: Vec<String>, upgrade: bool, common: &Common)
         terminal::print_json(&json!({"providers": items}))?;
     }
     Ok(if items.len() == providers.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn write_image(mut providers: Vec<String>, tag: Reference, file: PathBuf, common: &Common) -> Result<()> {
+    let installer = Arc::new(common.installer(Setting::Local)?);
+    if providers.is_empty() {
+        providers = installer.lock()?.releases().map(|(source, version)| format!("{source}@{version}")).collect();
+        ensure!(!providers.is_empty(), NONE_LOCKED);
+    }
+    let mut binaries = Vec::new();
+    for provider in &providers {
+        binaries.push(install(&installer, provider, false).await?.binary);
+    }
+    binaries.sort_by(|a, b| a.path.cmp(&b.path));
+    binaries.dedup();
+    let digest = image::write(&binaries, &installer.lock()?, tag.clone(), &file)?;
+    if common.output == Format::Json {
+        let items = Vec::from_iter(binaries.iter().map(|binary| item(binary, true)));
+        let (file, image) = (file.to_string_lossy(), tag.to_string());
+        return Ok(terminal::print_json(&json!({"file": file, "image": image, "digest": digest, "providers": items}))?);
+    }
+    let lines = String::from_iter(binaries.iter().map(|it| format!("  {} {}\n", it.source, it.version)));
+    Ok(terminal::print(&harmless(&format!("Wrote {tag} to {}, with\n{lines}", file.display())))?)
 }
 
 async fn install(installer: &Arc<Installer>, provider: &str, upgrade: bool) -> Result<Installed> {

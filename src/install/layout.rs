@@ -19,13 +19,16 @@ pub const PREFIX: &str = "terraform-provider-";
 /// This machine as Go names it: `linux_amd64`.
 pub fn platform() -> String {
     let os = if consts::OS == "macos" { "darwin" } else { consts::OS };
-    let arch = match consts::ARCH {
+    format!("{os}_{}", architecture())
+}
+
+pub fn architecture() -> &'static str {
+    match consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         "x86" => "386",
         other => other,
-    };
-    format!("{os}_{arch}")
+    }
 }
 
 /// Every binary in a plugin directory, the mirror's first. What cannot be read holds none.

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Constraint, catalog::same_source, layout, modules::pin::Pins};
+use super::{Address, Binary, Constraint, catalog::same_source, layout, modules::pin::Pins};
 
 const FORMAT: u32 = 1;
 /// Only a file that needs it has it, so that the others still open in an older tfbridge.
@@ -98,6 +98,21 @@ impl Lock {
 
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         self.providers.keys().map(String::as_str)
+    }
+
+    /// Each source with each of its versions.
+    pub fn releases(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.providers.iter().flat_map(|(source, versions)| versions.keys().map(move |version| (source, version)))
+    }
+
+    /// With the entries of these alone.
+    pub(super) fn of_providers(&self, binaries: &[Binary]) -> Self {
+        let mut providers = self.providers.clone();
+        providers.retain(|source, versions| {
+            versions.retain(|version, _| binaries.iter().any(|it| it.source == *source && it.version == *version));
+            !versions.is_empty()
+        });
+        Self { providers, ..Self::default() }
     }
 
     pub fn has(&self, source: &str, version: &str) -> bool {

@@ -2,18 +2,20 @@
 //!
 //! `supply` answers the engine from the `catalog` of plugin folders, or else through the `installer`. That takes an
 //! offer from a `registry` or a `mirror`, and holds the `package` to the offer's hashes and to the `lock`.
-//! `modules` does the same for the packages of Terraform modules.
+//! `modules` does the same for the packages of Terraform modules, and `image` packs installed providers for a pod.
 
 mod address;
 mod catalog;
 mod constraint;
 mod credentials;
 mod http;
+pub mod image;
 mod installer;
 mod layout;
 mod lock;
 mod mirror;
 pub mod modules;
+mod oci;
 mod offer;
 mod package;
 mod registry;
@@ -30,6 +32,7 @@ pub use constraint::Constraint;
 pub use installer::{Installed, Installer};
 pub use lock::Lock;
 pub use mirror::Mirror;
+pub use oci::Reference;
 pub use supply::{Allowed, Supply};
 
 /// One provider executable. A file that is replaced in place becomes a different `Binary`.

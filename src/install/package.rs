@@ -61,11 +61,16 @@ pub fn copy(folder: &Path, into: &Path) -> Result<()> {
 fn write(folder: &Path, name: &str, mode: u32, mut content: impl Read) -> io::Result<u64> {
     let path = folder.join(name);
     fs::create_dir_all(path.parent().unwrap_or(folder))?;
-    let mode = if mode & 0o111 != 0 || name.starts_with(layout::PREFIX) { 0o755 } else { 0o644 };
+    let mode = plain_mode(if name.starts_with(layout::PREFIX) { 0o111 } else { mode });
     let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
     let written = io::copy(&mut content, &mut file)?;
     file.sync_all()?;
     Ok(written)
+}
+
+/// Readable by all, and executable by all or none.
+pub fn plain_mode(mode: u32) -> u32 {
+    if mode & 0o111 != 0 { 0o755 } else { 0o644 }
 }
 
 /// Terraform's `zh:` hash, of an archive's bytes.
@@ -114,7 +119,7 @@ pub fn sha256(path: &Path) -> io::Result<String> {
 }
 
 /// By their names relative to `folder`.
-fn files(folder: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
+pub fn files(folder: &Path) -> io::Result<BTreeMap<String, PathBuf>> {
     let (mut files, mut folders) = (BTreeMap::new(), vec![(String::new(), folder.to_owned())]);
     while let Some((prefix, folder)) = folders.pop() {
         for entry in fs::read_dir(folder)? {
