@@ -1,4 +1,4 @@
-# Every target but the benchmarks and the simulation uses the debug build, so that the code is compiled once.
+# Every target but those for a release, the benchmarks and the simulation uses the debug build, so that the code is compiled once.
 
 LAB := $(shell python3 scripts/lab.py path)
 VENV := $(LAB)/venv/bin
@@ -14,8 +14,15 @@ SEED ?= 1
 COUNT ?= 200
 ROLLOUTS ?= 8
 FAULTS ?= 1000000
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+IMAGE ?= localhost/tfbridge:$(VERSION)
+AUDIT ?= --frozen check licenses bans sources
+STATIC := --locked --bin tfbridge -- -C target-feature=+crt-static
+# The commit from which `make e2e` upgrades.
+LAST_RELEASE := a924e61
 
-.PHONY: build release bench bench-adoption scale demo test lint faults simulate cluster manifests compatibility lab-demo lab-test
+.PHONY: build release static image dist bench bench-adoption scale demo test e2e lint audit faults simulate cluster
+.PHONY: manifests compatibility lab-demo lab-test lab-lint lab-dist
 
 build:
 	cargo build --locked
@@ -30,10 +37,29 @@ test: build lab-test
 	cargo test --locked
 	"$(VENV)/pytest" -n $(WORKERS) $(PYTEST_ARGS)
 
-lint: lab-test
+# The image and the chart's pods under Docker. A static link leaves the binary in the usual place, so it comes first.
+e2e: $(LAB)/released/$(LAST_RELEASE)/tfbridge lab-test
+	cargo rustc $(STATIC)
+	install -Ds "$(TARGET)/debug/tfbridge" "$(TARGET)/e2e/tfbridge"
+	cargo build --locked
+	"$(VENV)/pytest" tests/e2e --verbose --static="$(TARGET)/e2e/tfbridge" --released="$(<D)" $(PYTEST_ARGS)
+
+# The source of a release, and its binary. The checkout's own build has compiled most of the dependencies.
+$(LAB)/released/%/tfbridge: | lab-test
+	mkdir -p "$(@D)"
+	git archive --output="$(@D).tar" $* && tar -xf "$(@D).tar" -C "$(@D)" && rm "$(@D).tar"
+	cargo build --locked --manifest-path="$(@D)/Cargo.toml" --target-dir="$(TARGET)"
+	install -s "$(TARGET)/debug/tfbridge" "$@"
+
+lint: lab-lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	PATH="$(VENV):$$PATH" scripts/lint.sh
+	PATH="$(VENV):$(LAB)/lint/bin:$$PATH" scripts/lint.sh
+
+# The licences, bans and sources of deny.toml. With the crates in Cargo's cache, it needs no network.
+audit: lab-lint
+	cargo fetch --locked
+	"$(LAB)/lint/bin/cargo-deny" $(AUDIT)
 
 # Breaks the bridge COUNT times during changes, and counts remote objects against records.
 faults: build lab-test
@@ -45,6 +71,17 @@ simulate:
 
 release:
 	cargo build --locked --release
+
+static:
+	TFBRIDGE_COMMIT="$$(git describe --always --dirty --exclude='*')" cargo rustc --release $(STATIC)
+
+# BASE names a base image in place of the one from Debian's packages, and ENGINE another program than docker.
+image: static
+	scripts/image.sh "$(IMAGE)" "$(TARGET)/release/tfbridge"
+
+dist: image lab-dist
+	rm -rf dist
+	PATH="$(LAB)/env/bin:$$PATH" scripts/dist.sh dist "$(TARGET)/release/tfbridge" "$(IMAGE)"
 
 # Plans beside OpenTofu and the bare provider calls.
 bench: release lab-test
@@ -70,5 +107,5 @@ manifests: build lab-test
 compatibility: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" scripts/compatibility.py
 
-lab-demo lab-test: lab-%:
+lab-demo lab-test lab-lint lab-dist: lab-%:
 	python3 scripts/lab.py $*

@@ -1,4 +1,6 @@
-"""The tutorial's own commands, in one shell, must print what the page shows.
+"""The README's first plan, and the tutorial.
+
+The tutorial's own commands, in one shell, must print what the page shows.
 
 A `yaml` block whose first line is `# NAME` is a file to save. In a `console` block, a line that starts with `$ ` is a
 command, and the lines up to the next are its output, in which `...` stands for anything. The one `sh` block builds the
@@ -8,9 +10,13 @@ binary, which is under test already. A mirror folder stands in for the registry.
 import os
 import re
 import shlex
+import shutil
+import zipfile
 
-from harness import PLUGINS, ROOT, Scratch
+from harness import PLUGINS, ROOT, VERSIONS, Scratch, provider_binary
+from harness.network import NO_PROXY
 from harness.process import run
+from harness.registry import archive
 
 PAGE = ROOT / "docs/start/tutorial.md"
 PLAN_ID = r"\b[0-9a-f]{12}\b"
@@ -21,6 +27,24 @@ VARYING = {
     PLAN_ID: "<id>",
     r"\(\d+\.\ds\)": "<time>",
 }
+
+
+def test_the_readme_gets_to_a_first_plan_with_no_lab(binary, registry):
+    install, first = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)[
+        1
+    ].splitlines()[:2]
+    assert install.startswith("cargo install")
+    for name in ("random", "time", "tls"):
+        file = provider_binary(name)
+        registry.publish(
+            f"hashicorp/{name}", VERSIONS[name], archive({file.name: file.read_bytes()}, zipfile.ZIP_STORED)
+        )
+    with Scratch() as checkout:
+        shutil.copytree(ROOT / "examples", checkout.folder / "examples")
+        env = {"PATH": f"{binary.parent}:{os.defpath}", "HOME": str(checkout.folder)}
+        env |= {"NO_PROXY": NO_PROXY} | registry.env | registry.as_default
+        assert "Plan: 4 to create." in run("sh", "-c", first, cwd=checkout.folder, env=env).stdout
+    assert registry.hits("package.zip") == 3
 
 
 def blocks(language):

@@ -1,4 +1,4 @@
-# The sidecar beside a controller of your own. Replace both images. client.py shows the calls to make.
+# The sidecar beside a controller of your own. Replace the three images. client.py shows the calls to make.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -17,15 +17,23 @@ spec:
     fsGroup: 65532
     seccompProfile: {type: RuntimeDefault}
   initContainers:
+    - name: providers
+      # From `tfbridge provider image`. It copies its providers into /plugins.
+      image: localhost/providers
+      volumeMounts:
+        - {name: plugins, mountPath: /plugins}
+      securityContext: &confined
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
     - name: sidecar
-      # Built with the provider binaries in plugins/.
-      image: localhost/tfbridge:0.1.0
+      image: localhost/tfbridge:0.2.0
       # A native sidecar starts before your controller, and is told to stop only after that has exited.
       restartPolicy: Always
       args:
         - serve
         - --listen=unix:///run/tfbridge/bridge.sock
-        - --plugin-dir=/usr/local/share/tfbridge/plugins
+        - --plugin-dir=/plugins
         - --cache-dir=/tmp/cache
         - --http-listen=[::]:8081
       ports:
@@ -36,17 +44,19 @@ spec:
         failureThreshold: 120
       volumeMounts:
         - {name: socket, mountPath: /run/tfbridge}
+        - {name: plugins, mountPath: /plugins, readOnly: true}
         - {name: tmp, mountPath: /tmp}
-      securityContext: &confined
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities: {drop: [ALL]}
+      securityContext: *confined
   containers:
     - name: controller
       image: localhost/my-controller
       volumeMounts:
         - {name: socket, mountPath: /run/tfbridge}
+        - {name: records, mountPath: /records}
       securityContext: *confined
   volumes:
     - {name: socket, emptyDir: {}}
+    - {name: plugins, emptyDir: {}}
     - {name: tmp, emptyDir: {}}
+    # For a trial only: records must outlive the pod, on a persistent volume or in Secrets.
+    - {name: records, emptyDir: {}}

@@ -32,11 +32,12 @@ use crate::store::{
     keys::Key,
 };
 
+const VERSION: &str = env!("TFBRIDGE_VERSION");
 const CORES_PER_SERVER_THREAD: usize = 3;
 
 /// Drives unmodified Terraform providers from Kubernetes custom resources.
 #[derive(Parser)]
-#[command(name = "tfbridge", version, max_term_width = 110)]
+#[command(name = "tfbridge", version = VERSION, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -69,7 +70,7 @@ enum Command {
     /// Check a provider against Kubernetes, rehearse an upgrade, or run lifecycle scenarios
     #[command(subcommand)]
     Compat(compat::Command),
-    /// Fetch and list provider binaries
+    /// Fetch and list provider binaries, or pack them into an image
     #[command(subcommand)]
     Provider(provider::Command),
     /// Serve the engine over gRPC, as a sidecar beside a controller

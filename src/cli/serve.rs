@@ -46,7 +46,7 @@ impl Serve {
             }
             None => None,
         };
-        tracing::info!(address = self.listen, version = env!("CARGO_PKG_VERSION"), "listening");
+        tracing::info!(address = self.listen, version = super::VERSION, "listening");
         let drained = async {
             signals.next().await;
             tracing::info!("draining: running changes go on, unless a second signal interrupts them");

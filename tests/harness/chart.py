@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import yaml
 
@@ -30,10 +32,16 @@ def helm(*words: object, values: Json | None = None, check: bool = True) -> subp
         return run(BIN / "helm", *words, *flags, env={"HOME": str(home.folder)}, check=check)
 
 
-def install_chart(plane: ControlPlane, values: Json) -> None:
+def install_chart(plane: ControlPlane, values: Json, *more: str, chart: Path = CHART) -> None:
     """As the release `tfbridge`, in the namespace of that name."""
     flags = "--namespace=tfbridge", f"--kubeconfig={plane.kubeconfig}"
-    helm("upgrade", "--install", "tfbridge", CHART, *flags, values=values)
+    helm("upgrade", "--install", "tfbridge", chart, *flags, *more, values=values)
+
+
+def documented_values() -> list[Json]:
+    """Each YAML block of the guide to operations."""
+    page = (ROOT / "docs/guides/operations.md").read_text(encoding="utf-8")
+    return [yaml.safe_load(block) for block in re.findall(r"^```yaml\n(.*?)^```", page, re.S | re.M)]
 
 
 def can(plane: ControlPlane, user: str, verb: str, resource: str, namespace: str = "") -> bool:

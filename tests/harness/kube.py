@@ -16,6 +16,8 @@ from harness.objects import Json, provider_config
 from harness.process import Process, Scratch, run, wait
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CONTROLLERS = ["namespace", "garbagecollector", "clusterrole-aggregation"]
+WORKLOAD_CONTROLLERS = ["deployment", "replicaset", "disruption", "serviceaccount", "root-ca-cert-publisher"]
 USUAL_PROVIDERS = {*VERSIONS, "fake", "terraform"}
 
 
@@ -26,12 +28,16 @@ def private_key() -> str:
 
 
 class ControlPlane(Scratch, KubeApi):
-    """etcd, the API server with RBAC, and the namespace and garbage collectors. `flags` go to the API server."""
+    """etcd, the API server with RBAC, and the namespace and garbage collectors. `flags` go to the API server.
 
-    def __init__(self, *flags: str) -> None:
+    With `workloads`, Deployments get pods, for which a `docker_node.Node` can then be started.
+    """
+
+    def __init__(self, *flags: str, workloads: bool = False) -> None:
         Scratch.__init__(self)
         KubeApi.__init__(self, free_port(), self.folder / "certs/apiserver.crt", secrets.token_hex())
         self.flags = flags
+        self.controllers = CONTROLLERS + (WORKLOAD_CONTROLLERS if workloads else [])
         self.url = f"https://127.0.0.1:{self.port}"
         self.kubeconfig = self.write_kubeconfig("kubeconfig", self.token)
 
@@ -44,7 +50,8 @@ class ControlPlane(Scratch, KubeApi):
             "kube-controller-manager",
             BIN / "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            "--controllers=namespace,garbagecollector,clusterrole-aggregation",
+            f"--controllers={','.join(self.controllers)}",
+            f"--root-ca-file={self.authority}",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=200",

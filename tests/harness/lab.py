@@ -16,9 +16,9 @@ OLD_PLUGINS = (LAB / "old/plugins", LAB / "old/bin")
 # Provider schemas, shared by the tests of one checkout.
 CACHE = ROOT / ".lab/cache"
 
-_PINS = tomllib.loads((ROOT / "providers/pins.toml").read_text(encoding="utf-8"))
+PINS = tomllib.loads((ROOT / "providers/pins.toml").read_text(encoding="utf-8"))
 VERSIONS: dict[str, str] = {
-    name.removeprefix("terraform-provider-"): version for name, version in _PINS["conda"]["env"].items()
+    name.removeprefix("terraform-provider-"): version for name, version in PINS["conda"]["env"].items()
 }
 
 

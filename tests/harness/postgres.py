@@ -4,13 +4,16 @@ import os
 import pwd
 import shutil
 import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from harness.lab import LAB
 from harness.network import free_port
 from harness.objects import Json, provider_config
-from harness.process import Scratch, run
+from harness.process import Scratch, run, wait
 
 HOME = LAB / "postgres"
 
@@ -52,9 +55,27 @@ class Postgres(Scratch):
 
     def sql(self, query: str, database: str = "postgres", user: str = user, password: str = password) -> str:
         """Returns the rows, one a line, with `|` between columns."""
-        login = "-h", "127.0.0.1", "-p", self.port, "-U", user, "-d", database
         env = os.environ | {"PGPASSWORD": password}
-        return run(HOME / "bin/psql", "-XAtq", *login, "-c", query, env=env).stdout.strip()
+        return run(*self._psql(database, user), "-c", query, env=env).stdout.strip()
+
+    def _psql(self, database: str, user: str) -> list[object]:
+        return [HOME / "bin/psql", "-XAtq", "-h", "127.0.0.1", "-p", self.port, "-U", user, "-d", database]
+
+    @contextmanager
+    def holding_role(self, name: str) -> Iterator[Callable[[], object]]:
+        """Whoever creates that role hangs until the block ends, behind a transaction that is then rolled back.
+
+        Yields a function that waits until somebody does.
+        """
+        env = os.environ | {"PGPASSWORD": self.password}
+        session = self.spawn(f"hold-{name}", *self._psql("postgres", self.user), env=env, stdin=subprocess.PIPE)
+        assert session.stdin
+        with session.stdin as commands:
+            commands.write(f"begin; create role \"{name}\"; select 'held';\n".encode())
+            commands.flush()
+            session.until("the role to be held", session.output)
+            blocked = "select 1 from pg_stat_activity where wait_event = 'transactionid'"
+            yield lambda: wait("a create to hang", lambda: self.sql(blocked))
 
     def databases(self) -> set[str]:
         return set(self.sql("select datname from pg_database").splitlines())

@@ -24,6 +24,7 @@ from harness.process import Scratch
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 PLATFORM = f"linux_{ARCH}"
+DEFAULT_HOST = "registry.opentofu.org"
 OTHER_SUM = "ab" * 32
 RESET = 0
 """In place of a status: the connection is reset."""
@@ -41,8 +42,8 @@ def _certificate() -> tuple[str, str]:
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test registry")])
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
+    hosts = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName(DEFAULT_HOST)])
+    certificate = builder.add_extension(hosts, critical=False).sign(key, hashes.SHA256())
     pem = serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return certificate.public_bytes(pem).decode(), private.decode()
@@ -76,9 +77,22 @@ class Registry(Scratch):
             def log_message(self, *_: object) -> None:
                 pass
 
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        class Proxy(BaseHTTPRequestHandler):
+            def do_CONNECT(self) -> None:
+                self.send_response(200)
+                self.end_headers()
+                with suppress(OSError), context.wrap_socket(self.connection.dup(), server_side=True) as tunnel:
+                    Handler(tunnel, self.client_address, self.server)
+
+        server, proxy = (ThreadingHTTPServer(("127.0.0.1", 0), handler) for handler in (Handler, Proxy))
         server.socket = context.wrap_socket(server.socket, server_side=True)
         self.host = f"127.0.0.1:{server.server_port}"
+        self.as_default = dict.fromkeys(["HTTPS_PROXY", "https_proxy"], f"http://127.0.0.1:{proxy.server_port}")
+        """With these variables too, it stands in for OpenTofu's registry. The proxy forwards nothing."""
+        self._serve(server)
+        self._serve(proxy)
+
+    def _serve(self, server: ThreadingHTTPServer) -> None:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         self.cleanup.callback(server.server_close)
         self.cleanup.callback(server.shutdown)
