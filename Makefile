@@ -73,7 +73,8 @@ release:
 	cargo build --locked --release
 
 static:
-	TFBRIDGE_COMMIT="$$(git describe --always --dirty --exclude='*')" cargo rustc --release $(STATIC)
+	TFBRIDGE_COMMIT="$${TFBRIDGE_COMMIT:-$$(git --git-dir=.git describe --always --dirty --exclude='*')}" \
+	  cargo rustc --release $(STATIC)
 
 # BASE names a base image in place of the one from Debian's packages, and ENGINE another program than docker.
 image: static

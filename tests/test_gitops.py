@@ -6,7 +6,7 @@ import pytest
 
 from fake_provider.fixtures import shared_bridge, shared_fake
 from fake_provider.site import thing
-from harness import PLUGINS, Scratch, condition, kstatus, manifest, provider, provider_config, secret
+from harness import PLUGINS, Bridge, Scratch, condition, kstatus, manifest, provider, provider_config, secret
 from harness.chart import helm
 from harness.modules import instance
 
@@ -77,8 +77,9 @@ def test_a_provider_config_shows_that_its_login_fails(plane, bridge, namespace, 
         ]
 
     plane.apply(namespace, wrong, config, role)
-    failing = shown(("False", "Failing"))
+    failing = plane.until(namespace, config, "show it", lambda it: it["status"]["lastFailure"])["status"]
     failure = failing["lastFailure"]
+    assert condition(failing, "Ready")[0] == "True", "a create may fail for its own spec"
     assert "password authentication failed" in failure["message"] and "canary" not in json.dumps(failing)
     assert (failure["object"]["kind"], failure["object"]["name"]) == ("Role", "it")
     assert failure["reason"] in plane.kubectl("get", "providerconfigs.postgresql.tfbridge.dev", "-n", namespace)
@@ -97,3 +98,28 @@ def test_a_provider_config_shows_that_its_login_fails(plane, bridge, namespace, 
 
     plane.apply(namespace, wrong)
     assert shown(("False", "Failing"))["lastFailure"]["reason"] == "ReadFailed"
+
+
+def test_a_shard_shows_its_failure_once_that_of_another_is_gone(plane, bridge, postgres):
+    """It stops the bridge of the others, so it is their last."""
+    plane.install(provider("postgresql", resources=["postgresql_role"]), "Role", "ClusterProviderConfig")
+    bridge.controller.stop()
+    settings = postgres.provider_config()["spec"]["forProvider"]
+    config = manifest("postgresql", "ClusterProviderConfig", "shared", settings, namespaceSelector={})
+    reference = {"kind": "ClusterProviderConfig", "name": "shared"}
+    reserved = manifest("postgresql", "Role", "reserved", {"name": "pg_reserved"}, providerConfigRef=reference)
+    spaces = {"a": plane.namespace(), "b": plane.namespace()}
+
+    def shows(shard):
+        plane.until(None, config, f"name {shard}", lambda it: it["status"]["lastFailure"]["shard"] == shard)
+
+    with Bridge(plane) as a, Bridge(plane) as b:
+        plane.apply(None, config)
+        for shard, running in {"a": a, "b": b}.items():
+            running.start_controller("--shard", shard, "--watch-namespace", spaces[shard], embedded=True)
+            plane.apply(spaces[shard], reserved)
+            shows(shard)
+        plane.delete(spaces["b"], reserved)
+        shows("a")
+        plane.delete(spaces["a"], reserved)
+        plane.until(None, config, "forget it", lambda it: "lastFailure" not in it["status"])

@@ -42,6 +42,17 @@ impl std::str::FromStr for Reference {
     }
 }
 
+impl Reference {
+    /// containerd finds an image only by this, and a name without a host means one on Docker Hub.
+    fn with_host(&self) -> String {
+        match self.0.split_once('/') {
+            Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => self.0.clone(),
+            Some(_) => format!("docker.io/{self}"),
+            None => format!("docker.io/library/{self}"),
+        }
+    }
+}
+
 impl std::fmt::Display for Reference {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str(&self.0)
@@ -152,7 +163,8 @@ impl Image {
 
         let (mut entry, name) = (manifest.descriptor(), &self.reference.0);
         let tag = name.rsplit(':').next();
-        entry["annotations"] = json!({"io.containerd.image.name": name, "org.opencontainers.image.ref.name": tag});
+        entry["annotations"] =
+            json!({"io.containerd.image.name": self.reference.with_host(), "org.opencontainers.image.ref.name": tag});
         archive.add_text("index.json", &json!({"schemaVersion": 2, "manifests": [entry]}).to_string())?;
         archive.add_text("oci-layout", &json!({"imageLayoutVersion": "1.0.0"}).to_string())?;
         // `docker load` goes by this one, unless it keeps its images in containerd.
@@ -170,9 +182,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reference_gets_a_tag_and_a_port_is_none() {
+    fn a_reference_gets_a_host_and_a_tag() {
         for (text, expected) in [
-            ("providers", Some("providers:latest")),
+            ("providers", Some("docker.io/library/providers:latest")),
+            ("acme/providers:1", Some("docker.io/acme/providers:1")),
             ("localhost:5000/a/b-c", Some("localhost:5000/a/b-c:latest")),
             ("example.com/providers:V1.2_x", Some("example.com/providers:V1.2_x")),
             ("example.com/Providers", None),
@@ -180,7 +193,7 @@ mod tests {
             ("providers:", None),
             ("", None),
         ] {
-            assert_eq!(text.parse::<Reference>().ok().map(|it| it.0).as_deref(), expected, "{text}");
+            assert_eq!(text.parse::<Reference>().ok().map(|it| it.with_host()).as_deref(), expected, "{text}");
         }
     }
 }

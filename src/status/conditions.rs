@@ -41,7 +41,7 @@ pub enum Readiness {
     Missing,
     /// Its object is another resource's now. The condition holds, or kstatus would wait for it for ever.
     Moved,
-    /// Of a provider config: its resources fail, and none shows that it works.
+    /// Of a provider config: none of its resources can be read.
     Failing,
     Unknown,
 }

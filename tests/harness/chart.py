@@ -65,6 +65,8 @@ def own_crd(plane: ControlPlane, plural: str) -> str:
     crd["metadata"] = {"name": f"{plural}.tfbridge.dev"}
     stored = plane.until(None, crd, "be written", lambda found: found["metadata"]["annotations"]["tfbridge.dev/digest"])
     crd["metadata"]["labels"] = stored["metadata"]["labels"]
+    # They depend on the controller's flags, and a tool that applies this file must not undo them.
+    del stored["spec"]["names"]["categories"]
     return HEADER + yaml.safe_dump(crd | {"spec": stored["spec"]}, width=120)
 
 

@@ -10,9 +10,6 @@ spec:
     strategy: None
   group: tfbridge.dev
   names:
-    categories:
-    - tfbridge
-    - tfbridge-all
     kind: InputGrant
     listKind: InputGrantList
     plural: inputgrants

@@ -10,9 +10,6 @@ spec:
     strategy: None
   group: tfbridge.dev
   names:
-    categories:
-    - tfbridge
-    - tfbridge-all
     kind: Module
     listKind: ModuleList
     plural: modules

@@ -9,9 +9,10 @@ use crate::{
     status::{Awaited, ConditionType, ProblemReason, Reason, Status, clipped},
 };
 
+/// The field of a provider config's status.
+pub const LAST_FAILURE: &str = "lastFailure";
 const MAX_MESSAGE: usize = 1024;
 
-/// The `lastFailure` of a provider config.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Failure {
@@ -22,25 +23,31 @@ pub struct Failure {
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<String>,
+    /// No edit of the resource could mend it. A create may fail for its own spec, and nothing tells that from a login.
+    #[serde(skip)]
+    is_beyond_spec: bool,
 }
 
 impl Failure {
     /// Only one that the login may be to blame for: a plan or a change of an existing object comes after a good read.
     fn of(object: &ObjectRef, status: &Status) -> Option<Self> {
         let is_from_provider = status.errors().any(|it| it.reason == ProblemReason::ProviderError);
-        let counts = match status.reason()? {
+        let is_beyond_spec = match status.reason()? {
             Reason::ProviderUnavailable | Reason::ReadFailed => true,
-            Reason::ImportFailed | Reason::PlanFailed | Reason::ApplyFailed => {
-                is_from_provider && !status.implies_record()
+            Reason::ImportFailed | Reason::PlanFailed | Reason::ApplyFailed
+                if is_from_provider && !status.implies_record() =>
+            {
+                false
             }
-            _ => false,
+            _ => return None,
         };
-        status.condition(ConditionType::Synced).filter(|_| counts).map(|synced| Self {
+        status.condition(ConditionType::Synced).map(|synced| Self {
             since: synced.last_transition_time.clone(),
             object: object.into(),
             reason: synced.reason.clone(),
             message: clipped(&synced.message, MAX_MESSAGE),
             shard: None,
+            is_beyond_spec,
         })
     }
 }
@@ -92,6 +99,10 @@ impl Failures {
 
     pub fn has_any(&self, config: &ObjectRef) -> bool {
         self.by_config.contains_key(config)
+    }
+
+    pub fn any_beyond_spec(&self, config: &ObjectRef) -> bool {
+        self.by_config.get(config).is_some_and(|failing| failing.values().any(|failure| failure.is_beyond_spec))
     }
 
     pub fn last(&self, config: &ObjectRef) -> Option<&Failure> {

@@ -156,6 +156,10 @@ impl Index {
             object: is_kept_whole(key).then(|| object.clone()),
         };
         wakes.extend(self.wake_configs(key, Some((object.status(), &needs, &entry))));
+        // Another shard has taken its own failure out of the status.
+        if self.failures.has_any(key) && object.raw_status()[failures::LAST_FAILURE].is_null() {
+            wakes.push((Task::Reconcile(key.clone()), Priority::Routine));
+        }
         let old = self.entries.get(key);
         wakes.extend(self.wakes_for_modules(object, old, &entry, priority));
         let is_asked = old.is_none_or(|old| (old.request, old.selected) != (entry.request, entry.selected));
@@ -274,10 +278,11 @@ impl Index {
         if key.class() != Class::Resource {
             return Wakes::new();
         }
+        let was = self.entries.get(key).filter(|entry| entry.selected);
         let next = next.filter(|(_, _, entry)| entry.selected);
-        let old = config_among(self.dependencies.named(key), key);
+        let old = was.and_then(|_| config_among(self.dependencies.named(key), key));
         let new = next.and_then(|(_, needs, _)| config_among(&needs.named, key));
-        let showed = self.entries.get(key).is_some_and(|entry| entry.shows_a_login);
+        let showed = was.is_some_and(|entry| entry.shows_a_login);
         let has_turned = old != new || next.is_some_and(|(_, _, entry)| entry.shows_a_login != showed);
         let mut wakes = Wakes::new();
         for (config, status) in [(old.filter(|_| old != new), None), (new, next.map(|(status, ..)| status))] {
@@ -288,9 +293,10 @@ impl Index {
         wakes
     }
 
-    /// Whether a resource of that provider config was read at its last check.
-    pub fn has_login(&self, config: &ObjectRef) -> bool {
-        self.dependencies.namers(config).any(|user| self.entries.get(user).is_some_and(|entry| entry.shows_a_login))
+    /// Whether a resource of that provider config cannot be read, and none was at its last check.
+    pub fn has_failing_login(&self, config: &ObjectRef) -> bool {
+        let works = |user: &ObjectRef| self.entries.get(user).is_some_and(|entry| entry.shows_a_login);
+        self.failures.any_beyond_spec(config) && !self.dependencies.namers(config).any(works)
     }
 
     /// Changes with what the user asks of the object, and with the provider configs and credentials that it uses.

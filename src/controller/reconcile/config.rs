@@ -8,13 +8,17 @@ use super::{
     report,
 };
 use crate::{
-    controller::{context::Context, error::Error, index::failures::Failure, queue::Requeue, retry::SHORT_BACK_OFF},
+    controller::{
+        context::Context,
+        error::Error,
+        index::failures::{Failure, LAST_FAILURE},
+        queue::Requeue,
+        retry::SHORT_BACK_OFF,
+    },
     engine::{Next, Verb},
     manifest::{Manifest, ObjectRef},
     status::{Readiness, Reason},
 };
-
-const LAST_FAILURE: &str = "lastFailure";
 
 /// Shards share provider configs. One that has no failure leaves that of another, until the config is edited.
 fn last_failure(context: &Context, config: &Manifest) -> Option<Failure> {
@@ -30,9 +34,10 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
     let outcome = context.bridge.run(Verb::Validate, &request).await?;
     let mut status = outcome.status;
     let failure = last_failure(context, &request.manifest);
+    // One of several shards cannot tell that no other logs in.
     let readiness = if !status.reason().is_some_and(Reason::is_synced) {
         Readiness::Unknown
-    } else if failure.is_some() && !context.index.lock().has_login(key) {
+    } else if !context.shard.is_one_of_several() && context.index.lock().has_failing_login(key) {
         Readiness::Failing
     } else {
         Readiness::Available
