@@ -6,6 +6,8 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 export TFBRIDGE ?= $(TARGET)/debug/tfbridge
 # The lab has every provider that these targets use.
 export TFBRIDGE_OFFLINE := 1
+# Cargo would look for the job server of `make -j`, which is closed to it.
+unexport MAKEFLAGS MFLAGS
 DEMO := examples/demo --plugin-dir "$(LAB)/demo/plugins" --state .tfbridge/demo
 WORKERS ?= 3
 PYTEST_ARGS ?=
@@ -21,8 +23,8 @@ STATIC := --locked --bin tfbridge -- -C target-feature=+crt-static
 # The commit from which `make e2e` upgrades.
 LAST_RELEASE := a924e61
 
-.PHONY: build release static image dist bench bench-adoption scale demo test e2e lint audit faults simulate cluster
-.PHONY: manifests compatibility lab-demo lab-test lab-lint lab-dist
+.PHONY: build release static image dist bench bench-adoption scale demo test unit black-box e2e lint audit faults
+.PHONY: simulate cluster manifests compatibility lab-demo lab-test lab-lint lab-dist
 
 build:
 	cargo build --locked
@@ -33,8 +35,13 @@ demo: build lab-demo
 	"$(TFBRIDGE)" plan $(DEMO) --detailed-exitcode
 	"$(TFBRIDGE)" destroy $(DEMO) --yes
 
-test: build lab-test
-	cargo test --locked
+# With -j, the unit tests and the linters use what the black-box tests leave of the cores while they wait.
+test: unit black-box
+
+unit: build
+	nice cargo test --locked
+
+black-box: build lab-test
 	"$(VENV)/pytest" -n $(WORKERS) $(PYTEST_ARGS)
 
 # The image and the chart's pods under Docker. A static link leaves the binary in the usual place, so it comes first.
@@ -53,7 +60,7 @@ $(LAB)/released/%/tfbridge: | lab-test
 
 lint: lab-lint
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	nice cargo clippy --locked --all-targets -- -D warnings
 	PATH="$(VENV):$(LAB)/lint/bin:$$PATH" scripts/lint.sh
 
 # The licences, bans and sources of deny.toml. With the crates in Cargo's cache, it needs no network.
