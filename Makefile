@@ -22,9 +22,10 @@ AUDIT ?= --frozen check licenses bans sources
 STATIC := --locked --bin tfbridge -- -C target-feature=+crt-static
 # The commit from which `make e2e` upgrades.
 LAST_RELEASE := a924e61
+RELEASED := $(LAB)/released/$(LAST_RELEASE)
 
 .PHONY: build release static image dist bench bench-adoption scale demo test unit black-box e2e lint audit faults
-.PHONY: simulate cluster manifests compatibility lab-demo lab-test lab-lint lab-dist
+.PHONY: e2e-binaries simulate cluster manifests compatibility lab-demo lab-test lab-lint lab-dist
 
 build:
 	cargo build --locked
@@ -35,7 +36,7 @@ demo: build lab-demo
 	"$(TFBRIDGE)" plan $(DEMO) --detailed-exitcode
 	"$(TFBRIDGE)" destroy $(DEMO) --yes
 
-# With -j, the unit tests and the linters use what the black-box tests leave of the cores while they wait.
+# With -j, the unit tests use what the black-box tests leave of the cores while they wait.
 test: unit black-box
 
 unit: build
@@ -44,12 +45,15 @@ unit: build
 black-box: build lab-test
 	"$(VENV)/pytest" -n $(WORKERS) $(PYTEST_ARGS)
 
-# The image and the chart's pods under Docker. A static link leaves the binary in the usual place, so it comes first.
-e2e: $(LAB)/released/$(LAST_RELEASE)/tfbridge lab-test
+# The image and the chart's pods under Docker.
+e2e: e2e-binaries lab-test
+	"$(VENV)/pytest" tests/e2e --verbose --static="$(TARGET)/e2e/tfbridge" --released="$(RELEASED)" $(PYTEST_ARGS)
+
+# Each build leaves its binary in the usual place, so the usual one comes last.
+e2e-binaries: $(RELEASED)/tfbridge
 	cargo rustc $(STATIC)
 	install -Ds "$(TARGET)/debug/tfbridge" "$(TARGET)/e2e/tfbridge"
 	cargo build --locked
-	"$(VENV)/pytest" tests/e2e --verbose --static="$(TARGET)/e2e/tfbridge" --released="$(<D)" $(PYTEST_ARGS)
 
 # The source of a release, and its binary. The checkout's own build has compiled most of the dependencies.
 $(LAB)/released/%/tfbridge: | lab-test
@@ -74,7 +78,8 @@ faults: build lab-test
 
 # The engine and the drivers against a cloud in memory.
 simulate:
-	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --profile simulate --lib many_faults -- --ignored --nocapture
+	SEED=$(SEED) FAULTS=$(FAULTS) cargo test --locked --profile simulate --lib -- --include-ignored --nocapture \
+	  many_faults simulation::cases
 
 release:
 	cargo build --locked --release

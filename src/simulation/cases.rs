@@ -31,7 +31,9 @@ fn edit(world: &mut World, number: usize, change: impl FnOnce(&mut Spec)) {
 fn with_a_fault_at_each_point(seed: u64, faults: &[Fault], script: Script) {
     let story = Story { seed, schedule: Schedule::Never, script };
     let points = play(story).lock().faults.write_points;
-    let played = (1..=points).flat_map(|point| {
+    // A story in a cluster takes seconds in a debug build, so only `make simulate` tries every point of one.
+    let stride = if seed == CLUSTER && super::setting("FAULTS").is_none() { 3 } else { 1 };
+    let played = (1..=points).step_by(stride).flat_map(|point| {
         faults.iter().map(move |fault| check(Story { schedule: Schedule::At(point, *fault), ..story }))
     });
     assert!(played.map(|counts| counts.faults()).sum::<u64>() > 0);

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from docker_node import Node, docker
 from harness import ControlPlane, Postgres, manifest, provider, wait
 from harness.chart import CHART, install_chart
@@ -20,11 +22,13 @@ def role(name, **fields):
 class Images:
     def __init__(self, prefix, released_source: Path):
         self.prefix, self.released_source = prefix, released_source
-        # The charts take their own versions as tags.
         self.repository = f"{prefix}/tfbridge"
-        self.bridge, self.released = f"{self.repository}:0.2.0", f"{self.repository}:0.1.0"
+        self.bridge, self.released = map(self._named_by, [CHART, released_source / "deploy/chart"])
         self.providers, self.all_providers = f"{prefix}/providers:small", f"{prefix}/providers:all"
         self.tools, self.client = f"{prefix}/tools:1", f"{prefix}/client:1"
+
+    def _named_by(self, chart):
+        return f"{self.repository}:{yaml.safe_load((chart / 'Chart.yaml').read_text())['appVersion']}"
 
     def remove(self):
         if tags := docker("images", "--format={{.Repository}}:{{.Tag}}", f"{self.prefix}/*").split():
