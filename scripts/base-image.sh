@@ -12,7 +12,7 @@ fi
 
 # What the packages' own scripts would have done, and their names for whoever scans the image.
 # shellcheck disable=SC2016
-finish='
+export FINISH='
   cd "$1"
   mkdir -p etc/ssl/certs var/lib/dpkg/status.d tmp
   chmod 1777 tmp
@@ -27,6 +27,7 @@ finish='
 
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
-mmdebstrap --quiet --variant=extract --skip=output/dev --extract-hook="set -e; $finish" \
+# shellcheck disable=SC2016
+mmdebstrap --quiet --variant=extract --skip=output/dev --extract-hook='sh -ec "$FINISH" sh "$1"' \
   --include="base-files ca-certificates dash libc6 libgcc-s1 netbase tzdata $*" bookworm "$folder/root.tar"
 "${ENGINE:-docker}" import "$folder/root.tar" "$tag" > /dev/null
