@@ -71,6 +71,17 @@ def test_a_password_keeps_its_value_and_its_secret(tenant, bridge):
     assert secret_values(after)["result"] not in shown
 
 
+def test_a_name_that_has_moved_makes_nothing_when_the_records_are_lost(tenant):
+    tenant.settle(old := box(tenant, "old"))
+    tenant.settle(new := box(tenant, "new", "old"))
+    tenant.status(old, "Moved")
+    for record in tenant.plane.records(tenant.namespace):
+        tenant.plane.delete("tfbridge", record)
+    tenant.status(new, "InvalidRecord")
+    tenant.status(old, "InvalidRecord")
+    assert tenant.calls("apply") == ["box"]
+
+
 @pytest.mark.parametrize("deletes_first", [False, True])
 def test_one_commit_and_its_revert(tenant, deletes_first):
     tenant.settle(password("old"))

@@ -129,11 +129,12 @@ impl Status {
         self.condition(ConditionType::Ready).is_some_and(|ready| ready.reason == format!("{readiness:?}"))
     }
 
-    /// Whether it speaks of a remote object that exists or may exist, which only a record can account for.
+    /// Whether it speaks of a remote object that exists, may exist or has moved, which only a record can account for.
     pub fn implies_record(&self) -> bool {
         self.id.is_some()
             || self.is_ready()
             || self.has_readiness(Readiness::Tainted)
+            || self.has_readiness(Readiness::Moved)
             || (self.has_readiness(Readiness::Unknown) && self.record_serial.is_some())
             || self.reason() == Some(Reason::CreateOutcomeUnknown)
     }
