@@ -214,6 +214,14 @@ def test_a_call_that_is_not_routine_overtakes_those_that_wait_for_the_rate(start
     assert not all(it.done() for it in checks)
 
 
+def test_a_process_that_only_validated_ends_long_before_one_that_is_configured(start, fake):
+    pool = start()
+    pool.run("Plan", "a", "x")
+    pool.run("Validate", "a", "x")
+    assert len({call["pid"] for call in fake.calls("validate")}) == 2
+    wait("the validator to end", lambda: fake.running() == set(pool.pids("a")))
+
+
 def test_a_provider_that_keeps_crashing_pauses_alone_and_comes_back(start):
     pool = start()
     pool.run("Plan", "sound", "y")

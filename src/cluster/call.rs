@@ -9,7 +9,7 @@ use crate::{manifest::FIELD_MANAGER, telemetry::causes};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
     /// The HTTP status, or 0 if there was no answer.

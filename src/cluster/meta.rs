@@ -2,9 +2,12 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use crate::manifest::{Class, Manifest, module::HELD_FINALIZER};
+use crate::{
+    manifest::{Class, Manifest, module::HELD_FINALIZER},
+    status::{Reason, Status},
+};
 
 /// Keeps a managed resource until its remote object is dealt with.
 pub const FINALIZER: &str = "tfbridge.dev/remote-object";
@@ -33,8 +36,14 @@ pub fn request_fingerprint(object: &Manifest) -> u64 {
 /// Changes when the object's readers may come to another result.
 pub fn content_fingerprint(object: &Manifest) -> u64 {
     let json = object.json();
+    let without_names = (object.status().reason() == Some(Reason::WaitingForReaders)).then(|| {
+        // Each of its readers would otherwise be woken whenever the wait passes from one to the next.
+        let mut status = Status { waiting_for: Vec::new(), ..Status::clone(object.status()) };
+        status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+        json!(status)
+    });
     let content = match object.id.class() {
-        Class::Resource | Class::Instance => [&json["status"], &Json::Null],
+        Class::Resource | Class::Instance => [without_names.as_ref().unwrap_or(&json["status"]), &Json::Null],
         Class::Module => [&json["status"]["revision"], &json["status"]["types"]],
         Class::Provider => [&json["status"]["version"], &Json::Null],
         Class::Secret => [&json["data"], &json["metadata"]["ownerReferences"]],

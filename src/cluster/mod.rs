@@ -36,6 +36,11 @@ use crate::manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef, approver::approve
 
 const MAX_CONFLICTS: usize = 8;
 
+/// Its subresource and its JSON pointer.
+type Field = (Option<&'static str>, &'static str);
+const FINALIZERS: Field = (None, "/metadata/finalizers");
+const STATUS: Field = (Some("status"), "/status");
+
 /// Drops what is large and of no use here. The last applied configuration of a Secret also holds its values.
 pub fn trim(object: &mut Json) {
     let Some(metadata) = object.get_mut("metadata").and_then(Json::as_object_mut) else { return };
@@ -152,29 +157,56 @@ impl Cluster {
         self.call(id, |collection| collection.patch(&id.name, &PatchParams::apply(manager), &Patch::Merge(patch))).await
     }
 
-    /// Sets the field at `pointer` to what `change` makes of the object, if anything, and touches no other.
+    /// Sets one field of the object that has this resource version.
+    async fn swap(
+        &self,
+        id: &ObjectRef,
+        version: &str,
+        (subresource, pointer): Field,
+        value: Json,
+    ) -> Result<Option<Arc<Manifest>>> {
+        // A merge patch could not store a null. Setting a stale version is a conflict, which a `test` is not.
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": pointer, "value": value},
+        ]);
+        let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(ApiError::unanswered)?);
+        let build = |collection: Request| match subresource {
+            Some(subresource) => collection.patch_subresource(subresource, &id.name, &patch_params(), &patch),
+            None => collection.patch(&id.name, &patch_params(), &patch),
+        };
+        self.call(id, build).await
+    }
+
+    /// As [`Self::get`]. If the object still has `bare_version`, at which it had no finalizer, it gets this one.
+    pub async fn get_guarded(
+        &self,
+        id: &ObjectRef,
+        bare_version: Option<&str>,
+        finalizer: &str,
+    ) -> Result<Option<Arc<Manifest>>> {
+        if let Some(version) = bare_version {
+            match self.swap(id, version, FINALIZERS, json!([finalizer])).await {
+                Err(error) if error.is_conflict() => {}
+                result => return result,
+            }
+        }
+        self.get(id).await
+    }
+
+    /// Sets the field to what `change` makes of the object, if anything, and touches no other.
     /// It starts again when somebody else wrote first.
     /// `None` if the object is gone, or another has taken its name.
     async fn modify(
         &self,
         known: &Arc<Manifest>,
-        (subresource, pointer): (Option<&str>, &str),
+        field: Field,
         change: impl Fn(&Manifest) -> Option<Json>,
     ) -> Result<Option<Arc<Manifest>>> {
         let (id, mut current, mut conflicts) = (&known.id, known.clone(), 0);
         loop {
             let Some(value) = change(&current) else { return Ok(Some(current)) };
-            // A merge patch could not store a null. Setting a stale version is a conflict, which a `test` is not.
-            let patch = json!([
-                {"op": "replace", "path": "/metadata/resourceVersion", "value": current.metadata.resource_version},
-                {"op": "add", "path": pointer, "value": value},
-            ]);
-            let patch = Patch::<()>::Json(serde_json::from_value(patch).map_err(ApiError::unanswered)?);
-            let build = |collection: Request| match subresource {
-                Some(subresource) => collection.patch_subresource(subresource, &id.name, &patch_params(), &patch),
-                None => collection.patch(&id.name, &patch_params(), &patch),
-            };
-            match self.call(id, build).await {
+            match self.swap(id, &current.metadata.resource_version, field, value).await {
                 Err(error) if error.is_conflict() && conflicts < MAX_CONFLICTS => conflicts += 1,
                 result => return result,
             }
@@ -194,13 +226,13 @@ impl Cluster {
             let others = current.metadata.finalizers.iter().map(String::as_str).filter(|other| *other != name);
             Some(others.chain(on.then_some(name)).collect())
         };
-        self.modify(known, (None, "/metadata/finalizers"), change).await
+        self.modify(known, FINALIZERS, change).await
     }
 
     /// Replaces the whole status, if it differs. Returns the object as it then is.
     pub async fn set_status(&self, known: &Arc<Manifest>, status: &Json) -> Result<Option<Arc<Manifest>>> {
         let change = |current: &Manifest| (current.raw_status() != status).then(|| status.clone());
-        self.modify(known, (Some("status"), "/status"), change).await
+        self.modify(known, STATUS, change).await
     }
 
     pub async fn crd<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -15,11 +15,13 @@ use super::{
         copies::{Copies, Seen},
         keys::KeyCensus,
     },
+    look_ups::LookUps,
     queue::{Queue, Task},
 };
 use crate::{
-    cluster::Cluster,
-    manifest::ObjectRef,
+    cluster::{ApiError, Cluster, meta::FINALIZER},
+    engine::Related,
+    manifest::{Manifest, ObjectRef},
     sidecar,
     status::{Cause, audit::AuditResult},
     store::secrets::Records,
@@ -32,11 +34,13 @@ pub struct Context {
     pub clock: Arc<dyn Clock>,
     pub records: Records,
     pub digest_key: Bytes,
+    /// The queue locks it, so nothing may call the queue while it holds this.
     pub index: Mutex<Index>,
     pub queue: Arc<Queue<Task>>,
     /// What each resource's last provider round was based on.
     pub seen: Mutex<HashMap<ObjectRef, Seen>>,
     pub copies: Copies,
+    pub look_ups: LookUps<Result<Option<Related>, ApiError>>,
     pub key_census: KeyCensus,
     /// How many changes this replica has made.
     pub changes: Mutex<HashMap<(AuditResult, Cause), u64>>,
@@ -59,6 +63,12 @@ impl Context {
     pub fn update(&self, change: impl FnOnce(&mut Index) -> Wakes) {
         let wakes = change(&mut self.index.lock());
         self.queue.wake(wakes);
+    }
+
+    /// A live read of a resource or an instance. The write that gives a new one its finalizer serves as that.
+    pub async fn read_own(&self, key: &ObjectRef) -> Result<Option<Arc<Manifest>>, ApiError> {
+        let bare_version = self.index.lock().bare_version(key).filter(|_| self.leads());
+        self.cluster.get_guarded(key, bare_version.as_deref(), FINALIZER).await
     }
 
     pub fn holds_lease(&self) -> bool {

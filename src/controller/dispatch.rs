@@ -11,11 +11,15 @@ use super::{
     context::Context,
     error::Error,
     monitor::Monitor,
+    put_off,
     queue::{QueuePermit, Requeue, Task, WorkItem},
     reconcile::{config, in_use, instance, module, provider, report, resource, sharing},
     retry::{LONG_BACK_OFF, SHORT_BACK_OFF},
 };
-use crate::manifest::{Class, ObjectRef};
+use crate::{
+    engine::QUICK_CHANGE,
+    manifest::{Class, ObjectRef},
+};
 
 /// About 15 seconds of them. A shorter outage, such as a restart of the sidecar, shows in no status.
 const QUIET_FAILURES: u32 = 5;
@@ -25,6 +29,8 @@ pub async fn dispatch(context: &Arc<Context>, monitor: &Arc<Monitor>) {
     let running = TaskTracker::new();
     let start_tasks = async {
         loop {
+            let configs = context.index.lock().configs_in_use();
+            context.queue.fit_turns(configs, context.workers.max_configs());
             let (item, permit) = context.queue.next(|task| context.index.lock().config_of(task)).await;
             let (context, monitor) = (context.clone(), monitor.clone());
             let (Task::Reconcile(object) | Task::InUse(object)) = &item.task;
@@ -74,6 +80,9 @@ fn is_for_here(context: &Context, task: &Task) -> bool {
 async fn run(context: &Context, monitor: &Monitor, item: &WorkItem<Task>, permit: QueuePermit<Task>) -> Requeue {
     if !is_for_here(context, &item.task) {
         return Requeue::Never;
+    }
+    if put_off::is_early(context, item) {
+        return Requeue::Within(QUICK_CHANGE);
     }
     let started = Instant::now();
     let result = AssertUnwindSafe(attempt(context, item, permit)).catch_unwind().await.ok();

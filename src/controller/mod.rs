@@ -1,14 +1,16 @@
 //! The Kubernetes controller. It reaches providers only through the sidecar's API, and records are opaque to it.
 //!
 //! Watches feed one [`Index`] and one [`Queue`] for all kinds. The index decides only what to look at and when:
-//! whatever leads to a change is read from the API server first.
+//! whatever leads to a change is read from the API server first, or is written with a compare-and-swap.
 
 pub mod context;
 pub mod dispatch;
 pub mod election;
 pub mod error;
 pub mod index;
+pub mod look_ups;
 pub mod monitor;
+pub mod put_off;
 pub mod queue;
 pub mod reconcile;
 pub mod retry;
@@ -28,6 +30,7 @@ use self::{
     context::Context,
     election::{Election, workers::Workers},
     index::{Index, claims::ClaimIndex, copies::Copies, keys::KeyCensus},
+    look_ups::LookUps,
     queue::{Priority, Queue, Task},
     reconcile::{handover, provider},
     watch::{kinds, records},
@@ -43,8 +46,10 @@ use crate::{
     system::Clock,
 };
 
-/// How long the first lists may take before work starts without them.
+/// How long the first lists may bring nothing before work starts without them.
 const LIST_PATIENCE: Duration = Duration::from_secs(15);
+/// So many more objects show that a list is under way.
+const LIST_PAGE: usize = 500;
 
 pub struct Options {
     pub client: kube::Client,
@@ -83,8 +88,7 @@ pub async fn run(
     for kind in Kind::inputs() {
         watch::start(&context, &kind, &mut watches);
     }
-    let listed = retry::eventually(LIST_PATIENCE, || context.index.lock().is_complete());
-    if stop.run_until_cancelled(listed).await == Some(false) {
+    if stop.run_until_cancelled(first_lists(&context)).await == Some(false) {
         tracing::warn!("some kinds cannot be listed; nothing is deleted or replaced until they can");
     }
     tracing::info!("the controller is running");
@@ -95,6 +99,17 @@ pub async fn run(
     heartbeat.abort();
     context.workers.retire().await;
     Ok(())
+}
+
+/// Whether all of them came. Checks that ran beside long lists would only slow those down.
+async fn first_lists(context: &Context) -> bool {
+    loop {
+        let size = context.index.lock().size();
+        let is_complete = retry::eventually(LIST_PATIENCE, || context.index.lock().is_complete()).await;
+        if is_complete || context.index.lock().size() < size + LIST_PAGE {
+            return is_complete;
+        }
+    }
 }
 
 async fn campaign(context: &Context) {
@@ -150,6 +165,7 @@ async fn connect(options: Options, bridge: sidecar::Client, stop: CancellationTo
         queue: Queue::new(options.concurrency),
         seen: Mutex::default(),
         copies: Copies::default(),
+        look_ups: LookUps::default(),
         changes: Mutex::default(),
         claims: ClaimIndex::default(),
         shard,

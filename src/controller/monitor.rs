@@ -54,8 +54,8 @@ impl Monitor {
     pub(super) fn count(&self, result: Option<&Result<Requeue, Error>>, took: Duration) {
         let [done, unchanged, retry, error, panic] = OUTCOMES;
         let outcome = match result {
-            Some(Ok(Requeue::Never | Requeue::After(_))) => done,
-            Some(Ok(Requeue::AsPlanned)) => unchanged,
+            Some(Ok(Requeue::Never | Requeue::After(_) | Requeue::Check(_))) => done,
+            Some(Ok(Requeue::AsPlanned | Requeue::Within(_))) => unchanged,
             Some(Ok(Requeue::BackOff(_))) => retry,
             Some(Err(_)) => error,
             None => panic,

@@ -115,6 +115,8 @@ pub struct Request {
     pub keep_deposed: bool,
     /// Only joins the change that the record announces, or withdraws it if it has not started.
     pub join_only: bool,
+    /// The call that carries out a quick create or update also checks its result, if that is quick too.
+    pub checks_result: bool,
     /// A periodic check, which gives way to other calls where the provider's rate is used up.
     pub routine: bool,
     /// Holds back, as `ChangesPending`, any change that goes beyond the plan that a person saw.

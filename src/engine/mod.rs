@@ -16,6 +16,7 @@ mod plan;
 mod reads;
 mod record;
 mod resolve;
+mod result_check;
 mod stop;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ mod verbs;
 use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
+use tokio::time::Instant;
 
 pub use self::{
     api::*,
@@ -42,6 +44,7 @@ pub use self::{
         inputs::{as_recorded, readable_view},
         write_secret::{contents as secret_contents, follows_forecasts, recorded_inputs, written_secret},
     },
+    result_check::QUICK_CHANGE,
     stop::Stop,
     verbs::{delete::rename_time_left, examine::Sighting},
 };
@@ -54,7 +57,7 @@ pub use crate::plan::reviewed::ReviewedPlan;
 use crate::{
     install::Binary,
     manifest::{Class, ProviderSpec},
-    plugin::{Borrower, Providers, Schemas},
+    plugin::{Borrower, Providers, RatePriority, Schemas},
     statefile::StateInstance,
     status::Problem,
     system::Clock,
@@ -101,8 +104,17 @@ impl Engine {
 
     /// Dropping the future never cancels a change that has started.
     pub async fn run(&self, verb: Verb, request: Request) -> Outcome {
-        let borrower = Borrower::new(request.rate_priority());
-        let pass = Pass::new(self, verb, &request, &borrower);
+        let began = Instant::now();
+        let outcome = self.pass(verb, &request, request.rate_priority()).await;
+        match request.checks_result && verb == Verb::Apply && !request.join_only && began.elapsed() < QUICK_CHANGE {
+            true => Box::pin(result_check::with_check(self, request, outcome)).await,
+            false => outcome,
+        }
+    }
+
+    async fn pass(&self, verb: Verb, request: &Request, priority: RatePriority) -> Outcome {
+        let borrower = Borrower::new(priority);
+        let pass = Pass::new(self, verb, request, &borrower);
         let mut draft = Draft::new(&pass);
         let (Ok(stop) | Err(stop)) = Box::pin(verbs::run(&pass, &mut draft)).await;
         conclude(pass, draft, stop).await

@@ -1,4 +1,4 @@
-//! What is asked of providers only once, however many readers want it: data sources and ephemeral resources.
+//! What a run asks of providers only once: data sources, ephemeral resources and the plans of creates.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::plan::rehearsal::Rehearsals;
 use crate::{
     plugin::{Diagnostic, Lease, Reply, Tenure, provider::Outcome},
     system::Clock,
@@ -20,6 +21,7 @@ const MIN_RENEWAL_PAUSE: Duration = Duration::from_millis(250);
 pub struct SharedReads {
     data: Answers<Value>,
     ephemeral: Answers<Opened>,
+    pub(super) rehearsals: Rehearsals,
     /// For each open resource: what tells its keeper to close it, and that keeper.
     keepers: Mutex<Vec<(DropGuard, JoinHandle<Vec<String>>)>>,
 }
@@ -58,6 +60,7 @@ impl SharedReads {
     pub async fn close(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         self.ephemeral.0.lock().clear();
+        self.rehearsals.clear();
         let keepers = std::mem::take(&mut *self.keepers.lock());
         for (in_use, keeper) in keepers.into_iter().rev() {
             drop(in_use);
@@ -67,8 +70,9 @@ impl SharedReads {
         warnings
     }
 
-    /// Lets each data source be read anew. The ephemeral resources stay open.
+    /// Lets each data source be read, and each create be planned, anew. The ephemeral resources stay open.
     pub fn forget_data(&self) {
+        self.rehearsals.clear();
         self.data.0.lock().clear();
     }
 

@@ -122,6 +122,12 @@ impl Manifest {
         self.status().observed_generation == self.metadata.generation
     }
 
+    /// Whether it has no status but its CRD's default, and is not being deleted.
+    pub fn is_new(&self) -> bool {
+        let mut fields = self.raw_status().as_object().into_iter().flatten();
+        fields.all(|(field, _)| field == "observedGeneration") && !self.is_deleting()
+    }
+
     /// Whether the status says that the current spec has been carried out.
     pub fn is_settled(&self) -> bool {
         self.is_observed() && self.status().reason().is_some_and(Reason::is_synced) && !self.is_deleting()

@@ -132,6 +132,10 @@ impl Host {
         Ok(PluginClient::lease(process, schemas, meta, Some(claim), borrower.clone()))
     }
 
+    pub fn max_configs(&self) -> Option<usize> {
+        self.pool.max_configs()
+    }
+
     /// Makes running applies return early, with whatever state they have.
     pub async fn interrupt(&self) {
         self.fleet.interrupt().await;

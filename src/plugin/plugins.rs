@@ -45,6 +45,10 @@ impl Providers for Plugins {
         self.host.lease(binary, setup, borrower).await
     }
 
+    fn max_configs(&self) -> Option<usize> {
+        self.host.max_configs()
+    }
+
     fn installed(&self) -> Vec<Arc<Binary>> {
         self.supply.catalog.list()
     }

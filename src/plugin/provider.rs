@@ -33,6 +33,11 @@ pub trait Providers: Send + Sync {
     /// A process for this setup, which may have to wait for room.
     async fn lease(&self, binary: &Arc<Binary>, setup: Setup, borrower: &Borrower) -> Result<Lease, PluginError>;
 
+    /// How many configurations can have a process at once, if that is limited.
+    fn max_configs(&self) -> Option<usize> {
+        None
+    }
+
     /// It may block.
     fn installed(&self) -> Vec<Arc<Binary>>;
 

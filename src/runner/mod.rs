@@ -321,6 +321,7 @@ impl Run {
             state_flags: self.context.state_flags.clone(),
             digest_key: self.context.digest_key.clone(),
             retry_now: true,
+            checks_result: true,
             shared: Some(self.context.reads.clone()),
             only_listed_types: self.context.cluster.is_some(),
             last_serial,

@@ -127,8 +127,10 @@ impl Client {
         Ok(())
     }
 
-    pub async fn instance(&self) -> Result<String, ClientError> {
-        Ok(self.bridge().get_instance(quick(pb::GetInstanceRequest {})).await?.into_inner().id)
+    /// The id of the process, and how many provider configs it can serve at once if that is limited.
+    pub async fn instance(&self) -> Result<(String, Option<usize>), ClientError> {
+        let found = self.bridge().get_instance(quick(pb::GetInstanceRequest {})).await?.into_inner();
+        Ok((found.id, found.max_configs.try_into().ok().filter(|count| *count > 0)))
     }
 
     pub async fn crds(&self, provider: &Json) -> Result<ProviderCrds, ClientError> {

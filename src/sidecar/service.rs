@@ -202,6 +202,10 @@ impl Bridge for Service {
     }
 
     async fn get_instance(&self, _: Request<pb::GetInstanceRequest>) -> Reply<pb::GetInstanceResponse> {
-        reply(pb::GetInstanceResponse { id: self.engine.instance().to_owned() })
+        let max_configs = self.engine.providers().max_configs().and_then(|count| count.try_into().ok());
+        reply(pb::GetInstanceResponse {
+            id: self.engine.instance().to_owned(),
+            max_configs: max_configs.unwrap_or_default(),
+        })
     }
 }

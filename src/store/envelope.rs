@@ -21,6 +21,7 @@ const PLAIN_FORMAT: &str = "1";
 const ENCRYPTED_FORMAT: &str = "2";
 /// A Secret holds 1 MiB.
 const PIECE: usize = 900 << 10;
+pub const SECRET_TYPE: &str = "tfbridge.dev/record";
 const KEY: &str = "record";
 const FORMAT_ANNOTATION: &str = "tfbridge.dev/format";
 const PARTS_ANNOTATION: &str = "tfbridge.dev/parts";
@@ -88,7 +89,7 @@ pub fn seal(owner: &ObjectRef, record: &[u8], labels: Labels, keys: &Keys) -> st
                 annotations,
                 ..ObjectMeta::default()
             },
-            type_: Some("tfbridge.dev/record".into()),
+            type_: Some(SECRET_TYPE.into()),
             data: Some([(KEY.into(), ByteString(piece.into()))].into()),
             ..Secret::default()
         }

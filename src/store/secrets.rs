@@ -1,4 +1,4 @@
-//! The records, in the state namespace. No change goes by a copy: a stale one could make an object twice.
+//! The records, in the state namespace. Each write is a compare-and-swap: a stale record could make an object twice.
 
 use std::collections::BTreeMap;
 
@@ -208,6 +208,8 @@ impl Records {
             Some(old) => {
                 let mut swap = head.clone();
                 swap.metadata.resource_version = Some(old.version.clone());
+                // One empty entry turns off the tracking of fields, which takes a quarter of the write's time.
+                swap.metadata.managed_fields = Some(vec![Default::default()]);
                 self.secrets.replace(&swap).await
             }
             None => self.secrets.create(&head).await,

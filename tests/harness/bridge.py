@@ -25,7 +25,7 @@ class Bridge(Scratch):
         self, plane: ControlPlane | None = None, plugins: Iterable[Path] = PLUGINS, state_namespace: str = "tfbridge"
     ) -> None:
         super().__init__()
-        self.plane, self.state_namespace = plane, state_namespace
+        self.plane, self.state_namespace, self.binary = plane, state_namespace, BINARY
         self.socket = self.folder / "bridge.sock"
         self.address = f"unix://{self.socket}"
         self.flags = [*plugin_flags(plugins), "--cache-dir", str(CACHE)]
@@ -39,7 +39,7 @@ class Bridge(Scratch):
         self.start_controller(*controller_flags)
 
     def start_sidecar(self, *flags: object) -> None:
-        command = BINARY, "serve", "--listen", self.address, *self.flags, *flags
+        command = self.binary, "serve", "--listen", self.address, *self.flags, *flags
         self.sidecar = self.spawn("sidecar", *command, env=os.environ | self.env)
         self.sidecar.until("the sidecar to listen", lambda: listening(self.socket))
 
@@ -50,7 +50,7 @@ class Bridge(Scratch):
         if not hasattr(self, "controller"):
             self.plane.namespace(self.state_namespace)
         engine = self.flags if embedded else ["--bridge", self.address]
-        command = BINARY, "controller", "--state-namespace", self.state_namespace, *engine, *flags
+        command = self.binary, "controller", "--state-namespace", self.state_namespace, *engine, *flags
         env = os.environ | self.env | {"KUBECONFIG": str(kubeconfig or self.plane.kubeconfig)}
         self.controller = self.spawn("controller", *command, env=env)
 

@@ -1,7 +1,9 @@
 """A real Kubernetes control plane, with no nodes."""
 
 import json
+import re
 import secrets
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from harness.process import Process, Scratch, run, wait
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 CONTROLLERS = ["namespace", "garbagecollector", "clusterrole-aggregation"]
 WORKLOAD_CONTROLLERS = ["deployment", "replicaset", "disruption", "serviceaccount", "root-ca-cert-publisher"]
+REQUESTS = re.compile(r'apiserver_request_total\{.*,resource="(\w+)".*verb="(\w+)".*\} (\S+)')
 USUAL_PROVIDERS = {*VERSIONS, "fake", "terraform"}
 
 
@@ -131,6 +134,17 @@ class ControlPlane(Scratch, KubeApi):
         """The Secrets that hold the records of a namespace."""
         path = f"/api/v1/namespaces/{state_namespace}/secrets?labelSelector=tfbridge.dev/namespace%3D{namespace}"
         return [{"apiVersion": "v1", "kind": "Secret", **item} for item in self.request("GET", path)["items"]]
+
+    def requests(self) -> Counter[tuple[str, str]]:
+        """How many the API server has had so far, by "reads" or "writes" and by resource.
+
+        Leases are left out: they are renewed whatever a controller does, and the API server has its own.
+        """
+        counts: Counter[tuple[str, str]] = Counter()
+        for resource, verb, count in REQUESTS.findall(self.request("GET", "/metrics")):
+            if resource != "leases" and verb not in ("LIST", "WATCH"):
+                counts["reads" if verb == "GET" else "writes", resource] += int(float(count))
+        return counts
 
     def clear(self) -> None:
         """Removes tfbridge's objects, records and CRDs, but for the usual Providers. No controller may be running."""

@@ -9,7 +9,7 @@ from harness.lab import BIN, provider_binary
 from harness.objects import Json
 from harness.process import Scratch, run
 
-PROVIDERS = ("aws", "google", "kubernetes", "local", "postgresql", "random", "time", "tls")
+PROVIDERS = ("aws", "google", "kubernetes", "local", "null", "postgresql", "random", "time", "tls")
 
 
 class Tofu(Scratch):

@@ -27,6 +27,7 @@ pub struct Workers {
     /// `None` for a controller that runs alone.
     leases: Option<Leases>,
     own: Mutex<String>,
+    max_configs: Mutex<Option<usize>>,
     /// The worker whose Lease was last renewed, and when.
     announced: tokio::sync::Mutex<Option<(String, Instant)>>,
     /// The worker of each unfinished record, as last seen.
@@ -45,6 +46,7 @@ impl Workers {
             shard,
             leases,
             own: Mutex::default(),
+            max_configs: Mutex::default(),
             announced: Default::default(),
             unfinished: Mutex::default(),
         }
@@ -55,13 +57,20 @@ impl Workers {
         self.own.lock().clone()
     }
 
+    /// How many provider configs the sidecar can serve at once, as last heard from it.
+    pub fn max_configs(&self) -> Option<usize> {
+        *self.max_configs.lock()
+    }
+
     fn holder(&self, leases: &Leases) -> String {
         format!("{}/{}", self.shard, leases.identity)
     }
 
     /// Asks the sidecar who it is, and makes sure of its Lease. Comes before each intent is stored.
     pub async fn announce(&self) -> Result<(), Error> {
-        let worker = envelope::digest(format!("{}/{}", self.shard, self.bridge.instance().await?));
+        let (instance, max_configs) = self.bridge.instance().await?;
+        let worker = envelope::digest(format!("{}/{instance}", self.shard));
+        *self.max_configs.lock() = max_configs;
         self.own.lock().clone_from(&worker);
         let Some(leases) = &self.leases else { return Ok(()) };
         let mut announced = self.announced.lock().await;

@@ -21,6 +21,7 @@ const MAX_BYTES: usize = 64 << 20;
 const MAX_COPY_BYTES: usize = 64 << 10;
 
 /// What the last provider round was based on. A wake-up that changes none of it needs no other.
+/// A Module and an instance keep only `inputs`, for what their last step took in.
 pub struct Seen {
     pub inputs: u64,
     pub record: Option<String>,
@@ -92,6 +93,10 @@ impl Copies {
 
     pub fn knows_record(&self, secret: &str) -> bool {
         self.record_versions.lock().contains_key(secret)
+    }
+
+    pub fn has_record(&self, owner: &ObjectRef) -> bool {
+        self.knows_record(&envelope::head_name(owner))
     }
 
     /// For when the records are listed anew, because events were missed.

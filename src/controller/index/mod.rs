@@ -9,6 +9,7 @@ pub mod failures;
 pub mod families;
 pub mod keys;
 pub mod modules;
+mod newcomers;
 mod sharing;
 
 use std::{
@@ -19,7 +20,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use self::{failures::Failures, families::Families};
+use self::{failures::Failures, families::Families, newcomers::Standing};
 use super::{
     election::shard::{self, Selector},
     queue::{Priority, Task},
@@ -42,6 +43,7 @@ struct Entry {
     /// Its labels put it in this shard. Only those of a resource or an instance count.
     selected: bool,
     settled: bool,
+    standing: Standing,
     reason: Option<Reason>,
     shows_a_login: bool,
     /// In the order of [`DRIFT_STATES`].
@@ -56,6 +58,8 @@ pub struct Index {
     pub dependencies: Dependencies,
     pub families: Families,
     pub failures: Failures,
+    /// How many of this shard's resources each provider config has.
+    config_users: HashMap<ObjectRef, usize>,
     /// The resources whose records say that they are deleting their readers.
     evicting: HashSet<ObjectRef>,
     /// The resources that wait for their readers, or whose waiting plan lists them.
@@ -95,6 +99,7 @@ impl Index {
             dependencies: Dependencies::default(),
             families: Families::default(),
             failures: Failures::default(),
+            config_users: HashMap::new(),
             evicting: HashSet::new(),
             waiting: HashSet::new(),
             unlisted: [CRD_WATCH, RECORD_WATCH].map(|watch| (watch.to_owned(), Instant::now())).into(),
@@ -116,6 +121,11 @@ impl Index {
     /// A watch whose first list is overdue.
     pub fn overdue(&self, patience: Duration) -> Option<String> {
         self.unlisted.iter().filter(|(_, since)| since.elapsed() > patience).map(|(watch, _)| watch).min().cloned()
+    }
+
+    /// Grows while lists are coming in.
+    pub fn size(&self) -> usize {
+        self.entries.len()
     }
 
     /// Until then, the absence of a reader means nothing.
@@ -147,6 +157,7 @@ impl Index {
             has_finalizer: object.has_finalizer(&self.in_use_finalizer),
             selected: !key.has_record() || self.selector.matches(&object.metadata.labels),
             settled,
+            standing: Standing::of(object),
             reason: object.status().reason(),
             shows_a_login: class == Class::Resource && failures::shows_a_login(object.status()),
             drift: [
@@ -177,6 +188,9 @@ impl Index {
             if self.evicting.contains(key) {
                 wakes.extend(reconcile(self.dependencies.downstream(key), Priority::Urgent));
             }
+        } else if self.evicting.contains(key) && self.dependencies.guests(key).next().is_some() {
+            // Its own namespace's readers wait for those of others, and only its message tells that one has gone.
+            wakes.extend(reconcile(self.dependencies.downstream(key), Priority::Urgent));
         }
         if can_be_in_use(key) && (entry.has_finalizer || self.is_in_use(key)) {
             wakes.push((Task::InUse(key.clone()), Priority::Urgent));
@@ -267,10 +281,19 @@ impl Index {
         self.entries.get(key).map(|entry| entry.version)
     }
 
+    /// Its [`meta::request_fingerprint`].
+    pub fn request(&self, key: &ObjectRef) -> Option<u64> {
+        self.entries.get(key).map(|entry| entry.request)
+    }
+
     /// The provider config that a task's calls go through.
     pub fn config_of(&self, task: &Task) -> Option<ObjectRef> {
         let Task::Reconcile(key) = task else { return None };
         config_among(self.dependencies.named(key), key).cloned()
+    }
+
+    pub fn configs_in_use(&self) -> usize {
+        self.config_users.len()
     }
 
     /// Takes in what a resource is about to be, and wakes the provider configs whose status would change with that.
@@ -284,6 +307,12 @@ impl Index {
         let new = next.and_then(|(_, needs, _)| config_among(&needs.named, key));
         let showed = was.is_some_and(|entry| entry.shows_a_login);
         let has_turned = old != new || next.is_some_and(|(_, _, entry)| entry.shows_a_login != showed);
+        if old != new {
+            new.into_iter().for_each(|config| *self.config_users.entry(config.clone()).or_default() += 1);
+            if let Some((config, users)) = old.and_then(|config| self.config_users.remove_entry(config)) {
+                self.config_users.extend((users > 1).then(|| (config, users - 1)));
+            }
+        }
         let mut wakes = Wakes::new();
         for (config, status) in [(old.filter(|_| old != new), None), (new, next.map(|(status, ..)| status))] {
             let is_changed =
@@ -306,7 +335,7 @@ impl Index {
             Some(if supplier.has_status() { entry.content } else { entry.version })
         };
         let suppliers = self.dependencies.suppliers(key).filter(|supplier| can_be_in_use(supplier));
-        meta::fingerprint((self.entries.get(key).map(|entry| entry.request), Vec::from_iter(suppliers.map(basis))))
+        meta::fingerprint((self.request(key), Vec::from_iter(suppliers.map(basis))))
     }
 
     /// What the engine looked up besides what the spec names.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Entry, Index, Wakes, reconcile};
 use crate::{
+    cluster::meta,
     controller::queue::{Priority, Task},
     manifest::{Class, Manifest, ObjectRef},
     schema::names,
@@ -34,6 +35,12 @@ impl Index {
 
     pub fn instances_of(&self, module: &ObjectRef) -> impl Iterator<Item = &ObjectRef> + use<'_> {
         self.instances_of_kind(self.entries.get(module).and_then(|entry| served_kind(entry.object.as_ref()?)))
+    }
+
+    /// Changes with what the user asks of the instance, and with its Module.
+    pub fn instance_fingerprint(&self, key: &ObjectRef) -> u64 {
+        let module = self.module_serving(&key.kind).map(|module| meta::content_fingerprint(module));
+        meta::fingerprint((self.request(key), module))
     }
 
     pub fn awaits_approval(&self, key: &ObjectRef) -> bool {

@@ -72,6 +72,14 @@ impl ConcurrencyLimits {
         (!has_its_share && (tasks.slow == 0 || self.lagging < self.quarters(2))).then_some(tasks.running)
     }
 
+    pub fn is_running(&self, config: &Config) -> bool {
+        self.by_config.contains_key(config)
+    }
+
+    pub fn has_slow(&self, config: &Config) -> bool {
+        self.by_config.get(config).is_some_and(|tasks| tasks.slow > 0)
+    }
+
     pub fn take(&mut self, priority: Priority, config: Config, now: Instant) -> Ticket {
         let tasks = self.by_config.entry(config.clone()).or_default();
         tasks.running += 1;

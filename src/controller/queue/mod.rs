@@ -3,6 +3,7 @@
 pub mod limits;
 pub mod lines;
 pub mod schedule;
+mod turns;
 
 use std::{hash::Hash, sync::Arc};
 
@@ -75,8 +76,17 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
+    /// Takes in how many provider configs are in use, and how many can have a process at once.
+    pub fn fit_turns(&self, configs: usize, places: Option<usize>) {
+        self.schedule.lock().turns.fit(configs, places);
+    }
+
     pub fn is_stirring(&self, task: &K) -> bool {
         self.schedule.lock().is_stirring(task)
+    }
+
+    pub fn is_advancing(&self, task: &K) -> bool {
+        self.schedule.lock().is_advancing(task)
     }
 
     pub fn depth(&self) -> usize {

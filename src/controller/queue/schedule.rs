@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     limits::{ConcurrencyLimits, Config, Ticket},
     lines::FairQueue,
+    turns::Turns,
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -33,6 +34,10 @@ pub enum Priority {
 pub enum Requeue {
     Never,
     After(Duration),
+    /// For its next drift check, which may come sooner to go with the others of its provider config.
+    Check(Duration),
+    /// After this time, or at the earlier timer if that comes first.
+    Within(Duration),
     /// With a delay that doubles up to this limit.
     BackOff(Duration),
     /// The wake-up was needless: the earlier timer stands.
@@ -61,6 +66,8 @@ struct Slot {
     line: Option<(Priority, Config)>,
     due: bool,
     timer: Option<Instant>,
+    /// Its timer is that of a retry, which must not wait for its config's turn.
+    skips_turns: bool,
     failures: u32,
 }
 
@@ -76,6 +83,7 @@ pub struct Schedule<K> {
     queues: [FairQueue<K>; 2],
     timers: BTreeSet<(Instant, K)>,
     pub limits: ConcurrencyLimits,
+    pub turns: Turns,
     first_tick: Instant,
     /// By priority, the tasks that are running, in the order of their start.
     running: [BTreeSet<(Instant, K)>; 2],
@@ -89,6 +97,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             queues: Default::default(),
             timers: BTreeSet::new(),
             limits: ConcurrencyLimits::new(limits),
+            turns: Turns::default(),
             first_tick: Instant::now(),
             running: Default::default(),
         }
@@ -108,16 +117,22 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
 
     pub fn take(&mut self, now: Instant, config_of: impl Fn(&K) -> Config) -> Option<WorkItem<K>> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
-            let slot = self.timers.pop_first().map(|(_, task)| self.enqueue(task, Priority::Routine))?;
+            let (_, task) = self.timers.pop_first()?;
+            let skips_turns = self.slots.get(&task).is_some_and(|slot| slot.skips_turns);
+            let slot = self.enqueue(task, if skips_turns { Priority::Urgent } else { Priority::Routine });
             (slot.due, slot.timer) = (true, None);
         }
         self.line_up(config_of);
         self.limits.free_slow(now);
+        self.end_turns(now);
         for priority in [Priority::Urgent, Priority::Routine] {
             while let Some((config, task)) = self.pop(priority, now) {
                 let Some(slot) = self.slots.get_mut(&task) else { continue };
                 if slot.line.take_if(|line| (line.0, &line.1) == (priority, &config)).is_some() {
                     let ticket = self.limits.take(priority, config.clone(), now);
+                    if let (Priority::Routine, Some(config)) = (priority, &config) {
+                        self.turns.note_start(config, now);
+                    }
                     self.running[priority as usize].insert((now, task.clone()));
                     (slot.running, slot.waiting) = (true, None);
                     let (due, failures) = (std::mem::take(&mut slot.due), slot.failures);
@@ -126,6 +141,14 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             }
         }
         None
+    }
+
+    fn end_turns(&mut self, now: Instant) {
+        let checks = &mut self.queues[Priority::Routine as usize];
+        let has_work = |config: &Config| checks.has_line(config) || self.limits.is_running(config);
+        for config in self.turns.end(now, |config| has_work(&Some(config.clone()))) {
+            checks.send_back(Some(config));
+        }
     }
 
     fn line_up(&mut self, config_of: impl Fn(&K) -> Config) {
@@ -142,7 +165,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
 
     /// When [`Self::take`] may have a task although nothing else has happened.
     pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
-        [self.timers.first().map(|(at, _)| *at), self.right_of_way(now), self.limits.next_slow()]
+        [self.timers.first().map(|(at, _)| *at), self.right_of_way(now), self.limits.next_slow(), self.turns.next_end()]
             .into_iter()
             .flatten()
             .min()
@@ -152,6 +175,12 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     pub fn is_stirring(&self, task: &K) -> bool {
         self.slots.get(task).is_some_and(|slot| slot.waiting == Some(Priority::Urgent))
             || self.running[Priority::Urgent as usize].iter().any(|(_, running)| running == task)
+    }
+
+    /// Whether it stands in line for a change, behind no task that is slow.
+    pub fn is_advancing(&self, task: &K) -> bool {
+        let line = self.slots.get(task).and_then(|slot| slot.line.as_ref());
+        line.is_some_and(|(priority, config)| *priority == Priority::Urgent && !self.limits.has_slow(config))
     }
 
     pub fn depth(&self) -> usize {
@@ -177,7 +206,11 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         if !self.limits.is_open(priority) || priority == Priority::Routine && self.holds_checks_back(now) {
             return None;
         }
-        self.queues[priority as usize].pop(|config| self.limits.admission(config, priority))
+        let (queue, load) = (&mut self.queues[priority as usize], |it: &Config| self.limits.admission(it, priority));
+        match self.turns.admitted().filter(|_| priority == Priority::Routine) {
+            Some(configs) => queue.pop_among(configs.cloned().map(Some).chain([None]), load),
+            None => queue.pop(load),
+        }
     }
 
     fn end_of(&self, wait: Duration, now: Instant) -> Instant {
@@ -186,8 +219,14 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         if wait.mul_f64(JITTER) >= TICK { end - past_tick } else { end }
     }
 
+    fn end_of_interval(&self, config: &Config, interval: Duration, now: Instant) -> Instant {
+        let gathered = config.as_ref().and_then(|config| self.turns.wait(config, interval, now - self.first_tick));
+        gathered.map_or_else(|| self.end_of(interval, now), |wait| now + wait)
+    }
+
     pub fn finish(&mut self, item: WorkItem<K>, requeue: Requeue, now: Instant) {
         self.running[item.priority as usize].remove(&(item.started, item.task.clone()));
+        item.config.iter().for_each(|config| self.turns.note_finish(config, now));
         let Some(mut slot) = self.slots.remove(&item.task) else { return };
         slot.running = false;
         if requeue != Requeue::AsPlanned {
@@ -196,13 +235,19 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             }
             // After a change, the earlier failures say little.
             let earlier = if item.due { slot.failures } else { 0 };
-            let (delay, failures) = match requeue {
-                Requeue::After(delay) => (Some(delay), 0),
-                Requeue::BackOff(limit) => (Some(back_off(earlier, limit)), earlier.saturating_add(1)),
+            (slot.timer, slot.failures) = match requeue {
+                Requeue::After(delay) => (Some(self.end_of(delay, now)), 0),
+                Requeue::Check(interval) => (Some(self.end_of_interval(&item.config, interval, now)), 0),
+                // A timer that ran out during the run has only set `due`.
+                Requeue::Within(_) if slot.due => (Some(now), slot.failures),
+                Requeue::Within(delay) => (slot.timer.into_iter().chain([now + delay]).min(), slot.failures),
+                Requeue::BackOff(limit) => {
+                    (Some(self.end_of(back_off(earlier, limit), now)), earlier.saturating_add(1))
+                }
                 Requeue::Never | Requeue::AsPlanned => (None, 0),
             };
-            slot.timer = delay.map(|delay| self.end_of(delay, now));
-            (slot.failures, slot.due) = (failures, false);
+            let retry = slot.timer.filter(|_| item.config.is_some() && !matches!(requeue, Requeue::Check(_)));
+            (slot.due, slot.skips_turns) = (false, retry.is_some_and(|at| self.turns.would_hold_up(at - now)));
             self.timers.extend(slot.timer.map(|at| (at, item.task.clone())));
         }
         self.woken.extend(slot.waiting.map(|_| item.task.clone()));
@@ -261,6 +306,17 @@ mod tests {
         assert!(!item.due);
         schedule.finish(item, Requeue::AsPlanned, now + MINUTE / 2);
         assert_eq!(schedule.take(now + MINUTE / 2, |_| None), None);
+        assert!(schedule.take(now + MINUTE, |_| None).unwrap().due);
+    }
+
+    #[test]
+    fn a_task_that_is_put_off_again_and_again_still_runs_in_time() {
+        let now = Instant::now();
+        let (mut schedule, item) = running("a", now);
+        schedule.finish(item, Requeue::Within(MINUTE), now);
+        schedule.wake("a", Priority::Urgent);
+        let item = schedule.take(now + MINUTE / 2, |_| None).unwrap();
+        schedule.finish(item, Requeue::Within(MINUTE), now + MINUTE / 2);
         assert!(schedule.take(now + MINUTE, |_| None).unwrap().due);
     }
 

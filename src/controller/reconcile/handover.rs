@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 
-use super::{inquiry::Inquiry, persist, report};
+use super::{inquiry::Inquiry, persist, report, slow};
 use crate::{
     controller::{context::Context, error::Error, queue::Requeue},
     engine::{Request, Verb},
@@ -42,8 +42,9 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error
     let manifest = context.cluster.get(key).await?.unwrap_or_else(bare);
     let mut request = Request { manifest, record: Some(own.record.clone()), join_only: true, ..Request::default() };
     let mut inquiry = Inquiry::default();
+    let mut object = request.manifest.clone();
     let outcome = loop {
-        let outcome = context.bridge.run(Verb::Apply, &request).await?;
+        let outcome = slow::see_through(context, &mut object, None, context.bridge.run(Verb::Apply, &request)).await?;
         if !inquiry.finds_holders(context, key, &mut request, &outcome).await? {
             break outcome;
         }
@@ -53,7 +54,7 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error
     persist::outcome(context, key, &mut stored, &outcome, true).await?;
     report::effects(context, &request.manifest, &outcome).await;
     if outcome.operation.is_some() && stored.is_some() {
-        report::status(context, &request.manifest, outcome.status).await?;
+        report::status(context, &object, outcome.status).await?;
     }
     persist::release(context, key, &mut stored).await?;
     // This replica may be the owner again by now.

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 
 use super::{in_use, module, sharing};
 use crate::{
-    cluster::meta,
+    cluster::{ApiError, meta},
     controller::{context::Context, error::Error, index::is_kept_whole},
     engine::{Related, Request, Verb},
     manifest::{Class, Manifest, ObjectRef, module::INSTANCE_LABEL},
@@ -80,6 +80,7 @@ impl Inputs {
             keep_deposed: may_be_read,
             wants_forecast: may_be_read,
             only_listed_types: true,
+            checks_result: true,
             digest_key: context.digest_key.clone(),
             ..Request::default()
         };
@@ -105,13 +106,18 @@ async fn look_up(context: &Context, key: &ObjectRef, source: Source) -> Result<O
             return Ok(object.map(|object| Related { object, ..Related::default() }));
         }
     }
+    Ok(context.look_ups.share(key, read(context, key)).await?)
+}
+
+async fn read(context: &Context, key: &ObjectRef) -> Result<Option<Related>, ApiError> {
     let Some(object) = context.cluster.get(key).await? else { return Ok(None) };
     // The status comes first, so that the record is never older than it.
     let record = match key.has_record() {
         true => match context.records.read(key).await {
             // Its own status says so, and without a record its readers wait.
             Err(secrets::Error::Unreadable(_)) => None,
-            stored => stored?.map(|stored| stored.record),
+            Err(secrets::Error::Api(error)) => return Err(error),
+            Ok(stored) => stored.map(|stored| stored.record),
         },
         false => None,
     };

@@ -50,7 +50,7 @@ async fn foresee(
     Ok(Some((key, reader, forecast)))
 }
 
-/// The first reader, direct or not, that may still use the old object.
+/// A reader, direct or not, that may still use the old object.
 pub async fn unmoved_reader(
     context: &Context,
     source: &Manifest,
@@ -62,7 +62,10 @@ pub async fn unmoved_reader(
         BTreeSet::from_iter([dependencies.blocking_readers(key), dependencies.standing_downstream(key)].concat())
     };
     readers.retain(ObjectRef::has_record);
-    for reader in readers {
+    // Starting from the first each time would plan those that have moved again for each one that follows.
+    let last_awaited = source.status().waiting_for.first().map(ObjectRef::from);
+    let from_there = last_awaited.map(|reader| readers.split_off(&reader)).unwrap_or_default();
+    for reader in from_there.into_iter().chain(readers) {
         if !has_moved(context, &reader, source, old_names).await? {
             return Ok(Some(reader));
         }

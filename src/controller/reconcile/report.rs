@@ -91,7 +91,8 @@ pub async fn moved(context: &Context, object: &Manifest, source: &ObjectRef) {
     audit::publish(context, object, &AuditEntry::of_move(context.clock.now(), source.seen_from(&object.id))).await;
 }
 
-fn interim(context: &Context, object: &Manifest, reason: Reason, message: &str) -> Status {
+/// The status that the object has, with another reason.
+pub fn interim(context: &Context, object: &Manifest, reason: Reason, message: &str) -> Status {
     let (observed_generation, now) = (object.metadata.generation, context.clock.now_text());
     let mut status = Status { observed_generation, problems: Vec::new(), plan: None, ..Status::clone(object.status()) };
     if status.condition(ConditionType::Ready).is_none() {

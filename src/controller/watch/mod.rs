@@ -23,6 +23,7 @@ use super::{context::Context, queue::Priority};
 use crate::{
     cluster::{Kind, decode, trim},
     manifest::{Manifest, ObjectRef},
+    store::envelope::SECRET_TYPE,
     telemetry::causes,
 };
 
@@ -140,7 +141,12 @@ impl Watch {
             Some(namespace) => Api::<K>::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
-        let mut events = events(api, watcher::Config::default(), self.name.clone());
+        let mut config = watcher::Config::default();
+        if self.kind.group.is_empty() && self.kind.kind == "Secret" {
+            // Records have a watch of their own, and may be most of all Secrets.
+            config = config.fields(&format!("type!={SECRET_TYPE}"));
+        }
+        let mut events = events(api, config, self.name.clone());
         let mut listed = HashSet::new();
         while let Some(event) = events.next().await {
             match event {

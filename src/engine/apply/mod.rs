@@ -91,7 +91,8 @@ pub async fn follow_intent(pass: &Pass<'_>, record: &mut Record, notes: &mut Not
         record.lose_result(None);
         if !record.create_is_lost() {
             notes.audit.extend(record.note_result(AuditResult::Unknown));
-        } else if pass.manifest.status().reason() == Some(Reason::Applying) {
+        } else if pass.manifest.status().reason() == Some(Reason::Applying) || pass.last_serial().is_none() {
+            // Only once: the status that follows has another reason, and the record's serial.
             notes.audit.extend(record.pending_entry().cloned());
         }
         return Ok(None);

@@ -4,6 +4,7 @@ pub mod approval;
 pub mod forecast;
 pub mod guards;
 mod ownership;
+pub mod rehearsal;
 
 use super::{
     observe::{Observed, marked},
@@ -119,7 +120,10 @@ async fn plan_create(
 ) -> Step<Proposal> {
     let block = target.block();
     let config = block.fill_absent(desired.written.clone());
-    let planned = plan(pass, target, &ResourceState::default(), &config, notes).await?.instance;
+    let planned = match desired.rehearsed.clone() {
+        Some(planned) => planned,
+        None => plan(pass, target, &ResourceState::default(), &config, notes).await?.instance,
+    };
     let view = marked(block, &planned.state, &desired.view, &mut notes.secrets);
     let (action, before, view) = match old {
         Some(old) => (Action::Replace, old.view.clone(), view.marked_as_before(&old.view)),

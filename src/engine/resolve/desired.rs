@@ -16,7 +16,7 @@ use crate::{
         ignore::Ignored,
         triggers::{self, Fired},
     },
-    plugin::Lease,
+    plugin::{Lease, ResourceState},
     schema::{Block, ResourceSchema},
     status::{FOR_PROVIDER, Problem, ProblemReason, Reason},
     system::blocking,
@@ -40,6 +40,8 @@ pub struct DesiredConfig {
     pub problems: Vec<Problem>,
     /// The input that is waited for.
     pub blocked: Option<Stop>,
+    /// The new object, if this run has just validated and planned its create.
+    pub rehearsed: Option<ResourceState>,
 }
 
 impl DesiredConfig {
@@ -108,6 +110,7 @@ pub async fn evaluate(pass: &Pass<'_>, block: &Block, record: &mut Record, notes
         triggers,
         problems: problems.into_iter().chain(keys).flatten().collect(),
         blocked: inputs.blocked,
+        rehearsed: None,
     }
 }
 

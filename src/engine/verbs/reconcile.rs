@@ -19,7 +19,7 @@ use crate::{
         plan::{
             Proposal,
             approval::{self, Plan},
-            forecast, plan_destroy, propose,
+            forecast, plan_destroy, propose, rehearsal,
         },
         record::Record,
         resolve::{
@@ -44,6 +44,8 @@ use crate::{
 struct Situation {
     target: Target,
     desired: DesiredConfig,
+    /// The provider's validation had nothing to say.
+    is_silent: bool,
     observed: Option<Observed>,
     proposal: Proposal,
 }
@@ -57,7 +59,7 @@ pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let provider = provider::find(pass, &config, notes).await?;
     let schema = resource_schema(pass, &provider, record, notes)?;
     refuse_unlisted_type(pass, &provider, record)?;
-    let desired = desired::evaluate(pass, &schema.state.block, record, notes).await;
+    let mut desired = desired::evaluate(pass, &schema.state.block, record, notes).await;
     if let Some(stop) = &desired.blocked {
         return Err(desired.invalid_or(stop.clone()));
     }
@@ -74,7 +76,10 @@ pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let target = Target::new(pass, schema, connection, notes).await.map_err(|stop| desired.invalid_or(stop))?;
     let digest = desired::validation_digest(record, &target, &desired);
     let was_valid = digest.is_some() && digest == *record.validated();
-    let is_silent = was_valid || desired::validate(pass, &target.lease, &target.schema, &desired, notes).await?;
+    desired.rehearsed = rehearsal::take(pass, &target, &desired);
+    let mut is_silent = was_valid
+        || desired.rehearsed.is_some()
+        || desired::validate(pass, &target.lease, &target.schema, &desired, notes).await?;
     let (observed, conflict) = observe(pass, &target, &desired, draft).await?;
     let (observed, mut proposal) = choose_object(pass, &target, &desired, observed, conflict, draft).await?;
     if draft.findings.done == Some(Done::Imported) {
@@ -88,9 +93,12 @@ pub async fn reconcile(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     } else if was_valid {
         // A validation may depend on the date or on a file, so no change goes by an old one.
         draft.record.note_validated(None);
-        desired::validate(pass, &target.lease, &target.schema, &desired, &mut draft.notes).await?;
+        is_silent = desired::validate(pass, &target.lease, &target.schema, &desired, &mut draft.notes).await?;
     }
-    decide(pass, Situation { target, desired, observed, proposal }, draft).await
+    if proposal.action == Action::Create && is_silent && draft.notes.warnings.is_empty() {
+        rehearsal::keep(pass, &target, &desired, &proposal.call.planned);
+    }
+    decide(pass, Situation { target, desired, is_silent, observed, proposal }, draft).await
 }
 
 /// A resource that is being deleted may have lost its finalizer already, and nothing would then delete the object.
@@ -202,7 +210,7 @@ async fn choose_object(
 }
 
 async fn decide(pass: &Pass<'_>, situation: Situation, draft: &mut Draft) -> Step<Stop> {
-    let Situation { target, desired, observed, proposal } = &situation;
+    let Situation { target, desired, observed, proposal, .. } = &situation;
     let (Draft { record, notes, findings, .. }, action) = (&mut *draft, proposal.action);
     eviction::review(pass, action, desired, record);
     let (facts, is_evicting) = (approval::facts(pass, record, target), record.eviction().is_some());
@@ -286,7 +294,10 @@ async fn carry_out(
     grounds: (bool, AuditEntry),
     Draft { record, notes, .. }: &mut Draft,
 ) -> Step<Stop> {
-    let Situation { target, desired: DesiredConfig { applied, view: config, .. }, observed, proposal } = situation;
+    let Situation { target, desired, is_silent, observed, proposal } = situation;
+    record.ensure_key();
+    let validated = desired::validation_digest(record, &target, &desired).filter(|_| is_silent);
+    let DesiredConfig { applied, view: config, .. } = desired;
     let is_tainted = record.present().is_some_and(|object| object.tainted);
     let step = match (proposal.action, observed) {
         (Action::Update, _) => (proposal.call, Change::Update { applied, config }),
@@ -300,5 +311,11 @@ async fn carry_out(
         (Action::Replace, _) => (proposal.call, Change::Create { applied, config, old: Old::Depose }),
         _ => (proposal.call, Change::Create { applied, config, old: Old::Gone }),
     };
-    apply::prepare(pass, &target, step, grounds, record, notes)
+    // Only the result keeps it, for its check. In an intent it would give whoever finds the create lost something to
+    // write, and the result could then no longer be stored.
+    let earlier = record.validated().clone();
+    record.note_validated(validated);
+    let prepared = apply::prepare(pass, &target, step, grounds, record, notes);
+    record.note_validated(earlier);
+    prepared
 }

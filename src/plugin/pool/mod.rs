@@ -29,9 +29,10 @@ use super::{
         permits::{ProcessPermit, ProcessPermits, Rank, Reputation, Shortage},
     },
 };
-use crate::{install::Binary, manifest::ObjectRef};
+use crate::{claim::Rules, install::Binary, manifest::ObjectRef};
 
-const IMPORT_IDLE: Duration = Duration::from_secs(5);
+/// Imports and validations come in bursts, and their process takes as much memory as any other.
+const SIDE_IDLE: Duration = Duration::from_secs(5);
 /// Live processes for one key. A failed call gets a process replaced, and the old one runs on for its slowest call.
 /// So without a limit, one object that keeps failing would pile them up.
 const MAX_GENERATIONS: usize = 3;
@@ -110,6 +111,11 @@ impl Pool {
         Self { limits, permits: ProcessPermits::new(limits.processes), entries, holders, probation }
     }
 
+    /// The last permit is for side processes.
+    pub fn max_configs(&self) -> Option<usize> {
+        self.limits.processes.map(|count| count - 1)
+    }
+
     /// Notes which settings a provider config has now, and lets go of those that it was the last to have.
     pub fn assign(&self, owner: &ObjectRef, key: &Key) {
         let mut entries = self.entries.lock();
@@ -133,9 +139,10 @@ impl Pool {
         }
     }
 
-    /// Returns when the rate allows one more pass.
+    /// Returns when the rate allows one more pass. It spares a cloud's quota, which a logical provider does not use.
     pub async fn pace(&self, key: &Key, priority: RatePriority) {
-        let (Some(rate), Rank::Main) = (self.limits.rate, key.rank()) else { return };
+        let rate = self.limits.rate.filter(|_| !Rules::of(&key.binary.name).logical);
+        let (Some(rate), Rank::Main) = (rate, key.rank()) else { return };
         let wait = self.entries.lock().entry(key.clone()).or_default().pace.book(rate, priority, Instant::now());
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
@@ -209,8 +216,7 @@ impl Pool {
             }
         }
         entries.retain(|key, entry| {
-            let allowed =
-                if key.purpose == Purpose::Import { self.limits.idle.min(IMPORT_IDLE) } else { self.limits.idle };
+            let allowed = if key.rank() == Rank::Side { self.limits.idle.min(SIDE_IDLE) } else { self.limits.idle };
             entry.idle().is_none_or(|idle| idle < allowed) || entry.resting().is_some()
         });
     }

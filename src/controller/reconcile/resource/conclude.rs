@@ -1,5 +1,7 @@
 //! Publishes the outcome of the last call, and says when to look again.
 
+use serde_json::json;
+
 use super::{Flow, Reconciliation};
 use crate::{
     cluster::meta::FINALIZER,
@@ -43,7 +45,8 @@ impl Reconciliation<'_> {
             Next::Wait(_) if sharing::awaits_another_shard(context, self.key, &outcome.status) => {
                 Requeue::BackOff(SHORT_BACK_OFF)
             }
-            Next::Wait(interval) => Requeue::After(interval),
+            Next::Wait(wait) if wait == object.spec.lifecycle.interval() => Requeue::Check(wait),
+            Next::Wait(wait) => Requeue::After(wait),
             Next::Retry | Next::Continue => Requeue::BackOff(LONG_BACK_OFF),
         };
         let mut status = outcome.status;
@@ -70,9 +73,11 @@ impl Reconciliation<'_> {
             requeue = Requeue::BackOff(LONG_BACK_OFF);
         }
         if !self.is_copied {
-            let Some(object) = report::status(context, object, status).await? else {
-                return Ok(Some((Requeue::Never, None)));
+            let written = match self.has_told && status.reason() == Some(Reason::UpToDate) {
+                true => context.cluster.set_status(object, &json!(status)).await?,
+                false => report::status(context, object, status).await?,
             };
+            let Some(object) = written else { return Ok(Some((Requeue::Never, None))) };
             secret::remove_earlier(context, &object).await?;
             self.object = object;
         }

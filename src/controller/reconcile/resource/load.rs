@@ -32,12 +32,20 @@ impl Reconciliation<'_> {
         Some((copy.object()?, copy.stored.clone()))
     }
 
+    fn seems_unrecorded(&self) -> bool {
+        let context = self.context;
+        self.object.is_new()
+            && self.object.spec.moved_from.is_none()
+            && !context.copies.has_record(self.key)
+            && !context.workers.has_to_finish(self.key)
+    }
+
     /// Reads the object, what it needs and its record, if it is this replica's to work on.
     pub(super) async fn load(&mut self, source: Source) -> Result<Flow<Inputs>, Error> {
         self.basis = self.context.index.lock().call_fingerprint(self.key);
         let (object, stored) = (source == Source::Index).then(|| self.copied()).flatten().unzip();
         self.is_copied = object.is_some();
-        let object = if self.is_copied { object } else { self.context.cluster.get(self.key).await? };
+        let object = if self.is_copied { object } else { self.context.read_own(self.key).await? };
         let Some(object) = object else { return self.hand_over().await };
         self.object = object;
         if !self.is_owner() {
@@ -52,7 +60,9 @@ impl Reconciliation<'_> {
         };
         self.object = inputs.request.manifest.clone();
         inputs.request.routine = self.priority == Priority::Routine;
-        let stored = if stored.is_some() { Ok(stored) } else { self.context.records.read(self.key).await };
+        self.takes_record_for_absent &= stored.is_none() && self.seems_unrecorded();
+        let is_known = stored.is_some() || self.takes_record_for_absent;
+        let stored = if is_known { Ok(stored) } else { self.context.records.read(self.key).await };
         self.stored = match stored {
             Err(secrets::Error::Unreadable(_))
                 if inputs.verb == Verb::Delete && self.object.spec.lifecycle.spares_remote() =>

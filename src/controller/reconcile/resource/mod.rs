@@ -47,9 +47,13 @@ struct Reconciliation<'a> {
     copy: Option<Copy>,
     /// `object` is from that copy, so nothing may be written for it.
     is_copied: bool,
+    /// `stored` was not read, since nothing speaks of a record. The write of a first one fails if there is any.
+    takes_record_for_absent: bool,
     priority: Priority,
     record_changed: bool,
     has_created: bool,
+    /// An Event has told of a change, so being up to date after it is worth no other.
+    has_told: bool,
     /// The fingerprint of the inputs under which the readers were found to have left the old object of a replacement.
     readers_moved: Option<u64>,
     /// For [`super::slow::attend`].
@@ -73,9 +77,11 @@ pub async fn reconcile(
         stored: None,
         copy: None,
         is_copied: false,
+        takes_record_for_absent: item.failures == 0,
         priority: item.priority,
         record_changed: false,
         has_created: false,
+        has_told: false,
         readers_moved: None,
         basis: 0,
     };
@@ -117,7 +123,7 @@ impl Reconciliation<'_> {
             if let Flow::Stop(requeue) = self.round(inputs).await? {
                 return Ok(requeue);
             }
-            source = Source::Live;
+            (source, self.takes_record_for_absent) = (Source::Live, false);
         }
         Err(Error::Endless)
     }

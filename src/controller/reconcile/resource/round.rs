@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Flow, MAX_ROUNDS, Reconciliation};
 use crate::{
-    cluster::meta::version,
+    cluster::meta::{request_fingerprint, version},
     controller::{
         error::Error,
         index::RECORD_WATCH,
@@ -21,7 +21,7 @@ use crate::{
     engine::{Done, Next, Outcome, RecordChange, Verb},
     graph::Forecast,
     manifest::ObjectRef,
-    status::{Action, Status},
+    status::{Action, Reason, Status},
 };
 
 impl Reconciliation<'_> {
@@ -34,13 +34,14 @@ impl Reconciliation<'_> {
         {
             return Ok(self.wait_to_apply().await);
         }
+        let mut unshown = None;
         for _ in 0..MAX_ROUNDS {
             // A replica that is stopping still starts what it has announced. One that cannot renew does not.
             if !self.context.holds_lease() {
                 return self.hand_over().await;
             }
             inputs.request.record = self.stored.as_ref().map(|stored| stored.record.clone());
-            let mut outcome = match self.call(&inputs).await? {
+            let mut outcome = match self.call(&inputs, unshown.take()).await? {
                 Ok(outcome) => outcome,
                 Err(flow) => return Ok(flow),
             };
@@ -58,15 +59,25 @@ impl Reconciliation<'_> {
             if !is_result && let Some(flow) = self.reconsider(&inputs, &outcome).await {
                 return Ok(flow);
             }
-            if self.is_copied && self.is_outdated_for(&outcome).await? {
+            if self.is_copied && self.is_outdated_for(&outcome).await? || self.finds_a_record(&outcome).await? {
                 return Ok(Flow::Go(()));
             }
+            let is_first = self.stored.is_none() && !self.object.status().implies_record();
             if !self.store(&mut inputs, &outcome, &mut inquiry).await? {
                 continue;
             }
             report::effects(self.context, &self.object, &outcome).await;
+            self.has_told |= outcome.done.is_some();
             if outcome.next != Next::Continue {
                 return self.conclude(&inputs, outcome).await;
+            }
+            if is_first
+                && outcome.done.is_none()
+                && outcome.status.action() == Action::Create
+                && self.is_still_asked(&inputs)
+            {
+                unshown = Some(outcome.status);
+                continue;
             }
             let is_current = self.show_progress(&mut inputs, outcome.status).await;
             // A read or a change may have taken long, and the user may have spoken since.
@@ -77,11 +88,16 @@ impl Reconciliation<'_> {
         Err(Error::Endless)
     }
 
+    /// Whether the watch knows of no edit, pause or deletion since these inputs were read.
+    fn is_still_asked(&self, inputs: &Inputs) -> bool {
+        self.context.index.lock().request(self.key) == Some(request_fingerprint(&inputs.request.manifest))
+    }
+
     /// Only a call that may carry out a change is waited for. Any other gives way to a stop, and to newer inputs.
-    async fn call(&self, inputs: &Inputs) -> Result<Result<Outcome, Flow<()>>, Error> {
+    async fn call(&mut self, inputs: &Inputs, unshown: Option<Status>) -> Result<Result<Outcome, Flow<()>>, Error> {
         let call = self.context.bridge.run(inputs.verb, &inputs.request);
         if self.stored.as_ref().is_some_and(|stored| stored.unfinished) {
-            return Ok(Ok(call.await?));
+            return Ok(Ok(slow::see_through(self.context, &mut self.object, unshown, call).await?));
         }
         tokio::select! {
             biased;
@@ -89,6 +105,15 @@ impl Reconciliation<'_> {
             () = self.context.stop.cancelled() => Ok(Err(Flow::Stop(Requeue::Never))),
             () = slow::attend(self.context, &self.object, self.basis) => Ok(Err(Flow::Go(()))),
         }
+    }
+
+    /// Asks the API server for a record that was taken for absent, unless the outcome's write is going to.
+    async fn finds_a_record(&mut self, outcome: &Outcome) -> Result<bool, Error> {
+        if !self.takes_record_for_absent || matches!(outcome.record, RecordChange::Write(_)) {
+            return Ok(false);
+        }
+        self.takes_record_for_absent = false;
+        Ok(self.context.records.read(self.key).await?.is_some())
     }
 
     /// Puts into the request what a replacement does to the readers.
@@ -183,7 +208,9 @@ impl Reconciliation<'_> {
     async fn store(&mut self, inputs: &mut Inputs, outcome: &Outcome, inquiry: &mut Inquiry) -> Result<bool, Error> {
         let (context, key, request) = (self.context, self.key, &mut inputs.request);
         // After a result, the record stays this worker's until the status is written, whoever owns the object by then.
-        let unfinished = outcome.next == Next::Continue || outcome.operation.is_some();
+        // One that comes checked ends as any other check by the owner does.
+        let is_checked = outcome.status.reason() == Some(Reason::UpToDate) && self.is_owner();
+        let unfinished = outcome.next == Next::Continue || (outcome.operation.is_some() && !is_checked);
         let is_intent = unfinished && outcome.operation.is_none();
         if is_intent {
             context.workers.announce().await?;
@@ -206,6 +233,7 @@ impl Reconciliation<'_> {
         } else {
             store.await?;
         }
+        self.takes_record_for_absent = false;
         self.record_changed |= outcome.record != RecordChange::Keep;
         self.has_created |= outcome.done == Some(Done::Created);
         Ok(true)

@@ -1,49 +1,39 @@
 //! Drives an instance of a Module: asks the sidecar for its next step, and writes its children.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+mod ask;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::future::try_join_all;
+use serde_json::Value as Json;
 
-use super::{
-    handover,
-    inputs::{Inputs, Source},
-    moves, persist, readers, report, secret, sharing,
-};
+use self::ask::ask;
+use super::{handover, moves, persist, readers, report, secret, sharing};
 use crate::{
-    cluster::{
-        ApiError,
-        meta::{FINALIZER, version},
-    },
+    cluster::{ApiError, meta::FINALIZER},
     controller::{
         context::Context,
         error::Error,
-        queue::{Priority, Requeue, Task},
+        put_off,
+        queue::{Priority, Requeue},
         retry::{LONG_BACK_OFF, SHORT_BACK_OFF, WHEN_LISTED},
     },
-    engine::{Next, Outcome, RecordSummary, Related, Verb},
+    engine::{Next, Outcome, QUICK_CHANGE, RecordSummary, Verb},
     graph::Forecast,
-    manifest::{Class, Manifest, ObjectRef, module::rollout_of},
-    module::{revision, rollout::Write},
-    schema::names,
-    sidecar::{InstanceOutcome, InstanceRequest, Serving},
+    manifest::{Manifest, ObjectRef},
+    module::rollout::Write,
+    sidecar::InstanceOutcome,
     status::{Problem, ProblemReason, Reason},
     store::{envelope::Labels, secrets::StoredRecord},
 };
-
-/// Provider configs, children and new children each take one.
-const MAX_CALLS: usize = 16;
 
 pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Error> {
     // A child of a kind that is not followed yet would seem to be gone.
     if !context.index.lock().is_complete() {
         return Ok(WHEN_LISTED);
     }
-    let Some(object) = context.cluster.get(key).await? else { return Ok(Requeue::Never) };
+    let basis = context.index.lock().instance_fingerprint(key);
+    let Some(object) = context.read_own(key).await? else { return Ok(Requeue::Never) };
     let object = context.cluster.set_finalizer(&object, FINALIZER, true).await?;
     let Some(object) = object.filter(|object| object.has_finalizer(FINALIZER)) else { return Ok(Requeue::Never) };
     if object.is_deleting() && context.cluster.is_kind_leaving(key).await? {
@@ -78,6 +68,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
     for (child, record) in &records {
         store_moved(context, child, record).await?;
     }
+    let is_first = stored.is_none() && object.is_new() && outcome.status.reason() == Some(Reason::Applying);
     persist::outcome(context, key, &mut stored, &outcome, false).await?;
     report::effects(context, &object, &outcome).await;
     if outcome.record != Default::default() {
@@ -88,7 +79,13 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
         Err(error) if error.is_conflict() => return Ok(Requeue::BackOff(SHORT_BACK_OFF)),
         result => result?,
     };
-    conclude(context, &object, outcome, refusal, unmoved).await
+    let requeue = match is_first && refusal.is_none() {
+        // Children that are quick to make need no status in between.
+        true => Requeue::Within(QUICK_CHANGE),
+        false => conclude(context, &object, outcome, refusal, unmoved).await?,
+    };
+    put_off::note_step(context, key, basis);
+    Ok(requeue)
 }
 
 /// What a plan of a reader answers, for a reader that is an instance.
@@ -99,83 +96,6 @@ pub async fn forecast(
     forecasts: BTreeMap<ObjectRef, Forecast>,
 ) -> Result<Outcome, Error> {
     Ok(ask(context, object, Some(&stored), Verb::Plan, forecasts).await?.1.outcome)
-}
-
-/// Calls until the sidecar has all that it needs.
-async fn ask(
-    context: &Context,
-    object: &Arc<Manifest>,
-    stored: Option<&StoredRecord>,
-    verb: Verb,
-    forecasts: BTreeMap<ObjectRef, Forecast>,
-) -> Result<(InstanceRequest, InstanceOutcome), Error> {
-    let key = &object.id;
-    let (mut extra, mut module) = {
-        let index = context.index.lock();
-        let module = index.module_serving(&key.kind).map(|module| Serving {
-            name: module.id.name.clone(),
-            rollout: rollout_of(module),
-            revision_id: object.spec.revision.clone().or(module.status().revision.clone()).unwrap_or_default(),
-            revision: None,
-        });
-        (BTreeSet::from_iter(index.extra_needs(key)), module)
-    };
-    for _ in 0..MAX_CALLS {
-        let mut request = gather(context, object, &extra, verb).await?;
-        (request.request.record, request.request.forecasts) = (stored.map(|it| it.record.clone()), forecasts.clone());
-        request.module = module.clone();
-        let answer = context.bridge.expand(verb, &request).await?;
-        if let (true, Some(serving)) = (answer.wants_revision, &mut module) {
-            let stored = context.records.read(&revision::record_name(&serving.name, &serving.revision_id)).await?;
-            serving.revision = Some(stored.map(|stored| stored.record).unwrap_or_default());
-        } else if answer.outcome.needs.is_subset(&request.looked_up) {
-            // Before any child is written, so that none of its events is missed.
-            context.update(|index| index.set_extra_needs(key, answer.outcome.needs.iter().cloned().collect()));
-            return Ok((request, answer));
-        } else {
-            extra.extend(answer.outcome.needs);
-        }
-    }
-    Err(Error::Endless)
-}
-
-async fn gather(
-    context: &Context,
-    object: &Arc<Manifest>,
-    extra: &BTreeSet<ObjectRef>,
-    verb: Verb,
-) -> Result<InstanceRequest, Error> {
-    let children = Vec::from_iter(extra.iter().filter(|id| id.class() == Class::Resource));
-    // Before and after the reads, since a child that finishes in between was read as it was before.
-    let is_woken =
-        |child: &&&ObjectRef| verb == Verb::Apply && context.queue.is_stirring(&Task::Reconcile((**child).clone()));
-    let mut stirring = BTreeSet::from_iter(children.iter().filter(is_woken).map(|child| (*child).clone()));
-    let Inputs { mut request, named, .. } =
-        Inputs::gather(context, object.clone(), &Vec::from_iter(extra.iter().cloned()), Source::Live).await?;
-    let gone = Vec::from_iter(children.iter().copied().filter(|child| !request.related.contains_key(child)));
-    let records = try_join_all(gone.iter().map(|child| context.records.read(child))).await?;
-    let strays =
-        gone.into_iter().zip(records).filter_map(|(child, stored)| Some((child.clone(), stored?.record))).collect();
-    let namespace = ObjectRef::namespace(&object.id.namespace);
-    // Only a child that is being deleted makes it matter whether the namespace is too.
-    if children.iter().filter_map(|child| request.related.get(child)).any(|child| child.object.is_deleting()) {
-        let live = context.cluster.get(&namespace).await?;
-        request.related.extend(live.map(|object| (namespace, Related { object, ..Related::default() })));
-    }
-    let index = context.index.lock();
-    // An event that the watch has yet to deliver will wake the readers of that child.
-    let is_unseen =
-        |id: &ObjectRef| request.related.get(id).is_some_and(|it| index.version(id) != Some(version(&it.object)));
-    let unseen =
-        children.iter().filter(|child| verb == Verb::Apply && context.shard.watches(child) && is_unseen(child));
-    stirring.extend(unseen.flat_map(|child| index.dependencies.readers(child)).cloned());
-    stirring.extend(children.iter().filter(is_woken).map(|child| (*child).clone()));
-    let module = index.module_serving(&object.id.kind).filter(|_| object.spec.revision.is_some());
-    for shared in index.all_of(names::PROVIDER).chain(module) {
-        request.related.entry(shared.id.clone()).or_insert(Related { object: shared.clone(), ..Related::default() });
-    }
-    let (looked_up, shard_labels) = (&named | extra, context.shard.selector.keys());
-    Ok(InstanceRequest { request, looked_up, strays, module: None, stirring, shard_labels })
 }
 
 async fn store_moved(context: &Context, child: &ObjectRef, record: &Bytes) -> Result<(), Error> {
@@ -190,8 +110,13 @@ async fn store_moved(context: &Context, child: &ObjectRef, record: &Bytes) -> Re
 
 /// Stops at the first write that the API server refuses, since later ones may depend on it, and returns why.
 async fn carry_out(context: &Context, writes: Vec<Write>) -> Result<Option<Problem>, ApiError> {
-    for write in writes {
+    for mut write in writes {
         let id = write.target().unwrap_or_default();
+        if let (Write::Put(object), true) = (&mut write, id.has_record()) {
+            guard_if_new(object);
+        }
+        // Its copy would pass for current until the watch tells of this write.
+        context.seen.lock().get_mut(&id).into_iter().for_each(|seen| seen.copy = None);
         let is_served = context.cluster.kind(&id.group, &id.kind).is_some();
         let result = match &write {
             Write::Put(object) => context.cluster.put(&id, object).await.map(|_| is_served),
@@ -212,6 +137,14 @@ async fn carry_out(context: &Context, writes: Vec<Write>) -> Result<Option<Probl
         return Ok(Some(Problem::error(ProblemReason::NotAllowed, "", format!("{id} cannot be written: {complaint}"))));
     }
     Ok(None)
+}
+
+/// Saves a new child the write of its own finalizer.
+fn guard_if_new(child: &mut Json) {
+    let metadata = &mut child["metadata"];
+    if let (true, Some(finalizers)) = (metadata["resourceVersion"].is_null(), metadata["finalizers"].as_array_mut()) {
+        finalizers.push(FINALIZER.into());
+    }
 }
 
 async fn conclude(
