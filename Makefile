@@ -11,6 +11,7 @@ unexport MAKEFLAGS MFLAGS
 DEMO := examples/demo --plugin-dir "$(LAB)/demo/plugins" --state .tfbridge/demo
 WORKERS ?= 3
 PYTEST_ARGS ?=
+BENCH_ARGS ?=
 SCALE_ARGS ?=
 SEED ?= 1
 COUNT ?= 200
@@ -20,7 +21,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMAGE ?= localhost/tfbridge:$(VERSION)
 AUDIT ?= --frozen check licenses bans sources
 STATIC := --locked --bin tfbridge -- -C target-feature=+crt-static
-# The commit from which `make e2e` upgrades.
+# The commit from which `make e2e` upgrades, and with which `make scale` compares.
 LAST_RELEASE := a924e61
 RELEASED := $(LAB)/released/$(LAST_RELEASE)
 
@@ -62,6 +63,10 @@ $(LAB)/released/%/tfbridge: | lab-test
 	cargo build --locked --manifest-path="$(@D)/Cargo.toml" --target-dir="$(TARGET)"
 	install -s "$(TARGET)/debug/tfbridge" "$@"
 
+$(RELEASED)/optimised: | $(RELEASED)/tfbridge
+	cargo build --locked --release --manifest-path="$(@D)/Cargo.toml" --target-dir="$(TARGET)"
+	install "$(TARGET)/release/tfbridge" "$@"
+
 lint: lab-lint
 	cargo fmt --check
 	nice cargo clippy --locked --all-targets -- -D warnings
@@ -96,17 +101,18 @@ dist: image lab-dist
 	rm -rf dist
 	PATH="$(LAB)/env/bin:$$PATH" scripts/dist.sh dist "$(TARGET)/release/tfbridge" "$(IMAGE)"
 
-# Plans beside OpenTofu and the bare provider calls.
+# Plans and applies beside OpenTofu and the bare provider calls.
 bench: release lab-test
 	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/plan.py
+	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/terraform.py $(BENCH_ARGS)
 
 # The search of `import` beside the provider's GenerateResourceConfig.
 bench-adoption: build lab-test
 	PYTHONPATH=tests "$(VENV)/python" benches/adoption.py
 
-# The controller at 1,000 and 10,000 objects, and with 200 kinds.
-scale: release lab-test
-	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/scale.py $(SCALE_ARGS)
+# The controller with many creates, readers, instances, tenants, objects and kinds.
+scale: $(RELEASED)/optimised release lab-test
+	TFBRIDGE="$(TARGET)/release/tfbridge" PYTHONPATH=tests "$(VENV)/python" benches/scale.py --released="$<" $(SCALE_ARGS)
 
 # A throwaway control plane with the bridge, until Ctrl-C.
 cluster: build lab-test

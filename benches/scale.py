@@ -1,16 +1,19 @@
-"""The controller and the local runner at a thousand and at ten thousand objects, and a provider with many kinds."""
+"""The controller under load: creates, readers, instances, many objects, many tenants and many kinds."""
 
 import argparse
 import json
-import sys
 import time
 from collections import Counter
-from statistics import median, quantiles
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
-from installation import NAMESPACE, Installation
+from installation import Installation
+from making import creates, instances, readers
+from tenants import tenants
 from usage import Split, megabytes, timed
-from work import STRING, USER, print_machine, print_table
+from work import STRING, USER, listed, p95, print_machine, print_table, say
 
 from harness import BINARY, Local, Moto, condition, manifest, provider
 from harness.network import isolate
@@ -18,8 +21,11 @@ from harness.network import isolate
 # Each size gets the interval that gives this rate, so that they are measured under the same load.
 CHECKS_PER_SECOND = 200
 AWS_SHARE = 10
+# How many checks are measured at each size, if that is at least one sweep.
+SWEPT = 10_000
 EDITS = 60
 KINDS = 200
+LOCAL_SIZES = 1000, 10_000
 SHARED = {"kind": "ClusterProviderConfig", "name": "mock"}
 
 
@@ -30,18 +36,6 @@ class Sweeps(NamedTuple):
     provider_peaks: dict[str, list[float]]
 
 
-def say(text: str) -> None:
-    print(time.strftime("%X"), text, file=sys.stderr, flush=True)
-
-
-def p95(seconds: list[float]) -> float:
-    return quantiles(seconds, n=20, method="inclusive")[-1]
-
-
-def listed(writes: Counter[str]) -> str:
-    return ", ".join(f"**{count}** to {resource}" for resource, count in writes.items()) or "**0**"
-
-
 def load(site: Installation, moto: Moto, count: int) -> float:
     """Returns the seconds until all are up to date."""
     site.plane.install(provider("aws", resources=[USER.type_name], passEnv=["AWS_ENDPOINT_URL"]), USER.kind)
@@ -49,18 +43,14 @@ def load(site: Installation, moto: Moto, count: int) -> float:
     site.plane.apply(None, manifest("aws", SHARED["kind"], SHARED["name"], settings, namespaceSelector={}))
     lifecycle = {"interval": f"{max(1000, count * 1000 // CHECKS_PER_SECOND)}ms"}
     kinds = (STRING if number % AWS_SHARE else USER for number in range(count))
-    started = time.monotonic()
     configs = {STRING: None, USER: SHARED}
     objects = [it.manifest(f"o{at}", lifecycle=lifecycle, providerConfigRef=configs[it]) for at, it in enumerate(kinds)]
-    site.plane.create_all(NAMESPACE, objects)
-    site.until("every object", lambda: site.metric("tfbridge_objects", '"UpToDate"') > count)
-    return time.monotonic() - started
+    return site.roll_out(objects)
 
 
 def sweep(site: Installation, count: int, times: int) -> Sweeps:
-    # The first takes in what is left of the creation.
-    warm = site.checks() + count
-    site.until("a sweep", lambda: site.checks() >= warm)
+    # The last Events may still be on their way.
+    time.sleep(2)
     first, peaks = site.read(), {kind.provider: [0.0] * times for kind in (STRING, USER)}
 
     def is_done() -> bool:
@@ -77,18 +67,17 @@ def sweep(site: Installation, count: int, times: int) -> Sweeps:
     return Sweeps(cpu, last.writes - first.writes, peaks)
 
 
-def restart(site: Installation, count: int) -> tuple[float, Counter[str]]:
-    """The seconds for a check of every object, and the writes until well after that."""
+def restart(site: Installation, count: int) -> tuple[float, float, Counter[str]]:
+    """The seconds until the first checks and until a check of every object, and the writes until then."""
     # The Event of the last edit may still be on its way.
     time.sleep(1)
     writes, started = site.writes(), time.monotonic()
     site.restart()
-    site.until("the first sweep", lambda: site.checks() >= count)
-    took = time.monotonic() - started
-    # The count is of checks, and a quick object may have had two.
-    site.until("the queue to empty", lambda: site.checks() >= 1.5 * count and site.metric("tfbridge_queue_depth") == 0)
-    assert site.metric("tfbridge_objects", '"UpToDate"') > count
-    return took, site.writes() - writes
+    site.until("the first checks", lambda: site.checks() > 0)
+    listing = time.monotonic() - started
+    site.until("the first sweep", lambda: site.checks() >= count and site.metric("tfbridge_queue_depth") < 100)
+    assert site.up_to_date() > count
+    return listing, time.monotonic() - started, site.writes() - writes
 
 
 def edits_behind_a_backlog(site: Installation, count: int) -> list[float]:
@@ -96,13 +85,14 @@ def edits_behind_a_backlog(site: Installation, count: int) -> list[float]:
     seconds: list[float] = []
     while len(seconds) < EDITS // 2:
         site.restart()
-        site.until("the first checks", lambda: site.checks() >= AWS_SHARE)
-        seconds += site.edits_while(lambda made: made == 0 or site.checks() < count)
+        site.until("the first checks", lambda: site.checks() > 0)
+        seconds += site.edits_while(lambda made: made == 0 or (made < EDITS and site.checks() < count))
     return seconds
 
 
-def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
+def in_cluster(count: int) -> tuple[dict[str, str], float]:
     """The figures by their headings, and the bridge's CPU time for a sweep."""
+    times = max(1, SWEPT // count)
     with Moto() as moto, Installation() as site:
         idle = p95(site.edits_while(lambda made: made < EDITS))
         say(f"creating {count} objects")
@@ -112,9 +102,10 @@ def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
         say(f"the bridge took {own / theirs:.3f} of the providers' CPU; editing and restarting")
         busy = p95(site.edits_while(lambda made: made < EDITS))
         controller, sidecar = site.peak_megabytes()
-        restarted, restart_writes = restart(site, count)
+        listing, restarted, restart_writes = restart(site, count)
         restart_peak = sum(site.peak_megabytes())
-        behind = p95(edits_behind_a_backlog(site, count))
+        backlog = edits_behind_a_backlog(site, count)
+        first, behind = backlog[0], p95(backlog)
     return {
         "Creating them": f"{created:.0f} s",
         "Peak memory, controller + sidecar": f"{controller:.0f} + {sidecar:.0f} = **{controller + sidecar:.0f} MB**",
@@ -123,9 +114,10 @@ def in_cluster(count: int, times: int) -> tuple[dict[str, str], float]:
         "CPU for a sweep, bridge ÷ providers": f"{own:.2f} s ÷ {theirs:.2f} s = **{own / theirs:.2f}**",
         "Writes in the sweeps": listed(writes),
         "Writes after a restart": listed(restart_writes),
-        "The first sweep after a restart": f"{restarted:.0f} s",
+        "From a restart until it works, and until all is checked": f"{listing:.0f} s, {restarted:.0f} s",
         "An edit when idle, p95": f"{idle * 1000:.0f} ms",
         "An edit during sweeps, p95": f"{busy * 1000:.0f} ms, **{busy / idle:.1f} times**",
+        "The first edit once it works": f"{first * 1000:.0f} ms, **{first / idle:.1f} times**",
         "An edit with every object queued, p95": f"{behind * 1000:.0f} ms, **{behind / idle:.1f} times**",
     }, own
 
@@ -139,20 +131,27 @@ def locally(count: int) -> float:
         return median(timed(plan, cwd=local.folder)[1].host for _ in range(3))
 
 
-def by_size(sizes: list[int], times: int) -> None:
-    columns, in_sweeps = zip(*(in_cluster(count, times) for count in sizes), strict=True)
+def by_size(sizes: list[int]) -> None:
+    columns, cpu = zip(*map(in_cluster, sizes), strict=True)
     rows = [[heading, *(column[heading] for column in columns)] for heading in columns[0]]
-    say("planning locally")
-    for where, cpu in ("a sweep", in_sweeps), ("a local plan", [locally(count) for count in sizes]):
-        rows.append([f"Bridge CPU for {where}", *(f"{it:.2f} s, **{it / cpu[0]:.1f} times**" for it in cpu)])
+    rows.append(
+        ["Bridge CPU for a check", *(f"{it / count * 1000:.2f} ms" for it, count in zip(cpu, sizes, strict=True))]
+    )
     print_table(["Objects", *(f"{count:,}" for count in sizes)], rows)
+
+
+def local_sizes() -> None:
+    say("planning locally")
+    cpu = [locally(count) for count in LOCAL_SIZES]
+    row = ["Bridge CPU for a local plan", *(f"{it:.2f} s, **{it / cpu[0]:.1f} times**" for it in cpu)]
+    print_table(["Objects", *(f"{count:,}" for count in LOCAL_SIZES)], [row])
 
 
 def many_kinds() -> None:
     with Local() as local:
-        listed = json.loads(local.call("explain", "aws", "-o", "json").stdout)["kinds"]
+        kinds = json.loads(local.call("explain", "aws", "-o", "json").stdout)["kinds"]
     # Spread over the alphabet, so that large and small types are as in the whole.
-    types = [listed[at * len(listed) // KINDS]["typeName"] for at in range(KINDS)]
+    types = [kinds[at * len(kinds) // KINDS]["typeName"] for at in range(KINDS)]
     aws = provider("aws", resources=types)
     with Installation() as site:
         idle = p95(site.edits_while(lambda made: made < EDITS))
@@ -177,19 +176,24 @@ def many_kinds() -> None:
 
 
 def main() -> None:
+    parts: dict[str, Callable[[], None]] = {
+        "creates": lambda: creates(options.released),
+        "readers": readers,
+        "instances": instances,
+        "tenants": tenants,
+        "objects": lambda: by_size(options.objects),
+        "local": local_sizes,
+        "kinds": many_kinds,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--objects", type=int, nargs="*", default=[1000, 10_000], help="the sizes; none for only the kinds"
-    )
-    parser.add_argument("--sweeps", type=int, default=10)
-    parser.add_argument("--no-kinds", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the tables to print")
+    parser.add_argument("--objects", type=int, nargs="+", default=[1000, 10_000, 50_000], help="the sizes")
+    parser.add_argument("--released", type=Path, help="an optimised binary to compare the creates with")
     options = parser.parse_args()
     isolate()
     print_machine()
-    if options.objects:
-        by_size(options.objects, options.sweeps)
-    if not options.no_kinds:
-        many_kinds()
+    for name in options.only:
+        parts[name]()
 
 
 if __name__ == "__main__":

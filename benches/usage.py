@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 MB = 1e6
@@ -62,12 +63,13 @@ def _start(command: Sequence[object], **options: Any) -> subprocess.Popen[bytes]
 def timed(command: Sequence[object], **options: Any) -> tuple[float, Split]:
     """Runs a command that must succeed, and returns its wall time and its CPU time."""
     started = time.perf_counter()
-    with _start(command, **options) as process:
+    with TemporaryFile("w+", encoding="utf-8") as said, _start(command, stderr=said, **options) as process:
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         wall, own = time.perf_counter() - started, cpu_seconds(process.pid)
         _, status, with_children = os.wait4(process.pid, 0)
-    if status != 0:
-        raise RuntimeError(f"{command} exited {os.waitstatus_to_exitcode(status)}")
+        if status != 0:
+            said.seek(0)
+            raise RuntimeError(f"{command} exited {os.waitstatus_to_exitcode(status)}:\n{said.read()}")
     return wall, Split(own, max(0, with_children.ru_utime + with_children.ru_stime - own))
 
 

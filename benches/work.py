@@ -2,8 +2,12 @@
 
 import os
 import platform
+import sys
+import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import quantiles
 from typing import Any, NamedTuple
 
 from harness import manifest
@@ -25,6 +29,18 @@ class Kind(NamedTuple):
 
 USER = Kind("aws", "aws_iam_user", "IamUser")
 STRING = Kind("random", "random_string", "String")
+
+
+def say(text: str) -> None:
+    print(time.strftime("%X"), text, file=sys.stderr, flush=True)
+
+
+def p95(seconds: list[float]) -> float:
+    return quantiles(seconds, n=20, method="inclusive")[-1]
+
+
+def listed(writes: Counter[str]) -> str:
+    return ", ".join(f"**{count}** to {resource}" for resource, count in writes.items()) or "**0**"
 
 
 def print_machine() -> None:
