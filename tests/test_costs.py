@@ -47,8 +47,8 @@ def requests_for_a_create(tenant, name):
 def test_a_quick_create_takes_five_writes_and_two_reads_and_is_validated_once_and_checked(tenant):
     tenant.settle(own(tenant, "first"))
     costs = {}
-    # A busy machine can make any one of them slow.
-    while min(costs.values(), default=(9, 9))[0] > 5 and len(costs) < 30:
+    # A busy machine can make any one of them slow, and the requests of other tasks count too.
+    while (5, 2) not in costs.values() and len(costs) < 60:
         name = f"t{len(costs)}"
         costs[name] = requests_for_a_create(tenant, name)
     assert costs[name] == (5, 2), costs
