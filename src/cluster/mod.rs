@@ -32,7 +32,7 @@ use self::{
     call::{Built, Result, delete_params, found, patch_params, post_params, send},
     kinds::BuiltIn,
 };
-use crate::manifest::{APPROVE_ANNOTATION, Manifest, ObjectRef, approver::approvers_only};
+use crate::manifest::{APPROVE_ANNOTATION, Coordinates, Manifest, ObjectRef, approver::approvers_only};
 
 const MAX_CONFLICTS: usize = 8;
 
@@ -53,7 +53,7 @@ pub fn trim(object: &mut Json) {
 }
 
 pub fn approval_command(object: &ObjectRef, plan_id: &str) -> String {
-    let ObjectRef { group, kind, namespace, name } = object;
+    let Coordinates { group, kind, namespace, name } = &**object;
     let kind = kind.to_lowercase();
     format!("kubectl annotate --overwrite -n {namespace} {kind}.{group}/{name} {APPROVE_ANNOTATION}={plan_id}")
 }

@@ -34,7 +34,6 @@ pub struct Context {
     pub clock: Arc<dyn Clock>,
     pub records: Records,
     pub digest_key: Bytes,
-    /// The queue locks it, so nothing may call the queue while it holds this.
     pub index: Mutex<Index>,
     pub queue: Arc<Queue<Task>>,
     /// What each resource's last provider round was based on.

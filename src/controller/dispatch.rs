@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     engine::QUICK_CHANGE,
-    manifest::{Class, ObjectRef},
+    manifest::{Class, Coordinates},
 };
 
 /// About 15 seconds of them. A shorter outage, such as a restart of the sidecar, shows in no status.
@@ -34,7 +34,7 @@ pub async fn dispatch(context: &Arc<Context>, monitor: &Arc<Monitor>) {
             let (item, permit) = context.queue.next(|task| context.index.lock().config_of(task)).await;
             let (context, monitor) = (context.clone(), monitor.clone());
             let (Task::Reconcile(object) | Task::InUse(object)) = &item.task;
-            let ObjectRef { group, kind, namespace, name } = object;
+            let Coordinates { group, kind, namespace, name } = &**object;
             // At the highest level, so that no log level drops it. In JSON, `name` is the span's own.
             let span = tracing::error_span!("object", group, kind, namespace, object = name);
             let task = async move {

@@ -103,10 +103,11 @@ pub async fn run(
 
 /// Whether all of them came. Checks that ran beside long lists would only slow those down.
 async fn first_lists(context: &Context) -> bool {
+    let listed = || context.copies.record_count() + context.index.lock().size();
     loop {
-        let size = context.index.lock().size();
+        let before = listed();
         let is_complete = retry::eventually(LIST_PATIENCE, || context.index.lock().is_complete()).await;
-        if is_complete || context.index.lock().size() < size + LIST_PAGE {
+        if is_complete || listed() < before + LIST_PAGE {
             return is_complete;
         }
     }

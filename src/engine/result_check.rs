@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::{Done, Engine, Next, Outcome, RecordChange, Request, ReviewedPlan, Verb};
+use super::{Done, Engine, Next, Outcome, RecordChange, Request, ReviewedPlan, Verb, record::Record};
 use crate::{claim::Rules, plugin::RatePriority, status::Reason};
 
 /// A change that takes longer is worth a status of its own, and its request may be out of date.
@@ -20,9 +20,9 @@ pub async fn with_check(engine: &Engine, request: Request, result: Outcome) -> O
     let (RecordChange::Write(record), true) = (&result.record, is_due && is_plain && !opens_ephemeral(&request)) else {
         return result;
     };
+    let is_logical = Record::decode(record).is_ok_and(|record| Rules::of(record.type_name()).logical);
     // An empty plan was reviewed, so that nothing is prepared.
     let request = Request { record: Some(record.clone()), reviewed: Some(ReviewedPlan::default()), ..request };
-    let is_logical = Rules::of(request.manifest.id.provider_name().unwrap_or_default()).logical;
     let patience = if is_logical { QUICK_CHANGE } else { PATIENCE };
     // The plan before the change has had this object's turn.
     let check = tokio::time::timeout(patience, engine.pass(Verb::Apply, &request, RatePriority::Exempt)).await;

@@ -22,6 +22,9 @@ impl<T: Clone + Ord> Edges<T> {
                 self.origins.remove(&old);
             }
         }
+        // Many origins have one target, such as a Provider, and a clone of an object's name takes no memory.
+        let shared = |target: &T| self.origins.get_key_value(target).map_or(target, |(known, _)| known).clone();
+        let targets = Vec::from_iter(targets.iter().map(shared));
         for target in &targets {
             self.origins.entry(target.clone()).or_default().insert(origin.clone());
         }

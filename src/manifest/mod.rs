@@ -21,7 +21,7 @@ pub mod write_secret;
 pub use annotations::*;
 pub use approver::FIELD_MANAGER;
 pub use compiled::{Compiled, Expressions, Trees};
-pub use object::{Class, DEFAULT_NAMESPACE, ObjectRef, annotation};
+pub use object::{Class, Coordinates, DEFAULT_NAMESPACE, ObjectRef, annotation};
 pub use references::{config_needs, find_cycle, with_needs_of_configs, written_by};
 pub use spec::*;
 pub use typed::Manifest;

@@ -1,6 +1,10 @@
 //! Naming objects.
 
-use std::fmt;
+use std::{
+    fmt,
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -9,9 +13,14 @@ use crate::{schema::names, status::Awaited};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
+/// Clones share their text, because a controller keeps each object's name in a dozen tables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ObjectRef(Arc<Coordinates>);
+
 /// The group is empty for core objects, and the namespace for cluster-scoped ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ObjectRef {
+pub struct Coordinates {
     pub group: String,
     pub kind: String,
     pub namespace: String,
@@ -38,8 +47,12 @@ pub enum Class {
 impl ObjectRef {
     /// Drops the namespace of a cluster-scoped kind, and gives the default one to a namespaced kind without.
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        let mut reference =
-            Self { group: group.into(), kind: kind.into(), namespace: String::new(), name: name.into() };
+        let mut reference = Self::from(Coordinates {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: String::new(),
+            name: name.into(),
+        });
         if !matches!(
             reference.class(),
             Class::Provider | Class::Module | Class::ClusterProviderConfig | Class::Namespace
@@ -77,6 +90,11 @@ impl ObjectRef {
 
     pub fn namespace(name: &str) -> Self {
         Self::new("", "Namespace", "", name)
+    }
+
+    /// Another object of the same kind and namespace.
+    pub fn with_name(&self, name: &str) -> Self {
+        Coordinates { name: name.into(), ..Coordinates::clone(self) }.into()
     }
 
     /// The provider whose API group this is.
@@ -138,9 +156,29 @@ impl ObjectRef {
     }
 }
 
+impl From<Coordinates> for ObjectRef {
+    fn from(coordinates: Coordinates) -> Self {
+        Self(Arc::new(coordinates))
+    }
+}
+
+impl Deref for ObjectRef {
+    type Target = Coordinates;
+
+    fn deref(&self) -> &Coordinates {
+        &self.0
+    }
+}
+
+impl DerefMut for ObjectRef {
+    fn deref_mut(&mut self) -> &mut Coordinates {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
 impl From<&ObjectRef> for Awaited {
     fn from(object: &ObjectRef) -> Self {
-        let ObjectRef { kind, namespace, name, .. } = object.clone();
+        let Coordinates { kind, namespace, name, .. } = Coordinates::clone(object);
         Self { api_version: object.api_version(), kind, namespace, name }
     }
 }

@@ -68,7 +68,7 @@ impl DataInput {
 
 /// The `ownerReferences` of a Secret that this resource writes.
 pub fn written_by(writer: &ObjectRef) -> Json {
-    let (api_version, ObjectRef { kind, name, .. }) = (writer.api_version(), writer);
+    let (api_version, kind, name) = (writer.api_version(), &writer.kind, &writer.name);
     serde_json::json!([{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}])
 }
 

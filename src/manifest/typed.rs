@@ -128,6 +128,11 @@ impl Manifest {
         fields.all(|(field, _)| field == "observedGeneration") && !self.is_deleting()
     }
 
+    /// Whether nothing in it speaks of a record, be it its own or one to take over.
+    pub fn starts_afresh(&self) -> bool {
+        self.is_new() && self.spec.moved_from.is_none()
+    }
+
     /// Whether the status says that the current spec has been carried out.
     pub fn is_settled(&self) -> bool {
         self.is_observed() && self.status().reason().is_some_and(Reason::is_synced) && !self.is_deleting()

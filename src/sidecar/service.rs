@@ -14,7 +14,7 @@ use super::{
 use crate::{
     engine::{self, Engine, Next, Outcome, RecordChange, Verb},
     install::Binary,
-    manifest::{Class, Manifest, ObjectRef},
+    manifest::{Class, Coordinates, Manifest, ObjectRef},
     runner::instance::{self, service::InstanceRequest},
     status::{Problem, Reason},
     system,
@@ -62,7 +62,8 @@ impl Service {
 
     /// Of a request, only the object's name may reach the log.
     async fn logged(&self, verb: Verb, request: engine::Request) -> Outcome {
-        let ObjectRef { group, kind, namespace, name } = request.manifest.id.clone();
+        let object = request.manifest.id.clone();
+        let Coordinates { group, kind, namespace, name } = &*object;
         let outcome = self.engine.run(verb, request).await;
         for id in &outcome.untracked {
             tracing::warn!(group, kind, namespace, name, id, "the remote object is no longer tracked");

@@ -11,7 +11,7 @@ use crate::{
     engine::{Done, Next, Outcome, RecordChange, Related, Request, WrittenSecret},
     graph::Links,
     install::Binary,
-    manifest::{Class, Manifest, ObjectRef, input_grant},
+    manifest::{Class, Coordinates, Manifest, ObjectRef, input_grant},
     value::Value,
 };
 
@@ -68,7 +68,7 @@ impl From<&Binary> for pb::ProviderBinary {
 
 impl From<&ObjectRef> for pb::ObjectRef {
     fn from(reference: &ObjectRef) -> Self {
-        let ObjectRef { group, kind, namespace, name } = reference.clone();
+        let Coordinates { group, kind, namespace, name } = Coordinates::clone(reference);
         Self { group, kind, namespace, name }
     }
 }

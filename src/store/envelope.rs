@@ -243,7 +243,7 @@ mod tests {
         assert_eq!(key_id(&envelope.head.metadata), keys.writing_id());
         assert_eq!(envelope.open(&pet(), &keys).unwrap(), b"opaque");
         assert!(envelope.open(&pet(), &Keys::default()).is_err());
-        assert!(envelope.open(&ObjectRef { name: "dog".into(), ..pet() }, &keys).is_err());
+        assert!(envelope.open(&pet().with_name("dog"), &keys).is_err());
     }
 
     #[test]

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::RecordSummary,
-    manifest::{Manifest, Mode, ObjectRef},
+    manifest::{Coordinates, Manifest, Mode, ObjectRef},
     store::{RecordStore, access::Recorded},
     ui::{progress::Progress, terminal},
 };
@@ -127,7 +127,7 @@ fn is_observer(manifest: &Manifest) -> bool {
 }
 
 fn rival_names<'i>(context: &Context, ids: impl Iterator<Item = &'i ObjectRef>) -> Vec<String> {
-    let ObjectRef { group, kind, namespace, .. } = &context.id;
+    let Coordinates { group, kind, namespace, .. } = &*context.id;
     ids.filter(|id| (&id.group, &id.kind, &id.namespace) == (group, kind, namespace))
         .map(|id| id.name.clone())
         .collect()

@@ -17,7 +17,7 @@ use crate::{
 
 pub async fn run(context: &Context<'_>, import_id: &str) -> anyhow::Result<ExitCode> {
     let name = &context.options.name;
-    let id = ObjectRef { name: name.as_ref().unwrap_or(&context.id.name).clone(), ..context.id.clone() };
+    let id = context.id.with_name(name.as_ref().unwrap_or(&context.id.name));
     let mut subject = match Subject::find(context, id.clone(), json!({"id": import_id})).await {
         Ok(subject) => subject,
         Err(status) => return Ok(failure(&id, *status)),

@@ -26,7 +26,7 @@ pub struct Seen {
     pub inputs: u64,
     pub record: Option<String>,
     pub secret: Option<SeenSecret>,
-    pub copy: Option<Copy>,
+    pub copy: Option<Box<Copy>>,
 }
 
 /// A Secret as it was left.
@@ -70,14 +70,19 @@ impl Default for Copies {
 
 impl Copies {
     /// `None` if there is no room.
-    pub fn renew(&self, old: Option<Copy>, object: &Manifest, stored: &StoredRecord) -> Option<Copy> {
+    pub fn renew(&self, old: Option<Box<Copy>>, object: &Manifest, stored: &StoredRecord) -> Option<Box<Copy>> {
         if let Some(same) = old.filter(|old| old.version == version(object) && old.stored.version == stored.version) {
             return Some(same);
         }
         let text = serde_json::to_string(object.json()).ok()?;
         let bytes = Some(text.len() + stored.record.len()).filter(|bytes| *bytes <= MAX_COPY_BYTES)?;
         let room = self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
-        Some(Copy { object: text.into(), version: version(object), stored: stored.compact(), _room: room })
+        Some(Box::new(Copy {
+            object: text.as_str().into(),
+            version: version(object),
+            stored: stored.compact(),
+            _room: room,
+        }))
     }
 
     pub fn note_record(&self, secret: &ObjectMeta, exists: bool) {
@@ -93,6 +98,10 @@ impl Copies {
 
     pub fn knows_record(&self, secret: &str) -> bool {
         self.record_versions.lock().contains_key(secret)
+    }
+
+    pub fn record_count(&self) -> usize {
+        self.record_versions.lock().len()
     }
 
     pub fn has_record(&self, owner: &ObjectRef) -> bool {

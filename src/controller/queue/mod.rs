@@ -60,10 +60,14 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     /// For a single caller, who must hand each work item back to [`Self::finish`].
     pub async fn next(self: &Arc<Self>, config_of: impl Fn(&K) -> Config) -> (WorkItem<K>, QueuePermit<K>) {
         loop {
+            let now = Instant::now();
+            let woken = self.schedule.lock().take_woken(now);
+            // Without the lock, because `config_of` takes others, whose holders may call the queue.
+            let woken = Vec::from_iter(woken.into_iter().map(|task| (config_of(&task), task)));
             let timer = {
                 let mut schedule = self.schedule.lock();
-                let now = Instant::now();
-                if let Some(item) = schedule.take(now, &config_of) {
+                schedule.line_up(woken);
+                if let Some(item) = schedule.start_next(now) {
                     let permit = QueuePermit { queue: self.clone(), ticket: item.ticket, config: item.config.clone() };
                     return (item, permit);
                 }
@@ -96,5 +100,18 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     pub fn finish(&self, item: WorkItem<K>, requeue: Requeue) {
         self.schedule.lock().finish(item, requeue, Instant::now());
         self.changed.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_queue_is_free_while_a_config_is_looked_up() {
+        let queue = Queue::new(4);
+        queue.wake([("a", Priority::Urgent)]);
+        let (item, _permit) = queue.next(|_| queue.schedule.try_lock().map(|_| ObjectRef::provider("free"))).await;
+        assert_eq!(item.config, Some(ObjectRef::provider("free")));
     }
 }

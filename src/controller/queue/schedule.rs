@@ -115,14 +115,19 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         slot
     }
 
-    pub fn take(&mut self, now: Instant, config_of: impl Fn(&K) -> Config) -> Option<WorkItem<K>> {
-        while self.timers.first().is_some_and(|(at, _)| *at <= now) {
-            let (_, task) = self.timers.pop_first()?;
+    /// The tasks that were woken or have fallen due. They run only after [`Self::line_up`].
+    pub fn take_woken(&mut self, now: Instant) -> Vec<K> {
+        while self.timers.first().is_some_and(|(at, _)| *at <= now)
+            && let Some((_, task)) = self.timers.pop_first()
+        {
             let skips_turns = self.slots.get(&task).is_some_and(|slot| slot.skips_turns);
             let slot = self.enqueue(task, if skips_turns { Priority::Urgent } else { Priority::Routine });
             (slot.due, slot.timer) = (true, None);
         }
-        self.line_up(config_of);
+        std::mem::take(&mut self.woken)
+    }
+
+    pub fn start_next(&mut self, now: Instant) -> Option<WorkItem<K>> {
         self.limits.free_slow(now);
         self.end_turns(now);
         for priority in [Priority::Urgent, Priority::Routine] {
@@ -151,10 +156,10 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         }
     }
 
-    fn line_up(&mut self, config_of: impl Fn(&K) -> Config) {
-        for task in std::mem::take(&mut self.woken) {
+    pub fn line_up(&mut self, woken: impl IntoIterator<Item = (Config, K)>) {
+        for (config, task) in woken {
             let Some(slot) = self.slots.get_mut(&task).filter(|slot| !slot.running) else { continue };
-            let line = slot.waiting.map(|priority| (priority, config_of(&task)));
+            let line = slot.waiting.map(|priority| (priority, config));
             if slot.line != line {
                 slot.line.clone_from(&line);
                 line.into_iter()
@@ -163,7 +168,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         }
     }
 
-    /// When [`Self::take`] may have a task although nothing else has happened.
+    /// When [`Self::start_next`] may have a task although nothing else has happened.
     pub fn next_alarm(&self, now: Instant) -> Option<Instant> {
         [self.timers.first().map(|(at, _)| *at), self.right_of_way(now), self.limits.next_slow(), self.turns.next_end()]
             .into_iter()
@@ -254,6 +259,15 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         if slot.waiting.is_some() || slot.timer.is_some() {
             self.slots.insert(item.task, slot);
         }
+    }
+}
+
+#[cfg(test)]
+impl<K: Clone + Ord + Hash> Schedule<K> {
+    pub fn take(&mut self, now: Instant, config_of: impl Fn(&K) -> Config) -> Option<WorkItem<K>> {
+        let woken = self.take_woken(now);
+        self.line_up(woken.into_iter().map(|task| (config_of(&task), task)));
+        self.start_next(now)
     }
 }
 

@@ -52,7 +52,7 @@ pub async fn finish(context: &Context, key: &ObjectRef) -> Result<Requeue, Error
     // The next owner starts as soon as the record is released. A status written after that could replace a newer one
     // of theirs, so the record stays unfinished until the status is written.
     persist::outcome(context, key, &mut stored, &outcome, true).await?;
-    report::effects(context, &request.manifest, &outcome).await;
+    report::effects(context, &object, &outcome).await;
     if outcome.operation.is_some() && stored.is_some() {
         report::status(context, &object, outcome.status).await?;
     }

@@ -14,7 +14,7 @@ use crate::{
     cluster::decode,
     controller::{context::Context, error::Error},
     engine::{Done, Outcome, Stop},
-    manifest::{DEFAULT_NAMESPACE, Manifest, ObjectRef},
+    manifest::{Coordinates, DEFAULT_NAMESPACE, Manifest, ObjectRef},
     status::{Action, ConditionType, Problem, ProblemReason, Readiness, Reason, Status, audit::AuditEntry, clipped},
 };
 
@@ -25,7 +25,19 @@ pub async fn status(context: &Context, object: &Arc<Manifest>, status: Status) -
     status_with(context, object, status, Vec::new()).await
 }
 
-/// The same, with fields that only this kind of object has.
+/// The same, when an Event has just told of a change. Being up to date after that is worth no other.
+pub async fn status_after_change(
+    context: &Context,
+    object: &Arc<Manifest>,
+    status: Status,
+) -> Result<Option<Arc<Manifest>>, Error> {
+    match status.reason() {
+        Some(Reason::UpToDate) => Ok(context.cluster.set_status(object, &json!(status)).await?),
+        _ => self::status(context, object, status).await,
+    }
+}
+
+/// As [`status`], with fields that only this kind of object has.
 pub async fn status_with(
     context: &Context,
     object: &Arc<Manifest>,
@@ -156,7 +168,7 @@ pub async fn event_with(
     (reason, note): (&str, &str),
     annotation: Option<(String, String)>,
 ) {
-    let (ObjectRef { kind, namespace, name, .. }, now) = (&object.id, Time(context.clock.now()));
+    let (Coordinates { kind, namespace, name, .. }, now) = (&*object.id, Time(context.clock.now()));
     let event = Event {
         metadata: ObjectMeta {
             generate_name: Some(format!("{name}-")),

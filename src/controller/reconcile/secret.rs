@@ -43,7 +43,7 @@ fn is_owned(resource: &Manifest, secret: &Secret) -> bool {
 }
 
 fn owned_by(resource: &Manifest) -> Vec<OwnerReference> {
-    let (api_version, ObjectRef { kind, name, .. }) = (resource.id.api_version(), resource.id.clone());
+    let (api_version, kind, name) = (resource.id.api_version(), resource.id.kind.clone(), resource.id.name.clone());
     let uid = resource.metadata.uid.clone().unwrap_or_default();
     vec![OwnerReference { api_version, kind, name, uid, controller: Some(true), block_owner_deletion: None }]
 }

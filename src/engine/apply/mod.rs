@@ -33,12 +33,26 @@ pub struct Joined {
     pub stop: Stop,
 }
 
+/// What is known of a change before it starts.
+pub struct Grounds {
+    pub approved: bool,
+    pub entry: AuditEntry,
+    /// A digest of the spec that the provider has just validated, which spares the check of the result a call.
+    pub validated: Option<String>,
+}
+
+impl Grounds {
+    pub fn new(approved: bool, entry: AuditEntry) -> Self {
+        Self { approved, entry, validated: None }
+    }
+}
+
 /// Puts the intent into the record. The change starts when the caller comes back with that record stored.
 pub fn prepare(
     pass: &Pass,
     target: &Target,
     (call, change): (Call, Change),
-    (approved, entry): (bool, AuditEntry),
+    Grounds { approved, entry, validated }: Grounds,
     record: &mut Record,
     notes: &Notes,
 ) -> Step<Stop> {
@@ -49,6 +63,12 @@ pub fn prepare(
     let intent = Intent { operation: id.clone(), action: change.action(), approved, attempt };
     record.note_pending(audit::with_subject(entry, &change, record));
     record.announce(intent, &pass.config_ref, &pass.sources());
+    // In the intent, the digest would give whoever finds a create lost something to write, and the result could then
+    // no longer be stored.
+    let mut result = record.clone();
+    if validated.is_some() {
+        result.note_validated(validated);
+    }
     let operation = Operation {
         providers: engine.providers.clone(),
         clock: engine.clock.clone(),
@@ -57,7 +77,7 @@ pub fn prepare(
         schema: target.schema.clone(),
         connection: target.connection.clone(),
         location: target.location.clone(),
-        record: record.clone(),
+        record: result,
         secrets: notes.secrets.clone(),
         new_claims: Vec::new(),
         is_lost: false,

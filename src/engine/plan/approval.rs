@@ -13,7 +13,7 @@ use crate::{
         stop::{Step, Stop},
     },
     graph::Impact,
-    manifest::ObjectRef,
+    manifest::{Coordinates, ObjectRef},
     plan::{
         changes::{AppliedConfig, Causes, Difference},
         gate::{self, Facts},
@@ -74,7 +74,10 @@ pub fn summarise(
     let has_secret = config.has_secret()
         || fired.iter().any(|it| it.after.has_secret())
         || changes.iter().any(|it| it.after.has_secret() && it.after.is_known());
-    let shown = |ObjectRef { kind, name, namespace, .. }| AlsoReplaced { kind, name, namespace };
+    let shown = |reader: ObjectRef| {
+        let Coordinates { kind, name, namespace, .. } = Coordinates::clone(&reader);
+        AlsoReplaced { kind, name, namespace }
+    };
     PlanSummary {
         id: plan_id(key, &facts, has_secret),
         action,

@@ -187,7 +187,19 @@ fn each_if_any<A, B: From<A>>(all: Option<Vec<A>>) -> Option<Vec<B>> {
     all.map(each)
 }
 
-twins!(Name, manifest::ObjectRef, { group, kind, namespace, name });
+impl From<Name> for manifest::ObjectRef {
+    fn from(Name { group, kind, namespace, name }: Name) -> Self {
+        manifest::Coordinates { group, kind, namespace, name }.into()
+    }
+}
+
+impl From<manifest::ObjectRef> for Name {
+    fn from(object: manifest::ObjectRef) -> Self {
+        let manifest::Coordinates { group, kind, namespace, name } = (*object).clone();
+        Self { group, kind, namespace, name }
+    }
+}
+
 twins!(ConfigName, manifest::ConfigRef, { kind: Into::into, name });
 twins!(StoredEviction, Eviction, { config, readers: each, leaving: each, is_partial });
 

@@ -9,7 +9,7 @@ use crate::{
     claim::Rules,
     engine::{
         ClaimHolder, Done, Next,
-        apply::{self, audit, execute::Change},
+        apply::{self, Grounds, audit, execute::Change},
         import,
         observe::claims::{self, Claimed, Doomed, Route},
         outcome::Draft,
@@ -104,7 +104,7 @@ async fn destroy(pass: &Pass<'_>, draft: &mut Draft) -> Step<Stop> {
     let Draft { record, notes, .. } = draft;
     let call = plan_destroy(pass, &target, observed.instance, None, record, notes).await?;
     record.try_deletion();
-    apply::prepare(pass, &target, (call, Change::Delete), (approved, entry), record, notes)
+    apply::prepare(pass, &target, (call, Change::Delete), Grounds::new(approved, entry), record, notes)
 }
 
 /// Reads the record's object as a deletion would, which renews its claims.

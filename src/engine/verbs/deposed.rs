@@ -3,7 +3,7 @@
 use crate::{
     engine::{
         Verb,
-        apply::{self, audit, execute::Change},
+        apply::{self, Grounds, audit, execute::Change},
         observe::{Found, Observed, claims, read},
         outcome::Draft,
         pass::{Notes, Pass},
@@ -123,7 +123,8 @@ pub async fn delete_next(pass: &Pass<'_>, target: &Target, draft: &mut Draft) ->
         let call =
             plan_destroy(pass, target, observed.instance, Some(old.asked.unwrap_or_default()), record, notes).await?;
         let entry = audit::of_old_object(pass, record);
-        return apply::prepare(pass, target, (call, Change::DeleteDeposed), (false, entry), record, notes).map(Some);
+        return apply::prepare(pass, target, (call, Change::DeleteDeposed), Grounds::new(false, entry), record, notes)
+            .map(Some);
     }
     Ok(None)
 }

@@ -13,7 +13,7 @@ use crate::{
     claim::Rules,
     engine::{
         Done, Next,
-        apply::{self, audit, execute::Change},
+        apply::{self, Grounds, audit, execute::Change},
         observe::claims::{self, Doomed},
         outcome::Draft,
         pass::Pass,
@@ -179,7 +179,14 @@ pub async fn make_way(pass: &Pass<'_>, evictor: Evictor, draft: &mut Draft) -> S
     match doomed {
         Doomed::Own(observed) if claims::keeper(pass, &observed.claims(&target), record, notes).is_none() => {
             let call = plan_destroy(pass, &target, observed.instance, None, record, notes).await?;
-            apply::prepare(pass, &target, (call, Change::DeleteForSource { spec }), (approved, entry), record, notes)
+            apply::prepare(
+                pass,
+                &target,
+                (call, Change::DeleteForSource { spec }),
+                Grounds::new(approved, entry),
+                record,
+                notes,
+            )
         }
         _ => {
             record.evicted(spec);

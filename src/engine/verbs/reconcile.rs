@@ -5,7 +5,7 @@ use crate::{
     engine::{
         Done, Next, Verb,
         apply::{
-            self, audit,
+            self, Grounds, audit,
             execute::{Change, Old},
         },
         import,
@@ -36,7 +36,7 @@ use crate::{
         gate::{self, Facts},
     },
     schema::{Block, Field},
-    status::{Action, PlanSummary, ProblemReason, Reason, audit::AuditEntry},
+    status::{Action, PlanSummary, ProblemReason, Reason},
     value::{Value, json},
 };
 
@@ -259,7 +259,7 @@ async fn decide(pass: &Pass<'_>, situation: Situation, draft: &mut Draft) -> Ste
     if is_replaced {
         eviction::evict_readers(pass, desired, approved, record)?;
     }
-    carry_out(pass, situation, (approved, entry), draft).await
+    carry_out(pass, situation, Grounds::new(approved, entry), draft).await
 }
 
 /// Records that the object matches the spec, and lets go of what it no longer needs.
@@ -291,7 +291,7 @@ async fn settle(pass: &Pass<'_>, situation: Situation, approved: bool, draft: &m
 async fn carry_out(
     pass: &Pass<'_>,
     situation: Situation,
-    grounds: (bool, AuditEntry),
+    grounds: Grounds,
     Draft { record, notes, .. }: &mut Draft,
 ) -> Step<Stop> {
     let Situation { target, desired, is_silent, observed, proposal } = situation;
@@ -311,11 +311,5 @@ async fn carry_out(
         (Action::Replace, _) => (proposal.call, Change::Create { applied, config, old: Old::Depose }),
         _ => (proposal.call, Change::Create { applied, config, old: Old::Gone }),
     };
-    // Only the result keeps it, for its check. In an intent it would give whoever finds the create lost something to
-    // write, and the result could then no longer be stored.
-    let earlier = record.validated().clone();
-    record.note_validated(validated);
-    let prepared = apply::prepare(pass, &target, step, grounds, record, notes);
-    record.note_validated(earlier);
-    prepared
+    apply::prepare(pass, &target, step, Grounds { validated, ..grounds }, record, notes)
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Goal, Member, Rollout, member::Course};
 use crate::{
-    manifest::{Mode, ObjectRef},
+    manifest::{Coordinates, Mode, ObjectRef},
     module::{
         approval::{self, Petition, is_named},
         inventory::Grant,
@@ -65,7 +65,7 @@ impl Rollout<'_> {
             Some(it) => Some(Petition::of_action(it.id(), &it.child.address, Action::Replace, self.basis(it))),
             None => {
                 let AlsoReplaced { kind, name, namespace } = follower.clone();
-                let object = ObjectRef { kind, name, namespace, ..ObjectRef::default() };
+                let object = ObjectRef::from(Coordinates { kind, name, namespace, group: String::new() });
                 Some(Petition::of_outsider(&object, &self.situation.parent.instance.id))
             }
         }

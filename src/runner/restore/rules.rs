@@ -79,7 +79,7 @@ fn suggest_renames(findings: &mut BTreeMap<ObjectRef, Finding>, judge: &Judge) {
     let deleted = findings.iter().filter(|(id, it)| it.change == Change::Deleted && is_skipped(id, it));
     let deleted = Vec::from_iter(deleted.map(|(id, _)| id.clone()));
     for (id, finding) in findings.iter_mut().filter(|(id, it)| it.needs_person && is_skipped(id, it)) {
-        let alike = deleted.iter().filter(|old| ObjectRef { name: id.name.clone(), ..(*old).clone() } == *id);
+        let alike = deleted.iter().filter(|old| old.with_name(&id.name) == *id);
         let is_new = !judge.scene.saved.contains_key(id) && judge.scene.manifest(id).is_some_and(|it| !it.is_child());
         if let Some(old) = first_of(alike).filter(|_| is_new) {
             finding.message +=
@@ -115,7 +115,7 @@ impl Judge {
             }
             let is_emptied = self.is_behind(old, saved) && scene.status(old).is_some_and(|status| status.id.is_none());
             let is_heir = |heir: &&&Arc<Manifest>| {
-                let is_alike = ObjectRef { name: old.name.clone(), ..heir.id.clone() } == *old;
+                let is_alike = heir.id.with_name(&old.name) == *old;
                 let has_it =
                     is_alike && telling_id(saved.remote_id()).is_some_and(|id| scene.present_id(&heir.id) == Some(id));
                 let has_left = scene.manifest(old).is_none() || (is_emptied && scene.was_made(&heir.id));

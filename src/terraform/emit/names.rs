@@ -51,8 +51,7 @@ impl Names {
         let mut names = Self::default();
         for (address, wanted) in &instances {
             let object = kept(address, wanted).unwrap_or_else(|| {
-                let distinct = (0..)
-                    .map(|attempt| ObjectRef { name: facts.object_name(address, Some(attempt)), ..wanted.clone() });
+                let distinct = (0..).map(|attempt| wanted.with_name(&facts.object_name(address, Some(attempt))));
                 let mut candidates = (demand[wanted] == 1).then(|| wanted.clone()).into_iter().chain(distinct);
                 candidates.find(|candidate| !taken.contains(candidate)).unwrap_or_default()
             });

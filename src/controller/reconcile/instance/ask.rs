@@ -65,7 +65,7 @@ pub async fn ask(
 ) -> Result<(InstanceRequest, InstanceOutcome), Error> {
     let key = &object.id;
     let mut trust = match verb {
-        Verb::Apply if stored.is_none() && object.is_new() && object.spec.moved_from.is_none() => Trust::Absence,
+        Verb::Apply if stored.is_none() && object.starts_afresh() => Trust::Absence,
         Verb::Apply if !object.is_deleting() && put_off::has_taken_in_all(context, key) => Trust::Copies,
         _ => Trust::Nothing,
     };

@@ -1,7 +1,5 @@
 //! Publishes the outcome of the last call, and says when to look again.
 
-use serde_json::json;
-
 use super::{Flow, Reconciliation};
 use crate::{
     cluster::meta::FINALIZER,
@@ -73,8 +71,8 @@ impl Reconciliation<'_> {
             requeue = Requeue::BackOff(LONG_BACK_OFF);
         }
         if !self.is_copied {
-            let written = match self.has_told && status.reason() == Some(Reason::UpToDate) {
-                true => context.cluster.set_status(object, &json!(status)).await?,
+            let written = match self.has_told {
+                true => report::status_after_change(context, object, status).await?,
                 false => report::status(context, object, status).await?,
             };
             let Some(object) = written else { return Ok(Some((Requeue::Never, None))) };

@@ -34,10 +34,7 @@ impl Reconciliation<'_> {
 
     fn seems_unrecorded(&self) -> bool {
         let context = self.context;
-        self.object.is_new()
-            && self.object.spec.moved_from.is_none()
-            && !context.copies.has_record(self.key)
-            && !context.workers.has_to_finish(self.key)
+        self.object.starts_afresh() && !context.copies.has_record(self.key) && !context.workers.has_to_finish(self.key)
     }
 
     /// Reads the object, what it needs and its record, if it is this replica's to work on.

@@ -44,7 +44,7 @@ struct Reconciliation<'a> {
     object: Arc<Manifest>,
     stored: Option<StoredRecord>,
     /// From the last round.
-    copy: Option<Copy>,
+    copy: Option<Box<Copy>>,
     /// `object` is from that copy, so nothing may be written for it.
     is_copied: bool,
     /// `stored` was not read, since nothing speaks of a record. The write of a first one fails if there is any.
@@ -52,7 +52,7 @@ struct Reconciliation<'a> {
     priority: Priority,
     record_changed: bool,
     has_created: bool,
-    /// An Event has told of a change, so being up to date after it is worth no other.
+    /// An Event has told of a change.
     has_told: bool,
     /// The fingerprint of the inputs under which the readers were found to have left the old object of a replacement.
     readers_moved: Option<u64>,
