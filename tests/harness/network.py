@@ -5,13 +5,19 @@ import socket
 from functools import cache
 
 NO_PROXY = "127.0.0.1,localhost"
+_reservations: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """A port left in TIME_WAIT: a server can bind it, and for a minute the kernel gives it to nobody else."""
-    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
-        server.accept()[0].close()
-        return int(server.getsockname()[1])
+    """A port that the kernel gives to nobody else while this process lives.
+
+    A socket that is bound and never listens holds it. A server with SO_REUSEADDR can still bind it, also after a restart.
+    """
+    held = socket.socket()
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    _reservations.append(held)
+    return int(held.getsockname()[1])
 
 
 def listening(address: int | os.PathLike[str]) -> bool:
