@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,6 +35,14 @@ class Pool:
 
     def reason(self, *args, **options):
         return condition(self.run(*args, **options), "Synced")[1]
+
+    def drop_a_plan(self, call, *args, **options):
+        """Gives up on a plan once the provider has got that call for it."""
+        (item, config), before, pb = self.objects(*args, **options), len(self.fake.calls(call)), self.caller.pb
+        related = [pb.RelatedObject(object=json.dumps(it)) for it in (*self.caller.related, config)]
+        plan = self.caller.api.Plan.future(pb.ResourceRequest(manifest=json.dumps(item), related=related))
+        wait("the call to hang", lambda: len(self.fake.calls(call)) > before)
+        assert plan.cancel()
 
     def pids(self, label):
         """The processes that were configured with this label, oldest first."""
@@ -183,14 +192,26 @@ def test_more_configs_hang_than_the_pool_has_room_for_and_another_is_served(star
 @pytest.mark.parametrize("call", ["configure", "plan", "import"])
 def test_a_call_that_its_caller_drops_holds_no_process(start, fake, call):
     pool = start("--provider-idle", "1s")
-    item, config = pool.objects(
-        "a", "x", settings={"faults": {call: "stuck"}}, import_={"id": "x", "ifMissing": "Create"}
-    )
-    related = [pool.caller.pb.RelatedObject(object=json.dumps(it)) for it in (*pool.caller.related, config)]
-    plan = pool.caller.api.Plan.future(pool.caller.pb.ResourceRequest(manifest=json.dumps(item), related=related))
-    wait("the call to hang", lambda: fake.calls(call))
-    assert plan.cancel()
+    pool.drop_a_plan(call, "a", "x", settings={"faults": {call: "stuck"}}, import_={"id": "x", "ifMissing": "Create"})
     wait("the processes to end", lambda: not fake.running())
+
+
+def test_a_dropped_call_is_not_cancelled_so_that_no_crash_loses_the_create_beside_it(start, fake, threads):
+    pool = start()
+    create = threads.submit(pool.reason, "Apply", "a", "slow", {"apply": "hang"})
+    wait("the create", lambda: fake.calls("apply"))
+    pool.drop_a_plan("plan", "a", "x", {"plan": "fragile"})
+    time.sleep(1)
+    fake.release()
+    assert (create.result(), len(pool.pids("a"))) == ("UpToDate", 1)
+
+
+def test_a_panic_is_not_quoted_while_a_dropped_call_may_have_caused_it(start):
+    pool = start()
+    assert "fake trouble" in json.dumps(pool.run("Plan", "alone", "x", {"plan": "panic"}))
+    pool.drop_a_plan("plan", "a", "x", {"plan": "stuck"})
+    time.sleep(1)
+    assert "may be about another object" in json.dumps(pool.run("Plan", "a", "y", {"plan": "panic"}))
 
 
 def test_the_rate_holds_up_neither_a_stored_intent_nor_another_config(start, fake, threads):

@@ -9,6 +9,7 @@ the `faults` of a resource, the `faults` of the provider config, or `FakeProvide
     panic     prints a Go panic, which quotes the resource's `secret`, and exits
     exit      exits without a word
     hang      waits for `release`, or for Stop, after which it replies with its state and an error
+    fragile   waits for `release`, and exits if its call is cancelled meanwhile, as aws does in some reads
     stuck     waits for Stop alone
     chatty    floods stdout, stderr and the stdio stream first, and blocks unless they are read
     status    fails with a gRPC status

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -241,6 +242,11 @@ def before(fault: str | None, subject: Json, context: grpc.ServicerContext) -> N
         case "hang":
             while not stopped.wait(0.05) and not (FOLDER / "released").exists():
                 pass
+        case "fragile":
+            while not (FOLDER / "released").exists():
+                if not context.is_active():
+                    os._exit(2)
+                time.sleep(0.05)
         case "stuck":
             stopped.wait()
         case "leak":

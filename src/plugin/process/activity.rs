@@ -14,6 +14,8 @@ struct State {
     /// The last reply, or the first call after a time with none.
     silent_since: Instant,
     has_failed: bool,
+    /// The provider may still be working on that call.
+    has_dropped_a_call: bool,
 }
 
 /// Counts as under way until it is dropped.
@@ -25,7 +27,12 @@ pub struct Call<'a> {
 
 impl Default for Activity {
     fn default() -> Self {
-        Self(Mutex::new(State { under_way: 0, silent_since: Instant::now(), has_failed: false }))
+        Self(Mutex::new(State {
+            under_way: 0,
+            silent_since: Instant::now(),
+            has_failed: false,
+            has_dropped_a_call: false,
+        }))
     }
 }
 
@@ -39,8 +46,10 @@ impl Activity {
         Call { activity: self, started, is_answered: false }
     }
 
-    pub fn under_way(&self) -> usize {
-        self.0.lock().under_way
+    /// Whether the provider may be working on more than one call.
+    pub fn is_shared(&self) -> bool {
+        let state = self.0.lock();
+        state.under_way > 1 || state.has_dropped_a_call
     }
 
     /// How long it has had calls and answered none.
@@ -71,6 +80,7 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         let mut state = self.activity.0.lock();
         state.under_way -= 1;
+        state.has_dropped_a_call |= !self.is_answered;
         state.has_failed |= !self.is_answered && self.started.elapsed() >= OVERDUE;
     }
 }

@@ -224,7 +224,7 @@ impl Process {
         // A status that the provider sent has no source. A dying one may still send `Unavailable`.
         if status.source().is_some() || status.code() == Code::Unavailable {
             self.life.retired.cancel();
-            self.died_shared.fetch_or(self.activity.under_way() > 1, Ordering::SeqCst);
+            self.died_shared.fetch_or(self.activity.is_shared(), Ordering::SeqCst);
             if let Ok(exit) = timeout(GRACE, self.life.exit.wait()).await {
                 let alone = !self.died_shared.load(Ordering::SeqCst);
                 return PluginError::Lost(self.death(exit, "during", what, alone));

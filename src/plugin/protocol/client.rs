@@ -1,4 +1,7 @@
 //! One client for both protocols, which differ here only in what they name their calls.
+//!
+//! A call that its caller drops runs on until it is answered or the process ends. A cancelled one can crash the
+//! provider, as the read of an S3 bucket does aws 6.46, and that would lose the result of every apply beside it.
 
 use tonic::{Status, Streaming, transport::Channel};
 
@@ -23,17 +26,17 @@ macro_rules! calls {
     ($($name:ident($request:ident) -> $reply:ty = $v5:ident | $v6:ident;)*) => {
         impl Client {
             $(pub async fn $name(self, request: wire::$request) -> Result<$reply, Status> {
-                let reply = match self.protocol {
-                    Protocol::V5 => {
+                let call = match self.protocol {
+                    Protocol::V5 => tokio::spawn(async move {
                         let client = tfplugin5::provider_client::ProviderClient::new(self.channel);
-                        Box::pin(client.max_decoding_message_size(MAX_MESSAGE).$v5(request)).await
-                    }
-                    Protocol::V6 => {
+                        client.max_decoding_message_size(MAX_MESSAGE).$v5(request).await
+                    }),
+                    Protocol::V6 => tokio::spawn(async move {
                         let client = tfplugin6::provider_client::ProviderClient::new(self.channel);
-                        Box::pin(client.max_decoding_message_size(MAX_MESSAGE).$v6(request)).await
-                    }
+                        client.max_decoding_message_size(MAX_MESSAGE).$v6(request).await
+                    }),
                 };
-                reply.map(tonic::Response::into_inner)
+                call.await.map_err(|error| Status::from_error(error.into()))?.map(tonic::Response::into_inner)
             })*
         }
     };
