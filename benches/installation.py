@@ -9,12 +9,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from usage import Split, children, children_cpu_seconds, command_line, cpu_seconds, megabytes
+from usage import Split, children_cpu_seconds, cpu_seconds, megabytes
 from work import STRING
 
 from harness import BINARY, Bridge, ControlPlane, Scratch, condition, free_port, provider
 from harness.metrics import scrape
 from harness.objects import Json
+from harness.process import children
 
 NAMESPACE = "default"
 # Scraping costs the controller CPU, which counts against it.
@@ -66,9 +67,9 @@ class Installation(Scratch):
         self.until("every object", lambda: self.up_to_date() >= expected, poll=0.1)
         return time.monotonic() - started
 
-    def roll_out(self, objects: list[Json]) -> float:
+    def roll_out(self, objects: list[Json], children: int = 0) -> float:
         """The seconds from the first create until they are up to date."""
-        expected, started = self.up_to_date() + len(objects), time.monotonic()
+        expected, started = self.up_to_date() + len(objects) + children, time.monotonic()
         shares = [objects[len(objects) * at // CLIENTS : len(objects) * (at + 1) // CLIENTS] for at in range(CLIENTS)]
         with ThreadPoolExecutor(CLIENTS) as clients:
             list(clients.map(lambda share: self.plane.create_all(NAMESPACE, share), shares))
@@ -110,7 +111,7 @@ class Installation(Scratch):
 
     def provider_megabytes(self, name: str) -> float:
         """Of all its processes: one that is being replaced overlaps with its successor."""
-        pids = [pid for pid in children(self.bridge.sidecar.pid) if f"terraform-provider-{name}" in command_line(pid)]
+        pids = children(self.bridge.sidecar.pid, f"terraform-provider-{name}")
         return sum(megabytes(pid, "VmRSS") for pid in pids)
 
     def edit(self, item: Json = PROBE, field: str = "keepers") -> float:

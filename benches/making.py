@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from installation import Installation
+from installation import NAMESPACE, Installation
 from work import STRING, listed, print_table, say
 
-from harness import BINARY, free_port, manifest, provider, reads
+from harness import BINARY, free_port, manifest, provider, reads, reason
 from harness.modules import instance, module
 from harness.objects import Json
 
@@ -19,6 +19,7 @@ CREATES = 500
 ROUNDS = 3
 INSTANCES = 1000
 CHILDREN = 4
+INTERVAL_SECONDS = 45
 READERS = 15, 60
 # The last child reads the first, and the revision changes only the second.
 MODULE = """
@@ -65,7 +66,7 @@ def pets(binary: Path, has_rate: bool) -> Cost:
         return cost(site, CREATES, lambda: site.work_off(objects))
 
 
-def by_hand() -> float:
+def by_hand(make: Callable[[Installation, list[Json]], float]) -> float:
     """The seconds for the resources that the instances come to."""
     objects: list[Json] = []
     for number in range(INSTANCES):
@@ -76,12 +77,15 @@ def by_hand() -> float:
     del built_in["spec"]["version"]
     with Installation() as site:
         site.plane.install(built_in, "Data")
-        return site.work_off(objects)
+        return make(site, objects)
+
+
+def builds(released: Path | None) -> dict[str, Path]:
+    return {"This build": BINARY} | ({"The last release": released} if released else {})
 
 
 def creates(released: Path | None) -> None:
-    binaries = {"This build": BINARY} | ({"The last release": released} if released else {})
-    rows = []
+    binaries, rows = builds(released), []
     for flags, has_rate in ("the default flags", True), ("`--provider-rate 0`", False):
         say(f"creating {CREATES} objects with {flags}, {ROUNDS} times")
         rounds = [[pets(binary, has_rate) for binary in binaries.values()] for _ in range(ROUNDS)]
@@ -94,33 +98,59 @@ def creates(released: Path | None) -> None:
     print_table([f"{CREATES:,} creates", *binaries], rows)
 
 
-def reads_while_moving(count: int) -> int:
+def reads_while_moving(binary: Path, count: int) -> int:
     source = manifest("random", STRING.kind, "source", {"length": 8})
     source["spec"]["lifecycle"] = {"replace": "Auto", "replaceOrder": "CreateFirst"}
     spec = reads(source, **{"keepers.of": "it.id"}) | {"lifecycle": {"replace": "Auto", "replaceOn": ["Input"]}}
-    with Installation() as site:
+    with Installation(binary=binary) as site:
         site.work_off([source, *(STRING.manifest(f"reader{number}", **spec) for number in range(count))])
         with counted(site) as spent:
             site.edit(source)
         return spent["reads"]
 
 
-def readers() -> None:
+def readers(released: Path | None) -> None:
     say("moving readers")
-    found = {count: reads_while_moving(count) for count in READERS}
-    rows = [["Reads", *(f"{it:,}" for it in found.values())]]
-    rows.append(["For each reader", *(f"**{it / count:.0f}**" for count, it in found.items())])
-    print_table(["Readers that move off a replaced object", *map(str, found)], rows)
+    rows = []
+    for name, binary in builds(released).items():
+        found = {count: reads_while_moving(binary, count) for count in READERS}
+        rows.append([name, *(f"{it:,}, **{it / count:.0f}** each" for count, it in found.items())])
+    print_table(["Reads when readers move off a replaced object", *map(str, READERS)], rows)
+
+
+def offer(site: Installation, offered: Json) -> list[Json]:
+    """Returns instances of the Module, once it is served."""
+    site.plane.apply(None, offered)
+    site.plane.settled(None, offered)
+    return [instance(offered, {"length": 16}, f"i{number}") for number in range(INSTANCES)]
+
+
+def writes_at_rest(site: Installation, objects: list[Json]) -> Counter[str]:
+    """Shortens the interval of the instances, which their children inherit, and waits for one."""
+    for item in objects:
+        site.plane.patch(NAMESPACE, item, {"spec": {"lifecycle": {"interval": f"{INTERVAL_SECONDS}s"}}})
+
+    def have_followed() -> bool:
+        found = site.plane.items(NAMESPACE, objects[0]["apiVersion"], objects[0]["kind"])
+        statuses = [it["status"] for it in found]
+        return all(it["observedGeneration"] == 2 and reason(it) == "UpToDate" for it in statuses)
+
+    site.until("the new interval", have_followed, poll=5)
+    time.sleep(3)
+    writes, checks = site.writes(), site.checks()
+    site.until("a sweep", lambda: site.checks() >= checks + len(objects) * (CHILDREN + 1))
+    return site.writes() - writes
 
 
 def instances() -> None:
-    say(f"creating {INSTANCES * CHILDREN} plain objects, then {INSTANCES} instances")
-    alone, port = by_hand(), free_port()
+    say(f"creating {INSTANCES * CHILDREN} plain objects, then {INSTANCES} instances, in two ways")
     before, after = (module("bundle", MODULE % text) for text in ("one", "two"))
+    posted_alone = by_hand(Installation.roll_out)
+    with Installation() as site:
+        posted = site.roll_out(offer(site, before), INSTANCES * CHILDREN)
+    alone, port = by_hand(Installation.work_off), free_port()
     with Installation("--http-listen", f"127.0.0.1:{port}") as site:
-        site.plane.apply(None, before)
-        site.plane.settled(None, before)
-        objects = [instance(before, {"length": 16}, f"i{number}") for number in range(INSTANCES)]
+        objects = offer(site, before)
         made = cost(site, INSTANCES, lambda: site.work_off(objects, INSTANCES * CHILDREN))
         everything = site.up_to_date()
 
@@ -147,13 +177,19 @@ def instances() -> None:
         site.restart()
         site.until("a sweep", lambda: site.checks() >= everything and site.metric("tfbridge_queue_depth") == 0)
         writes = site.writes() - writes
+        at_rest = writes_at_rest(site, objects)
+
+    def beside(own: float, plain: float) -> str:
+        return f"{own:.0f} s ÷ {plain:.0f} s = **{own / plain:.2f}**"
+
     rows = [
-        [f"The same {INSTANCES * CHILDREN:,} resources without a module", f"{alone:.0f} s"],
-        ["The instances", f"{made.seconds:.0f} s, **{made.seconds / alone:.2f} times**"],
+        ["From posting the first, instances ÷ plain resources", beside(posted, posted_alone)],
+        ["From the start of a controller that finds them", beside(made.seconds, alone)],
         ["Requests for each, with its children", f"{made.writes:.0f} writes, {made.reads:.0f} reads"],
         ["Peak memory, controller + sidecar", f"{controller:.0f} + {sidecar:.0f} = **{controller + sidecar:.0f} MB**"],
         ["A revision that changes one field of one child", f"{revised:.0f} s"],
         ["Provider calls for the other children meanwhile", f"**{calls:.0f}**"],
         ["Writes in a sweep after a restart", listed(writes)],
+        ["Writes in a sweep at rest", listed(at_rest)],
     ]
     print_table([f"{INSTANCES:,} instances with {CHILDREN} children each", ""], rows)

@@ -10,12 +10,13 @@ from statistics import median
 from typing import NamedTuple
 
 from bare import Bare
-from usage import Split, children, children_cpu_seconds, cpu_seconds, megabytes, peak_memory, timed
+from usage import Split, children_cpu_seconds, cpu_seconds, megabytes, peak_memory, timed
 from work import STRING, USER, Kind, print_machine, print_table
 
 from harness import BIN, BINARY, Bridge, Local, Moto, Tofu, condition, provider
 from harness.caller import Caller
 from harness.network import isolate
+from harness.process import children
 
 ROUNDS = 7
 WARM_CHECKS = 200

@@ -90,6 +90,12 @@ def edits_behind_a_backlog(site: Installation, count: int) -> list[float]:
     return seconds
 
 
+def edit_at_a_restart(site: Installation) -> float:
+    """It has to wait for the first lists."""
+    site.restart()
+    return site.edit()
+
+
 def in_cluster(count: int) -> tuple[dict[str, str], float]:
     """The figures by their headings, and the bridge's CPU time for a sweep."""
     times = max(1, SWEPT // count)
@@ -97,7 +103,7 @@ def in_cluster(count: int) -> tuple[dict[str, str], float]:
         idle = p95(site.edits_while(lambda made: made < EDITS))
         say(f"creating {count} objects")
         created = load(site, moto, count)
-        say(f"sweeping {times} times")
+        say(f"that took {created:.0f} s and {sum(site.peak_megabytes()):.0f} MB; sweeping {times} times")
         (own, theirs), writes, peaks = sweep(site, count, times)
         say(f"the bridge took {own / theirs:.3f} of the providers' CPU; editing and restarting")
         busy = p95(site.edits_while(lambda made: made < EDITS))
@@ -105,7 +111,7 @@ def in_cluster(count: int) -> tuple[dict[str, str], float]:
         listing, restarted, restart_writes = restart(site, count)
         restart_peak = sum(site.peak_megabytes())
         backlog = edits_behind_a_backlog(site, count)
-        first, behind = backlog[0], p95(backlog)
+        first, behind, at_once = backlog[0], p95(backlog), edit_at_a_restart(site)
     return {
         "Creating them": f"{created:.0f} s",
         "Peak memory, controller + sidecar": f"{controller:.0f} + {sidecar:.0f} = **{controller + sidecar:.0f} MB**",
@@ -117,6 +123,7 @@ def in_cluster(count: int) -> tuple[dict[str, str], float]:
         "From a restart until it works, and until all is checked": f"{listing:.0f} s, {restarted:.0f} s",
         "An edit when idle, p95": f"{idle * 1000:.0f} ms",
         "An edit during sweeps, p95": f"{busy * 1000:.0f} ms, **{busy / idle:.1f} times**",
+        "An edit as the process starts": f"{at_once:.1f} s, **{at_once / idle:.0f} times**",
         "The first edit once it works": f"{first * 1000:.0f} ms, **{first / idle:.1f} times**",
         "An edit with every object queued, p95": f"{behind * 1000:.0f} ms, **{behind / idle:.1f} times**",
     }, own
@@ -178,7 +185,7 @@ def many_kinds() -> None:
 def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "creates": lambda: creates(options.released),
-        "readers": readers,
+        "readers": lambda: readers(options.released),
         "instances": instances,
         "tenants": tenants,
         "objects": lambda: by_size(options.objects),
@@ -188,7 +195,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the tables to print")
     parser.add_argument("--objects", type=int, nargs="+", default=[1000, 10_000, 50_000], help="the sizes")
-    parser.add_argument("--released", type=Path, help="an optimised binary to compare the creates with")
+    parser.add_argument("--released", type=Path, help="an optimised binary to compare the creates and the readers with")
     options = parser.parse_args()
     isolate()
     print_machine()

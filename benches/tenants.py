@@ -1,49 +1,43 @@
 """More provider configs than places for their processes."""
 
 import random
+import threading
 import time
+from contextlib import closing
 from statistics import median
 
 from installation import NAMESPACE, Installation
-from usage import children
 from work import USER, p95, print_table, say
 
 from harness import Moto, free_port, provider
 from harness.objects import Json
+from harness.process import children
 
 CONFIGS = 50
 OBJECTS_EACH = 10
 MAX_PROVIDERS = 8
 INTERVAL_SECONDS = 120
 EDITS = 20
+SAMPLE_SECONDS = 0.1
 
 
-class Watcher:
-    """Waits on an installation, and notes the most that its providers take meanwhile."""
+class Peaks(threading.Thread):
+    """Samples the providers of an installation until it is closed, and notes the most that they take."""
 
-    def __init__(self, site: Installation, port: int) -> None:
-        self.site, self.port = site, port
+    def __init__(self, site: Installation) -> None:
+        super().__init__(daemon=True)
+        self.site, self.closed = site, threading.Event()
         self.processes, self.megabytes = 0, 0.0
+        self.start()
 
-    def look(self) -> None:
-        self.processes = max(self.processes, len(children(self.site.bridge.sidecar.pid)))
-        self.megabytes = max(self.megabytes, self.site.provider_megabytes(USER.provider))
+    def run(self) -> None:
+        while not self.closed.wait(SAMPLE_SECONDS):
+            self.processes = max(self.processes, len(children(self.site.bridge.sidecar.pid)))
+            self.megabytes = max(self.megabytes, self.site.provider_megabytes(USER.provider))
 
-    def starts(self) -> float:
-        return self.site.metric("tfbridge_provider_starts_total", f'"{USER.provider}"', self.port)
-
-    def until_checks(self, count: float) -> None:
-        def is_done() -> bool:
-            self.look()
-            return self.site.checks() >= count and self.site.metric("tfbridge_queue_depth") == 0
-
-        self.site.until("a sweep", is_done)
-
-    def pause(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            self.look()
-            time.sleep(0.2)
+    def close(self) -> None:
+        self.closed.set()
+        self.join()
 
 
 def estate(moto: Moto) -> tuple[list[Json], list[Json]]:
@@ -61,36 +55,42 @@ def estate(moto: Moto) -> tuple[list[Json], list[Json]]:
 def tenants() -> None:
     port = free_port()
     flags = "--max-providers", MAX_PROVIDERS, "--http-listen", f"127.0.0.1:{port}"
-    with Moto() as moto, Installation(*flags) as site:
+    with Moto() as moto, Installation(*flags) as site, closing(Peaks(site)) as peaks:
+
+        def starts_so_far() -> float:
+            return site.metric("tfbridge_provider_starts_total", f'"{USER.provider}"', port)
+
         site.plane.install(provider("aws", resources=[USER.type_name]), USER.kind, "ProviderConfig")
-        (configs, users), watcher = estate(moto), Watcher(site, port)
+        configs, users = estate(moto)
         site.plane.create_all(NAMESPACE, configs)
         say(f"creating objects for {CONFIGS} provider configs")
         created = site.work_off(users)
-        create_starts = watcher.starts()
+        create_starts = starts_so_far()
 
         say("sweeping after a restart")
         site.restart()
         started = time.monotonic()
-        watcher.until_checks(len(users) + CONFIGS)
-        restarted, restart_starts = time.monotonic() - started, watcher.starts()
+        site.until(
+            "a sweep", lambda: site.checks() >= len(users) + CONFIGS and site.metric("tfbridge_queue_depth") == 0
+        )
+        restarted, restart_starts = time.monotonic() - started, starts_so_far()
 
         say("sweeping for an interval")
-        starts, checks = watcher.starts(), site.checks()
-        watcher.pause(INTERVAL_SECONDS)
-        starts, checks = watcher.starts() - starts, site.checks() - checks
+        starts, checks = starts_so_far(), site.checks()
+        time.sleep(INTERVAL_SECONDS)
+        starts, checks = starts_so_far() - starts, site.checks() - checks
 
         say("editing during the next")
         edits = []
         for user in random.Random(1).sample(users, EDITS):
             edits.append(site.edit(user, "tags"))
-            watcher.pause(0.5)
+            time.sleep(0.5)
         warm = median(site.edit(users[0], "tags") for _ in range(5))
     rows = [
         ["Creating them", f"{created:.0f} s, {create_starts:.0f} starts"],
         ["The sweep after a restart", f"{restarted:.0f} s, **{restart_starts:.0f}** starts"],
         ["One interval", f"{checks:.0f} checks, **{starts:.0f}** starts"],
-        ["The most provider processes, and their memory", f"**{watcher.processes}**, {watcher.megabytes:,.0f} MB"],
+        ["The most provider processes, and their memory", f"**{peaks.processes}**, {peaks.megabytes:,.0f} MB"],
         ["An edit whose process is running", f"{warm:.2f} s"],
         ["An edit of any object, median and p95", f"{median(edits):.2f} s, {p95(edits):.2f} s"],
     ]

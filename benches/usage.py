@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
+from harness.process import children
+
 MB = 1e6
 
 
@@ -20,14 +22,6 @@ class Split(NamedTuple):
 def cpu_seconds(pid: int) -> float:
     """Of all its threads and none of its children. /proc has only hundredths, so this asks the process's own clock."""
     return time.clock_gettime(~pid << 3 | 2)
-
-
-def children(pid: int) -> list[int]:
-    found: list[int] = []
-    with suppress(OSError):
-        for thread in Path(f"/proc/{pid}/task").iterdir():
-            found += map(int, (thread / "children").read_text(encoding="ascii").split())
-    return found
 
 
 def children_cpu_seconds(pid: int) -> float:
@@ -48,12 +42,6 @@ def megabytes(pid: int, field: str = "VmHWM") -> float:
         status = Path(f"/proc/{pid}/status").read_text(encoding="utf-8")
         return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / MB
     return 0
-
-
-def command_line(pid: int) -> str:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/cmdline").read_text(encoding="utf-8")
-    return ""
 
 
 def _start(command: Sequence[object], **options: Any) -> subprocess.Popen[bytes]:

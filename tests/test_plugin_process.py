@@ -9,6 +9,7 @@ import pytest
 
 from fake_provider import FakeProvider, is_running
 from harness import OLD_PLUGINS, PLUGINS, Local, condition, manifest, provider, provider_config, wait
+from harness.process import children
 
 PET = manifest("random", "Pet", "pet")
 SYNCED = ("True", "UpToDate")
@@ -80,11 +81,10 @@ def test_the_socket_is_private_and_logs_are_off_even_under_a_long_tmpdir(local, 
 
 def test_a_killed_host_leaves_no_process_and_no_socket(local, fake):
     host = start_hanging_apply(local, fake, PET)
-    lists = Path(f"/proc/{host.pid}/task").glob("*/children")
-    children = {int(pid) for listed in lists for pid in listed.read_text().split()}
-    assert children > pids(fake.calls("apply")), "the real provider runs too"
+    providers = set(children(host.pid))
+    assert providers > pids(fake.calls("apply")), "the real provider runs too"
     host.stop(signal.SIGKILL)
-    wait("the providers to die", lambda: not any(map(is_running, children)), 20)
+    wait("the providers to die", lambda: not any(map(is_running, providers)), 20)
     assert not any(Path(start["socket_dir"]).exists() for start in fake.calls("start"))
 
 

@@ -14,6 +14,7 @@ from faults.cloud import OWNER, Cloud, Point, Trap
 from faults.subjects import ROLE, VPC, Change, Subject
 from harness import Bridge, ControlPlane, Moto, provider, wait
 from harness.objects import Json
+from harness.process import children
 
 ACCESS_KEY = "testing"
 
@@ -60,19 +61,15 @@ class Rig(Bridge):
         self.plane.apply(self.namespace, config)
 
     def kill_providers(self, with_sidecar: bool = False) -> None:
-        threads = Path(f"/proc/{self.sidecar.pid}/task").glob("*/children")
-        children: list[int] = []
-        for thread in threads:
-            with suppress(OSError):
-                children += map(int, thread.read_text().split())
-        assert children, "the sidecar runs no provider"
+        providers = children(self.sidecar.pid)
+        assert providers, "the sidecar runs no provider"
         if with_sidecar:
             self.sidecar.stop()
         else:
-            for pid in children:
+            for pid in providers:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-        wait("the providers to die", lambda: not any(map(_is_running, children)))
+        wait("the providers to die", lambda: not any(map(_is_running, providers)))
 
     def submit(self, subject: Subject) -> None:
         if subject.deleted:

@@ -26,6 +26,23 @@ def wait(what: str, probe: Callable[[], T | None], seconds: float = 90) -> T:
     return value
 
 
+def children(pid: int, named: str = "") -> list[int]:
+    """Its child processes that have `named` in their command line."""
+    found: list[int] = []
+    # The process, or any of its threads, may end meanwhile.
+    with suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(OSError):
+                found += map(int, (thread / "children").read_text(encoding="ascii").split())
+    return [child for child in found if not named or named in _command_line(child)]
+
+
+def _command_line(pid: int) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text(encoding="utf-8")
+    return ""
+
+
 def _die_with_parent() -> None:
     _prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
