@@ -97,6 +97,19 @@ def test_a_word_during_the_first_plan_stops_the_create(tenant, word):
     assert tenant.calls("apply") == []
 
 
+def test_after_a_slow_first_plan_the_api_server_is_asked_whether_the_create_is_still_wanted(tenant):
+    plane, item = tenant.plane, own(tenant, "a", faults={"plan": "hang"})
+    (tenant.fake.folder / "released").unlink(missing_ok=True)
+    plane.apply(tenant.namespace, item)
+    wait("the plan", lambda: tenant.calls("plan"))
+    time.sleep(1)
+    before = plane.requests()
+    tenant.fake.release()
+    wait("the create", lambda: tenant.calls("apply"))
+    assert (plane.requests() - before)["reads", "things"] > 0
+    tenant.status(item)
+
+
 def test_a_reader_of_a_source_that_gets_no_status_soon_says_that_it_waits(tenant):
     source = own(tenant, "source", faults={"plan": "stuck"})
     tenant.plane.apply(tenant.namespace, source)

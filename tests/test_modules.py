@@ -1,6 +1,7 @@
 """Modules in a cluster: their kinds, their revisions and what they may not do."""
 
 import json
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ from fake_provider.fixtures import shared_fake
 from fake_provider.tenant import TREE
 from harness import PLUGINS, Bridge, condition, errors, manifest, message, provider, wait
 from harness.modules import instance
+from harness.process import children
 from harness.registry import Registry, archive
 
 WORD = 'variable "a" { default = "" }\noutput "word" { value = "${file("${path.module}/word.txt")}${var.a}" }'
@@ -176,3 +178,19 @@ def test_a_module_sees_no_file_and_no_variable_of_the_machine(tenant, bridge):
 def test_too_many_resources_are_refused(tenant):
     offered = tenant.offer('resource "terraform_data" "d" { count = 1001 }')
     assert "limit of 1000" in message(tenant.settle(instance(offered), "InvalidSpec"))
+
+
+def test_the_process_that_runs_a_modules_functions_outlasts_one_that_only_validates(tenant, bridge):
+    tenant.plane.install(provider("time"), "ProviderConfig")
+    text = """
+    terraform {
+      required_providers { time = { source = "hashicorp/time" } }
+    }
+    variable "at" { type = string }
+    output "day" { value = provider::time::rfc3339_parse(var.at).weekday_name }
+    """
+    status = tenant.settle(instance(tenant.offer(text), {"at": "2020-02-29T00:00:00Z"}))
+    assert status["outputs"] == {"day": "Saturday"}
+    before = children(bridge.sidecar.pid, "terraform-provider-time")
+    time.sleep(7)
+    assert set(before) & set(children(bridge.sidecar.pid, "terraform-provider-time"))

@@ -223,6 +223,7 @@ impl Provider for PluginClient {
     async fn call_function(&self, name: &str, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
         let arguments = arguments.iter().zip(signature.types()).map(|(argument, ty)| encode_as(argument, ty));
         let request = wire::CallRequest { name: name.to_owned(), arguments: arguments.collect::<Result<_, _>>()? };
+        self.process.note_function();
         let answer = self.process.call("function call", self.process.client().call_function(request)).await?;
         let Some(failure) = answer.error else {
             return self.finish("function call", decode_as(answer.result, &signature.returns), Vec::new(), None);

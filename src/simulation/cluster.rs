@@ -88,7 +88,7 @@ impl Running {
 
 fn key_of(manifest: &Json) -> Key {
     let id = ObjectRef::of(manifest).unwrap();
-    Key { plural: format!("{}s", id.kind.to_lowercase()), namespace: id.namespace, name: id.name }
+    Key { plural: format!("{}s", id.kind.to_lowercase()), namespace: id.namespace.clone(), name: id.name.clone() }
 }
 
 fn is_served(server: &ApiServer, key: &Key) -> bool {

@@ -64,6 +64,8 @@ pub struct Index {
     evicting: HashSet<ObjectRef>,
     /// The resources that wait for their readers, or whose waiting plan lists them.
     waiting: HashSet<ObjectRef>,
+    /// By instance, how many changes of what its spec names no step has taken in yet.
+    input_changes: HashMap<ObjectRef, u64>,
     /// The watches that have not finished their first list, and since when.
     unlisted: HashMap<String, Instant>,
 }
@@ -102,6 +104,7 @@ impl Index {
             config_users: HashMap::new(),
             evicting: HashSet::new(),
             waiting: HashSet::new(),
+            input_changes: HashMap::new(),
             unlisted: [CRD_WATCH, RECORD_WATCH].map(|watch| (watch.to_owned(), Instant::now())).into(),
         }
     }
@@ -228,6 +231,7 @@ impl Index {
         wakes.extend(self.wake_configs(key, None));
         self.entries.remove(key);
         self.waiting.remove(key);
+        self.input_changes.remove(key);
         wakes.extend(self.relink(key, |dependencies| {
             dependencies.set_needs(key, Needs::default());
             dependencies.set_looked_up(key, Vec::new());
@@ -240,7 +244,8 @@ impl Index {
     pub fn put_record(&mut self, owner: &ObjectRef, links: &Links) -> Wakes {
         let mut wakes = Wakes::new();
         if !self.dependencies.has_applied(owner, links) {
-            wakes = self.relink(owner, |dependencies| dependencies.set_applied(owner, links));
+            wakes = self.wake_behind_guest(owner);
+            wakes.extend(self.relink(owner, |dependencies| dependencies.set_applied(owner, links)));
             wakes.extend(self.wake_module_of(owner));
         }
         self.dependencies.set_predecessors(owner, links.predecessors.clone());
@@ -273,7 +278,8 @@ impl Index {
         in_use.chain(objects.map(|(key, entry)| (Task::Reconcile(key.clone()), priority(entry)))).collect()
     }
 
-    pub fn wake_dependents(&self, key: &ObjectRef, priority: Priority) -> Wakes {
+    pub fn wake_dependents(&mut self, key: &ObjectRef, priority: Priority) -> Wakes {
+        self.note_input_change(key);
         reconcile(self.dependencies.dependents(key), priority)
     }
 
@@ -363,6 +369,16 @@ impl Index {
         let deleting = self.dependencies.sources(key).filter(|source| self.dependencies.is_deleting(source));
         let in_use = used.map(|supplier| (Task::InUse(supplier.clone()), Priority::Urgent));
         in_use.chain(reconcile(deleting, Priority::Urgent)).chain(self.wake_waiting_upstream(key)).collect()
+    }
+
+    /// The readers in the namespace of an evicting source wait until the remote objects of its guests are gone.
+    fn wake_behind_guest(&self, key: &ObjectRef) -> Wakes {
+        if self.dependencies.applied(key).is_empty() {
+            return Wakes::new();
+        }
+        let hosts = self.evicting_upstream(key).into_iter().filter(|it| it.namespace != key.namespace);
+        let behind = hosts.flat_map(|host| self.waiting.iter().filter(move |it| it.namespace == host.namespace));
+        reconcile(behind, Priority::Urgent)
     }
 
     fn wake_waiting_upstream(&self, key: &ObjectRef) -> Wakes {

@@ -43,6 +43,23 @@ impl Index {
         meta::fingerprint((self.request(key), module))
     }
 
+    pub(super) fn note_input_change(&mut self, input: &ObjectRef) {
+        for instance in self.dependencies.namers(input).filter(|it| it.class() == Class::Instance) {
+            *self.input_changes.entry(instance.clone()).or_default() += 1;
+        }
+    }
+
+    pub fn input_changes(&self, instance: &ObjectRef) -> u64 {
+        self.input_changes.get(instance).copied().unwrap_or_default()
+    }
+
+    /// Those that came after the step had counted them are left for the next one.
+    pub fn take_in_inputs(&mut self, instance: &ObjectRef, counted: u64) {
+        if let Some((instance, changes)) = self.input_changes.remove_entry(instance) {
+            self.input_changes.extend((changes > counted).then(|| (instance, changes - counted)));
+        }
+    }
+
     pub fn awaits_approval(&self, key: &ObjectRef) -> bool {
         self.entries.get(key).is_some_and(|entry| entry.reason == Some(Reason::ApprovalRequired))
     }

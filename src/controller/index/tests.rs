@@ -26,7 +26,7 @@ fn deleting(mut object: Json) -> Json {
 fn put(index: &mut Index, object: &Json) -> Vec<String> {
     let wakes = index.put(&Arc::new(object.clone().into()), Priority::Urgent);
     let names = wakes.into_iter().filter_map(|(task, _)| match task {
-        Task::Reconcile(key) => Some(key.name),
+        Task::Reconcile(key) => Some(key.name.clone()),
         Task::InUse(_) => None,
     });
     Vec::from_iter(BTreeSet::from_iter(names))
@@ -106,4 +106,40 @@ fn a_new_list_reveals_what_was_deleted_unseen() {
     assert!(wakes.contains(&(Task::Reconcile(key("Db", "app")), Priority::Urgent)));
     index.remove(&key("Db", "app"));
     assert!(index.entries.is_empty() && index.dependencies.needed().next().is_none());
+}
+
+#[test]
+fn an_instance_has_news_when_an_input_changes_or_goes_but_not_when_it_gets_a_status() {
+    let mut instance = object("Site", "site", json!({"inputs": {"x": {"secret": {"name": "login"}}}}));
+    instance["apiVersion"] = "modules.tfbridge.dev/v1alpha1".into();
+    let (mut index, id) = (index(&[instance.clone()]), ObjectRef::of(&instance).unwrap());
+    let (asked, login) = (index.instance_fingerprint(&id), key("Secret", "login"));
+    instance["status"] = json!({"recordSerial": 1});
+    put(&mut index, &instance);
+    assert_eq!(index.input_changes(&id), 0);
+    put(&mut index, &object("Secret", "login", Json::Null));
+    let counted = index.input_changes(&id);
+    index.remove(&login);
+    index.take_in_inputs(&id, counted);
+    assert_eq!((counted, index.input_changes(&id), index.instance_fingerprint(&id)), (1, 1, asked));
+    index.take_in_inputs(&id, 1);
+    assert!(index.input_changes.is_empty());
+    index.wake_dependents(&login, Priority::Urgent);
+    assert_eq!(index.input_changes(&id), 1);
+}
+
+#[test]
+fn the_own_readers_of_an_evicting_source_are_woken_when_a_guest_goes() {
+    let (db, mut guest) = (key("Db", "db"), object("Db", "guest", json!({})));
+    guest["metadata"]["namespace"] = "other".into();
+    let guest_id = ObjectRef::of(&guest).unwrap();
+    let mut app = object("Db", "app", reading("db"));
+    app["status"] = json!({"conditions": [{"type": "Synced", "status": "False", "reason": "WaitingForReaders"}]});
+    let mut index = index(&[object("Db", "db", json!({})), app, guest]);
+    index.put_record(&db, &Links { is_evicting: true, ..Links::default() });
+    let wakes_app = [vec![db], Vec::new()].map(|reads| {
+        let wakes = index.put_record(&guest_id, &Links { reads, ..Links::default() });
+        wakes.contains(&(Task::Reconcile(key("Db", "app")), Priority::Urgent))
+    });
+    assert_eq!(wakes_app, [false, true]);
 }

@@ -29,6 +29,22 @@ pub enum Priority {
     Routine,
 }
 
+/// The waiting tasks of one sort.
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Change,
+    /// Waits for its config's turn.
+    Check,
+    /// Routine too, but a turn may be much further off than its back-off.
+    Retry,
+}
+
+impl Lane {
+    fn priority(self) -> Priority {
+        if self == Self::Change { Priority::Urgent } else { Priority::Routine }
+    }
+}
+
 /// When a task is to run next, unless it is woken first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Requeue {
@@ -63,12 +79,22 @@ struct Slot {
     running: bool,
     waiting: Option<Priority>,
     /// The line that it waits in.
-    line: Option<(Priority, Config)>,
+    line: Option<(Lane, Config)>,
     due: bool,
     timer: Option<Instant>,
     /// Its timer is that of a retry, which must not wait for its config's turn.
     skips_turns: bool,
     failures: u32,
+}
+
+impl Slot {
+    fn lane(&self) -> Option<Lane> {
+        self.waiting.map(|priority| match priority {
+            Priority::Urgent => Lane::Change,
+            Priority::Routine if self.due && self.skips_turns => Lane::Retry,
+            Priority::Routine => Lane::Check,
+        })
+    }
 }
 
 pub fn back_off(failures: u32, limit: Duration) -> Duration {
@@ -79,8 +105,10 @@ pub struct Schedule<K> {
     slots: HashMap<K, Slot>,
     /// The tasks whose line has to be looked up.
     woken: Vec<K>,
-    /// May hold a task that has since moved to another line. Its slot has the last word.
-    queues: [FairQueue<K>; 2],
+    /// By lane. May hold a task that has since moved to another line. Its slot has the last word.
+    queues: [FairQueue<K>; 3],
+    /// The routine lanes alternate, so that neither starves the other.
+    routine_lanes: [Lane; 2],
     timers: BTreeSet<(Instant, K)>,
     pub limits: ConcurrencyLimits,
     pub turns: Turns,
@@ -95,6 +123,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             slots: HashMap::new(),
             woken: Vec::new(),
             queues: Default::default(),
+            routine_lanes: [Lane::Retry, Lane::Check],
             timers: BTreeSet::new(),
             limits: ConcurrencyLimits::new(limits),
             turns: Turns::default(),
@@ -120,8 +149,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now)
             && let Some((_, task)) = self.timers.pop_first()
         {
-            let skips_turns = self.slots.get(&task).is_some_and(|slot| slot.skips_turns);
-            let slot = self.enqueue(task, if skips_turns { Priority::Urgent } else { Priority::Routine });
+            let slot = self.enqueue(task, Priority::Routine);
             (slot.due, slot.timer) = (true, None);
         }
         std::mem::take(&mut self.woken)
@@ -130,13 +158,19 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     pub fn start_next(&mut self, now: Instant) -> Option<WorkItem<K>> {
         self.limits.free_slow(now);
         self.end_turns(now);
-        for priority in [Priority::Urgent, Priority::Routine] {
-            while let Some((config, task)) = self.pop(priority, now) {
+        for lane in [Lane::Change].into_iter().chain(self.routine_lanes) {
+            let priority = lane.priority();
+            while let Some((config, task)) = self.pop(lane, now) {
                 let Some(slot) = self.slots.get_mut(&task) else { continue };
-                if slot.line.take_if(|line| (line.0, &line.1) == (priority, &config)).is_some() {
+                // One that has become urgent since it was lined up is among the woken, and gets another line.
+                if slot.line.take_if(|line| (line.0, &line.1) == (lane, &config)).is_some() && slot.lane() == Some(lane)
+                {
                     let ticket = self.limits.take(priority, config.clone(), now);
-                    if let (Priority::Routine, Some(config)) = (priority, &config) {
+                    if let (Lane::Check, Some(config)) = (lane, &config) {
                         self.turns.note_start(config, now);
+                    }
+                    if lane == self.routine_lanes[0] {
+                        self.routine_lanes.reverse();
                     }
                     self.running[priority as usize].insert((now, task.clone()));
                     (slot.running, slot.waiting) = (true, None);
@@ -149,7 +183,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     }
 
     fn end_turns(&mut self, now: Instant) {
-        let checks = &mut self.queues[Priority::Routine as usize];
+        let checks = &mut self.queues[Lane::Check as usize];
         let has_work = |config: &Config| checks.has_line(config) || self.limits.is_running(config);
         for config in self.turns.end(now, |config| has_work(&Some(config.clone()))) {
             checks.send_back(Some(config));
@@ -159,11 +193,10 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     pub fn line_up(&mut self, woken: impl IntoIterator<Item = (Config, K)>) {
         for (config, task) in woken {
             let Some(slot) = self.slots.get_mut(&task).filter(|slot| !slot.running) else { continue };
-            let line = slot.waiting.map(|priority| (priority, config));
+            let line = slot.lane().map(|lane| (lane, config));
             if slot.line != line {
                 slot.line.clone_from(&line);
-                line.into_iter()
-                    .for_each(|(priority, config)| self.queues[priority as usize].push(config, task.clone()));
+                line.into_iter().for_each(|(lane, config)| self.queues[lane as usize].push(config, task.clone()));
             }
         }
     }
@@ -185,7 +218,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     /// Whether it stands in line for a change, behind no task that is slow.
     pub fn is_advancing(&self, task: &K) -> bool {
         let line = self.slots.get(task).and_then(|slot| slot.line.as_ref());
-        line.is_some_and(|(priority, config)| *priority == Priority::Urgent && !self.limits.has_slow(config))
+        line.is_some_and(|(lane, config)| *lane == Lane::Change && !self.limits.has_slow(config))
     }
 
     pub fn depth(&self) -> usize {
@@ -207,12 +240,13 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             && newest.nth(self.limits.trickle() - 1).is_some_and(|(started, _)| *started + RIGHT_OF_WAY > now)
     }
 
-    fn pop(&mut self, priority: Priority, now: Instant) -> Option<(Config, K)> {
+    fn pop(&mut self, lane: Lane, now: Instant) -> Option<(Config, K)> {
+        let priority = lane.priority();
         if !self.limits.is_open(priority) || priority == Priority::Routine && self.holds_checks_back(now) {
             return None;
         }
-        let (queue, load) = (&mut self.queues[priority as usize], |it: &Config| self.limits.admission(it, priority));
-        match self.turns.admitted().filter(|_| priority == Priority::Routine) {
+        let (queue, load) = (&mut self.queues[lane as usize], |it: &Config| self.limits.admission(it, priority));
+        match self.turns.admitted().filter(|_| lane == Lane::Check) {
             Some(configs) => queue.pop_among(configs.cloned().map(Some).chain([None]), load),
             None => queue.pop(load),
         }
@@ -296,6 +330,17 @@ mod tests {
         let order =
             Vec::from_iter(std::iter::from_fn(|| schedule.take(Instant::now(), |_| None)).map(|item| item.task));
         assert_eq!(order, ["b", "a"]);
+    }
+
+    #[test]
+    fn an_edit_between_the_line_up_and_the_start_is_still_urgent() {
+        let (mut schedule, now) = (Schedule::new(1000), Instant::now());
+        schedule.wake("a", Priority::Routine);
+        let woken = schedule.take_woken(now);
+        schedule.line_up(woken.into_iter().map(|task| (None, task)));
+        schedule.wake("a", Priority::Urgent);
+        assert_eq!(schedule.start_next(now), None);
+        assert_eq!(schedule.take(now, |_| None).unwrap().priority, Priority::Urgent);
     }
 
     #[test]

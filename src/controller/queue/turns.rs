@@ -139,6 +139,21 @@ mod tests {
     }
 
     #[test]
+    fn retries_are_routine_and_alternate_with_checks() {
+        let (mut schedule, now) = (crowded(9), Instant::now());
+        for at in 0..3 {
+            schedule.wake(("c", at), Priority::Urgent);
+            let failed = take(&mut schedule, now).unwrap();
+            schedule.limits.give_back(failed.ticket, &failed.config);
+            schedule.finish(failed, Requeue::BackOff(INTERVAL), now);
+        }
+        let later = now + PATIENCE / 2;
+        let retry = take(&mut schedule, later).unwrap();
+        assert_eq!((retry.task.0, retry.priority), ("c", Priority::Routine));
+        assert_eq!(String::from_iter((0..6).filter_map(|_| run(&mut schedule, later))), "acacaa");
+    }
+
+    #[test]
     fn a_config_that_hangs_or_never_ends_gives_its_turn_up() {
         let (mut schedule, now) = (crowded(3), Instant::now());
         let hanging = Vec::from_iter(std::iter::from_fn(|| take(&mut schedule, now)));

@@ -216,7 +216,9 @@ impl Pool {
             }
         }
         entries.retain(|key, entry| {
-            let allowed = if key.rank() == Rank::Side { self.limits.idle.min(SIDE_IDLE) } else { self.limits.idle };
+            // Each step of an instance calls its module's functions again.
+            let is_needed = key.rank() == Rank::Main || entry.running().is_some_and(|(it, _)| it.has_run_a_function());
+            let allowed = if is_needed { self.limits.idle } else { self.limits.idle.min(SIDE_IDLE) };
             entry.idle().is_none_or(|idle| idle < allowed) || entry.resting().is_some()
         });
     }

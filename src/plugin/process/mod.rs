@@ -43,6 +43,7 @@ pub struct Process {
     applies: TaskTracker,
     own_applies: TaskTracker,
     has_applied: AtomicBool,
+    has_run_a_function: AtomicBool,
     metrics: Metrics,
     /// Its memory when it was ready for work.
     first_memory: AtomicU64,
@@ -90,6 +91,7 @@ impl Process {
             applies,
             own_applies: TaskTracker::new(),
             has_applied: AtomicBool::new(false),
+            has_run_a_function: AtomicBool::new(false),
             metrics,
             first_memory: AtomicU64::new(0),
             warnings: OnceLock::new(),
@@ -143,6 +145,14 @@ impl Process {
 
     pub fn has_applied(&self) -> bool {
         self.has_applied.load(Ordering::Relaxed)
+    }
+
+    pub fn note_function(&self) {
+        self.has_run_a_function.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_run_a_function(&self) -> bool {
+        self.has_run_a_function.load(Ordering::Relaxed)
     }
 
     /// Resident bytes, without the pages of its binary, which processes share. Zero where there is no `/proc`.

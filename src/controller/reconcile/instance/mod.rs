@@ -32,7 +32,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
     if !context.index.lock().is_complete() {
         return Ok(WHEN_LISTED);
     }
-    let basis = context.index.lock().instance_fingerprint(key);
+    let basis = put_off::basis(context, key);
     let Some(object) = context.read_own(key).await? else { return Ok(Requeue::Never) };
     let object = context.cluster.set_finalizer(&object, FINALIZER, true).await?;
     let Some(object) = object.filter(|object| object.has_finalizer(FINALIZER)) else { return Ok(Requeue::Never) };

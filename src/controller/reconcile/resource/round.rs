@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{Flow, MAX_ROUNDS, Reconciliation};
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
         },
         retry::WHEN_LISTED,
     },
-    engine::{Done, Next, Outcome, RecordChange, Verb},
+    engine::{Done, Next, Outcome, QUICK_CHANGE, RecordChange, Verb},
     graph::Forecast,
     manifest::ObjectRef,
     status::{Action, Reason, Status},
@@ -28,7 +29,7 @@ impl Reconciliation<'_> {
     /// `Go` asks for another round with fresh inputs.
     pub(super) async fn round(&mut self, mut inputs: Inputs) -> Result<Flow<()>, Error> {
         inputs.request.keep_deposed &= self.readers_moved.take().is_none_or(|moved| moved != inputs.fingerprint());
-        let mut inquiry = Inquiry::default();
+        let (mut inquiry, began) = (Inquiry::default(), Instant::now());
         if self.stored.as_ref().is_some_and(|stored| stored.unfinished)
             && (!self.try_to_apply() || inputs.source == Source::Index)
         {
@@ -74,7 +75,7 @@ impl Reconciliation<'_> {
             if is_first
                 && outcome.done.is_none()
                 && outcome.status.action() == Action::Create
-                && self.is_still_asked(&inputs)
+                && self.is_still_asked(&inputs, began).await
             {
                 unshown = Some(outcome.status);
                 continue;
@@ -88,9 +89,14 @@ impl Reconciliation<'_> {
         Err(Error::Endless)
     }
 
-    /// Whether the watch knows of no edit, pause or deletion since these inputs were read.
-    fn is_still_asked(&self, inputs: &Inputs) -> bool {
-        self.context.index.lock().request(self.key) == Some(request_fingerprint(&inputs.request.manifest))
+    /// Whether there has been no edit, pause or deletion since the round `began`. A watch may lag without a sign, so
+    /// it is believed only about a short time.
+    async fn is_still_asked(&self, inputs: &Inputs, began: Instant) -> bool {
+        let asked = match began.elapsed() < QUICK_CHANGE {
+            true => self.context.index.lock().request(self.key),
+            false => self.context.cluster.get(self.key).await.ok().flatten().map(|live| request_fingerprint(&live)),
+        };
+        asked == Some(request_fingerprint(&inputs.request.manifest))
     }
 
     /// Only a call that may carry out a change is waited for. Any other gives way to a stop, and to newer inputs.
