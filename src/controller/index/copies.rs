@@ -15,8 +15,8 @@ use crate::{
     store::{envelope, secrets::StoredRecord},
 };
 
-/// Resources past this are read from the API server at each check.
-const MAX_BYTES: usize = 64 << 20;
+/// Room for about 50,000 small resources. Those past it are read from the API server at each check.
+const MAX_BYTES: usize = 128 << 20;
 /// A few large ones should not crowd out thousands.
 const MAX_COPY_BYTES: usize = 64 << 10;
 
