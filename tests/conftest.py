@@ -21,6 +21,8 @@ def pytest_configure():
     isolate()
     # gRPC's fork handlers abort a child that is about to exec. This is read when grpc is imported.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+    # The Go programs trade memory for time, and no test cuts etcd's power. The benchmarks keep the defaults.
+    os.environ.update(GOGC="300", ETCD_UNSAFE_NO_FSYNC="true")
 
 
 def pytest_runtest_setup(item):
