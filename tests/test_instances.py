@@ -283,7 +283,9 @@ def test_abandon_and_prevent_destroy_reach_the_children(tenant, cascade):
     plane.request("DELETE", f"{plane.path(namespace, main)}?propagationPolicy={cascade}")
     assert [it["address"] for it in errors(tenant.status(main, "InvalidSpec"))] == ["fake_thing.root"]
     if cascade == "Foreground":
-        wait("the collector", lambda: all("deletionTimestamp" in it["metadata"] for it in tenant.children().values()))
+        # The collector does this only if it gets to a child before it releases the owner, which no child blocks.
+        for child in tenant.children().values():
+            plane.delete(namespace, child, wait=False)
     plane.patch(namespace, main, {"spec": {"lifecycle": {"deletion": "Abandon"}}})
     plane.gone(namespace, main)
     assert (tenant.children(), tenant.remote(), plane.records(namespace)) == ({}, {"r", "r.a"}, [])
