@@ -29,6 +29,7 @@ class Reading(NamedTuple):
     time: float
     checks: float
     cpu: Split
+    reads: int
     writes: Counter[str]
 
 
@@ -103,7 +104,8 @@ class Installation(Scratch):
     def read(self) -> Reading:
         writes, checks, sidecar = self.writes(), self.checks(), self.bridge.sidecar.pid
         own = cpu_seconds(sidecar) + cpu_seconds(self.bridge.controller.pid)
-        return Reading(time.monotonic(), checks, Split(own, children_cpu_seconds(sidecar)), writes)
+        cpu = Split(own, children_cpu_seconds(sidecar))
+        return Reading(time.monotonic(), checks, cpu, self.requests("reads").total(), writes)
 
     def peak_megabytes(self) -> tuple[float, float]:
         """Of the controller and of the sidecar."""

@@ -32,6 +32,8 @@ SHARED = {"kind": "ClusterProviderConfig", "name": "mock"}
 class Sweeps(NamedTuple):
     cpu: Split
     """For each sweep."""
+    reads: float
+    """For each check."""
     writes: Counter[str]
     provider_peaks: dict[str, list[float]]
 
@@ -64,7 +66,8 @@ def sweep(site: Installation, count: int, times: int) -> Sweeps:
     last = site.read()
     sweeps = (last.checks - first.checks) / count
     cpu = Split(*((after - before) / sweeps for after, before in zip(last.cpu, first.cpu, strict=True)))
-    return Sweeps(cpu, last.writes - first.writes, peaks)
+    reads = (last.reads - first.reads) / (last.checks - first.checks)
+    return Sweeps(cpu, reads, last.writes - first.writes, peaks)
 
 
 def restart(site: Installation, count: int) -> tuple[float, float, Counter[str]]:
@@ -104,7 +107,7 @@ def in_cluster(count: int) -> tuple[dict[str, str], float]:
         say(f"creating {count} objects")
         created = load(site, moto, count)
         say(f"that took {created:.0f} s and {sum(site.peak_megabytes()):.0f} MB; sweeping {times} times")
-        (own, theirs), writes, peaks = sweep(site, count, times)
+        (own, theirs), reads, writes, peaks = sweep(site, count, times)
         say(f"the bridge took {own / theirs:.3f} of the providers' CPU; editing and restarting")
         busy = p95(site.edits_while(lambda made: made < EDITS))
         controller, sidecar = site.peak_megabytes()
@@ -118,6 +121,7 @@ def in_cluster(count: int) -> tuple[dict[str, str], float]:
         "The same after a restart": f"{restart_peak:.0f} MB",
         **{f"{name} in each sweep, MB": ", ".join(f"{it:.0f}" for it in all_) for name, all_ in peaks.items()},
         "CPU for a sweep, bridge ÷ providers": f"{own:.2f} s ÷ {theirs:.2f} s = **{own / theirs:.2f}**",
+        "Reads for each check": f"{reads:.2f}",
         "Writes in the sweeps": listed(writes),
         "Writes after a restart": listed(restart_writes),
         "From a restart until it works, and until all is checked": f"{listing:.0f} s, {restarted:.0f} s",

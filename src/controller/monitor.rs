@@ -18,7 +18,7 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use super::{context::Context, error::Error, queue::Requeue};
+use super::{context::Context, error::Error, index::census::Census, queue::Requeue};
 use crate::status::{Cause, audit::AuditResult};
 
 pub struct Monitor {
@@ -98,22 +98,21 @@ impl Collector for Running {
         let help = "The shard's managed resources, by the reason of Synced.";
         let mut objects = encoder.encode_descriptor("tfbridge_objects", help, None, MetricType::Gauge)?;
         // A standby reports none, so that a sum over all pods counts each object once.
-        let census = if context.leads() { context.index.lock().census() } else { Default::default() };
-        for ((group, kind, reason), count) in census {
+        let census = if context.leads() { context.index.lock().census.clone() } else { Census::default() };
+        for ((group, kind, reason), count) in census.reasons() {
             let reason = reason.map_or_else(|| "Unknown".to_owned(), |reason| format!("{reason:?}"));
-            objects.encode_family(&[("group", group), ("kind", kind), ("reason", reason)])?.encode_gauge(&count)?;
+            objects.encode_family(&[("group", group), ("kind", kind), ("reason", &reason)])?.encode_gauge(&count)?;
         }
-        encode_drift(context, &mut encoder)?;
+        encode_drift(&census, &mut encoder)?;
         encode_changes(context, &mut encoder)
     }
 }
 
-fn encode_drift(context: &Context, encoder: &mut DescriptorEncoder) -> fmt::Result {
+fn encode_drift(census: &Census, encoder: &mut DescriptorEncoder) -> fmt::Result {
     let help = "The shard's managed resources whose remote objects have drifted.";
     let mut drifted = encoder.encode_descriptor("tfbridge_drifted_objects", help, None, MetricType::Gauge)?;
-    let census = if context.leads() { context.index.lock().drift_census() } else { Default::default() };
-    for ((group, kind, state), count) in census {
-        drifted.encode_family(&[("group", &*group), ("kind", &*kind), ("state", state)])?.encode_gauge(&count)?;
+    for ((group, kind, state), count) in census.drifted() {
+        drifted.encode_family(&[("group", group), ("kind", kind), ("state", state)])?.encode_gauge(&count)?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! Only Providers, Modules, provider configs and Namespaces are kept whole. Of a resource it keeps links and fingerprints.
 //! Secrets and ConfigMaps appear only while they are in use or written by the bridge, and never with their contents.
 
+pub mod census;
 pub mod claims;
 pub mod copies;
 pub mod failures;
@@ -20,7 +21,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use self::{failures::Failures, families::Families, newcomers::Standing};
+use self::{census::Census, failures::Failures, families::Families, newcomers::Standing};
 use super::{
     election::shard::{self, Selector},
     queue::{Priority, Task},
@@ -46,7 +47,7 @@ struct Entry {
     standing: Standing,
     reason: Option<Reason>,
     shows_a_login: bool,
-    /// In the order of [`DRIFT_STATES`].
+    /// In the order of [`census::DRIFT_STATES`].
     drift: [bool; 2],
     object: Option<Arc<Manifest>>,
 }
@@ -55,6 +56,7 @@ pub struct Index {
     in_use_finalizer: String,
     selector: Selector,
     entries: BTreeMap<ObjectRef, Entry>,
+    pub census: Census,
     pub dependencies: Dependencies,
     pub families: Families,
     pub failures: Failures,
@@ -73,8 +75,6 @@ pub struct Index {
 /// The name of the watch on CRDs, which starts the others.
 pub const CRD_WATCH: &str = "CustomResourceDefinition";
 pub const RECORD_WATCH: &str = "the records";
-/// Drift that a plan would undo, and drift in fields that the spec leaves alone.
-const DRIFT_STATES: [&str; 2] = ["unrepaired", "unmanaged"];
 
 pub fn is_kept_whole(object: &ObjectRef) -> bool {
     object.is_config() || matches!(object.class(), Class::Provider | Class::Module | Class::Namespace)
@@ -98,6 +98,7 @@ impl Index {
             in_use_finalizer,
             selector,
             entries: BTreeMap::new(),
+            census: Census::default(),
             dependencies: Dependencies::default(),
             families: Families::default(),
             failures: Failures::default(),
@@ -209,10 +210,8 @@ impl Index {
             Some(Reason::WaitingForReaders | Reason::ReplacementRequired) => self.waiting.insert(key.clone()),
             _ => self.waiting.remove(key),
         };
-        match key.has_status() || entry.object.is_some() || entry.has_finalizer || writer.is_some() {
-            true => self.entries.insert(key.clone(), entry),
-            false => self.entries.remove(key),
-        };
+        let is_kept = key.has_status() || entry.object.is_some() || entry.has_finalizer || writer.is_some();
+        self.set_entry(key, is_kept.then_some(entry));
         if old_needs != needs || self.dependencies.writer(key) != writer.as_ref() {
             wakes.extend(self.relink(key, |dependencies| {
                 dependencies.set_needs(key, needs);
@@ -222,6 +221,15 @@ impl Index {
         wakes
     }
 
+    fn set_entry(&mut self, key: &ObjectRef, entry: Option<Entry>) {
+        entry.iter().for_each(|new| self.census.add(key, new, 1));
+        let old = match entry {
+            Some(entry) => self.entries.insert(key.clone(), entry),
+            None => self.entries.remove(key),
+        };
+        old.iter().for_each(|old| self.census.add(key, old, -1));
+    }
+
     pub fn remove(&mut self, key: &ObjectRef) -> Wakes {
         let mut wakes = self.wake_dependents(key, Priority::Urgent);
         wakes.extend(key.has_status().then(|| (Task::Reconcile(key.clone()), Priority::Urgent)));
@@ -229,7 +237,7 @@ impl Index {
         wakes.extend(self.wakes_without(key));
         wakes.extend(self.reshare(key, None, Priority::Urgent));
         wakes.extend(self.wake_configs(key, None));
-        self.entries.remove(key);
+        self.set_entry(key, None);
         self.waiting.remove(key);
         self.input_changes.remove(key);
         wakes.extend(self.relink(key, |dependencies| {
@@ -410,26 +418,6 @@ impl Index {
     /// Whether it exists and belongs to this shard.
     pub fn is_selected(&self, key: &ObjectRef) -> bool {
         self.entries.get(key).is_some_and(|entry| entry.selected)
-    }
-
-    /// How many of this shard's resources have each group, kind and reason.
-    pub fn census(&self) -> HashMap<(String, String, Option<Reason>), i64> {
-        let mut counts = HashMap::new();
-        for (key, entry) in self.entries.iter().filter(|(key, entry)| entry.selected && key.has_record()) {
-            *counts.entry((key.group.clone(), key.kind.clone(), entry.reason)).or_default() += 1;
-        }
-        counts
-    }
-
-    /// How many of this shard's resources have drifted, by group, kind and state. A kind with none has zeros.
-    pub fn drift_census(&self) -> BTreeMap<(String, String, &'static str), i64> {
-        let mut counts = BTreeMap::new();
-        for (key, entry) in self.entries.iter().filter(|(key, it)| it.selected && key.class() == Class::Resource) {
-            for (state, has_it) in DRIFT_STATES.into_iter().zip(entry.drift) {
-                *counts.entry((key.group.clone(), key.kind.clone(), state)).or_default() += i64::from(has_it);
-            }
-        }
-        counts
     }
 
     /// The resources whose `movedFrom` names this one, or may be meant to, since they have not settled.

@@ -143,3 +143,20 @@ fn the_own_readers_of_an_evicting_source_are_woken_when_a_guest_goes() {
     });
     assert_eq!(wakes_app, [false, true]);
 }
+
+#[test]
+fn the_census_follows_edits_and_removals() {
+    let (group, mut db) = ("a.tfbridge.dev", object("Db", "db", json!({})));
+    let mut index = index(&[db.clone(), object("Db", "app", json!({})), object("ProviderConfig", "it", json!({}))]);
+    assert_eq!(index.census.reasons(), [((group, "Db", None), 2)].into());
+    let synced = json!({"type": "Synced", "status": "True", "reason": "UpToDate", "message": "",
+        "lastTransitionTime": "2026-01-01T00:00:00Z", "observedGeneration": 1});
+    db["status"] = json!({"conditions": [synced], "drift": [{"field": "spec.forProvider.size"}]});
+    put(&mut index, &db);
+    put(&mut index, &db);
+    index.remove(&key("Db", "app"));
+    assert_eq!(index.census.reasons(), [((group, "Db", Some(Reason::UpToDate)), 1)].into());
+    assert_eq!(index.census.drifted(), [((group, "Db", "unmanaged"), 1), ((group, "Db", "unrepaired"), 0)].into());
+    index.remove(&key("Db", "db"));
+    assert!(index.census.reasons().is_empty() && index.census.drifted().is_empty());
+}
