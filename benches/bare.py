@@ -18,7 +18,7 @@ from harness.objects import Json
 # As OpenTofu and the local runner have it.
 PARALLELISM = 10
 # As the local runner sets it.
-LOCAL_TUNING = {"GOGC": "200"}
+LOCAL_TUNING = {"GOGC": "400"}
 HANDSHAKE = {
     "TF_PLUGIN_MAGIC_COOKIE": "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
     "PLUGIN_PROTOCOL_VERSIONS": "5",

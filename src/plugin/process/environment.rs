@@ -28,8 +28,8 @@ const PROTOCOL: [(&str, &str); 2] = [
 /// A sealed provider cannot reach this either. It spares the look-up of a name, whose failure clients retry for minutes.
 const DEAD_PROXY: [(&str, &str); 2] = [("HTTP_PROXY", "http://127.0.0.1:9"), ("HTTPS_PROXY", "http://127.0.0.1:9")];
 
-/// A command that ends by itself trades memory for time: aws then starts with about a quarter less CPU.
-const RARER_GC: (&str, &str) = ("GOGC", "200");
+/// A command that ends by itself trades memory for time: with little in use, a provider collects every few calls.
+const RARER_GC: (&str, &str) = ("GOGC", "400");
 
 /// Covers `true`, `1` and `enabled`, and is shorter than a password.
 const LONGEST_SWITCH: usize = 7;
@@ -99,7 +99,7 @@ mod tests {
             let own = own.iter().map(|(name, value)| (name.into(), value.into()));
             environment.variables("aws", own).remove(&OsString::from("GOGC"))
         };
-        assert_eq!(gc(Environment::Inherit, &[]), Some("200".into()));
+        assert_eq!(gc(Environment::Inherit, &[]), Some("400".into()));
         assert_eq!(gc(Environment::Inherit, &[("GOGC", "50")]), Some("50".into()));
         assert_eq!(gc(Environment::Clean { pass: Vec::new() }, &[]), None);
     }
