@@ -80,12 +80,9 @@ def by_hand(make: Callable[[Installation, list[Json]], float]) -> float:
         return make(site, objects)
 
 
-def builds(released: Path | None) -> dict[str, Path]:
-    return {"This build": BINARY} | ({"The last release": released} if released else {})
-
-
 def creates(released: Path | None) -> None:
-    binaries, rows = builds(released), []
+    binaries = {"This build": BINARY} | ({"The last release": released} if released else {})
+    rows = []
     for flags, has_rate in ("the default flags", True), ("`--provider-rate 0`", False):
         say(f"creating {CREATES} objects with {flags}, {ROUNDS} times")
         rounds = [[pets(binary, has_rate) for binary in binaries.values()] for _ in range(ROUNDS)]
@@ -98,24 +95,22 @@ def creates(released: Path | None) -> None:
     print_table([f"{CREATES:,} creates", *binaries], rows)
 
 
-def reads_while_moving(binary: Path, count: int) -> int:
+def reads_while_moving(count: int) -> int:
     source = manifest("random", STRING.kind, "source", {"length": 8})
     source["spec"]["lifecycle"] = {"replace": "Auto", "replaceOrder": "CreateFirst"}
     spec = reads(source, **{"keepers.of": "it.id"}) | {"lifecycle": {"replace": "Auto", "replaceOn": ["Input"]}}
-    with Installation(binary=binary) as site:
+    with Installation() as site:
         site.work_off([source, *(STRING.manifest(f"reader{number}", **spec) for number in range(count))])
         with counted(site) as spent:
             site.edit(source)
         return spent["reads"]
 
 
-def readers(released: Path | None) -> None:
+def readers() -> None:
     say("moving readers")
-    rows = []
-    for name, binary in builds(released).items():
-        found = {count: reads_while_moving(binary, count) for count in READERS}
-        rows.append([name, *(f"{it:,}, **{it / count:.0f}** each" for count, it in found.items())])
-    print_table(["Reads when readers move off a replaced object", *map(str, READERS)], rows)
+    found = {count: reads_while_moving(count) for count in READERS}
+    row = ["Reads", *(f"{it:,}, **{it / count:.0f}** each" for count, it in found.items())]
+    print_table(["Readers that move off a replaced object", *map(str, READERS)], [row])
 
 
 def offer(site: Installation, offered: Json) -> list[Json]:

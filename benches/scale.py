@@ -189,7 +189,7 @@ def many_kinds() -> None:
 def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "creates": lambda: creates(options.released),
-        "readers": lambda: readers(options.released),
+        "readers": readers,
         "instances": instances,
         "tenants": tenants,
         "objects": lambda: by_size(options.objects),
@@ -199,7 +199,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="the tables to print")
     parser.add_argument("--objects", type=int, nargs="+", default=[1000, 10_000, 50_000], help="the sizes")
-    parser.add_argument("--released", type=Path, help="an optimised binary to compare the creates and the readers with")
+    parser.add_argument("--released", type=Path, help="an optimised binary to compare the creates with")
     options = parser.parse_args()
     isolate()
     print_machine()
