@@ -15,7 +15,7 @@ use crate::{
     store::{envelope, secrets::StoredRecord},
 };
 
-/// Room for about 50,000 small resources. Those past it are read from the API server at each check.
+/// Room for about 40,000 small resources. Those past it are read from the API server at each check.
 const MAX_BYTES: usize = 128 << 20;
 /// A few large ones should not crowd out thousands.
 const MAX_COPY_BYTES: usize = 64 << 10;
