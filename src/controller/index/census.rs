@@ -1,4 +1,4 @@
-//! How many of this shard's resources are in each state. The counts follow each change, so that a scrape walks no objects.
+//! How many of this shard's resources are in each state. The counts follow each change, so a scrape need not walk the index.
 
 use std::collections::{BTreeMap, HashMap};
 
