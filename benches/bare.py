@@ -17,7 +17,8 @@ from harness.objects import Json
 
 # As OpenTofu and the local runner have it.
 PARALLELISM = 10
-# As the local runner sets it.
+# As the local runner sets them.
+SDK_LOGGERS = "SDK", "SDK_FRAMEWORK", "SDK_HELPER_SCHEMA", "SDK_MUX", "SDK_PROTO"
 LOCAL_TUNING = {"GOGC": "400"}
 HANDSHAKE = {
     "TF_PLUGIN_MAGIC_COOKIE": "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
@@ -62,7 +63,7 @@ class Bare:
     @contextmanager
     def _process(self) -> Iterator[tuple[int, Any]]:
         with Scratch() as scratch:
-            quiet = {"TF_LOG_SDK": "off", f"TF_LOG_PROVIDER_{self.provider.upper()}": "off"}
+            quiet = {f"TF_LOG_{name}": "off" for name in (*SDK_LOGGERS, f"PROVIDER_{self.provider.upper()}")}
             env = LOCAL_TUNING | dict(os.environ) | HANDSHAKE | quiet | {"PLUGIN_UNIX_SOCKET_DIR": str(scratch.folder)}
             binary = provider_binary(self.provider)
             with subprocess.Popen(binary, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

@@ -72,7 +72,8 @@ def test_the_socket_is_private_and_logs_are_off_even_under_a_long_tmpdir(local, 
     assert local.run("plan", [thing()])["a"]["plan"]["action"] == "Create"
     for start in fake.calls("start"):
         logging = {name: value for name, value in start["env"].items() if name.startswith("TF_LOG")}
-        assert logging == {"TF_LOG_SDK": "off", "TF_LOG_PROVIDER_FAKE": "off"}
+        loggers = "SDK", "SDK_FRAMEWORK", "SDK_HELPER_SCHEMA", "SDK_MUX", "SDK_PROTO", "PROVIDER_FAKE"
+        assert logging == {f"TF_LOG_{name}": "off" for name in loggers}
         assert start["socket_dir_mode"] == 0o700
         assert not Path(start["socket_dir"]).exists()
     [configured] = [start for start in fake.calls("start") if start["pid"] in pids(fake.calls("configure"))]

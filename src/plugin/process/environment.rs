@@ -25,6 +25,11 @@ const PROTOCOL: [(&str, &str); 2] = [
     ("PLUGIN_PROTOCOL_VERSIONS", "5,6"),
 ];
 
+/// Providers log every call at trace level unless told otherwise, which doubles their work. A part of the SDK without
+/// a level of its own prints nothing once the root is off, but still builds each line.
+const SDK_LOGGERS: [&str; 5] =
+    ["TF_LOG_SDK", "TF_LOG_SDK_FRAMEWORK", "TF_LOG_SDK_HELPER_SCHEMA", "TF_LOG_SDK_MUX", "TF_LOG_SDK_PROTO"];
+
 /// A sealed provider cannot reach this either. It spares the look-up of a name, whose failure clients retry for minutes.
 const DEAD_PROXY: [(&str, &str); 2] = [("HTTP_PROXY", "http://127.0.0.1:9"), ("HTTPS_PROXY", "http://127.0.0.1:9")];
 
@@ -42,9 +47,8 @@ impl Environment {
         own: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> BTreeMap<OsString, OsString> {
         let passed = own.into_iter().filter(|(name, _)| self.passes(&name.to_string_lossy()));
-        // Providers log every call at trace level unless told otherwise, which doubles their work.
-        let loggers =
-            ["TF_LOG_SDK".to_owned(), format!("TF_LOG_PROVIDER_{}", provider.to_uppercase().replace('-', "_"))];
+        let own_logger = format!("TF_LOG_PROVIDER_{}", provider.to_uppercase().replace('-', "_"));
+        let loggers = SDK_LOGGERS.into_iter().chain([own_logger.as_str()]);
         let mut fixed = PROTOCOL.to_vec();
         if *self == Self::Sealed {
             fixed.extend(DEAD_PROXY);
@@ -129,7 +133,7 @@ mod tests {
                 variables.iter().filter(|(_, value)| *value == wanted).map(|(name, _)| name.to_str().unwrap()).collect()
             };
             assert_eq!(set_to("own"), expected);
-            assert_eq!(set_to("off"), ["TF_LOG_PROVIDER_GOOGLE_BETA", "TF_LOG_SDK"]);
+            assert_eq!(set_to("off"), [&["TF_LOG_PROVIDER_GOOGLE_BETA"], &SDK_LOGGERS[..]].concat());
         }
     }
 }
