@@ -15,6 +15,8 @@ use super::{
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// A retry after a longer pause stands in line with the checks.
+const EARLY_RETRY: Duration = Duration::from_secs(60);
 /// Waits are cut by up to this share, so that objects made together are not checked together for ever.
 const JITTER: f64 = 0.1;
 
@@ -35,7 +37,7 @@ enum Lane {
     Change,
     /// Waits for its config's turn.
     Check,
-    /// Routine too, but a turn may be much further off than its back-off.
+    /// Routine too, but a turn or the end of a sweep may be much further off than its back-off.
     Retry,
 }
 
@@ -82,8 +84,8 @@ struct Slot {
     line: Option<(Lane, Config)>,
     due: bool,
     timer: Option<Instant>,
-    /// Its timer is that of a retry, which must not wait for its config's turn.
-    skips_turns: bool,
+    /// Its timer is that of an early retry.
+    is_retry: bool,
     failures: u32,
 }
 
@@ -91,7 +93,7 @@ impl Slot {
     fn lane(&self) -> Option<Lane> {
         self.waiting.map(|priority| match priority {
             Priority::Urgent => Lane::Change,
-            Priority::Routine if self.due && self.skips_turns => Lane::Retry,
+            Priority::Routine if self.due && self.is_retry => Lane::Retry,
             Priority::Routine => Lane::Check,
         })
     }
@@ -286,7 +288,7 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
                 Requeue::Never | Requeue::AsPlanned => (None, 0),
             };
             let retry = slot.timer.filter(|_| item.config.is_some() && !matches!(requeue, Requeue::Check(_)));
-            (slot.due, slot.skips_turns) = (false, retry.is_some_and(|at| self.turns.would_hold_up(at - now)));
+            (slot.due, slot.is_retry) = (false, retry.is_some_and(|at| at - now < EARLY_RETRY));
             self.timers.extend(slot.timer.map(|at| (at, item.task.clone())));
         }
         self.woken.extend(slot.waiting.map(|_| item.task.clone()));
@@ -412,6 +414,19 @@ mod tests {
             schedule.limits.give_back(item.ticket, &item.config);
             schedule.finish(item, Requeue::Never, now);
         }
+    }
+
+    #[test]
+    fn an_early_retry_does_not_wait_for_the_sweep_of_its_config() {
+        let (mut schedule, now) = (Schedule::new(4), Instant::now());
+        wake_many(&mut schedule, "a", 1, Priority::Urgent);
+        let failed = start_all(&mut schedule, now).remove(0);
+        schedule.limits.give_back(failed.ticket, &failed.config);
+        schedule.finish(failed, Requeue::BackOff(MINUTE), now);
+        wake_many(&mut schedule, "a", 100, Priority::Routine);
+        let checks = start_all(&mut schedule, now);
+        end(&mut schedule, checks, now);
+        assert_eq!(start_all(&mut schedule, now + FIRST_RETRY)[0].task, "a0Urgent");
     }
 
     #[test]

@@ -43,11 +43,6 @@ impl Turns {
         self.count.filter(|count| self.holders.len() >= *count).map(|_| self.holders.keys())
     }
 
-    /// Whether the wait for a turn could be much longer than this pause before a retry.
-    pub fn would_hold_up(&self, pause: Duration) -> bool {
-        self.count.is_some() && pause < LONGEST_TURN
-    }
-
     pub fn note_start(&mut self, config: &ObjectRef, now: Instant) {
         if self.count.is_some() && !self.holders.contains_key(config) {
             self.holders.insert(config.clone(), Turn { began: now, progressed: now });
