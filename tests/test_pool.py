@@ -214,6 +214,15 @@ def test_a_panic_is_not_quoted_while_a_dropped_call_may_have_caused_it(start):
     assert "may be about another object" in json.dumps(pool.run("Plan", "a", "y", {"plan": "panic"}))
 
 
+def test_a_panic_is_quoted_again_once_the_dropped_call_is_answered(start, fake):
+    pool = start()
+    pool.drop_a_plan("plan", "a", "x", {"plan": "hang"})
+    time.sleep(1)
+    fake.release()
+    time.sleep(1)
+    assert "fake trouble" in json.dumps(pool.run("Plan", "a", "y", {"plan": "panic"}))
+
+
 def test_the_rate_holds_up_neither_a_stored_intent_nor_another_config(start, fake, threads):
     pool = start("--provider-rate", 1)
     pool.run("Plan", "other", "y")

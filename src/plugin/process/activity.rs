@@ -14,8 +14,8 @@ struct State {
     /// The last reply, or the first call after a time with none.
     silent_since: Instant,
     has_failed: bool,
-    /// The provider may still be working on that call.
-    has_dropped_a_call: bool,
+    /// The provider goes on working on these calls.
+    dropped: usize,
 }
 
 /// Counts as under way until it is dropped.
@@ -27,12 +27,7 @@ pub struct Call<'a> {
 
 impl Default for Activity {
     fn default() -> Self {
-        Self(Mutex::new(State {
-            under_way: 0,
-            silent_since: Instant::now(),
-            has_failed: false,
-            has_dropped_a_call: false,
-        }))
+        Self(Mutex::new(State { under_way: 0, silent_since: Instant::now(), has_failed: false, dropped: 0 }))
     }
 }
 
@@ -46,10 +41,10 @@ impl Activity {
         Call { activity: self, started, is_answered: false }
     }
 
-    /// Whether the provider may be working on more than one call.
-    pub fn is_shared(&self) -> bool {
+    /// Whether the provider may be working on more than one call, if it has answered this many of the dropped ones.
+    pub fn is_shared(&self, late_answers: usize) -> bool {
         let state = self.0.lock();
-        state.under_way > 1 || state.has_dropped_a_call
+        state.under_way > 1 || state.dropped > late_answers
     }
 
     /// How long it has had calls and answered none.
@@ -80,7 +75,7 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         let mut state = self.activity.0.lock();
         state.under_way -= 1;
-        state.has_dropped_a_call |= !self.is_answered;
+        state.dropped += usize::from(!self.is_answered);
         state.has_failed |= !self.is_answered && self.started.elapsed() >= OVERDUE;
     }
 }

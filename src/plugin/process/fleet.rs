@@ -26,7 +26,7 @@ use crate::{
     install::Binary,
     plugin::{
         Environment, PluginError,
-        protocol::{client::Client, handshake::Handshake, proto::tfplugin::Empty},
+        protocol::{client::Client, handshake::Handshake},
     },
 };
 
@@ -101,11 +101,11 @@ impl Fleet {
         self.processes.lock().iter().filter_map(Weak::upgrade).filter(|process| !process.has_exited()).collect()
     }
 
-    /// Asks every process to cut its running calls short. They still reply.
+    /// Asks every process to cut its running calls short. They still reply, unless that crashes it.
     pub async fn interrupt(&self) {
         self.interrupted.cancel();
         let processes = self.running();
-        join_all(processes.iter().map(|process| timeout(GRACE, process.client().stop(Empty {})))).await;
+        join_all(processes.iter().map(|process| timeout(GRACE, process.stop()))).await;
     }
 
     /// Refuses new applies, waits for the running ones, and ends every process.
@@ -154,7 +154,7 @@ async fn connect(handshake: Handshake, life: &Life) -> Result<Client, String> {
         }))
     });
     let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await;
-    Ok(Client { protocol: handshake.protocol, channel: channel.map_err(|error| format!("no gRPC: {error}"))? })
+    Ok(Client::new(handshake.protocol, channel.map_err(|error| format!("no gRPC: {error}"))?))
 }
 
 /// Owns the child until it has exited by itself or been stopped.

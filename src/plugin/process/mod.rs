@@ -27,7 +27,10 @@ use tokio_util::{
 use tonic::{Code, Status};
 
 use self::{activity::Activity, metrics::Metrics, output::Output};
-use super::{Diagnostic, PluginError, protocol::client::Client};
+use super::{
+    Diagnostic, PluginError,
+    protocol::{client::Client, proto::tfplugin::Empty},
+};
 use crate::{install::Binary, status::Message};
 
 /// The default that providers give their own slowest reads.
@@ -204,6 +207,11 @@ impl Process {
         self.send("apply", call).await.inspect(|_| self.has_applied.store(true, Ordering::Relaxed))
     }
 
+    /// Asks it to cut its running calls short.
+    pub async fn stop(&self) {
+        let _ = self.send("stop", self.client().stop(Empty {})).await;
+    }
+
     async fn send<T>(
         &self,
         what: &'static str,
@@ -234,7 +242,7 @@ impl Process {
         // A status that the provider sent has no source. A dying one may still send `Unavailable`.
         if status.source().is_some() || status.code() == Code::Unavailable {
             self.life.retired.cancel();
-            self.died_shared.fetch_or(self.activity.is_shared(), Ordering::SeqCst);
+            self.died_shared.fetch_or(self.activity.is_shared(self.client.late_answers()), Ordering::SeqCst);
             if let Ok(exit) = timeout(GRACE, self.life.exit.wait()).await {
                 let alone = !self.died_shared.load(Ordering::SeqCst);
                 return PluginError::Lost(self.death(exit, "during", what, alone));

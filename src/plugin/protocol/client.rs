@@ -2,7 +2,14 @@
 //!
 //! A call that its caller drops runs on until it is answered or the process ends. A cancelled one can crash the
 //! provider, as the read of an S3 bucket does aws 6.46, and that would lose the result of every apply beside it.
+//! The stream of a listing does end with its caller, but no apply shares its process.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use tokio::sync::oneshot;
 use tonic::{Status, Streaming, transport::Channel};
 
 use super::{
@@ -19,7 +26,8 @@ const MAX_MESSAGE: usize = 256 << 20;
 #[derive(Clone)]
 pub struct Client {
     pub protocol: Protocol,
-    pub channel: Channel,
+    channel: Channel,
+    late_answers: Arc<AtomicUsize>,
 }
 
 macro_rules! calls {
@@ -27,11 +35,11 @@ macro_rules! calls {
         impl Client {
             $(pub async fn $name(self, request: wire::$request) -> Result<$reply, Status> {
                 let call = match self.protocol {
-                    Protocol::V5 => tokio::spawn(async move {
+                    Protocol::V5 => detach(self.late_answers, async move {
                         let client = tfplugin5::provider_client::ProviderClient::new(self.channel);
                         client.max_decoding_message_size(MAX_MESSAGE).$v5(request).await
                     }),
-                    Protocol::V6 => tokio::spawn(async move {
+                    Protocol::V6 => detach(self.late_answers, async move {
                         let client = tfplugin6::provider_client::ProviderClient::new(self.channel);
                         client.max_decoding_message_size(MAX_MESSAGE).$v6(request).await
                     }),
@@ -67,7 +75,29 @@ calls! {
     stop(Empty) -> wire::Empty = stop | stop_provider;
 }
 
+fn detach<T: Send + 'static>(
+    late_answers: Arc<AtomicUsize>,
+    call: impl Future<Output = Result<T, Status>> + Send + 'static,
+) -> oneshot::Receiver<Result<T, Status>> {
+    let (caller, reply) = oneshot::channel();
+    tokio::spawn(async move {
+        if let Err(Ok(_unwanted)) = caller.send(call.await) {
+            late_answers.fetch_add(1, Ordering::SeqCst);
+        }
+    });
+    reply
+}
+
 impl Client {
+    pub fn new(protocol: Protocol, channel: Channel) -> Self {
+        Self { protocol, channel, late_answers: Arc::default() }
+    }
+
+    /// How many calls the provider has answered after their callers had dropped them.
+    pub fn late_answers(&self) -> usize {
+        self.late_answers.load(Ordering::SeqCst)
+    }
+
     /// A provider blocks once it has printed a pipeful that nobody reads. Old ones lack this call.
     pub async fn discard_stdio(self) {
         if let Ok(mut stream) = GrpcStdioClient::new(self.channel).stream_stdio(plugin::Empty {}).await {
