@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import time
 
 import pytest
 
@@ -90,6 +91,22 @@ def test_the_finalizer_and_then_the_intent_are_stored_before_a_create(plane, nam
     cluster.gateway.before(f"POST {cluster.secrets}", look)
     cluster.settle(thing("a"))
     assert (seen, cluster.applies()) == ([([FINALIZER], 0)], 1)
+
+
+def test_a_pause_that_the_watch_has_shown_stops_a_create_whose_status_cannot_be_written(plane, namespace, cluster):
+    def hang_up(_):
+        raise ConnectionResetError
+
+    def pause(_):
+        plane.annotate(namespace, thing("a"), "tfbridge.dev/paused", "true")
+        cluster.gateway.before(f"PATCH {plane.path(namespace, thing('a'))}/status", hang_up)
+        time.sleep(0.5)
+
+    cluster.gateway.before(f"POST {cluster.secrets}", pause)
+    plane.apply(namespace, thing("a"))
+    plane.settled(namespace, thing("a"), "Paused")
+    statuses = [write.status for write in cluster.gateway.writes if write.path.split("?")[0].endswith("/a/status")]
+    assert (statuses[0], cluster.applies()) == (None, 0)
 
 
 def test_a_create_whose_intent_meets_another_record_does_not_start(plane, namespace, cluster):

@@ -118,7 +118,7 @@ pub async fn stage(
         for &id in &due {
             let heirs =
                 records.iter().filter(|it| takes_back && it.origins().any(|it| it == id)).map(|it| it.id().clone());
-            match arrive(&mut files, id, &Vec::from_iter(heirs)).await {
+            match Box::pin(arrive(&mut files, id, &Vec::from_iter(heirs))).await {
                 Ok(None) => {}
                 Ok(Some(source)) => has_progressed |= !matches!(arrivals.insert(id.clone(), Ok(source)), Some(Ok(_))),
                 Err(Halt::Stopped(stop)) => drop(arrivals.insert(id.clone(), Err(stop))),

@@ -47,7 +47,7 @@ impl Run {
         }
         let mut outcome = match &unit.instance {
             Some(instance) => Box::pin(self.answer_for_instance(unit, instance, verb, &request)).await,
-            None => self.answer(at, verb, request).await,
+            None => Box::pin(self.answer(at, verb, request)).await,
         };
         for problem in
             outcome.status.problems.iter_mut().filter(|problem| problem.reason == ProblemReason::InvalidRecord)

@@ -45,11 +45,12 @@ pub async fn perform(command: &mut Command<'_>) -> anyhow::Result<ExitCode> {
     let context = command.context(cluster)?;
     let assembly = || Assembly::new(context.clone(), stack.clone(), &catalogue);
     if options.task == Task::Validate {
-        return command.validate(unless_stopped(&context, assembly().of_specs()).await??).await;
+        return command.validate(unless_stopped(&context, Box::pin(assembly().of_specs())).await??).await;
     }
     let written = if options.destroy { Goal::Delete } else { Goal::Converge };
     loop {
-        let assembled = command.progress.reminding("Reading", assembly().of_records(written, options.unwanted()));
+        let assembled = Box::pin(assembly().of_records(written, options.unwanted()));
+        let assembled = command.progress.reminding("Reading", assembled);
         let Assembled { run, protected, overlay } = unless_stopped(&context, assembled).await??;
         if let Err(errors) = command.plan(&run, &protected).await? {
             return Ok(report_errors(&errors));

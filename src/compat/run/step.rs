@@ -109,7 +109,10 @@ pub async fn run<'a>(bench: &mut Bench<'a>, step: &'a Step, result: &mut StepRes
         compare_result(unit, step, is_held, block.unwrap_or(&Block::default()), &mut result.findings);
         if result.findings.failures.is_empty() && !result.has_apply_failed {
             let asked = &bench.shared.stop.asked;
-            asked.run_until_cancelled(import::check(bench, &run, unit, result)).await.context("interrupted")?;
+            asked
+                .run_until_cancelled(Box::pin(import::check(bench, &run, unit, result)))
+                .await
+                .context("interrupted")?;
         }
     }
     let object = unit.state().record.as_deref().and_then(RecordedObject::of);

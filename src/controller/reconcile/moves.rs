@@ -106,7 +106,7 @@ pub async fn attend(
     let own = Party::new(key, Some(object.clone()), Ok::<_, ()>(stored.map(|it| &*it.record)));
     let mut ledger = Cluster { context, stored: HashMap::new(), has_written: false };
     if own.may_receive(!heirs.is_empty()) {
-        match moves::arrive(&mut ledger, key, &heirs).await {
+        match Box::pin(moves::arrive(&mut ledger, key, &heirs)).await {
             Ok(Some(source)) => note_arrival(context, object, &source).await?,
             Ok(None) => {}
             Err(Halt::Stopped(stop)) => {
@@ -117,7 +117,7 @@ pub async fn attend(
     }
     match ledger.has_written {
         true => Ok(Some(Requeue::After(Duration::ZERO))),
-        false if object.is_deleting() => hold_deletion(&mut ledger, object, &own).await,
+        false if object.is_deleting() => Box::pin(hold_deletion(&mut ledger, object, &own)).await,
         false => Ok(None),
     }
 }

@@ -44,7 +44,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
     if let Some(requeue) = moves::attend(context, &object, stored.as_ref()).await? {
         return Ok(requeue);
     }
-    let asked = async {
+    let asked = Box::pin(async {
         let (mut request, mut answer) = ask(context, &object, stored.as_ref(), Verb::Apply, BTreeMap::new()).await?;
         let mut unmoved = None;
         // The readers can follow only outputs that are stored.
@@ -56,7 +56,7 @@ pub async fn reconcile(context: &Context, key: &ObjectRef) -> Result<Requeue, Er
             }
         }
         Ok::<_, Error>((answer, unmoved))
-    };
+    });
     let Some(asked) = context.stop.run_until_cancelled(asked).await else { return Ok(Requeue::Never) };
     let (InstanceOutcome { outcome, records, writes, .. }, unmoved) = asked?;
     if !context.owns(key) || !context.shard.selector.matches(&object.metadata.labels) {

@@ -10,7 +10,7 @@ mod round;
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use super::{handover, inputs::Source, secret};
 use crate::{
@@ -108,6 +108,7 @@ impl Reconciliation<'_> {
         }
         let mut source = if due { Source::Index } else { Source::Live };
         for _ in 0..MAX_ROUNDS {
+            let began = Instant::now();
             let inputs = match self.load(source).await? {
                 Flow::Go(inputs) => inputs,
                 Flow::Stop(requeue) => return Ok(requeue),
@@ -120,7 +121,7 @@ impl Reconciliation<'_> {
                 self.remember(seen);
                 return Ok(Requeue::AsPlanned);
             }
-            if let Flow::Stop(requeue) = self.round(inputs).await? {
+            if let Flow::Stop(requeue) = self.round(inputs, began).await? {
                 return Ok(requeue);
             }
             (source, self.takes_record_for_absent) = (Source::Live, false);
@@ -153,6 +154,6 @@ impl Reconciliation<'_> {
             self.permit = None;
         }
         self.record_changed = true;
-        handover::finish(self.context, self.key).await.map(Flow::Stop)
+        Box::pin(handover::finish(self.context, self.key)).await.map(Flow::Stop)
     }
 }

@@ -26,10 +26,10 @@ use crate::{
 };
 
 impl Reconciliation<'_> {
-    /// `Go` asks for another round with fresh inputs.
-    pub(super) async fn round(&mut self, mut inputs: Inputs) -> Result<Flow<()>, Error> {
+    /// `began` is from before the inputs were read. `Go` asks for another round with fresh ones.
+    pub(super) async fn round(&mut self, mut inputs: Inputs, began: Instant) -> Result<Flow<()>, Error> {
         inputs.request.keep_deposed &= self.readers_moved.take().is_none_or(|moved| moved != inputs.fingerprint());
-        let (mut inquiry, began) = (Inquiry::default(), Instant::now());
+        let mut inquiry = Inquiry::default();
         if self.stored.as_ref().is_some_and(|stored| stored.unfinished)
             && (!self.try_to_apply() || inputs.source == Source::Index)
         {
@@ -72,15 +72,16 @@ impl Reconciliation<'_> {
             if outcome.next != Next::Continue {
                 return self.conclude(&inputs, outcome).await;
             }
-            if is_first
-                && outcome.done.is_none()
-                && outcome.status.action() == Action::Create
-                && self.is_still_asked(&inputs, began).await
-            {
-                unshown = Some(outcome.status);
-                continue;
+            let mut needs_check = outcome.status.action() != Action::Create;
+            if is_first && outcome.done.is_none() && !needs_check {
+                let is_asked = self.is_still_asked(&inputs, began).await;
+                if is_asked == Some(true) {
+                    unshown = Some(outcome.status);
+                    continue;
+                }
+                needs_check = is_asked.is_some();
             }
-            let is_current = self.show_progress(&mut inputs, outcome.status).await;
+            let is_current = self.show_progress(&mut inputs, outcome.status, needs_check).await;
             // A read or a change may have taken long, and the user may have spoken since.
             if is_result || !is_current {
                 return Ok(Flow::Go(()));
@@ -90,13 +91,13 @@ impl Reconciliation<'_> {
     }
 
     /// Whether there has been no edit, pause or deletion since the round `began`. A watch may lag without a sign, so
-    /// it is believed only about a short time.
-    async fn is_still_asked(&self, inputs: &Inputs, began: Instant) -> bool {
+    /// it is believed only about a short time. `None` if the API server does not say.
+    async fn is_still_asked(&self, inputs: &Inputs, began: Instant) -> Option<bool> {
         let asked = match began.elapsed() < QUICK_CHANGE {
             true => self.context.index.lock().request(self.key),
-            false => self.context.cluster.get(self.key).await.ok().flatten().map(|live| request_fingerprint(&live)),
+            false => self.context.cluster.get(self.key).await.ok()?.map(|live| request_fingerprint(&live)),
         };
-        asked == Some(request_fingerprint(&inputs.request.manifest))
+        Some(asked == Some(request_fingerprint(&inputs.request.manifest)))
     }
 
     /// Only a call that may carry out a change is waited for. Any other gives way to a stop, and to newer inputs.
@@ -141,9 +142,9 @@ impl Reconciliation<'_> {
     /// Returns whether the object is known to still ask for what `inputs` do, which the answer to the write shows.
     ///
     /// A successor may take the remote object over as soon as the resource is being deleted, so a change to that object
-    /// starts only after this check. A create goes on without it, since an intent left lying looks like a lost result.
-    async fn show_progress(&mut self, inputs: &mut Inputs, status: Status) -> bool {
-        let (is_create, before) = (status.action() == Action::Create, self.object.clone());
+    /// `needs_check`. A create that nothing speaks against does not, since an intent left lying looks like a lost result.
+    async fn show_progress(&mut self, inputs: &mut Inputs, status: Status, needs_check: bool) -> bool {
+        let before = self.object.clone();
         match report::status(self.context, &self.object, status).await {
             Ok(Some(object)) => {
                 // The next status takes its transition times from this one.
@@ -154,7 +155,7 @@ impl Reconciliation<'_> {
             Err(error) => tracing::warn!(%error, "cannot write the status"),
         }
         let (newest, planned) = (&self.object.metadata, &inputs.request.manifest.metadata);
-        (is_create || version(&before) != version(&self.object))
+        (!needs_check || version(&before) != version(&self.object))
             && (newest.generation, &newest.annotations, newest.deleted_at)
                 == (planned.generation, &planned.annotations, planned.deleted_at)
     }
@@ -230,7 +231,7 @@ impl Reconciliation<'_> {
         let store = persist::outcome(context, key, &mut self.stored, outcome, unfinished);
         if let Some(claim) = outcome.claim.as_ref().filter(|claim| is_risky && outcome.assumed_free.contains(claim)) {
             let known = |other: &ObjectRef| other == key || inquiry.knows(request, &(claim.clone(), other.clone()));
-            let found = context.records.adopt(claim, known, store).await;
+            let found = Box::pin(context.records.adopt(claim, known, store)).await;
             if let Some(owner) = found.inspect_err(|_| context.claims.release(key))? {
                 context.claims.release(key);
                 inquiry.look_into(context, key, request, (claim.clone(), owner)).await?;
