@@ -33,6 +33,10 @@ class Reading(NamedTuple):
     writes: Counter[str]
 
 
+def by_resource(requests: Counter[tuple[str, str]], sort: str) -> Counter[str]:
+    return Counter({resource: count for (of, resource), count in requests.items() if of == sort})
+
+
 class Installation(Scratch):
     """The flags are the defaults, but for the rate: a sweep is to go as fast as the machine can."""
 
@@ -94,18 +98,15 @@ class Installation(Scratch):
                 raise RuntimeError(f"gave up waiting for {what}:\n{self.bridge.output()[-4000:]}")
             time.sleep(poll)
 
-    def requests(self, sort: str) -> Counter[str]:
-        """The "reads" or the "writes" so far, by resource."""
-        return Counter({resource: count for (of, resource), count in self.plane.requests().items() if of == sort})
-
     def writes(self) -> Counter[str]:
-        return self.requests("writes")
+        return by_resource(self.plane.requests(), "writes")
 
     def read(self) -> Reading:
-        writes, checks, sidecar = self.writes(), self.checks(), self.bridge.sidecar.pid
+        requests, checks, sidecar = self.plane.requests(), self.checks(), self.bridge.sidecar.pid
         own = cpu_seconds(sidecar) + cpu_seconds(self.bridge.controller.pid)
         cpu = Split(own, children_cpu_seconds(sidecar))
-        return Reading(time.monotonic(), checks, cpu, self.requests("reads").total(), writes)
+        reads, writes = (by_resource(requests, sort) for sort in ("reads", "writes"))
+        return Reading(time.monotonic(), checks, cpu, reads.total(), writes)
 
     def peak_megabytes(self) -> tuple[float, float]:
         """Of the controller and of the sidecar."""
