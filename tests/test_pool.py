@@ -214,13 +214,15 @@ def test_a_panic_is_not_quoted_while_a_dropped_call_may_have_caused_it(start):
     assert "may be about another object" in json.dumps(pool.run("Plan", "a", "y", {"plan": "panic"}))
 
 
-def test_a_panic_is_quoted_again_once_the_dropped_call_is_answered(start, fake):
+@pytest.mark.parametrize(("second", "said"), [("hang", "fake trouble"), ("stuck", "may be about another object")])
+def test_a_panic_is_quoted_again_only_once_every_dropped_call_is_answered(start, fake, second, said):
     pool = start()
-    pool.drop_a_plan("plan", "a", "x", {"plan": "hang"})
+    pool.drop_a_plan("plan", "a", "w", {"plan": "hang"})
+    pool.drop_a_plan("plan", "a", "x", {"plan": second})
     time.sleep(1)
     fake.release()
     time.sleep(1)
-    assert "fake trouble" in json.dumps(pool.run("Plan", "a", "y", {"plan": "panic"}))
+    assert said in json.dumps(pool.run("Plan", "a", "y", {"plan": "panic"}))
 
 
 def test_the_rate_holds_up_neither_a_stored_intent_nor_another_config(start, fake, threads):

@@ -93,7 +93,8 @@ def test_the_finalizer_and_then_the_intent_are_stored_before_a_create(plane, nam
     assert (seen, cluster.applies()) == ([([FINALIZER], 0)], 1)
 
 
-def test_a_pause_that_the_watch_has_shown_stops_a_create_whose_status_cannot_be_written(plane, namespace, cluster):
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_known_pause_stops_a_create_whose_status_cannot_be_written(plane, namespace, cluster, is_first):
     def hang_up(_):
         raise ConnectionResetError
 
@@ -102,11 +103,15 @@ def test_a_pause_that_the_watch_has_shown_stops_a_create_whose_status_cannot_be_
         cluster.gateway.before(f"PATCH {plane.path(namespace, thing('a'))}/status", hang_up)
         time.sleep(0.5)
 
-    cluster.gateway.before(f"POST {cluster.secrets}", pause)
-    plane.apply(namespace, thing("a"))
+    if not is_first:
+        cluster.settle(thing("a"))
+        (cluster.site.fake.remote / "a").unlink()
+    applies, earlier = cluster.applies(), len(cluster.gateway.writes)
+    cluster.gateway.before(f"{'POST' if is_first else 'PUT'} {cluster.secrets}", pause)
+    plane.apply(namespace, thing("a", value="new"))
     plane.settled(namespace, thing("a"), "Paused")
-    statuses = [write.status for write in cluster.gateway.writes if write.path.split("?")[0].endswith("/a/status")]
-    assert (statuses[0], cluster.applies()) == (None, 0)
+    statuses = [it.status for it in cluster.gateway.writes[earlier:] if it.path.split("?")[0].endswith("/a/status")]
+    assert (statuses[0], cluster.applies()) == (None, applies)
 
 
 def test_a_create_whose_intent_meets_another_record_does_not_start(plane, namespace, cluster):

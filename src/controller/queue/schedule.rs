@@ -109,8 +109,6 @@ pub struct Schedule<K> {
     woken: Vec<K>,
     /// By lane. May hold a task that has since moved to another line. Its slot has the last word.
     queues: [FairQueue<K>; 3],
-    /// The routine lanes alternate, so that neither starves the other.
-    routine_lanes: [Lane; 2],
     timers: BTreeSet<(Instant, K)>,
     pub limits: ConcurrencyLimits,
     pub turns: Turns,
@@ -125,7 +123,6 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
             slots: HashMap::new(),
             woken: Vec::new(),
             queues: Default::default(),
-            routine_lanes: [Lane::Retry, Lane::Check],
             timers: BTreeSet::new(),
             limits: ConcurrencyLimits::new(limits),
             turns: Turns::default(),
@@ -160,7 +157,9 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
     pub fn start_next(&mut self, now: Instant) -> Option<WorkItem<K>> {
         self.limits.free_slow(now);
         self.end_turns(now);
-        for lane in [Lane::Change].into_iter().chain(self.routine_lanes) {
+        // By lot: if they alternated, a config at its share could get each of its places in the same lane.
+        let routine = if fastrand::bool() { [Lane::Retry, Lane::Check] } else { [Lane::Check, Lane::Retry] };
+        for lane in [Lane::Change].into_iter().chain(routine) {
             let priority = lane.priority();
             while let Some((config, task)) = self.pop(lane, now) {
                 let Some(slot) = self.slots.get_mut(&task) else { continue };
@@ -170,9 +169,6 @@ impl<K: Clone + Ord + Hash> Schedule<K> {
                     let ticket = self.limits.take(priority, config.clone(), now);
                     if let (Lane::Check, Some(config)) = (lane, &config) {
                         self.turns.note_start(config, now);
-                    }
-                    if lane == self.routine_lanes[0] {
-                        self.routine_lanes.reverse();
                     }
                     self.running[priority as usize].insert((now, task.clone()));
                     (slot.running, slot.waiting) = (true, None);
@@ -417,16 +413,27 @@ mod tests {
     }
 
     #[test]
-    fn an_early_retry_does_not_wait_for_the_sweep_of_its_config() {
+    fn the_retries_and_the_sweep_of_a_config_share_its_places_whatever_others_do() {
         let (mut schedule, now) = (Schedule::new(4), Instant::now());
-        wake_many(&mut schedule, "a", 1, Priority::Urgent);
-        let failed = start_all(&mut schedule, now).remove(0);
-        schedule.limits.give_back(failed.ticket, &failed.config);
-        schedule.finish(failed, Requeue::BackOff(MINUTE), now);
-        wake_many(&mut schedule, "a", 100, Priority::Routine);
-        let checks = start_all(&mut schedule, now);
-        end(&mut schedule, checks, now);
-        assert_eq!(start_all(&mut schedule, now + FIRST_RETRY)[0].task, "a0Urgent");
+        for number in 0..200 {
+            schedule.wake(format!("a{number}Failed"), Priority::Urgent);
+            let failed = start_all(&mut schedule, now).remove(0);
+            schedule.limits.give_back(failed.ticket, &failed.config);
+            schedule.finish(failed, Requeue::BackOff(MINUTE), now);
+        }
+        wake_many(&mut schedule, "a", 200, Priority::Routine);
+        let (mut running, later) = (start_all(&mut schedule, now), now + FIRST_RETRY);
+        let mut retries = 0;
+        for _ in 0..200 {
+            end(&mut schedule, running.pop(), later);
+            running.extend(start_all(&mut schedule, later));
+            retries += running.last().unwrap().failures;
+            wake_many(&mut schedule, "b", 1, Priority::Routine);
+            let other = start_all(&mut schedule, later);
+            assert_eq!(configs(&other), "b");
+            end(&mut schedule, other, later);
+        }
+        assert!((50..150).contains(&retries), "{retries} of 200");
     }
 
     #[test]

@@ -124,28 +124,16 @@ mod tests {
     }
 
     #[test]
-    fn an_early_retry_needs_no_turn() {
-        let (mut schedule, now) = (crowded(3), Instant::now());
+    fn an_early_retry_is_routine_and_needs_no_turn() {
+        let (mut schedule, now) = (crowded(100), Instant::now());
         schedule.wake(("c", 2), Priority::Urgent);
         let failed = take(&mut schedule, now).unwrap();
         schedule.limits.give_back(failed.ticket, &failed.config);
         schedule.finish(failed, Requeue::BackOff(INTERVAL), now);
-        assert_eq!([now, now + PATIENCE / 2].map(|at| run(&mut schedule, at).unwrap()), ["a", "c"]);
-    }
-
-    #[test]
-    fn retries_are_routine_and_alternate_with_checks() {
-        let (mut schedule, now) = (crowded(9), Instant::now());
-        for at in 0..3 {
-            schedule.wake(("c", at), Priority::Urgent);
-            let failed = take(&mut schedule, now).unwrap();
-            schedule.limits.give_back(failed.ticket, &failed.config);
-            schedule.finish(failed, Requeue::BackOff(INTERVAL), now);
-        }
-        let later = now + PATIENCE / 2;
-        let retry = take(&mut schedule, later).unwrap();
-        assert_eq!((retry.task.0, retry.priority), ("c", Priority::Routine));
-        assert_eq!(String::from_iter((0..6).filter_map(|_| run(&mut schedule, later))), "acacaa");
+        assert_eq!(run(&mut schedule, now), Some("a"));
+        let running = Vec::from_iter(std::iter::from_fn(|| take(&mut schedule, now + PATIENCE / 2)));
+        let retry = running.iter().find(|item| item.task.0 != "a").unwrap();
+        assert_eq!((retry.task, retry.priority), (("c", 2), Priority::Routine));
     }
 
     #[test]

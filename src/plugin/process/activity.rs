@@ -14,7 +14,7 @@ struct State {
     /// The last reply, or the first call after a time with none.
     silent_since: Instant,
     has_failed: bool,
-    /// The provider goes on working on these calls.
+    /// How many calls their callers have ever dropped. The provider goes on with each until it answers.
     dropped: usize,
 }
 

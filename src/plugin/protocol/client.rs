@@ -93,7 +93,8 @@ impl Client {
         Self { protocol, channel, late_answers: Arc::default() }
     }
 
-    /// How many calls the provider has answered after their callers had dropped them.
+    /// How many calls the provider has answered after their callers had dropped them. A failure does not count,
+    /// since it may come from the crash that the call has caused.
     pub fn late_answers(&self) -> usize {
         self.late_answers.load(Ordering::SeqCst)
     }

@@ -72,14 +72,15 @@ impl Reconciliation<'_> {
             if outcome.next != Next::Continue {
                 return self.conclude(&inputs, outcome).await;
             }
-            let mut needs_check = outcome.status.action() != Action::Create;
-            if is_first && outcome.done.is_none() && !needs_check {
+            let is_create = outcome.status.action() == Action::Create;
+            let mut needs_check = !is_create || !self.is_as_watched(&inputs);
+            if is_first && is_create && outcome.done.is_none() {
                 let is_asked = self.is_still_asked(&inputs, began).await;
                 if is_asked == Some(true) {
                     unshown = Some(outcome.status);
                     continue;
                 }
-                needs_check = is_asked.is_some();
+                needs_check |= is_asked.is_some();
             }
             let is_current = self.show_progress(&mut inputs, outcome.status, needs_check).await;
             // A read or a change may have taken long, and the user may have spoken since.
@@ -93,11 +94,15 @@ impl Reconciliation<'_> {
     /// Whether there has been no edit, pause or deletion since the round `began`. A watch may lag without a sign, so
     /// it is believed only about a short time. `None` if the API server does not say.
     async fn is_still_asked(&self, inputs: &Inputs, began: Instant) -> Option<bool> {
-        let asked = match began.elapsed() < QUICK_CHANGE {
-            true => self.context.index.lock().request(self.key),
-            false => self.context.cluster.get(self.key).await.ok()?.map(|live| request_fingerprint(&live)),
-        };
-        Some(asked == Some(request_fingerprint(&inputs.request.manifest)))
+        if began.elapsed() < QUICK_CHANGE {
+            return Some(self.is_as_watched(inputs));
+        }
+        let live = self.context.cluster.get(self.key).await.ok()?;
+        Some(live.is_some_and(|live| request_fingerprint(&live) == request_fingerprint(&inputs.request.manifest)))
+    }
+
+    fn is_as_watched(&self, inputs: &Inputs) -> bool {
+        self.context.index.lock().request(self.key) == Some(request_fingerprint(&inputs.request.manifest))
     }
 
     /// Only a call that may carry out a change is waited for. Any other gives way to a stop, and to newer inputs.
