@@ -246,8 +246,13 @@ fn a_reader_in_another_namespace_goes_only_with_its_own_approval() {
 
 #[test]
 fn a_revoked_grant_freezes_the_reader() {
-    let script: Script =
-        &[SHARED, |world, _| share(world, Sharing::Revoked), |world, _| edit(world, 1, |spec| spec.size = 1)];
+    // The database may take over a step to become visible, and the reader must exist before it is frozen.
+    let script: Script = &[
+        SHARED,
+        |_, _| {},
+        |world, _| share(world, Sharing::Revoked),
+        |world, _| edit(world, 1, |spec| spec.size = 1),
+    ];
     for seed in [LOCAL, CLUSTER] {
         assert_eq!(check(Story { seed, schedule: Schedule::Never, script }).changes, 4);
     }
