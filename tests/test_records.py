@@ -94,20 +94,37 @@ def test_the_finalizer_and_then_the_intent_are_stored_before_a_create(plane, nam
 
 
 @pytest.mark.parametrize("is_first", [True, False])
-def test_a_known_pause_stops_a_create_whose_status_cannot_be_written(plane, namespace, cluster, is_first):
+@pytest.mark.parametrize("paused_during", ["intent", "status"])
+def test_a_known_pause_stops_a_create_whose_status_cannot_be_written(
+    plane, namespace, cluster, is_first, paused_during
+):
+    path = plane.path(namespace, thing("a"))
+
+    def pause(write):
+        if write == paused_during:
+            plane.annotate(namespace, thing("a"), "tfbridge.dev/paused", "true")
+            time.sleep(0.5)
+
     def hang_up(_):
         raise ConnectionResetError
 
-    def pause(_):
-        plane.annotate(namespace, thing("a"), "tfbridge.dev/paused", "true")
-        cluster.gateway.before(f"PATCH {plane.path(namespace, thing('a'))}/status", hang_up)
-        time.sleep(0.5)
+    def on_status(_):
+        pause("status")
+        raise ConnectionResetError
+
+    def on_intent(_):
+        pause("intent")
+        cluster.gateway.before(f"PATCH {path}/status", on_status)
+        if is_first and paused_during == "status":
+            # A first create writes a status beforehand only if it is slow and its object cannot be read.
+            time.sleep(1.2)
+            cluster.gateway.before(f"GET {path}", hang_up)
 
     if not is_first:
         cluster.settle(thing("a"))
         (cluster.site.fake.remote / "a").unlink()
     applies, earlier = cluster.applies(), len(cluster.gateway.writes)
-    cluster.gateway.before(f"{'POST' if is_first else 'PUT'} {cluster.secrets}", pause)
+    cluster.gateway.before(f"{'POST' if is_first else 'PUT'} {cluster.secrets}", on_intent)
     plane.apply(namespace, thing("a", value="new"))
     plane.settled(namespace, thing("a"), "Paused")
     statuses = [it.status for it in cluster.gateway.writes[earlier:] if it.path.split("?")[0].endswith("/a/status")]

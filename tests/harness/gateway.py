@@ -12,7 +12,7 @@ from harness.kube import ControlPlane
 
 
 @dataclass
-class Write:
+class Call:
     method: str
     path: str
     body: bytes
@@ -28,8 +28,8 @@ class Gateway(ThreadingHTTPServer):
     def __init__(self, plane: ControlPlane) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.plane = plane
-        self.writes: list[Write] = []
-        self._rivals: dict[str, Callable[[Write], object]] = {}
+        self.writes: list[Call] = []
+        self._rivals: dict[str, Callable[[Call], object]] = {}
         config = json.loads(plane.kubeconfig.read_text())
         config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{self.server_port}"}
         self.kubeconfig = plane.write(f"gateway-{self.server_port}", json.dumps(config))
@@ -39,15 +39,16 @@ class Gateway(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def before(self, request: str, rival: Callable[[Write], object]) -> None:
-        """Runs `rival` just before the next write whose "METHOD PATH" starts with `request` is forwarded."""
+    def before(self, request: str, rival: Callable[[Call], object]) -> None:
+        """Runs `rival` just before the next call whose "METHOD PATH" starts with `request` is forwarded."""
         self._rivals[request] = rival
 
-    def note(self, write: Write) -> None:
-        self.writes.append(write)
+    def note(self, call: Call) -> None:
+        if call.method != "GET":
+            self.writes.append(call)
         for request in list(self._rivals):
-            if f"{write.method} {write.path}".startswith(request):
-                self._rivals.pop(request)(write)
+            if f"{call.method} {call.path}".startswith(request):
+                self._rivals.pop(request)(call)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -56,9 +57,8 @@ class _Handler(BaseHTTPRequestHandler):
     server: Gateway
 
     def forward(self) -> None:
-        call = Write(self.command, self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
-        if call.method != "GET":
-            self.server.note(call)
+        call = Call(self.command, self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        self.server.note(call)
         plane = self.server.plane
         headers = plane.headers() | {
             name: self.headers[name] for name in ("Accept", "Content-Type") if name in self.headers

@@ -73,14 +73,14 @@ impl Reconciliation<'_> {
                 return self.conclude(&inputs, outcome).await;
             }
             let is_create = outcome.status.action() == Action::Create;
-            let mut needs_check = !is_create || !self.is_as_watched(&inputs);
+            let mut needs_check = !is_create;
             if is_first && is_create && outcome.done.is_none() {
                 let is_asked = self.is_still_asked(&inputs, began).await;
                 if is_asked == Some(true) {
                     unshown = Some(outcome.status);
                     continue;
                 }
-                needs_check |= is_asked.is_some();
+                needs_check = is_asked.is_some();
             }
             let is_current = self.show_progress(&mut inputs, outcome.status, needs_check).await;
             // A read or a change may have taken long, and the user may have spoken since.
@@ -160,7 +160,8 @@ impl Reconciliation<'_> {
             Err(error) => tracing::warn!(%error, "cannot write the status"),
         }
         let (newest, planned) = (&self.object.metadata, &inputs.request.manifest.metadata);
-        (!needs_check || version(&before) != version(&self.object))
+        // A write that fails may have hung first, so the watch is asked after it.
+        (version(&before) != version(&self.object) || (!needs_check && self.is_as_watched(inputs)))
             && (newest.generation, &newest.annotations, newest.deleted_at)
                 == (planned.generation, &planned.annotations, planned.deleted_at)
     }
