@@ -246,7 +246,7 @@ fn a_reader_in_another_namespace_goes_only_with_its_own_approval() {
 
 #[test]
 fn a_revoked_grant_freezes_the_reader() {
-    // The database may take over a step to become visible, and the reader must exist before it is frozen.
+    // The reader must exist before it is frozen, and waits for a database that may stay invisible for a while.
     let script: Script = &[
         SHARED,
         |_, _| {},

@@ -413,7 +413,7 @@ mod tests {
     }
 
     #[test]
-    fn the_retries_and_the_sweep_of_a_config_share_its_places_whatever_others_do() {
+    fn the_retries_and_the_sweep_of_a_config_share_its_places_while_another_config_comes_and_goes() {
         let (mut schedule, now) = (Schedule::new(4), Instant::now());
         for number in 0..200 {
             schedule.wake(format!("a{number}Failed"), Priority::Urgent);
