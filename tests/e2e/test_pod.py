@@ -122,8 +122,9 @@ def test_a_standby_takes_over_from_a_dead_leader_and_a_drain_takes_one_pod(clust
     [standby] = [pod for pod in pods if pod is not dead]
     # As when its node is lost: it is killed at once, and the Lease is not given up.
     dead.stop_within(0)
-    cluster.settle(namespace, role("failover", connectionLimit=5))
+    wait("the leader to go", lambda: dead.is_gone)
     assert dead.events[-2:] == ["controller exited 137", "sidecar exited 137"]
+    cluster.settle(namespace, role("failover", connectionLimit=5))
     assert cluster.leader() in cluster.node.ready(2) and standby.deadline is None
     assert cluster.role_id("failover") == made
 
