@@ -66,13 +66,16 @@ impl Progress {
     }
 
     /// Silent unless `work` takes long.
-    pub async fn reminding<T>(&self, doing: impl fmt::Display, work: impl Future<Output = T>) -> T {
-        let started = Instant::now();
-        let mut work = std::pin::pin!(work);
-        loop {
-            match tokio::time::timeout(REMINDER, &mut work).await {
-                Ok(result) => return result,
-                Err(_) => self.say(&format!("{doing}... {}s so far", started.elapsed().as_secs())),
+    pub fn reminding<T>(&self, doing: impl fmt::Display, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        // Such work has a large future, which an `async fn` would copy into each of its callers' own.
+        let mut work = Box::pin(work);
+        async move {
+            let started = Instant::now();
+            loop {
+                match tokio::time::timeout(REMINDER, &mut work).await {
+                    Ok(result) => return result,
+                    Err(_) => self.say(&format!("{doing}... {}s so far", started.elapsed().as_secs())),
+                }
             }
         }
     }

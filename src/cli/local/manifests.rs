@@ -49,8 +49,7 @@ pub async fn perform(command: &mut Command<'_>) -> anyhow::Result<ExitCode> {
     }
     let written = if options.destroy { Goal::Delete } else { Goal::Converge };
     loop {
-        let assembled = Box::pin(assembly().of_records(written, options.unwanted()));
-        let assembled = command.progress.reminding("Reading", assembled);
+        let assembled = command.progress.reminding("Reading", assembly().of_records(written, options.unwanted()));
         let Assembled { run, protected, overlay } = unless_stopped(&context, assembled).await??;
         if let Err(errors) = command.plan(&run, &protected).await? {
             return Ok(report_errors(&errors));

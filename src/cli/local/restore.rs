@@ -144,7 +144,7 @@ impl Job<'_> {
         restoration.scene.skips_cloud = self.skip_cloud;
         let records = Arc::new(restoration.merged_records());
         let context = Context::for_reading(engine.clone(), records, Arc::new(progress.clone()), Default::default());
-        let surveyed = progress.reminding("Reading", Box::pin(self.survey(&mut restoration, &context, setting))).await;
+        let surveyed = progress.reminding("Reading", self.survey(&mut restoration, &context, setting)).await;
         context.reads.close().await.iter().chain(&surveyed?).for_each(|warning| terminal::warn(warning));
         if !self.dry_run {
             self.prepare_site().await?;

@@ -81,8 +81,7 @@ async fn rounds(command: &mut Command<'_>, rounds_done: &mut usize) -> Result<Ex
     (expander.remote_states, expander.destroys) = (&root.remote_states, options.destroy);
     let mut warned = HashSet::new();
     loop {
-        let lowered = command.progress.reminding("Reading", Box::pin(expander.lower()));
-        let mut lowered = unless_stopped(&context, lowered).await??;
+        let mut lowered = unless_stopped(&context, command.progress.reminding("Reading", expander.lower())).await??;
         lowered.warnings.retain(|warning| warned.insert(warning.clone()));
         lowered.warnings.iter().for_each(|warning| terminal::warn(warning));
         if options.task == Task::Validate {

@@ -137,8 +137,7 @@ async fn why_blind(bench: &Bench<'_>, request: &Request, record: &[u8]) -> Optio
 
 async fn read(bench: &Bench<'_>, request: &Request, record: &Bytes) -> Presence {
     let call = bench.shared.engine.run(Verb::PlanDelete, Request { record: Some(record.clone()), ..request.clone() });
-    let outcome =
-        bench.shared.stop.insisted.run_until_cancelled(bench.progress.reminding("reading", Box::pin(call))).await;
+    let outcome = bench.shared.stop.insisted.run_until_cancelled(bench.progress.reminding("reading", call)).await;
     match outcome.unwrap_or_default().status {
         // A deletion is planned only after a good read.
         status if status.plan.is_none() => Presence::Unreadable(complaints(&status).join("; ")),
