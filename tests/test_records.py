@@ -108,9 +108,9 @@ def test_a_known_pause_stops_a_create_whose_status_cannot_be_written(
     def hang_up(_):
         raise ConnectionResetError
 
-    def on_status(_):
+    def on_status(call):
         pause("status")
-        raise ConnectionResetError
+        hang_up(call)
 
     def on_intent(_):
         pause("intent")

@@ -133,7 +133,8 @@ mod tests {
                 variables.iter().filter(|(_, value)| *value == wanted).map(|(name, _)| name.to_str().unwrap()).collect()
             };
             assert_eq!(set_to("own"), expected);
-            assert_eq!(set_to("off"), [&["TF_LOG_PROVIDER_GOOGLE_BETA"], &SDK_LOGGERS[..]].concat());
+            let loggers = ["PROVIDER_GOOGLE_BETA", "SDK", "SDK_FRAMEWORK", "SDK_HELPER_SCHEMA", "SDK_MUX", "SDK_PROTO"];
+            assert_eq!(set_to("off"), loggers.map(|name| format!("TF_LOG_{name}")));
         }
     }
 }
